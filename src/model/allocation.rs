@@ -1,0 +1,111 @@
+//! An allocation as Nomad last described it.
+
+use super::{Id, JobKey, Name, Time};
+
+#[derive(Clone, Debug)]
+pub struct AllocationReport {
+    pub id: Id,
+    pub job: JobKey,
+    pub group: Name,
+    /// The number in `job.group[3]`.
+    pub slot: u32,
+    pub node: Id,
+    /// Changes when the allocation is updated in place.
+    pub evaluation: Id,
+    /// Only events carry it.
+    pub deployment: Option<Id>,
+    /// Only lists carry it.
+    pub job_version: Option<u64>,
+    pub desire: Desire,
+    pub status: ClientStatus,
+    /// The deployment's verdict. It stays `true` after the allocation dies.
+    pub healthy: Option<bool>,
+    pub health_decided_at: Option<Time>,
+    /// It was placed because another failed or disconnected.
+    pub rescheduled: bool,
+    pub next: Option<Id>,
+    pub tasks: Vec<TaskReport>,
+    pub create_index: u64,
+    pub created_at: Time,
+    pub modified_at: Time,
+}
+
+/// What the scheduler wants of an allocation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Desire {
+    Run,
+    /// A destructive job update.
+    Update,
+    /// A drain or `nomad alloc stop`.
+    Migrate,
+    /// A scale-down, a job stop, or a promoted canary took its place.
+    NotNeeded,
+    Evict {
+        by: Option<Id>,
+    },
+    /// Stopped for any other reason, such as having failed or been lost.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientStatus {
+    Pending,
+    Running,
+    Complete,
+    Failed,
+    Lost,
+    /// Its node is disconnected.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskReport {
+    pub name: Name,
+    pub restarts: u32,
+    pub failed: bool,
+    /// Oldest first. Nomad keeps ten, and only the kinds below are passed on.
+    pub events: Vec<TaskEvent>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskEvent {
+    /// By the clock of the task's node.
+    pub at: Time,
+    pub kind: TaskEventKind,
+}
+
+/// Any text in here has been through [`redact`](super::text::redact).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TaskEventKind {
+    Started,
+    Exited(Exit),
+    RestartSignaled(Requester),
+    /// A signal such as SIGHUP, which restarts the task only if it kills it.
+    Signaled(Requester),
+    StartFailed(Name),
+    /// The event that Nomad's restart counter counts.
+    Restarting,
+    /// The task was gone when its agent came back.
+    RestoreFailed,
+    SiblingFailed,
+    /// Why the task is not yet running or healthy.
+    Held(Name),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    pub code: i64,
+    pub signal: i64,
+    pub out_of_memory: bool,
+}
+
+/// Who asked for a restart or sent a signal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Requester {
+    Operator,
+    Template,
+    Vault,
+    Identity(Name),
+    HealthCheck(Name),
+    Other,
+}

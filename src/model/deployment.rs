@@ -1,0 +1,84 @@
+//! A deployment as Nomad last described it.
+
+use std::time::Duration;
+
+use super::{Id, JobKey, Name, Time};
+
+#[derive(Clone, Debug)]
+pub struct DeploymentReport {
+    pub id: Id,
+    pub job: JobKey,
+    pub job_version: u64,
+    pub status: DeploymentStatus,
+    /// Sorted by name.
+    pub groups: Vec<GroupProgress>,
+    pub create_index: u64,
+    /// Both are missing before Nomad 1.9.2, and the second in some later events.
+    pub created_at: Option<Time>,
+    pub modified_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeploymentStatus {
+    Running,
+    Paused,
+    /// Waiting for other regions.
+    Blocked,
+    Successful,
+    Failed(DeploymentFailure),
+    Cancelled,
+    /// A status from a later Nomad.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeploymentFailure {
+    pub cause: FailureCause,
+    pub rollback: Rollback,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureCause {
+    ProgressDeadline,
+    UnhealthyAllocations,
+    /// `nomad deployment fail`, or the same through the API.
+    Requested,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rollback {
+    To(u64),
+    NotAskedFor,
+    NoStableVersion,
+    SameSpec,
+}
+
+/// Nomad's counters for one group. They never fall when allocations die.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupProgress {
+    pub name: Name,
+    pub desired: u32,
+    pub placed: u32,
+    pub healthy: u32,
+    pub unhealthy: u32,
+    pub desired_canaries: u32,
+    /// Includes canaries that have since died.
+    pub canaries: Vec<Id>,
+    pub promoted: bool,
+    pub auto_promote: bool,
+    pub auto_revert: bool,
+    pub progress_deadline: Duration,
+    /// Unset until something is placed, even with a deadline.
+    pub require_progress_by: Option<Time>,
+}
+
+impl GroupProgress {
+    pub fn awaits_promotion(&self) -> bool {
+        self.desired_canaries > 0 && !self.promoted
+    }
+
+    pub fn is_done(&self) -> bool {
+        !self.awaits_promotion() && self.healthy >= self.desired
+    }
+}

@@ -1,0 +1,158 @@
+//! What the watchdog has to say. The JSON form is a public interface: add fields, rename none.
+
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::{Name, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: FindingId,
+    pub state: FindingState,
+    pub rule: Rule,
+    pub reason: Name,
+    pub trigger: Option<Trigger>,
+    pub severity: Severity,
+    pub cluster: Name,
+    pub namespace: Option<Name>,
+    pub job: Option<Name>,
+    pub group: Option<Name>,
+    pub task: Option<Name>,
+    pub node: Option<Name>,
+    pub summary: String,
+    pub started_at: Time,
+    pub resolved_at: Option<Time>,
+    pub evidence: Vec<String>,
+    pub next_steps: Vec<String>,
+    pub url: String,
+}
+
+impl Finding {
+    pub fn is_firing(&self) -> bool {
+        self.state == FindingState::Firing
+    }
+
+    /// `rule/reason/trigger`.
+    pub fn label(&self) -> String {
+        match self.trigger {
+            Some(trigger) => format!("{}/{}/{trigger}", self.rule, self.reason),
+            None => format!("{}/{}", self.rule, self.reason),
+        }
+    }
+
+    /// Whether the two differ in more than their wording.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        (self.state, &self.reason, self.trigger, self.severity)
+            != (other.state, &other.reason, other.trigger, other.severity)
+    }
+
+    /// Sorts the worst first, then the oldest.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        (std::cmp::Reverse(self.severity), self.started_at, self.id.clone())
+    }
+}
+
+/// Receivers deduplicate on it, so how it is derived must never change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FindingId(Name);
+
+impl FindingId {
+    pub fn new<'a>(
+        cluster: &'a str,
+        rule: Rule,
+        subject: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        for part in [cluster, rule.into()].into_iter().chain(subject) {
+            hasher.update(part.as_bytes());
+            hasher.update(&[0]);
+        }
+        Self(format!("{:016x}", hasher.digest()).into())
+    }
+}
+
+impl std::fmt::Display for FindingId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FindingState {
+    Firing,
+    Resolved,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Rule {
+    DeploymentStalled,
+    DeploymentFailed,
+    UnexpectedRestart,
+    UnexpectedReplacement,
+}
+
+/// What set off a restart whose direct cause was something else.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Trigger {
+    Scale,
+    JobUpdate,
+    AgentRestart,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    strum::Display,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_are_the_same_in_every_release() {
+        let id = FindingId::new("nomad", Rule::DeploymentStalled, ["default", "shop"]);
+        assert_eq!(id.to_string(), "0c328bb21423772d");
+    }
+
+    #[test]
+    fn parts_of_a_subject_cannot_run_together() {
+        let id = |subject| FindingId::new("nomad", Rule::DeploymentStalled, subject);
+        assert_ne!(id(["a", "bc"]), id(["ab", "c"]));
+    }
+}

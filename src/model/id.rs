@@ -1,0 +1,96 @@
+//! How Nomad's objects are named.
+
+use std::fmt;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+/// A name that is cheap to share: a namespace, job, group, task or node name.
+pub type Name = Arc<str>;
+
+/// The ID of an allocation, deployment, evaluation or node.
+///
+/// Nomad makes UUIDs, which are kept without a heap allocation. Other text is accepted so that
+/// an anonymised capture still replays.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Id {
+    Uuid(Uuid),
+    Other(Name),
+}
+
+impl Id {
+    /// The first eight characters, as the Nomad CLI prints them.
+    pub fn short(&self) -> String {
+        self.to_string().chars().take(8).collect()
+    }
+}
+
+impl From<&str> for Id {
+    fn from(text: &str) -> Self {
+        Uuid::try_parse(text).map_or_else(|_| Self::Other(text.into()), Self::Uuid)
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Uuid(uuid) => uuid.fmt(f),
+            Self::Other(text) => text.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobKey {
+    pub namespace: Name,
+    pub id: Name,
+}
+
+impl JobKey {
+    pub fn new(namespace: &str, id: &str) -> Self {
+        Self { namespace: namespace.into(), id: id.into() }
+    }
+
+    /// The periodic or parameterized job that launched this one, else the job itself.
+    ///
+    /// Read from the ID, not from `ParentID`, because allocations carry only the ID and can
+    /// arrive before their job.
+    pub fn family(&self) -> Self {
+        match self.parent_id() {
+            Some(parent) => Self { namespace: self.namespace.clone(), id: parent.into() },
+            None => self.clone(),
+        }
+    }
+
+    pub fn is_child(&self) -> bool {
+        self.parent_id().is_some()
+    }
+
+    fn parent_id(&self) -> Option<&str> {
+        self.id.match_indices('/').find_map(|(slash, _)| {
+            let (parent, rest) = self.id.split_at(slash);
+            let launch = rest.strip_prefix("/periodic-").or(rest.strip_prefix("/dispatch-"))?;
+            // Both kinds of ID hold the launch time in Unix seconds.
+            let is_time = |part: &str| part.len() >= 9 && part.bytes().all(|b| b.is_ascii_digit());
+            launch.split(['-', '/']).any(is_time).then_some(parent)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn children_belong_to_the_job_that_launched_them() {
+        for (id, family) in [
+            ("report/periodic-1798167000", "report"),
+            ("team/mail/dispatch-1798167000-3f2a9c1b", "team/mail"),
+            ("mail/dispatch-prefix-1798167000-3f2a9c1b", "mail"),
+            ("both/dispatch-1798167000-3f2a9c1b/periodic-1798167060", "both"),
+            ("team/dispatch-api", "team/dispatch-api"),
+        ] {
+            assert_eq!(&*JobKey::new("default", id).family().id, family);
+        }
+    }
+}

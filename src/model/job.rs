@@ -1,0 +1,81 @@
+//! A job reduced to what is safe to keep: its shape, and fingerprints of everything else.
+
+use std::sync::Arc;
+
+use super::{JobKey, Name, Time};
+
+#[derive(Clone, Debug)]
+pub struct JobReport {
+    pub key: JobKey,
+    pub kind: JobKind,
+    pub stopped: bool,
+    /// Tells a job from an earlier, purged one with the same ID.
+    pub create_index: u64,
+    /// `JobModifyIndex`: moves with each new version, not with status.
+    pub spec_index: u64,
+    /// Lists lack it.
+    pub spec: Option<Arc<JobSpec>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobKind {
+    Service,
+    System,
+    Batch,
+    SystemBatch,
+}
+
+impl JobKind {
+    /// Its allocations belong to their nodes and are not replaced elsewhere.
+    pub fn runs_per_node(self) -> bool {
+        matches!(self, Self::System | Self::SystemBatch)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct JobSpec {
+    pub version: u64,
+    /// An automatic rollback keeps the time of the version that it copies.
+    pub submitted_at: Option<Time>,
+    /// Job-level settings.
+    pub fields: Fingerprints,
+    pub groups: Vec<GroupSpec>,
+}
+
+impl JobSpec {
+    pub fn group(&self, name: &str) -> Option<&GroupSpec> {
+        self.groups.iter().find(|group| &*group.name == name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct GroupSpec {
+    pub name: Name,
+    pub count: u32,
+    pub fields: Fingerprints,
+    pub tasks: Vec<TaskSpec>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskSpec {
+    pub name: Name,
+    pub fields: Fingerprints,
+}
+
+/// A hash for each field that is set, by Nomad's name for the field, sorted by that name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fingerprints(Box<[(Box<str>, u64)]>);
+
+impl Fingerprints {
+    pub fn new(mut fields: Vec<(Box<str>, u64)>) -> Self {
+        fields.sort_unstable();
+        Self(fields.into())
+    }
+
+    /// The names of the fields that were added, removed or changed.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
+        let changed_or_removed = self.0.iter().filter(|field| !other.0.contains(field));
+        let added = other.0.iter().filter(|(name, _)| self.0.iter().all(|(own, _)| own != name));
+        changed_or_removed.chain(added).map(|(name, _)| &**name)
+    }
+}

@@ -1,0 +1,22 @@
+//! The vocabulary that every other module shares: plain data, no behaviour beyond formatting.
+
+mod allocation;
+mod deployment;
+mod evaluation;
+mod finding;
+mod id;
+mod job;
+mod node;
+mod observation;
+pub mod text;
+mod time;
+
+pub use allocation::*;
+pub use deployment::*;
+pub use evaluation::*;
+pub use finding::*;
+pub use id::*;
+pub use job::*;
+pub use node::*;
+pub use observation::*;
+pub use time::*;

@@ -1,0 +1,104 @@
+//! What the feed tells the engine.
+
+use super::{AllocationReport, DeploymentReport, EvaluationReport, JobKey, JobReport, NodeReport};
+
+#[derive(Debug)]
+pub enum Observation {
+    /// From the event stream. `index` is the Raft index of the write.
+    Changed {
+        index: u64,
+        object: Object,
+    },
+    /// A purge or garbage collection. Nomad sends these from 1.7.5.
+    JobDeleted {
+        index: u64,
+        job: JobKey,
+    },
+    /// A complete listing begins. Stream events keep arriving while it runs.
+    ListingStarted,
+    /// From a list. `index` is the object's `ModifyIndex`.
+    Listed {
+        index: u64,
+        object: Object,
+    },
+    /// Whatever was neither listed nor changed since the listing began no longer exists.
+    ListingFinished(ListIndexes),
+    Sight(Sight),
+}
+
+#[derive(Debug)]
+pub enum Object {
+    Allocation(AllocationReport),
+    Deployment(DeploymentReport),
+    Evaluation(EvaluationReport),
+    Job(JobReport),
+    Node(NodeReport),
+}
+
+impl Object {
+    pub fn topic(&self) -> Topic {
+        match self {
+            Self::Allocation(_) => Topic::Allocation,
+            Self::Deployment(_) => Topic::Deployment,
+            Self::Evaluation(_) => Topic::Evaluation,
+            Self::Job(_) => Topic::Job,
+            Self::Node(_) => Topic::Node,
+        }
+    }
+
+    pub fn job(&self) -> Option<&JobKey> {
+        match self {
+            Self::Allocation(allocation) => Some(&allocation.job),
+            Self::Deployment(deployment) => Some(&deployment.job),
+            Self::Evaluation(evaluation) => Some(&evaluation.job),
+            Self::Job(job) => Some(&job.key),
+            Self::Node(_) => None,
+        }
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray, strum::EnumCount,
+)]
+pub enum Topic {
+    Allocation,
+    Deployment,
+    Evaluation,
+    Job,
+    Node,
+}
+
+/// For each topic, the Raft index up to which a listing holds every write.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ListIndexes([u64; <Topic as strum::EnumCount>::COUNT]);
+
+impl std::ops::Index<Topic> for ListIndexes {
+    type Output = u64;
+
+    fn index(&self, topic: Topic) -> &u64 {
+        &self.0[topic as usize]
+    }
+}
+
+impl std::ops::IndexMut<Topic> for ListIndexes {
+    fn index_mut(&mut self, topic: Topic) -> &mut u64 {
+        &mut self.0[topic as usize]
+    }
+}
+
+/// Whether what the engine knows is current.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sight {
+    Clear,
+    Blind { reason: Blindness, detail: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Blindness {
+    Unreachable,
+    Forbidden,
+    /// Nomad answers, but events may have been missed and no listing has made up for them yet.
+    Stale,
+    NoLeader,
+}

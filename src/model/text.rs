@@ -1,0 +1,133 @@
+//! Making text from jobs and tasks safe to pass on.
+
+use std::borrow::Cow;
+
+const REDACTED: &str = "[redacted]";
+
+/// Removes from an error message what can hold a secret, and cuts it to a readable length.
+///
+/// Nomad quotes artifact URLs, commands and arguments in task errors. So everything in double
+/// quotes goes, as does any word that looks like a URL, a login or an assignment.
+pub fn redact(message: &str) -> String {
+    const LONGEST: usize = 300;
+    let unquoted = without_quotations(message);
+    let words: Vec<&str> = unquoted
+        .split_whitespace()
+        .take(LONGEST)
+        .map(|word| {
+            let risky = word.len() > 1 && (word.contains("://") || word.contains(['@', '?', '=']));
+            if risky { REDACTED } else { word }
+        })
+        .collect();
+    truncate(&words.join(" "), LONGEST).into_owned()
+}
+
+fn without_quotations(message: &str) -> String {
+    let mut kept = String::new();
+    let mut characters = message.chars();
+    while let Some(character) = characters.next() {
+        if character != '"' {
+            kept.push(character);
+            continue;
+        }
+        kept.push_str(REDACTED);
+        while let Some(quoted) = characters.next().filter(|&quoted| quoted != '"') {
+            if quoted == '\\' {
+                characters.next();
+            }
+        }
+    }
+    kept
+}
+
+/// At most `limit` characters, the last of them an ellipsis if any were cut.
+pub fn truncate(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.chars().nth(limit).is_none() {
+        return text.into();
+    }
+    let kept = text.chars().take(limit.saturating_sub(1));
+    kept.chain(['…']).collect::<String>().into()
+}
+
+/// Spells out the characters with which text could move a terminal's cursor, start a line of its
+/// own or reverse what follows it.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if is_unsafe(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
+}
+
+/// The innermost error's message. reqwest's outer ones print the URL, which can be a secret.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.last().map_or_else(|| redact(&error.to_string()), ToString::to_string)
+}
+
+/// `1 restart`, `2 restarts`.
+pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
+    match (count.try_into().unwrap_or_default(), noun.strip_suffix("ry")) {
+        (1, _) => format!("1 {noun}"),
+        (count, Some(stem)) => format!("{count} {stem}ries"),
+        (count, None) => format!("{count} {noun}s"),
+    }
+}
+
+/// `a, b, c and 2 more`.
+pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>, limit: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<T> = items.by_ref().take(limit).collect();
+    let shown = shown.iter().map(T::as_ref).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn redaction_keeps_the_cause_and_drops_the_secret() {
+        for message in [
+            r#"failed to download artifact "https://me:hunter2@host/a b": connection refused"#,
+            "error downloading 'https://host/a?token=hunter2': connection refused",
+            "host/bucket/key?aws_access_key_secret=hunter2 gave connection refused",
+            r#"connection refused, running "sh -c \"login hunter2\"" as root"#,
+            r#"connection refused, cut off in "a quotation of hunter2"#,
+            "connection refused with PASSWORD=hunter2",
+        ] {
+            let redacted = redact(message);
+            assert!(!redacted.contains("hunter2"), "{redacted}");
+            assert!(redacted.contains("connection refused"), "{redacted}");
+        }
+    }
+
+    #[test]
+    fn truncation_counts_characters() {
+        assert_eq!(truncate("ééé", 3), "ééé");
+        assert_eq!(truncate("éééé", 3), "éé…");
+    }
+
+    #[test]
+    fn terminal_controls_are_spelled_out() {
+        assert_eq!(printable("a\u{1b}[2J\né\u{202e}"), r"a\u{1b}[2J\né\u{202e}");
+    }
+
+    #[test]
+    fn long_lists_say_how_many_are_left_out() {
+        assert_eq!(listed(["a", "b"], 2), "a, b");
+        assert_eq!(listed(["a", "b", "c", "d"], 2), "a, b and 2 more");
+    }
+}
