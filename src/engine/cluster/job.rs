@@ -1,0 +1,228 @@
+//! One job: its definition, deployments and groups.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::deployment::{Deployment, DeploymentState};
+use super::group::{Group, Unplaced};
+use super::sighting::{Sighting, Stamp};
+use super::spec_change::{self, SpecChange};
+use crate::model::{
+    AllocationReport, DeploymentReport, EvaluationReport, EvaluationTrigger, GroupProgress, Id,
+    JobKind, JobReport, JobSpec, Name, Time,
+};
+
+/// Enough to hold a run of rollbacks with scaling in between.
+const DEPLOYMENTS_KEPT: usize = 16;
+
+#[derive(Debug, Default)]
+pub struct Job {
+    /// Missing while only its allocations or deployments have been seen.
+    pub definition: Option<Definition>,
+    /// Oldest first.
+    pub deployments: Vec<Deployment>,
+    pub groups: BTreeMap<Name, Group>,
+    pub(super) last_scaling: Option<Id>,
+    /// Whether a drain or an operator last asked for a migration.
+    pub(super) last_migration: Option<EvaluationTrigger>,
+}
+
+#[derive(Debug)]
+pub struct Definition {
+    pub kind: JobKind,
+    pub stopped: bool,
+    pub create_index: u64,
+    pub spec_index: u64,
+    /// Not fetched for finished jobs and children.
+    pub spec: Option<Arc<JobSpec>>,
+    /// How this version differs from the last one seen.
+    pub change: Option<Arc<SpecChange>>,
+    /// For each group, the version since which it is known to run the same thing.
+    unchanged_since: BTreeMap<Name, u64>,
+    pub(super) stamp: Stamp,
+}
+
+impl Definition {
+    fn adopt(&mut self, spec: Option<Arc<JobSpec>>) {
+        let old = std::mem::replace(&mut self.spec, spec);
+        let known = std::mem::take(&mut self.unchanged_since);
+        self.change = None;
+        let Some(new) = &self.spec else { return };
+        let old = old.filter(|old| old.version < new.version);
+        self.change = old.as_ref().map(|old| Arc::new(SpecChange::between(old, new)));
+        // A version that was missed could have held anything.
+        let previous = old.filter(|old| old.version + 1 == new.version);
+        for group in &new.groups {
+            let same =
+                previous.as_ref().is_some_and(|old| spec_change::runs_the_same(old, new, group));
+            let since = known.get(&group.name).filter(|_| same);
+            self.unchanged_since.insert(group.name.clone(), since.copied().unwrap_or(new.version));
+        }
+    }
+}
+
+impl Job {
+    pub fn spec(&self) -> Option<&JobSpec> {
+        self.definition.as_ref()?.spec.as_deref()
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        self.spec().map(|spec| spec.version)
+    }
+
+    pub fn kind(&self) -> Option<JobKind> {
+        self.definition.as_ref().map(|definition| definition.kind)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.definition.as_ref().is_some_and(|definition| definition.stopped)
+    }
+
+    pub fn latest_deployment(&self) -> Option<&Deployment> {
+        self.deployments.last()
+    }
+
+    /// Counted from the allocations, since Nomad's own counter includes those updated in place.
+    pub fn good_canaries(&self, progress: &GroupProgress) -> u32 {
+        let Some(group) = self.groups.get(&progress.name) else { return 0 };
+        let canaries = progress.canaries.iter().filter_map(|id| group.allocation(id));
+        canaries.filter(|canary| canary.is_healthy_and_running()).count() as u32
+    }
+
+    /// Whether the group is known to run now what it ran at `version`.
+    pub(super) fn is_unchanged_since(&self, group: &str, version: u64) -> bool {
+        let since =
+            self.definition.as_ref().and_then(|definition| definition.unchanged_since.get(group));
+        since.is_some_and(|&since| since <= version)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.definition.is_none() && self.deployments.is_empty() && self.groups.is_empty()
+    }
+
+    /// Returns whether the spec is new.
+    pub(super) fn define(&mut self, report: JobReport, sighting: &Sighting) -> bool {
+        // Versions start again at 0 after a purge, so nothing carries over.
+        self.definition.take_if(|old| old.create_index != report.create_index);
+        self.deployments.retain(|deployment| deployment.create_index >= report.create_index);
+        let definition = self.definition.get_or_insert_with(|| Definition {
+            kind: report.kind,
+            stopped: report.stopped,
+            create_index: report.create_index,
+            spec_index: report.spec_index,
+            spec: None,
+            change: None,
+            unchanged_since: BTreeMap::new(),
+            stamp: sighting.stamp,
+        });
+        let is_new = definition.spec_index != report.spec_index || definition.spec.is_none();
+        definition.stopped = report.stopped;
+        definition.spec_index = report.spec_index;
+        definition.stamp = sighting.stamp;
+        if is_new {
+            definition.adopt(report.spec);
+            for group in self.groups.values_mut() {
+                group.unplaced.take_if(|unplaced| unplaced.index < report.spec_index);
+            }
+        }
+        is_new
+    }
+
+    pub(super) fn apply_deployment(&mut self, report: DeploymentReport, sighting: &Sighting) {
+        let known = self.deployments.iter_mut().rfind(|deployment| deployment.id == report.id);
+        if !sighting.supersedes(known.as_ref().map(|deployment| deployment.stamp)) {
+            return;
+        }
+        if let Some(deployment) = known {
+            return deployment.update(report, sighting);
+        }
+        // Before 1.7.3 a purged job's deployments outlive it.
+        if self.definition.as_ref().is_some_and(|job| report.create_index < job.create_index) {
+            return;
+        }
+        let position =
+            self.deployments.partition_point(|other| other.create_index <= report.create_index);
+        self.deployments.reserve_exact(1);
+        self.deployments.insert(position, Deployment::new(report, sighting));
+        if self.deployments.len() > DEPLOYMENTS_KEPT {
+            self.deployments.remove(0);
+        }
+    }
+
+    pub(super) fn apply_evaluation(&mut self, report: EvaluationReport, sighting: &Sighting) {
+        match report.trigger {
+            EvaluationTrigger::Scaling if sighting.is_live() => {
+                self.last_scaling = Some(report.id.clone())
+            }
+            EvaluationTrigger::AllocationStop | EvaluationTrigger::NodeDrain
+                if sighting.is_live() =>
+            {
+                self.last_migration = Some(report.trigger);
+            }
+            _ => {}
+        }
+        if self.definition.as_ref().is_some_and(|job| report.create_index < job.spec_index) {
+            return;
+        }
+        let index = sighting.stamp.index;
+        for (name, failure) in report.failures {
+            let group = self.groups.entry(name).or_default();
+            let since = group
+                .unplaced
+                .as_ref()
+                .map_or(report.created_at, |old| old.since.min(report.created_at));
+            match &mut group.unplaced {
+                Some(newer) if newer.index > index => newer.since = since,
+                older => {
+                    *older = Some(Box::new(Unplaced {
+                        failure,
+                        evaluation: report.id.clone(),
+                        since,
+                        index,
+                    }))
+                }
+            }
+        }
+    }
+
+    /// The version of an allocation in an event, which does not state it.
+    pub(super) fn infer_version(
+        &self,
+        report: &AllocationReport,
+        just_planned: bool,
+    ) -> Option<u64> {
+        if let Some(id) = &report.deployment {
+            let deployment = self.deployments.iter().rfind(|deployment| deployment.id == *id);
+            return deployment.map(|deployment| deployment.job_version);
+        }
+        // Beside canaries that were never promoted, Nomad places the older version.
+        let may_be_older = self.latest_deployment().is_some_and(|deployment| {
+            deployment.state != DeploymentState::Successful
+                && deployment.group(&report.group).is_some_and(GroupProgress::awaits_promotion)
+        });
+        self.version().filter(|_| just_planned && !may_be_older)
+    }
+
+    /// Dates the latest deployment by its allocations and placement failures.
+    pub(super) fn date_deployment(&mut self, now: Time) {
+        let Some(deployment) =
+            self.deployments.last_mut().filter(|deployment| !deployment.is_dated())
+        else {
+            return;
+        };
+        let (create_index, version) = (deployment.create_index, deployment.job_version);
+        let allocations =
+            self.groups.values().flat_map(Group::allocations).map(|(_, allocation)| allocation);
+        let placed =
+            allocations.clone().filter(move |allocation| allocation.create_index >= create_index);
+        let judged = allocations.filter(move |allocation| {
+            allocation.job_version == Some(version) && allocation.healthy.is_some()
+        });
+        let unplaced = self.groups.values().filter_map(|group| group.unplaced.as_ref());
+        let effects = placed
+            .map(|allocation| allocation.created_at)
+            .chain(judged.map(|allocation| allocation.progressed_at))
+            .chain(unplaced.map(|unplaced| unplaced.since));
+        deployment.date(effects, now);
+    }
+}

@@ -1,0 +1,159 @@
+//! Turns reports about allocations into restarts and replacements.
+
+use std::collections::BTreeMap;
+
+use super::allocation::{self, Allocation, InPlaceUpdate};
+use super::replacement::{self, Replacement, ReplacementCause};
+use super::restart::{self, Restart};
+use super::sighting::Sighting;
+use super::task::TaskRestart;
+use super::{Cluster, Place, retention};
+use crate::model::{AllocationReport, Desire, Id, JobKey, Name, Time};
+
+/// What one batch did to allocations. It is judged as a whole, because a replacement can come
+/// before or after the allocation that it replaces.
+#[derive(Default)]
+pub(super) struct Plan {
+    placed: BTreeMap<Id, JobKey>,
+    departed: Vec<AllocationReport>,
+    /// First seen already gone: news only if their successor was placed in this very batch.
+    found_departed: Vec<AllocationReport>,
+    restarted: Vec<(Place, Name, Time, TaskRestart)>,
+}
+
+fn place_of(report: &AllocationReport) -> Place {
+    Place {
+        job: report.job.clone(),
+        group: report.group.clone(),
+        allocation: report.id.clone(),
+        node: report.node.clone(),
+    }
+}
+
+impl Cluster {
+    pub(super) fn apply_allocation(
+        &mut self,
+        report: AllocationReport,
+        sighting: &Sighting,
+        plan: &mut Plan,
+    ) {
+        let group = self.jobs.get(&report.job).and_then(|job| job.groups.get(&report.group));
+        let stored =
+            group.and_then(|group| group.allocation(&report.id)).map(|allocation| allocation.stamp);
+        let is_known = stored.is_some();
+        if !sighting.supersedes(stored)
+            || (!is_known && retention::is_long_gone(&report, sighting.now))
+        {
+            return;
+        }
+        let job = self.job_mut(&report.job);
+        let known = job.groups.get_mut(&report.group).and_then(|group| group.take(&report.id));
+        let mut allocation =
+            known.unwrap_or_else(|| Box::new(Allocation::before(&report, sighting)));
+
+        let just_placed = sighting.witnessed(report.create_index);
+        let updated_in_place =
+            allocation.evaluation != report.evaluation && report.desire == Desire::Run;
+        if updated_in_place {
+            allocation.updated_in_place = Some(Box::new(InPlaceUpdate {
+                at: sighting.is_live().then_some(report.modified_at),
+                change: job.definition.as_ref().and_then(|definition| definition.change.clone()),
+                by_scaling: job.last_scaling.as_ref() == Some(&report.evaluation),
+            }));
+        }
+        if updated_in_place || !is_known {
+            allocation.job_version = job.infer_version(&report, just_placed || updated_in_place);
+        }
+        let tasks_before = if is_known { allocation.tasks.len() } else { 0 };
+        for (task, previous, restart) in allocation.update(&report, sighting) {
+            plan.restarted.push((place_of(&report), task, previous, restart));
+        }
+        let has_new_tasks = allocation.tasks.len() > tasks_before;
+        let was_departed = allocation.departed;
+        allocation.departed |= allocation::has_departed(&report);
+        let (departed, expiry) = (allocation.departed, retention::expiry(&allocation, job.kind()));
+        job.groups.entry(report.group.clone()).or_default().put(report.id.clone(), allocation);
+
+        // Without a spec, allocations are the only source of the names that counters need.
+        if has_new_tasks
+            && job.spec().is_none()
+            && let Some(family) = self.families.get_mut(&report.job.family())
+        {
+            for task in &report.tasks {
+                family.group(&report.group, sighting.now).task(&task.name, sighting.now);
+            }
+        }
+        if let Some(expiry) = expiry {
+            self.expiries.no_later_than(&report.job, expiry);
+        }
+        if just_placed {
+            plan.placed.insert(report.id.clone(), report.job.clone());
+        }
+        match (was_departed, departed) {
+            (false, true) => plan.departed.push(report),
+            (true, _) if !is_known && sighting.is_live() => plan.found_departed.push(report),
+            _ => {}
+        }
+    }
+
+    pub(super) fn conclude(&mut self, plan: Plan, now: Time) {
+        for (place, task, previous, restart) in plan.restarted {
+            self.record_restart(place, task, previous, restart, now);
+        }
+        let successor_is_new = |report: &AllocationReport| {
+            let evictor =
+                if let Desire::Evict { by } = &report.desire { by.as_ref() } else { None };
+            report.next.iter().chain(evictor).any(|id| plan.placed.contains_key(id))
+        };
+        // Only a capture starts without knowing whether the write before its first was news.
+        let found = plan
+            .found_departed
+            .iter()
+            .filter(|report| self.horizon.is_none() && successor_is_new(report));
+        for report in plan.departed.iter().chain(found).collect::<Vec<_>>() {
+            self.record_replacement(report, &plan.placed, now);
+        }
+    }
+
+    fn record_restart(
+        &mut self,
+        place: Place,
+        task: Name,
+        previous: Time,
+        restart: TaskRestart,
+        now: Time,
+    ) {
+        let Some(job) = self.jobs.get(&place.job) else { return };
+        let Some(group) = job.groups.get(&place.group) else { return };
+        let Some(allocation) = group.allocation(&place.allocation) else { return };
+        let trigger =
+            restart::find_trigger(&restart, previous, allocation, job, self.node(&place.node));
+        let took_down = restart::took_down(group, &task);
+        if let Some(family) = self.families.get_mut(&place.job.family()) {
+            let counters = family.group(&place.group, now).task(&task, now);
+            counters.by_cause[restart.cause.kind() as usize] += u64::from(restart.count);
+        }
+        let TaskRestart { cause, began_at: at, count, .. } = restart;
+        self.news.restarts.push(Restart { place, task, cause, count, at, trigger, took_down });
+    }
+
+    fn record_replacement(
+        &mut self,
+        report: &AllocationReport,
+        placed: &BTreeMap<Id, JobKey>,
+        now: Time,
+    ) {
+        let Some(job) = self.jobs.get(&report.job) else { return };
+        let Some(mut cause) = replacement::classify(report, job, self.node(&report.node)) else {
+            return;
+        };
+        if let ReplacementCause::Preempted { by: Some(by), by_job } = &mut cause {
+            *by_job = placed.get(by).cloned();
+        }
+        if let Some(family) = self.families.get_mut(&report.job.family()) {
+            family.group(&report.group, now).replacements.by_cause[cause.kind() as usize] += 1;
+        }
+        let (place, next) = (place_of(report), report.next.clone());
+        self.news.replacements.push(Replacement { place, cause, next, at: report.modified_at });
+    }
+}

@@ -1,0 +1,115 @@
+//! Forgetting. Nomad deletes most objects without an event.
+
+use std::time::Duration;
+
+use super::allocation::{Allocation, AllocationState};
+use super::sighting::{Sighting, Source, Stamp};
+use super::{Cluster, Job};
+use crate::model::{AllocationReport, ClientStatus, Desire, JobKey, JobKind, Time};
+
+/// How long what has ended is remembered, so that a late or repeated event is not news.
+const RETENTION: Duration = Duration::from_hours(1);
+/// Expiry scans a job's allocations, so it takes them in batches.
+const EXPIRY_INTERVAL: Duration = Duration::from_mins(1);
+
+/// When to forget an allocation. One that failed and was never replaced stays as evidence.
+pub(super) fn expiry(allocation: &Allocation, kind: Option<JobKind>) -> Option<Time> {
+    let is_batch = matches!(kind, Some(JobKind::Batch | JobKind::SystemBatch));
+    match allocation.state {
+        AllocationState::Failed { wanted: true, .. } if !is_batch => None,
+        state => Some(state.ended_at()? + RETENTION),
+    }
+}
+
+/// Whether a listed allocation would have been forgotten by now.
+pub(super) fn is_long_gone(report: &AllocationReport, now: Time) -> bool {
+    let has_ended = match report.status {
+        ClientStatus::Complete | ClientStatus::Lost => true,
+        ClientStatus::Failed => report.desire != Desire::Run || report.next.is_some(),
+        ClientStatus::Pending | ClientStatus::Running | ClientStatus::Unknown => false,
+    };
+    has_ended && report.modified_at + RETENTION <= now
+}
+
+impl Cluster {
+    /// A purge takes the job's deployments and allocations along, and tells of neither.
+    pub(super) fn delete_job(&mut self, key: &JobKey, index: u64, now: Time) {
+        let definition = self.jobs.get(key).and_then(|job| job.definition.as_ref());
+        if definition.is_some_and(|definition| definition.stamp.index > index) {
+            return;
+        }
+        self.remove_job(key);
+        self.deleted_jobs.insert(key.clone(), Stamp { index, listing: self.listing });
+        self.expiries.set(key, Some(now + RETENTION));
+    }
+
+    pub(super) fn was_deleted_after(&self, key: &JobKey, sighting: &Sighting) -> bool {
+        self.deleted_jobs.get(key).is_some_and(|deletion| {
+            let is_later_listing =
+                sighting.source == Source::List && sighting.stamp.listing > deletion.listing;
+            sighting.stamp.index <= deletion.index && !is_later_listing
+        })
+    }
+
+    pub(super) fn remove_unlisted(&mut self) {
+        let listing = self.listing;
+        self.nodes.retain(|_, node| node.stamp.listing == listing);
+        self.deleted_jobs.retain(|_, deletion| deletion.listing == listing);
+        for job in self.jobs.values_mut() {
+            job.definition.take_if(|definition| definition.stamp.listing != listing);
+            job.deployments.retain(|deployment| deployment.stamp.listing == listing);
+            job.groups.retain(|_, group| {
+                group.retain(|allocation| allocation.stamp.listing == listing);
+                group.unplaced.take_if(|_| job.definition.is_none());
+                !group.is_empty()
+            });
+        }
+        for key in self.jobs.keys().cloned().collect::<Vec<_>>() {
+            self.remove_if_empty(&key);
+            self.news.jobs.insert(key);
+        }
+    }
+
+    pub fn next_expiry(&self) -> Option<Time> {
+        self.expiries.next()
+    }
+
+    pub fn expire(&mut self, now: Time) {
+        while let Some(key) = self.expiries.pop_due(now) {
+            self.deleted_jobs.remove(&key);
+            let Some(job) = self.jobs.get_mut(&key) else { continue };
+            let (kind, mut next) = (job.kind(), None);
+            job.groups.retain(|_, group| {
+                group.retain(|allocation| {
+                    let Some(expiry) = expiry(allocation, kind) else { return true };
+                    next = next.into_iter().chain((expiry > now).then_some(expiry)).min();
+                    expiry > now
+                });
+                !group.is_empty()
+            });
+            self.expiries.set(&key, next.map(|next| next.max(now + EXPIRY_INTERVAL)));
+            self.remove_if_empty(&key);
+            self.news.jobs.insert(key);
+        }
+    }
+
+    pub(super) fn remove_if_empty(&mut self, key: &JobKey) {
+        if self.jobs.get(key).is_some_and(Job::is_empty) {
+            self.remove_job(key);
+        }
+    }
+
+    fn remove_job(&mut self, key: &JobKey) {
+        if self.jobs.remove(key).is_none() {
+            return;
+        }
+        let root = key.family();
+        if let Some(family) = self.families.get_mut(&root) {
+            family.members -= 1;
+            if family.members == 0 {
+                self.families.remove(&root);
+            }
+        }
+        self.news.jobs.extend([key.clone(), root]);
+    }
+}

@@ -1,0 +1,66 @@
+//! Counters of restarts and replacements, kept for as long as a job or any child of it exists.
+
+use std::collections::BTreeMap;
+
+use strum::EnumCount;
+
+use super::replacement::ReplacementKind;
+use super::task::CauseKind;
+use crate::model::{JobSpec, Name, Time};
+
+/// A job together with its periodic or dispatched children.
+#[derive(Clone, Debug, Default)]
+pub struct Family {
+    pub(super) members: u32,
+    pub groups: BTreeMap<Name, GroupTally>,
+}
+
+#[derive(Clone, Debug)]
+pub struct GroupTally {
+    pub replacements: Counters<{ ReplacementKind::COUNT }>,
+    pub restarts: BTreeMap<Name, Counters<{ CauseKind::COUNT }>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Counters<const CAUSES: usize> {
+    pub since: Time,
+    pub by_cause: [u64; CAUSES],
+}
+
+impl<const CAUSES: usize> Counters<CAUSES> {
+    fn new(since: Time) -> Self {
+        Self { since, by_cause: [0; CAUSES] }
+    }
+}
+
+impl Family {
+    pub(super) fn group(&mut self, name: &Name, now: Time) -> &mut GroupTally {
+        let new = || GroupTally { replacements: Counters::new(now), restarts: BTreeMap::new() };
+        self.groups.entry(name.clone()).or_insert_with(new)
+    }
+
+    /// Starts every counter at zero, so that Prometheus sees the first restart as an increase.
+    pub(super) fn start(&mut self, spec: &JobSpec, now: Time) {
+        for group in &spec.groups {
+            let tally = self.group(&group.name, now);
+            for task in &group.tasks {
+                tally.task(&task.name, now);
+            }
+        }
+    }
+
+    /// Ends the counters of groups and tasks that the job no longer has.
+    pub(super) fn end_all_but(&mut self, spec: &JobSpec) {
+        self.groups.retain(|name, tally| {
+            let Some(group) = spec.group(name) else { return false };
+            tally.restarts.retain(|name, _| group.tasks.iter().any(|task| task.name == *name));
+            true
+        });
+    }
+}
+
+impl GroupTally {
+    pub(super) fn task(&mut self, name: &Name, now: Time) -> &mut Counters<{ CauseKind::COUNT }> {
+        self.restarts.entry(name.clone()).or_insert_with(|| Counters::new(now))
+    }
+}

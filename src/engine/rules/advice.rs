@@ -1,0 +1,67 @@
+//! Commands to run next and links into the Nomad UI, safe whatever a job is called.
+
+use std::fmt::Display;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::model::{Id, JobKey};
+
+const NOT_UNRESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// `nomad SUBCOMMAND -namespace=… ARGUMENTS`, ready to paste into a shell.
+pub fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> String {
+    let mut line = format!("nomad {subcommand}");
+    if &*job.namespace != "default" {
+        line += &format!(" -namespace={}", quoted(&job.namespace));
+    }
+    for (position, argument) in arguments.iter().map(ToString::to_string).enumerate() {
+        // Nomad reads flags only up to the first argument.
+        if position == 0 && argument.starts_with('-') {
+            line += " --";
+        }
+        line += &format!(" {}", quoted(&argument));
+    }
+    line
+}
+
+pub fn node_command(subcommand: &str, node: &Id) -> String {
+    format!("nomad node {subcommand} {}", quoted(&node.to_string()))
+}
+
+fn quoted(word: &str) -> String {
+    // Control characters act on a terminal even between quotes, as soon as they are pasted.
+    let word = crate::model::text::printable(word);
+    shlex::try_quote(&word).unwrap_or_default().into_owned()
+}
+
+pub fn job_page(job: &JobKey, tab: &str) -> String {
+    let encoded = |text| utf8_percent_encode(text, NOT_UNRESERVED);
+    format!("jobs/{}@{}/{tab}", encoded(&job.id), encoded(&job.namespace))
+}
+
+pub fn allocation_page(id: &Id) -> String {
+    format!("allocations/{}", utf8_percent_encode(&id.to_string(), NOT_UNRESERVED))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_name_stays_one_argument() {
+        for name in ["$(reboot)", "a;b", "it's", "`id`", "-force", "a|b>c"] {
+            let job = JobKey::new("team", name);
+            let words = shlex::split(&command("job status", &job, &[&job.id])).unwrap();
+            assert_eq!(words.last().unwrap(), name);
+            assert_eq!(words[..4], ["nomad", "job", "status", "-namespace=team"]);
+            assert_eq!(words.contains(&"--".to_owned()), name.starts_with('-'));
+        }
+    }
+
+    #[test]
+    fn a_job_name_stays_one_path_segment() {
+        let page = job_page(&JobKey::new("default", "../a?b#<c>@d"), "deployments");
+        assert_eq!(page, "jobs/..%2Fa%3Fb%23%3Cc%3E%40d@default/deployments");
+    }
+}

@@ -1,0 +1,97 @@
+//! A deployment that Nomad failed. Whoever fails one by hand needs no telling.
+
+use super::advice::{command, job_page};
+use super::{Draft, Judge, wording};
+use crate::engine::cluster::{Deployment, DeploymentState, Job};
+use crate::model::{DeploymentFailure, FailureCause, JobKey, Rollback, Rule, Time};
+
+const ALLOCATIONS_SHOWN: usize = 3;
+
+pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
+    let newest_failure =
+        job.deployments.iter().enumerate().rev().find_map(|(position, deployment)| {
+            let DeploymentState::Failed { failure, at } = deployment.state else { return None };
+            (failure.cause != FailureCause::Requested)
+                .then_some((position, deployment, failure, at))
+        });
+    let Some((position, deployment, failure, at)) = newest_failure else { return };
+
+    // A rollback is an event, and over. Without one the job stays on the failed version.
+    let (reason, is_firing) = if let Rollback::To(_) = failure.rollback {
+        ("rolled_back", at.is_some_and(|at| !judge.is_past(at + judge.thresholds.event_quiet)))
+    } else {
+        let is_latest = position + 1 == job.deployments.len();
+        let is_current = job.version().is_none_or(|version| version == deployment.job_version);
+        ("not_rolled_back", is_latest && is_current && !job.is_stopped())
+    };
+    if is_firing {
+        let draft =
+            explain(judge, key, job, deployment, failure, at.unwrap_or(deployment.moved_at()));
+        judge.fire(Rule::DeploymentFailed, key, &[], Draft { reason, ..draft });
+    }
+}
+
+fn explain(
+    judge: &Judge<'_>,
+    key: &JobKey,
+    job: &Job,
+    deployment: &Deployment,
+    failure: DeploymentFailure,
+    at: Time,
+) -> Draft {
+    let cause = match failure.cause {
+        FailureCause::ProgressDeadline => " at its progress deadline",
+        FailureCause::UnhealthyAllocations => " because allocations were unhealthy",
+        FailureCause::Requested | FailureCause::Other => "",
+    };
+    let outcome = match failure.rollback {
+        Rollback::To(version) => format!("Nomad rolled back to version {version}"),
+        Rollback::NotAskedFor => "auto_revert is off, so the job stays on that version".into(),
+        Rollback::NoStableVersion => "there is no stable version to roll back to".into(),
+        Rollback::SameSpec => {
+            "the last stable version is the same, so nothing was rolled back".into()
+        }
+    };
+    let unfinished = deployment.groups.iter().filter(|group| !group.is_done());
+    let group = unfinished.clone().next().map(|group| group.name.clone());
+
+    let mut evidence = vec![format!("deployment {} failed at {at}", deployment.id.short())];
+    let mut next_steps = vec![command("deployment status", key, &[&deployment.id])];
+    for progress in unfinished.take(ALLOCATIONS_SHOWN) {
+        let (name, healthy, desired) = (&progress.name, progress.healthy, progress.desired);
+        evidence.push(format!("group {name} had {healthy} of {desired} allocations healthy"));
+        let Some(group) = job.groups.get(name) else { continue };
+        let unhealthy = group.allocations().filter(|(_, allocation)| {
+            allocation.job_version == Some(deployment.job_version)
+                && allocation.healthy != Some(true)
+        });
+        for (id, allocation) in unhealthy.take(ALLOCATIONS_SHOWN) {
+            evidence.push(format!("allocation {}", wording::allocation(judge, id, allocation)));
+            if next_steps.len() == 1 {
+                next_steps.push(command("alloc status", key, &[id]));
+            }
+        }
+        if let Some(unplaced) = &group.unplaced {
+            evidence.push(format!(
+                "the scheduler says: {}",
+                wording::placement_failure(&unplaced.failure)
+            ));
+        }
+    }
+    next_steps.push(command("job history -p", key, &[&key.id]));
+
+    let subject =
+        group.as_ref().map_or_else(|| wording::job(key), |group| wording::group(key, group));
+    Draft {
+        group,
+        summary: format!(
+            "{subject}: the deployment of version {} failed{cause}; {outcome}",
+            deployment.job_version
+        ),
+        started_at: at,
+        evidence,
+        next_steps,
+        path: job_page(key, "deployments"),
+        ..Draft::default()
+    }
+}

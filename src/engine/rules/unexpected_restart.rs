@@ -1,0 +1,114 @@
+//! A task that restarted within its allocation though no operator asked.
+
+use super::advice::{allocation_page, command};
+use super::{Draft, Judge, wording};
+use crate::engine::cluster::{Cause, CauseKind, Restart};
+use crate::engine::episodes::{Episode, JobEpisodes};
+use crate::model::text::counted;
+use crate::model::{Elapsed, JobKey, Requester, Rule, Severity, Trigger};
+
+const RESTARTS_SHOWN: usize = 5;
+
+pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
+    for ((group, task), episode) in &episodes.restarts {
+        // The newest of the worst speaks for all, so that routine does not talk over a crash.
+        let weight = |restart: &&Restart| (severity(restart), restart.cause != Cause::Unknown);
+        let Some(lead) = episode.events().max_by_key(weight) else { continue };
+        judge.recheck_at(episode.oldest_noticed_at() + judge.thresholds.event_quiet);
+        let draft = explain(judge, key, episode, lead);
+        judge.fire(Rule::UnexpectedRestart, key, &[group, task], draft);
+    }
+}
+
+fn severity(restart: &Restart) -> Severity {
+    if is_rotation(restart) && restart.trigger.is_none() && restart.took_down.is_none() {
+        Severity::Info
+    } else {
+        Severity::Warning
+    }
+}
+
+/// A restart that the job itself asked for with `change_mode = "restart"`.
+fn is_rotation(restart: &Restart) -> bool {
+    matches!(
+        restart.cause,
+        Cause::Requested(Requester::Template | Requester::Vault | Requester::Identity(_))
+    )
+}
+
+fn explain(judge: &Judge<'_>, key: &JobKey, episode: &Episode<Restart>, lead: &Restart) -> Draft {
+    let place = &lead.place;
+    let mut summary = format!(
+        "{}: task {} restarted {}{}",
+        wording::group(key, &place.group),
+        lead.task,
+        wording::cause(&lead.cause),
+        after_trigger(lead),
+    );
+    if lead.trigger.as_ref().is_some_and(|trigger| trigger.kind == Trigger::Scale) {
+        summary += "; its own spec did not change";
+    }
+    if let Some(size) = lead.took_down.filter(|_| is_rotation(lead)) {
+        summary += &format!("; all {size} allocations were down at once");
+    }
+    if episode.total > 1 {
+        summary += &format!(
+            " ({} in {})",
+            counted(episode.total, "restart"),
+            judge.since(episode.started_at)
+        );
+    }
+
+    let evidence = episode.events().rev().take(RESTARTS_SHOWN).map(|restart| {
+        let Restart { place, at, count, .. } = restart;
+        let child = if place.job == *key { String::new() } else { format!(" of {}", place.job.id) };
+        let times = if *count > 1 { format!(" {count} times") } else { String::new() };
+        format!(
+            "{at}: allocation {}{child} on {} restarted{times} {}{}",
+            place.allocation.short(),
+            judge.node_name(&place.node),
+            wording::cause(&restart.cause),
+            after_trigger(restart),
+        )
+    });
+
+    let mut next_steps = vec![command("alloc status", key, &[&place.allocation])];
+    if lead.trigger.as_ref().is_some_and(|trigger| trigger.kind != Trigger::AgentRestart) {
+        next_steps.push(command("job history -p", key, &[&place.job.id]));
+    }
+    if !is_rotation(lead) && lead.cause.kind() != CauseKind::StartFailure {
+        next_steps.push(command("alloc logs -stderr -tail", key, &[&place.allocation, &lead.task]));
+    }
+    Draft {
+        reason: lead.cause.kind().into(),
+        trigger: lead.trigger.as_ref().map(|trigger| trigger.kind),
+        severity: Some(severity(lead)),
+        group: Some(place.group.clone()),
+        task: Some(lead.task.clone()),
+        node: judge.only_node(episode.events().map(|restart| &restart.place.node)),
+        summary,
+        started_at: episode.started_at,
+        evidence: evidence.collect(),
+        next_steps,
+        path: allocation_page(&place.allocation),
+    }
+}
+
+fn after_trigger(restart: &Restart) -> String {
+    // The cause of a failed restore already names the agent.
+    let Some(trigger) = restart.trigger.as_ref().filter(|_| restart.cause != Cause::NotRestored)
+    else {
+        return String::new();
+    };
+    let event = match (trigger.kind, &trigger.change) {
+        (Trigger::AgentRestart, _) => "its node's agent restarted".into(),
+        (Trigger::Scale, Some(change)) if change.is_scale_only() => wording::change(change),
+        (Trigger::Scale, _) => "the job was scaled".into(),
+        (Trigger::JobUpdate, Some(change)) => wording::change(change),
+        (Trigger::JobUpdate, None) => "the job was updated in place".into(),
+    };
+    match trigger.delay.as_secs() {
+        0 => format!(" right after {event}"),
+        _ => format!(" {} after {event}", Elapsed(trigger.delay)),
+    }
+}

@@ -1,0 +1,123 @@
+//! Phrases that several rules share.
+
+use super::Judge;
+use crate::engine::cluster::{Allocation, AllocationState, Cause, SpecChange, Trouble};
+use crate::model::text::{counted, listed};
+use crate::model::{Exit, Id, JobKey, PlacementFailure, Requester};
+
+const SIGKILL: i64 = 9;
+
+/// `shop`, or `team/shop` outside the default namespace.
+pub fn job(key: &JobKey) -> String {
+    match &*key.namespace {
+        "default" => key.id.to_string(),
+        namespace => format!("{namespace}/{}", key.id),
+    }
+}
+
+pub fn group(key: &JobKey, group: &str) -> String {
+    format!("{}.{group}", job(key))
+}
+
+/// Completes "restarted …" or "failed …".
+pub fn cause(cause: &Cause) -> String {
+    match cause {
+        Cause::Exited { exit, after_operator_signal: false } => {
+            format!("after it {}", exited(*exit))
+        }
+        Cause::Exited { exit, after_operator_signal: true } => {
+            format!(
+                "after an operator sent it a signal and it {}",
+                exited(Exit { signal: 0, ..*exit })
+            )
+        }
+        Cause::Requested(requester) => request(requester),
+        Cause::KilledBySignal(requester) => {
+            format!("after it died of the signal sent {}", request(requester))
+        }
+        Cause::StartFailed(error) => format!("because it could not start ({error})"),
+        Cause::NotRestored => "because it was gone when its node's agent came back".into(),
+        Cause::Unknown => "for a cause that its last ten events no longer show".into(),
+    }
+}
+
+fn exited(exit: Exit) -> String {
+    match exit {
+        Exit { out_of_memory: true, .. } => "ran out of memory".into(),
+        // raw_exec reports a real out-of-memory kill as nothing but this.
+        Exit { signal: SIGKILL, .. } => {
+            "was killed by signal 9, possibly for running out of memory".into()
+        }
+        Exit { signal: 0, code, .. } => format!("exited with code {code}"),
+        Exit { signal, .. } => format!("was killed by signal {signal}"),
+    }
+}
+
+fn request(requester: &Requester) -> String {
+    match requester {
+        Requester::Operator => "at an operator's request".into(),
+        Requester::Template => "on a template re-render".into(),
+        Requester::Vault => "on a new Vault token".into(),
+        Requester::Identity(name) => format!("on a new token for identity {name}"),
+        Requester::HealthCheck(name) => format!("because health check {name} was unhealthy"),
+        Requester::Other => "at the request of its Nomad client".into(),
+    }
+}
+
+pub fn trouble(trouble: &Trouble) -> String {
+    match trouble {
+        Trouble::Failed { task, cause: why } => format!("task {task} failed {}", cause(why)),
+        Trouble::Held { task, why } => format!("task {task}: {why}"),
+    }
+}
+
+/// `group worker was scaled from 1 to 2`, or `version 3 changed web.Update`.
+pub fn change(change: &SpecChange) -> String {
+    let scaled = change.scaled.iter().map(|scaled| {
+        format!("group {} was scaled from {} to {}", scaled.group, scaled.from, scaled.to)
+    });
+    let version = change.version;
+    match (change.is_scale_only(), change.fields.is_empty()) {
+        (true, _) => listed(scaled, 3),
+        (false, true) => format!("the job was submitted again as version {version}"),
+        (false, false) => format!("version {version} changed {}", listed(&change.fields, 5)),
+    }
+}
+
+/// `3f2a9c1b on node-a is running but unhealthy (task app: …)`.
+pub fn allocation(judge: &Judge<'_>, id: &Id, allocation: &Allocation) -> String {
+    let state = match (allocation.state, allocation.healthy) {
+        (AllocationState::Pending, _) => "is pending",
+        (AllocationState::Running, Some(true)) => "is running and healthy",
+        (AllocationState::Running, Some(false)) => "is running but unhealthy",
+        (AllocationState::Running, None) => "is running but not yet healthy",
+        (AllocationState::Disconnected, _) => "is disconnected",
+        (AllocationState::Stopping { .. }, _) => "is stopping",
+        (AllocationState::Complete { .. }, _) => "has stopped",
+        (AllocationState::Failed { wanted: true, .. }, _) => "failed and has not been replaced",
+        (AllocationState::Failed { wanted: false, .. }, _) => "failed",
+        (AllocationState::Lost { .. }, _) => "was lost",
+    };
+    let why =
+        allocation.trouble.as_ref().map(|why| format!(" ({})", trouble(why))).unwrap_or_default();
+    format!("{} on {} {state}{why}", id.short(), judge.node_name(&allocation.node))
+}
+
+pub fn placement_failure(failure: &PlacementFailure) -> String {
+    let nodes = |count: &u32| counted(*count, "node");
+    let constraints = failure
+        .constraints
+        .iter()
+        .map(|(constraint, count)| format!("constraint {constraint} rules out {}", nodes(count)));
+    let exhausted = failure
+        .exhausted
+        .iter()
+        .map(|(resource, count)| format!("{resource} is exhausted on {}", nodes(count)));
+    let quotas = failure.quotas.iter().map(|limit| format!("the quota is used up ({limit})"));
+    let causes: Vec<String> = constraints.chain(exhausted).chain(quotas).collect();
+    match (causes.is_empty(), failure.nodes_evaluated) {
+        (false, _) => listed(causes, 4),
+        (true, 0) => "no node in its datacenters and pool is ready and eligible".into(),
+        (true, evaluated) => format!("the scheduler found no room on {}", nodes(&evaluated)),
+    }
+}

@@ -1,0 +1,126 @@
+//! A copy of the engine's numbers, so that a scrape is encoded without holding the engine up.
+
+use std::collections::BTreeMap;
+
+use strum::{EnumCount, VariantArray};
+
+use super::Engine;
+use super::cluster::{AllocationPhase, DeploymentPhase, Family, Job};
+use super::routing::ReceiverStatus;
+use crate::model::{GroupProgress, JobKey, JobKind, Name, NodeStatus, Rule, Severity, Sight, Time};
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub taken_at: Time,
+    pub sight: Sight,
+    /// Children are counted under their parent, here and in `families`.
+    pub groups: BTreeMap<(JobKey, Name), GroupSnapshot>,
+    pub families: BTreeMap<JobKey, Family>,
+    pub deployments: Vec<DeploymentSnapshot>,
+    /// By node pool.
+    pub pools: BTreeMap<Name, PoolSnapshot>,
+    pub findings: BTreeMap<FindingClass, u32>,
+    pub receivers: Vec<ReceiverStatus>,
+}
+
+#[derive(Debug, Default)]
+pub struct GroupSnapshot {
+    pub by_phase: [u32; AllocationPhase::COUNT],
+    /// Only service jobs have a count to keep up.
+    pub desired: Option<u32>,
+}
+
+#[derive(Debug)]
+pub struct DeploymentSnapshot {
+    pub job: JobKey,
+    pub phase: DeploymentPhase,
+    pub started_at: Time,
+    pub moved_at: Time,
+    /// Each with its healthy, running canaries. Empty once the deployment has ended.
+    pub groups: Vec<(GroupProgress, u32)>,
+}
+
+#[derive(Debug, Default)]
+pub struct PoolSnapshot {
+    pub by_status: BTreeMap<NodeStatus, u32>,
+    pub ineligible: u32,
+    pub draining: u32,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FindingClass {
+    pub rule: Rule,
+    pub reason: Name,
+    pub severity: Severity,
+    pub namespace: Option<Name>,
+    pub job: Option<Name>,
+}
+
+impl Snapshot {
+    pub(super) fn new(engine: &Engine) -> Self {
+        let mut snapshot = Self {
+            taken_at: engine.now,
+            sight: engine.sight.clone(),
+            groups: BTreeMap::new(),
+            families: engine.cluster.families().clone(),
+            deployments: Vec::new(),
+            pools: BTreeMap::new(),
+            findings: BTreeMap::new(),
+            receivers: engine.router.statuses(),
+        };
+        for (key, job) in engine.cluster.jobs() {
+            snapshot.add_groups(key, job);
+            snapshot.add_deployment(key, job);
+        }
+        for node in engine.cluster.nodes() {
+            let pool = snapshot.pools.entry(node.pool.clone()).or_default();
+            *pool.by_status.entry(node.status).or_default() += 1;
+            pool.ineligible += u32::from(!node.eligible && node.status != NodeStatus::Down);
+            pool.draining += u32::from(node.draining);
+        }
+        for finding in engine.findings.iter() {
+            let class = FindingClass {
+                rule: finding.rule,
+                reason: finding.reason.clone(),
+                severity: finding.severity,
+                namespace: finding.namespace.clone(),
+                job: finding.job.clone(),
+            };
+            *snapshot.findings.entry(class).or_default() += 1;
+        }
+        snapshot
+    }
+
+    fn add_groups(&mut self, key: &JobKey, job: &Job) {
+        let family = key.family();
+        for group in job.spec().iter().flat_map(|spec| &spec.groups) {
+            let snapshot = self.groups.entry((family.clone(), group.name.clone())).or_default();
+            if job.kind() == Some(JobKind::Service) {
+                snapshot.desired = Some(if job.is_stopped() { 0 } else { group.count });
+            }
+        }
+        for (name, group) in &job.groups {
+            let snapshot = self.groups.entry((family.clone(), name.clone())).or_default();
+            for &phase in AllocationPhase::VARIANTS {
+                snapshot.by_phase[phase as usize] += group.count(phase);
+            }
+        }
+    }
+
+    fn add_deployment(&mut self, key: &JobKey, job: &Job) {
+        let Some(deployment) = job.latest_deployment().filter(|deployment| deployment.is_dated())
+        else {
+            return;
+        };
+        let groups = deployment.groups.iter().filter(|_| deployment.state.is_active());
+        self.deployments.push(DeploymentSnapshot {
+            job: key.clone(),
+            phase: deployment.state.into(),
+            started_at: deployment.started_at(),
+            moved_at: deployment.moved_at(),
+            groups: groups
+                .map(|progress| (progress.clone(), job.good_canaries(progress)))
+                .collect(),
+        });
+    }
+}
