@@ -1,0 +1,208 @@
+//! The one way to Nomad. The transport is chosen once, so no request can take another route.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::header::HeaderMap;
+use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{Address, Connection, Error};
+use crate::model::text::{redact, root_cause};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
+/// The most that one answer or one frame may hold. A single job can make a frame of 20 MB.
+pub(super) const SIZE_LIMIT: usize = 256 << 20;
+const REFUSAL_LIMIT: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Arc<Url>,
+    login: Option<SecretString>,
+    connection: Arc<Connection>,
+}
+
+/// A request to `/v1/…`.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Request {
+    path: Vec<String>,
+    query: Vec<(&'static str, String)>,
+    /// What the token must be allowed, for the message if it is not.
+    needs: String,
+    timeout: Option<Duration>,
+}
+
+pub(super) struct Answer {
+    pub body: Vec<u8>,
+    pub index: u64,
+    pub next_token: Option<String>,
+}
+
+impl Request {
+    pub fn new(path: &[&str], needs: impl Into<String>) -> Self {
+        Self {
+            path: path.iter().map(|&segment| segment.into()).collect(),
+            needs: needs.into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.push((name, value.to_string()));
+        self
+    }
+
+    pub fn within(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    fn path(&self) -> String {
+        format!("/v1/{}", self.path.join("/"))
+    }
+
+    pub fn unreadable(&self, cause: impl ToString) -> Error {
+        Error::Unreadable { path: self.path(), cause: cause.to_string() }
+    }
+}
+
+impl Client {
+    pub fn new(connection: Connection) -> anyhow::Result<Self> {
+        let builder = reqwest::Client::builder()
+            .user_agent(concat!("nomad-watchdog/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            // A redirect would carry the token to wherever it points.
+            .redirect(redirect::Policy::none());
+        let (builder, mut base, login) = match &connection.address {
+            Address::Socket(path) => {
+                (builder.unix_socket(path.clone()).no_proxy(), "http://localhost".parse()?, None)
+            }
+            Address::Http { url, login } if is_loopback(url) => {
+                (builder.no_proxy(), url.clone(), login.clone())
+            }
+            Address::Http { url, login } => (builder, url.clone(), login.clone()),
+        };
+        let http = connection
+            .tls
+            .configure(builder, &mut base)?
+            .build()
+            .context("cannot set up TLS for Nomad")?;
+        let login = connection.http_auth.clone().or(login);
+        Ok(Self { http, base: base.into(), login, connection: connection.into() })
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.connection.address
+    }
+
+    pub(super) async fn get(&self, request: &Request) -> Result<Answer, Error> {
+        let builder =
+            self.build(request).await?.timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let mut response = self.send(builder, request).await?;
+        let index =
+            header(response.headers(), "X-Nomad-Index").and_then(|index| index.parse().ok());
+        let next_token = header(response.headers(), "X-Nomad-NextToken");
+        let body = read_up_to(&mut response, SIZE_LIMIT)
+            .await
+            .map_err(|error| self.unreachable(&error))?;
+        if body.len() > SIZE_LIMIT {
+            return Err(request.unreadable(format!(
+                "the answer is over {} MiB; lower page_size",
+                SIZE_LIMIT >> 20
+            )));
+        }
+        Ok(Answer { body, index: index.unwrap_or_default(), next_token })
+    }
+
+    /// Starts a response that has no end, and so no timeout.
+    pub(super) async fn stream(&self, request: &Request) -> Result<Response, Error> {
+        // Compression would only hold frames back.
+        self.send(self.build(request).await?.header("Accept-Encoding", "identity"), request).await
+    }
+
+    async fn build(&self, request: &Request) -> Result<RequestBuilder, Error> {
+        let mut url = Url::clone(&self.base);
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().push("v1").extend(&request.path);
+        }
+        let mut builder = self.http.get(url).query(&request.query);
+        if let Some(region) = &self.connection.region {
+            builder = builder.query(&[("region", region)]);
+        }
+        if let Some(token) = &self.connection.token {
+            builder = builder.header("X-Nomad-Token", token.header().await?);
+        }
+        if let Some(login) = self.login.as_ref().map(ExposeSecret::expose_secret) {
+            let (user, password) = login.split_once(':').unwrap_or((login, ""));
+            builder = builder.basic_auth(user, Some(password));
+        }
+        Ok(builder)
+    }
+
+    async fn send(&self, builder: RequestBuilder, request: &Request) -> Result<Response, Error> {
+        let mut response = builder.send().await.map_err(|error| self.unreachable(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let text = read_up_to(&mut response, REFUSAL_LIMIT).await.unwrap_or_default();
+        let text = redact(&String::from_utf8_lossy(&text));
+        let says = |phrase| text.to_lowercase().contains(phrase);
+        // Before 1.9.6 a refused stream answers 500.
+        let is_denied = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            || says("permission denied");
+        Err(if says("token not found") || says("token expired") {
+            Error::Forbidden(format!("Nomad does not accept the token: {text}"))
+        } else if is_denied {
+            self.lacks(&request.needs)
+        } else if says("no cluster leader") {
+            Error::NoLeader
+        } else {
+            Error::Refused { path: request.path(), status: status.as_u16(), text }
+        })
+    }
+
+    pub(super) fn lacks(&self, needs: &str) -> Error {
+        Error::Forbidden(match self.connection.token {
+            Some(_) => format!("the token lacks {needs}"),
+            None => format!("no token is set; set NOMAD_TOKEN to one with {needs}"),
+        })
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Error {
+        let mut cause =
+            if error.is_timeout() { "it did not answer in time".into() } else { root_cause(error) };
+        if cause.contains("CertificateRequired") || cause.contains("BadCertificate") {
+            cause += "; Nomad wants a client certificate that it trusts (NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY)";
+        } else if cause.contains("UnknownIssuer") {
+            cause += "; name Nomad's CA with NOMAD_CACERT";
+        }
+        Error::Unreachable { address: self.address().to_string(), cause }
+    }
+}
+
+/// Stops at the first chunk that takes the body past `limit`.
+async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+fn header(headers: &HeaderMap, name: &str) -> Option<String> {
+    // A page token can hold a job's ID, which need not be ASCII.
+    let value = String::from_utf8_lossy(headers.get(name)?.as_bytes());
+    (!value.is_empty()).then(|| value.into_owned())
+}
+
+/// Go, and so the Nomad CLI, never sends these through a proxy.
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}

@@ -1,0 +1,175 @@
+//! Reads the whole cluster, a page at a time.
+
+use std::collections::{HashMap, HashSet};
+
+use futures_util::future::try_join_all;
+use tokio::time::Instant;
+use tracing::debug;
+
+use super::scope::{Scope, list_request};
+use super::{CONCURRENCY, Link};
+use crate::model::{JobKey, JobReport, ListIndexes, Object, Observation, Topic};
+use crate::nomad::client::Request;
+use crate::nomad::{Error, wire};
+
+/// Deployments come last, since they are judged by their allocations.
+const ORDER: [Topic; 5] =
+    [Topic::Node, Topic::Job, Topic::Evaluation, Topic::Allocation, Topic::Deployment];
+
+pub struct Lister {
+    link: Link,
+    /// The `JobModifyIndex` of each spec that the last complete listing gave the engine.
+    specs_sent: HashMap<JobKey, u64>,
+}
+
+/// One listing under way.
+struct Listing<'a> {
+    link: &'a Link,
+    scope: &'a Scope,
+    specs_before: &'a HashMap<JobKey, u64>,
+    specs_now: HashMap<JobKey, u64>,
+}
+
+enum Pages {
+    /// With the index of the first page.
+    Complete(u64),
+    Looping,
+}
+
+impl Lister {
+    pub fn new(link: Link) -> Self {
+        Self { link, specs_sent: HashMap::new() }
+    }
+
+    pub async fn list(&mut self, scope: &Scope) -> Result<ListIndexes, Error> {
+        let started = Instant::now();
+        self.link.tell(vec![Observation::ListingStarted]).await;
+        let mut listing = Listing {
+            link: &self.link,
+            scope,
+            specs_before: &self.specs_sent,
+            specs_now: HashMap::new(),
+        };
+        let mut indexes = ListIndexes::default();
+        for topic in ORDER {
+            // Page tokens for jobs sort wrongly across namespaces such as `a` and `a-b`.
+            let is_one_list = topic == Topic::Node
+                || (topic != Topic::Job && self.link.settings.namespaces.is_empty());
+            let namespaces = if is_one_list {
+                vec!["*"]
+            } else {
+                scope.namespaces.iter().map(|name| &**name).collect()
+            };
+            indexes[topic] = u64::MAX;
+            for namespace in namespaces {
+                indexes[topic] = indexes[topic].min(listing.read_list(topic, namespace).await?);
+            }
+        }
+        self.specs_sent = listing.specs_now;
+        self.link.stats.count_relist(started.elapsed());
+        self.link.tell(vec![Observation::ListingFinished(indexes)]).await;
+        Ok(indexes)
+    }
+}
+
+impl Listing<'_> {
+    async fn read_list(&mut self, topic: Topic, namespace: &str) -> Result<u64, Error> {
+        let mut request =
+            list_request(topic, namespace).with("per_page", self.link.settings.page_size);
+        if topic == Topic::Evaluation {
+            request = request.with("filter", "FailedTGAllocs is not empty");
+        }
+        if let Pages::Complete(index) = self.read_pages(topic, &request).await? {
+            return Ok(index);
+        }
+        // Before 1.10.1 Nomad compares the index in a page token as text, so "1000" sends it back
+        // to "12". With a prefix it pages by ID instead, which is sound.
+        debug!(?topic, "Nomad's pages repeat; listing by ID prefix");
+        let mut first_index = u64::MAX;
+        for prefix in 0..=u8::MAX {
+            match self
+                .read_pages(topic, &request.clone().with("prefix", format!("{prefix:02x}")))
+                .await?
+            {
+                Pages::Complete(index) => first_index = first_index.min(index),
+                Pages::Looping => return Err(request.unreadable("its pages repeat without end")),
+            }
+        }
+        Ok(first_index)
+    }
+
+    async fn read_pages(&mut self, topic: Topic, first_page: &Request) -> Result<Pages, Error> {
+        let mut request = first_page.clone();
+        let mut first_index = None;
+        let mut tokens = HashSet::new();
+        loop {
+            let answer = self.link.client.get(&request).await?;
+            let index = *first_index.get_or_insert(answer.index);
+            let mut page = wire::decode_page(topic, &answer.body)
+                .map_err(|cause| request.unreadable(cause))?;
+            drop(answer.body);
+            self.link.stats.count_malformed(&page.malformed);
+            page.objects.retain(|(_, object)| self.scope.includes(object));
+            self.add_specs(&mut page.objects).await?;
+            let listed = page
+                .objects
+                .into_iter()
+                .map(|(index, object)| Observation::Listed { index, object });
+            self.link.tell(listed.collect()).await;
+
+            match answer.next_token {
+                None => return Ok(Pages::Complete(index)),
+                Some(token) if tokens.insert(token.clone()) => {
+                    request = first_page.clone().with("next_token", token)
+                }
+                // A job's ID is no UUID, so prefixes would silently miss most of them.
+                Some(_) if topic == Topic::Job => {
+                    return Err(request.unreadable("its pages repeat without end"));
+                }
+                Some(_) => return Ok(Pages::Looping),
+            }
+        }
+    }
+
+    /// Replaces listed jobs with whole ones, where their spec is needed and the engine lacks it.
+    async fn add_specs(&mut self, objects: &mut [(u64, Object)]) -> Result<(), Error> {
+        let mut wanted = Vec::new();
+        for entry in objects {
+            let Object::Job(job) = &entry.1 else { continue };
+            if self.specs_before.get(&job.key) == Some(&job.spec_index) {
+                self.specs_now.insert(job.key.clone(), job.spec_index);
+            } else if needs_spec(job) {
+                wanted.push((job.key.clone(), entry));
+            }
+        }
+        for batch in wanted.chunks_mut(CONCURRENCY) {
+            let fetched =
+                try_join_all(batch.iter().map(|(key, _)| fetch_job(self.link, key))).await?;
+            for ((key, entry), fetched) in batch.iter_mut().zip(fetched) {
+                if let Some((index, job)) = fetched {
+                    self.specs_now.insert(key.clone(), job.spec_index);
+                    **entry = (index, Object::Job(job));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Children are many, short-lived and never updated.
+fn needs_spec(job: &JobReport) -> bool {
+    !job.stopped && !job.key.is_child()
+}
+
+/// `None` if the job has gone since it was listed, or has an ID that Nomad routes elsewhere.
+async fn fetch_job(link: &Link, key: &JobKey) -> Result<Option<(u64, JobReport)>, Error> {
+    let needs = format!("read-job in namespace {}", key.namespace);
+    let request = Request::new(&["job", &key.id], needs).with("namespace", &key.namespace);
+    match link.client.get(&request).await.map(|answer| wire::decode_job(&answer.body)) {
+        Ok(Ok((index, Object::Job(job)))) if job.key == *key => return Ok(Some((index, job))),
+        Ok(Err(cause)) => link.stats.count_malformed(&[cause]),
+        Ok(Ok(_)) | Err(Error::Refused { status: ..429, .. }) => {}
+        Err(error) => return Err(error),
+    }
+    Ok(None)
+}

@@ -1,0 +1,182 @@
+//! One subscription to the event stream, resumed for as long as Nomad accepts it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use reqwest::Response;
+use strum::VariantArray;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::debug;
+
+use super::scope::Scope;
+use super::{CONCURRENCY, Link, STABLE, backoff};
+use crate::model::{Name, Observation, Topic};
+use crate::nomad::Error;
+use crate::nomad::client::{Request, SIZE_LIMIT};
+use crate::nomad::lines::{Line, Lines};
+use crate::nomad::wire::{self, Malformed};
+
+/// An index in the future, which makes Nomad start at its newest batch.
+const NEWEST: u64 = i64::MAX as u64;
+/// A heartbeat comes at once, and then every 30 s.
+const FIRST_HEARTBEAT: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(40);
+/// Buffered frames follow the first heartbeat at once.
+const FIRST_FRAME: Duration = Duration::from_secs(2);
+
+pub struct Stream {
+    link: Link,
+    scope: Arc<Scope>,
+    target: Target,
+    body: Body,
+    last_index: Option<u64>,
+}
+
+struct Target {
+    namespace: Name,
+    /// Node events belong to no namespace, so only one of several streams asks for them.
+    has_nodes: bool,
+}
+
+struct Body {
+    response: Response,
+    lines: Lines,
+}
+
+/// One stream for all namespaces where Nomad allows that, else one for each.
+pub async fn subscribe_to(link: &Link, scope: &Arc<Scope>) -> Result<Vec<Stream>, Error> {
+    // After an outage, what the buffer still holds tells more than the listing will.
+    let from = Some(link.stats.index()).filter(|&index| index > 0);
+    let subscribe = async |namespace: &Name, has_nodes| {
+        let target = Target { namespace: namespace.clone(), has_nodes };
+        let body = target.open(link, from).await?;
+        Ok(Stream { link: link.clone(), scope: scope.clone(), target, body, last_index: None })
+    };
+    if scope.namespaces.len() > 1 && scope.is_everything_visible() {
+        // From 1.9.6 this is refused if any namespace is hidden from the token.
+        match subscribe(&"*".into(), true).await {
+            Ok(stream) => return Ok(vec![stream]),
+            Err(error) => debug!("no stream for all namespaces at once: {error}"),
+        }
+    }
+    let mut streams = Vec::new();
+    let namespaces: Vec<(usize, &Name)> = scope.namespaces.iter().enumerate().collect();
+    for batch in namespaces.chunks(CONCURRENCY) {
+        let opening: Vec<_> = batch
+            .iter()
+            .map(|&(position, namespace)| subscribe(namespace, position == 0))
+            .collect();
+        streams.extend(try_join_all(opening).await?);
+    }
+    Ok(streams)
+}
+
+impl Target {
+    /// Only the first heartbeat proves a subscription: from 1.11.2 a refusal is a 200 and silence.
+    async fn open(&self, link: &Link, from: Option<u64>) -> Result<Body, Error> {
+        let needs = "access to the event stream: read-job and node read; \
+                     before Nomad 1.9.6 a workload identity cannot have it, so use an ACL token";
+        let mut request = Request::new(&["event", "stream"], needs)
+            .with("namespace", &self.namespace)
+            .with("index", from.unwrap_or(NEWEST));
+        for &topic in
+            Topic::VARIANTS.iter().filter(|&&topic| self.has_nodes || topic != Topic::Node)
+        {
+            request = request.with("topic", <&str>::from(topic));
+        }
+        let opening = async {
+            let mut body = Body {
+                response: link.client.stream(&request).await?,
+                lines: Lines::new(SIZE_LIMIT),
+            };
+            let heartbeat = body.next_line(FIRST_HEARTBEAT).await;
+            Ok(matches!(heartbeat, Some(Line::Whole(line)) if wire::decode_frame(&line).is_ok())
+                .then_some(body))
+        };
+        timeout(FIRST_HEARTBEAT, opening).await.unwrap_or(Ok(None))?.ok_or_else(|| {
+            Error::Stream(
+                "the event stream sent no heartbeat; check that the servers have enable_event_broker on, \
+                 and that no proxy buffers the answer"
+                    .into(),
+            )
+        })
+    }
+}
+
+impl Body {
+    /// `None` once the stream has ended or been silent for `patience`. An unfinished line, which is
+    /// how Nomad sends errors and how it cuts off a slow reader, is dropped.
+    async fn next_line(&mut self, patience: Duration) -> Option<Line> {
+        loop {
+            if let Some(line) = self.lines.next_line() {
+                return Some(line);
+            }
+            self.lines.push(timeout(patience, self.response.chunk()).await.ok()?.ok()??);
+        }
+    }
+}
+
+impl Stream {
+    /// Signals `gap` whenever events may have been missed. Returns why it could not resume.
+    pub async fn follow(mut self, gap: Arc<Notify>) -> Error {
+        let mut delays = backoff();
+        let mut is_continuous = true;
+        loop {
+            if !is_continuous {
+                self.link.stats.lock().gaps += 1;
+                gap.notify_one();
+            }
+            let started = Instant::now();
+            while let Some(line) = self.body.next_line(SILENCE).await {
+                if self.pass_on(line).await.is_err() {
+                    self.link.stats.lock().gaps += 1;
+                    gap.notify_one();
+                }
+            }
+            if started.elapsed() > STABLE {
+                delays = backoff();
+            }
+            sleep(delays.next().unwrap_or(STABLE)).await;
+            match self.resume().await {
+                Ok(continuous) => is_continuous = continuous,
+                Err(error) => return error,
+            }
+        }
+    }
+
+    /// Returns whether nothing was missed. Nomad starts at the requested index if it still has it,
+    /// and silently elsewhere if not.
+    async fn resume(&mut self) -> Result<bool, Error> {
+        debug!(
+            namespace = &*self.target.namespace,
+            index = self.last_index,
+            "resuming the event stream"
+        );
+        self.link.stats.lock().reconnects += 1;
+        let expected = self.last_index;
+        self.body = self.target.open(&self.link, expected).await?;
+        let Some(first) = self.body.next_line(FIRST_FRAME).await else { return Ok(false) };
+        Ok(self.pass_on(first).await.is_ok_and(|index| index.is_some() && index == expected))
+    }
+
+    /// Returns the frame's index, or an error if the whole frame was lost.
+    async fn pass_on(&mut self, line: Line) -> Result<Option<u64>, ()> {
+        let frame = match line {
+            Line::Whole(line) => wire::decode_frame(&line),
+            Line::Oversized => Err(Malformed::oversized()),
+        };
+        let mut frame = frame.map_err(|cause| self.link.stats.count_malformed(&[cause]))?;
+        frame.observations.retain(|observation| match observation {
+            Observation::Changed { object, .. } => self.scope.includes(object),
+            _ => true,
+        });
+        self.link.stats.count_frame(&frame);
+        self.last_index = frame.index.or(self.last_index);
+        if !frame.observations.is_empty() {
+            self.link.tell(frame.observations).await;
+        }
+        Ok(frame.index)
+    }
+}

@@ -1,0 +1,17 @@
+//! Everything that knows how Nomad talks: the transport, its JSON, and list-then-watch.
+
+mod capture;
+mod client;
+mod connection;
+mod error;
+mod feed;
+mod lines;
+mod tls;
+mod wire;
+
+pub use capture::{Capture, CaptureEntry};
+pub use client::{Client, is_loopback};
+pub use connection::{Address, Connection, Token};
+pub use error::Error;
+pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats};
+pub use tls::{Tls, with_default_roots};
