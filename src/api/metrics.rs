@@ -1,0 +1,48 @@
+//! `/metrics`.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Mutex, PoisonError};
+
+use axum::extract::ConnectInfo;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+
+use super::State;
+use crate::model::Time;
+use crate::telemetry::metrics;
+
+const SCRAPERS_KEPT: usize = 64;
+/// Sent by Prometheus and its relatives. Anyone else always gets the plain counts.
+const SCRAPER_HEADER: &str = "X-Prometheus-Scrape-Timeout-Seconds";
+
+/// When each Prometheus last scraped.
+#[derive(Default)]
+pub struct Scrapers(Mutex<HashMap<IpAddr, Time>>);
+
+impl Scrapers {
+    fn replace(&self, scraper: IpAddr, now: Time) -> Option<Time> {
+        let mut scrapes = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if scrapes.len() > SCRAPERS_KEPT {
+            scrapes.clear();
+        }
+        scrapes.insert(scraper, now)
+    }
+}
+
+pub async fn scrape(
+    state: State,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, StatusCode> {
+    let snapshot = state.engine.with(|engine| engine.snapshot()).await?;
+    let is_prometheus = headers.contains_key(SCRAPER_HEADER);
+    let last_scrape =
+        is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
+    let feed = state.feed.counts();
+    let text =
+        tokio::task::spawn_blocking(move || metrics::render(&snapshot, Some(&feed), last_scrape))
+            .await;
+    let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}

@@ -1,0 +1,177 @@
+//! Turns a snapshot of the engine into metrics.
+
+use strum::VariantArray;
+
+use super::catalog::*;
+use super::exposition::Exposition;
+use crate::engine::{
+    AllocationPhase, CauseKind, Counters, DeploymentPhase, DeploymentSnapshot, ReplacementKind,
+    Snapshot,
+};
+use crate::model::{Blindness, NodeStatus, Sight, Time, Topic};
+use crate::nomad::FeedCounts;
+
+/// Counters that began after `last_scrape` are shown as zero. Prometheus takes a series' first
+/// sample as its baseline, so it would otherwise miss a crash that comes before its next scrape.
+pub fn render(snapshot: &Snapshot, feed: Option<&FeedCounts>, last_scrape: Option<Time>) -> String {
+    let mut out = Exposition::default();
+    out.add(&BUILD_INFO, [env!("CARGO_PKG_VERSION")], 1);
+    out.add(&LEADER, [], 1);
+    add_findings(&mut out, snapshot);
+    for deployment in &snapshot.deployments {
+        add_deployment(&mut out, deployment);
+    }
+    add_allocations(&mut out, snapshot);
+    add_counters(&mut out, snapshot, last_scrape);
+    add_nodes(&mut out, snapshot);
+    add_sight(&mut out, &snapshot.sight);
+    if let Some(feed) = feed {
+        add_feed(&mut out, feed);
+    }
+    add_receivers(&mut out, snapshot);
+    out.into_text()
+}
+
+fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
+    for (class, &count) in &snapshot.findings {
+        let [namespace, job] =
+            [&class.namespace, &class.job].map(|name| name.as_deref().unwrap_or_default());
+        out.add(
+            &FINDINGS,
+            [class.rule.into(), &class.reason, class.severity.into(), namespace, job],
+            count,
+        );
+    }
+}
+
+fn add_deployment(out: &mut Exposition, deployment: &DeploymentSnapshot) {
+    let (namespace, job) = (&*deployment.job.namespace, &*deployment.job.id);
+    for &phase in
+        DeploymentPhase::VARIANTS.iter().filter(|&&phase| phase != DeploymentPhase::Unknown)
+    {
+        out.add(&DEPLOYMENT_STATUS, [namespace, job, phase.into()], phase == deployment.phase);
+    }
+    out.add(&DEPLOYMENT_START, [namespace, job], deployment.started_at.unix_seconds());
+    out.add(&DEPLOYMENT_PROGRESS, [namespace, job], deployment.moved_at.unix_seconds());
+    for (progress, good_canaries) in &deployment.groups {
+        let group = &*progress.name;
+        for (state, count) in [
+            ("desired", progress.desired),
+            ("placed", progress.placed),
+            ("healthy", progress.healthy),
+            ("unhealthy", progress.unhealthy),
+        ] {
+            out.add(&DEPLOYMENT_ALLOCATIONS, [namespace, job, group, state], count);
+        }
+        if let Some(deadline) = progress.require_progress_by.filter(|_| !progress.is_done()) {
+            out.add(&DEPLOYMENT_DEADLINE, [namespace, job, group], deadline.unix_seconds());
+        }
+        if progress.desired_canaries > 0 {
+            let placed = progress.canaries.len() as u32;
+            for (state, count) in [
+                ("desired", progress.desired_canaries),
+                ("placed", placed),
+                ("healthy", *good_canaries),
+            ] {
+                out.add(&DEPLOYMENT_CANARIES, [namespace, job, group, state], count);
+            }
+            out.add(&DEPLOYMENT_PROMOTED, [namespace, job, group], progress.promoted);
+        }
+    }
+}
+
+fn add_allocations(out: &mut Exposition, snapshot: &Snapshot) {
+    for ((job, name), group) in &snapshot.groups {
+        for &phase in AllocationPhase::VARIANTS {
+            out.add(
+                &ALLOCATIONS,
+                [&job.namespace, &job.id, name, phase.into()],
+                group.by_phase[phase as usize],
+            );
+        }
+        if let Some(desired) = group.desired {
+            out.add(&ALLOCATIONS_DESIRED, [&job.namespace, &job.id, name], desired);
+        }
+    }
+}
+
+fn add_counters(out: &mut Exposition, snapshot: &Snapshot, last_scrape: Option<Time>) {
+    fn shown<const N: usize>(counters: &Counters<N>, last_scrape: Option<Time>) -> [f64; N] {
+        let is_new = last_scrape.is_some_and(|at| counters.since > at);
+        counters.by_cause.map(|count| if is_new { 0.0 } else { count as f64 })
+    }
+    for (job, family) in &snapshot.families {
+        for (group, tally) in &family.groups {
+            for (cause, count) in
+                ReplacementKind::VARIANTS.iter().zip(shown(&tally.replacements, last_scrape))
+            {
+                out.add(&REPLACEMENTS, [&job.namespace, &job.id, group, cause.into()], count);
+            }
+            for (task, counters) in &tally.restarts {
+                for (cause, count) in CauseKind::VARIANTS.iter().zip(shown(counters, last_scrape)) {
+                    out.add(
+                        &TASK_RESTARTS,
+                        [&job.namespace, &job.id, group, task, cause.into()],
+                        count,
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn add_nodes(out: &mut Exposition, snapshot: &Snapshot) {
+    for (name, pool) in &snapshot.pools {
+        for status in NodeStatus::VARIANTS {
+            out.add(
+                &NODES,
+                [name, status.into()],
+                pool.by_status.get(status).copied().unwrap_or_default(),
+            );
+        }
+        out.add(&NODES_INELIGIBLE, [name], pool.ineligible);
+        out.add(&NODES_DRAINING, [name], pool.draining);
+    }
+}
+
+fn add_sight(out: &mut Exposition, sight: &Sight) {
+    out.add(&FEED_UP, [], *sight == Sight::Clear);
+    for blindness in Blindness::VARIANTS {
+        out.add(
+            &FEED_BLIND,
+            [blindness.into()],
+            matches!(sight, Sight::Blind { reason, .. } if reason == blindness),
+        );
+    }
+}
+
+fn add_feed(out: &mut Exposition, feed: &FeedCounts) {
+    for &topic in Topic::VARIANTS {
+        out.add(&FEED_EVENTS, [topic.into()], feed.events[topic as usize] as f64);
+    }
+    out.add(&FEED_MALFORMED, [], feed.malformed as f64);
+    out.add(&FEED_RECONNECTS, [], feed.reconnects as f64);
+    out.add(&FEED_GAPS, [], feed.gaps as f64);
+    out.add(&FEED_RELISTS, [], feed.relists as f64);
+    out.add(&FEED_INDEX, [], feed.index as f64);
+    if let Some(at) = feed.last_frame_at {
+        out.add(&FEED_LAST_FRAME, [], at.unix_seconds());
+    }
+    if let Some((at, took)) = feed.last_relist {
+        out.add(&FEED_LAST_RELIST, [], at.unix_seconds());
+        out.add(&FEED_RELIST_DURATION, [], took.as_secs_f64());
+    }
+}
+
+fn add_receivers(out: &mut Exposition, snapshot: &Snapshot) {
+    for receiver in &snapshot.receivers {
+        for (outcome, count) in [
+            ("delivered", receiver.delivered),
+            ("refused", receiver.refused),
+            ("retried", receiver.retried),
+        ] {
+            out.add(&NOTIFICATIONS, [&receiver.name, outcome], count as f64);
+        }
+        out.add(&NOTIFICATIONS_OWED, [&receiver.name], receiver.owed as f64);
+    }
+}

@@ -1,0 +1,6 @@
+//! What the watchdog tells machines about the cluster and itself: metrics and logs.
+
+mod catalog;
+mod exposition;
+pub mod logs;
+pub mod metrics;
