@@ -1,1 +1,5 @@
-fn main(){}
+//! The `nomad-watchdog` binary.
+
+fn main() -> std::process::ExitCode {
+    nomad_watchdog::main()
+}

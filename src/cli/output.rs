@@ -1,0 +1,48 @@
+//! What people read. Colour appears only on a terminal, and job text cannot steer one.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use crate::model::text::printable;
+use crate::model::{Finding, Severity};
+
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+pub fn print_finding(finding: &Finding, as_json: bool) -> io::Result<()> {
+    if as_json {
+        return writeln!(io::stdout(), "{}", serde_json::to_string(finding)?);
+    }
+    let mut out = anstream::stdout().lock();
+    let (word, colour) = match (finding.resolved_at, finding.severity) {
+        (Some(_), _) => ("RESOLVED", AnsiColor::Green),
+        (None, Severity::Critical) => ("CRITICAL", AnsiColor::Red),
+        (None, Severity::Warning) => ("WARNING", AnsiColor::Yellow),
+        (None, Severity::Info) => ("INFO", AnsiColor::Cyan),
+    };
+    let style = colour.on_default().bold();
+    let when = finding
+        .resolved_at
+        .map_or(format!("since {}", finding.started_at), |at| format!("at {at}"));
+    writeln!(out, "{style}{word}{style:#} {BOLD}{}{BOLD:#} {DIM}{when}{DIM:#}", finding.label())?;
+    writeln!(out, "  {}", printable(&finding.summary))?;
+    if finding.is_firing() {
+        for line in &finding.evidence {
+            writeln!(out, "    {DIM}-{DIM:#} {}", printable(line))?;
+        }
+        for command in &finding.next_steps {
+            writeln!(out, "    {DIM}${DIM:#} {}", printable(command))?;
+        }
+        writeln!(out, "    {DIM}{}{DIM:#}", finding.url)?;
+    }
+    writeln!(out)
+}
+
+/// A line on standard error, such as `warning: …`.
+pub fn remark(kind: &str, message: impl Display) {
+    // With standard error gone there is nobody left to tell.
+    let _ =
+        writeln!(anstream::stderr(), "{BOLD}{kind}:{BOLD:#} {}", printable(&message.to_string()));
+}

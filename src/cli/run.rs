@@ -1,0 +1,66 @@
+//! `run`.
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::mpsc::{self, TrySendError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use tracing::warn;
+
+use super::{Common, block_on, output};
+use crate::config::NomadOptions;
+use crate::service;
+use crate::telemetry::logs::{self, LogFormat, LogLevel};
+
+const FINDINGS_QUEUED: usize = 10_000;
+
+/// Watch the cluster until stopped, print findings, serve metrics and notify
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  NOMAD_ADDR=https://nomad.example.com:4646 nomad-watchdog run
+  nomad-watchdog run --config watchdog.toml --listen 0.0.0.0:9646 --log-format json")]
+pub struct Run {
+    #[command(flatten)]
+    common: Common,
+    /// Where to serve metrics and the API [default: 127.0.0.1:9646]
+    #[arg(long, value_name = "IP:PORT", env = "NOMAD_WATCHDOG_LISTEN")]
+    listen: Option<SocketAddr>,
+    /// With json, findings are printed as JSON too [default: text]
+    #[arg(long, value_name = "FORMAT", env = "NOMAD_WATCHDOG_LOG_FORMAT")]
+    log_format: Option<LogFormat>,
+    /// The least severe messages to log [default: info]
+    #[arg(long, value_name = "LEVEL", env = "NOMAD_WATCHDOG_LOG_LEVEL")]
+    log_level: Option<LogLevel>,
+    #[command(flatten)]
+    nomad: NomadOptions,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<ExitCode> {
+        let config = self.common.load(self.nomad)?;
+        let format = self.log_format.unwrap_or(config.log().format);
+        logs::start(format, self.log_level.unwrap_or(config.log().level));
+        let as_json = self.common.json || format == LogFormat::Json;
+
+        // Printing has a thread of its own, so that a reader who stops cannot stop the watch.
+        let (sender, findings) = mpsc::sync_channel(FINDINGS_QUEUED);
+        let (printing, printed) = mpsc::channel::<()>();
+        thread::spawn(move || {
+            let _printing = printing;
+            findings.iter().try_for_each(|finding| output::print_finding(&finding, as_json))
+        });
+        let mut has_warned = false;
+        let announce = move |finding| {
+            if matches!(sender.try_send(finding), Err(TrySendError::Full(_)))
+                && !std::mem::replace(&mut has_warned, true)
+            {
+                warn!("standard output is not being read; findings are left out of it until it is");
+            }
+        };
+        block_on(service::run(&config, self.listen.unwrap_or(config.listen()), announce))?;
+        let _ = printed.recv_timeout(Duration::from_millis(500));
+        Ok(ExitCode::SUCCESS)
+    }
+}

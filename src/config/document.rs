@@ -1,0 +1,96 @@
+//! The configuration file's text, and mistakes in it by line and key.
+//!
+//! A message never quotes the file: the line at fault may hold a secret.
+
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, anyhow};
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+#[derive(Default)]
+pub struct Document {
+    pub name: String,
+    pub text: String,
+}
+
+/// Something wrong with a key, such as `receivers[0].url`, that its type alone does not show.
+pub struct Mistake {
+    key: String,
+    message: String,
+}
+
+impl Mistake {
+    pub fn new(key: impl Into<String>, message: impl ToString) -> Self {
+        Self { key: key.into(), message: message.to_string() }
+    }
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
+        let text = String::from_utf8(bytes)
+            .map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
+        Ok(Self { name, text })
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        let offset = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
+        let deserializer = toml::Deserializer::parse(&self.text).map_err(|error| {
+            self.error(offset(&error), self.key_on_line(offset(&error)), error.message())
+        })?;
+        serde_path_to_error::deserialize(deserializer).map_err(|error| {
+            self.error(
+                offset(error.inner()),
+                &error.path().to_string(),
+                &without_value(error.inner().message()),
+            )
+        })
+    }
+
+    pub fn locate(&self, mistake: Mistake) -> Error {
+        let mut offset = 0;
+        if let Ok(root) = DeTable::parse(&self.text) {
+            let root = DeValue::Table(root.into_inner());
+            let mut value = &root;
+            for part in mistake.key.split(['.', '[', ']']).filter(|part| !part.is_empty()) {
+                let Some(inner) =
+                    part.parse::<usize>().map_or(value.get(part), |position| value.get(position))
+                else {
+                    break;
+                };
+                (offset, value) = (inner.span().start, inner.get_ref());
+            }
+        }
+        self.error(offset, &mistake.key, &mistake.message)
+    }
+
+    fn error(&self, offset: usize, key: &str, message: &str) -> Error {
+        let key = if key.is_empty() { String::new() } else { format!(", key {key}") };
+        anyhow!("{}, line {}{key}: {message}", self.name, self.line_at(offset))
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+
+    /// For a line that is not even TOML.
+    fn key_on_line(&self, offset: usize) -> &str {
+        let line = self.text.lines().nth(self.line_at(offset) - 1).unwrap_or_default();
+        let key = line.split_once('=').map(|(key, _)| key.trim());
+        key.filter(|key| key.bytes().all(|byte| byte.is_ascii_lowercase() || b"_.".contains(&byte)))
+            .unwrap_or_default()
+    }
+}
+
+/// serde quotes a value of the wrong type, as in `invalid type: string "…", expected a table`.
+fn without_value(message: &str) -> String {
+    match message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type")) {
+        Some((found, expected)) => {
+            let found = found.split(['"', '`']).next().unwrap_or_default().trim_end();
+            format!("{found}, expected {expected}")
+        }
+        None => message.into(),
+    }
+}
