@@ -1,1 +1,111 @@
-//! Tests
+use clap::Parser;
+
+use super::*;
+use crate::nomad::Token;
+
+const UNSET: Variables = |_| None;
+
+fn load(text: &str, flags: &[&str], variables: Variables) -> Result<Config> {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        nomad: NomadOptions,
+    }
+    let flags = Flags::parse_from([&["test"], flags].concat()).nomad;
+    Config::new(Document { name: "w.toml".into(), text: text.into() }, flags, variables)
+}
+
+fn mistake(text: &str) -> String {
+    let error = load(text, &[], UNSET).and_then(|config| config.receivers().map(drop)).unwrap_err();
+    error.to_string()
+}
+
+#[test]
+fn a_mistake_is_refused_with_its_line_and_key() {
+    let hook = "[[receivers]]\nname = 'a'\nkind = 'webhook'\n";
+    for (text, expected) in [
+        ("\nlisten = 'nowhere'", "line 2, key listen: "),
+        ("lisen = 1", "line 1, key lisen: unknown field"),
+        (
+            "[thresholds]\n\ndeployment_grase = '1m'",
+            "line 3, key thresholds.deployment_grase: unknown field",
+        ),
+        (
+            "[thresholds]\ndeployment_grace = '10'",
+            "line 2, key thresholds.deployment_grace: expected a duration",
+        ),
+        ("[thresholds]\ndeployment_grace = 1m", "line 2, key deployment_grace: "),
+        ("[nomad]\naddress = 'nomad:4646'", "line 2, key nomad.address: expected http"),
+        ("[nomad]\npage_size = 0", "line 2, key nomad.page_size: "),
+        ("[nomad]\ntoken = 'a'\ntoken_file = 'b'", "line 3, key nomad.token_file: "),
+        (&format!("\n{hook}"), "line 2, key receivers[0].url: give"),
+        (
+            &format!("{hook}url_env = 'HOOK'"),
+            "line 4, key receivers[0].url_env: the variable is not set",
+        ),
+        (
+            &format!("{hook}url = 'http://a'\n{hook}url = 'http://b'"),
+            "line 6, key receivers[1].name: ",
+        ),
+        (
+            &format!("{hook}url = 'http://a'\nmin_severity = 'loud'"),
+            "line 5, key receivers[0].min_severity: ",
+        ),
+    ] {
+        assert!(mistake(text).starts_with(&format!("w.toml, {expected}")), "{}", mistake(text));
+    }
+}
+
+#[test]
+fn a_refusal_never_repeats_a_secret() {
+    for text in [
+        "[nomad]\ntoken = hunter2",
+        "[nomad]\ntoken = \"hunter2",
+        "[nomad]\naddress = 'me:hunter2@host'",
+        "receivers = 'https://hooks.example/hunter2'",
+        "[[receivers]]\nname = 'a'\nkind = 'webhook'\nurl = 'hooks.example/hunter2'",
+        "[[receivers]]\nname = 'a'\nkind = 'webhook'\nuri = 'https://hooks.example/hunter2'",
+    ] {
+        assert!(!mistake(text).contains("hunter2"), "{}", mistake(text));
+    }
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let config =
+        load("\u{feff}cluster = 'east'\r\n\r\n[thresholds]\r\nevent_quiet = '1s'\r\n", &[], UNSET)
+            .unwrap();
+    assert_eq!(&*config.engine().cluster, "east");
+}
+
+#[test]
+fn flags_beat_the_file_which_beats_variables() {
+    let variables: Variables = |name| (name == "NOMAD_ADDR").then(|| "http://variable".into());
+    let address = |text, flags| {
+        load(text, flags, variables).unwrap().connection().unwrap().address.to_string()
+    };
+    assert_eq!(
+        address("nomad.address = 'http://file'", &["--address", "http://flag"]),
+        "http://flag"
+    );
+    assert_eq!(address("nomad.address = 'http://file'", &[]), "http://file");
+    assert_eq!(address("", &[]), "http://variable");
+}
+
+#[test]
+fn a_token_file_beats_an_inherited_token_and_an_inherited_namespace_is_ignored() {
+    let variables: Variables =
+        |name| ["NOMAD_TOKEN", "NOMAD_NAMESPACE"].contains(&name).then(|| "inherited".into());
+    let config = load("", &["--token-file", "/token"], variables).unwrap();
+    assert!(matches!(config.connection().unwrap().token, Some(Token::File(_))));
+    assert_eq!(config.feed().namespaces, []);
+}
+
+#[test]
+fn inside_a_task_the_socket_is_used_even_while_it_is_missing() {
+    let variables: Variables = |name| (name == "NOMAD_SECRETS_DIR").then(|| "/nonexistent".into());
+    let with_token = load("nomad.token = 't'", &[], variables).unwrap().connection().unwrap();
+    assert_eq!(with_token.address.to_string(), "unix:///nonexistent/api.sock");
+    let without = load("", &[], variables).unwrap().connection().unwrap_err();
+    assert!(without.to_string().contains("identity { file = true }"), "{without}");
+}

@@ -58,6 +58,12 @@ pub enum ClientStatus {
     Unknown,
 }
 
+impl ClientStatus {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::Failed | Self::Lost)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TaskReport {
     pub name: Name,

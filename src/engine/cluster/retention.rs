@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::allocation::{Allocation, AllocationState};
 use super::sighting::{Sighting, Source, Stamp};
 use super::{Cluster, Job};
-use crate::model::{AllocationReport, ClientStatus, Desire, JobKey, JobKind, Time};
+use crate::model::{AllocationReport, ClientStatus, DeploymentStatus, Desire, JobKey, JobKind, Object, Time};
 
 /// How long what has ended is remembered, so that a late or repeated event is not news.
 const RETENTION: Duration = Duration::from_hours(1);
@@ -23,12 +23,8 @@ pub(super) fn expiry(allocation: &Allocation, kind: Option<JobKind>) -> Option<T
 
 /// Whether a listed allocation would have been forgotten by now.
 pub(super) fn is_long_gone(report: &AllocationReport, now: Time) -> bool {
-    let has_ended = match report.status {
-        ClientStatus::Complete | ClientStatus::Lost => true,
-        ClientStatus::Failed => report.desire != Desire::Run || report.next.is_some(),
-        ClientStatus::Pending | ClientStatus::Running | ClientStatus::Unknown => false,
-    };
-    has_ended && report.modified_at + RETENTION <= now
+    let is_evidence = report.status == ClientStatus::Failed && report.desire == Desire::Run && report.next.is_none();
+    report.status.has_ended() && !is_evidence && report.modified_at + RETENTION <= now
 }
 
 impl Cluster {
@@ -49,6 +45,18 @@ impl Cluster {
                 sighting.source == Source::List && sighting.stamp.listing > deletion.listing;
             sighting.stamp.index <= deletion.index && !is_later_listing
         })
+    }
+
+    /// Before 1.7.3 what a purged job leaves behind stays listed until it is collected. Jobs are
+    /// listed first, so by now it is known whether the job exists.
+    pub(super) fn is_leftover(&self, object: &Object, sighting: &Sighting) -> bool {
+        let has_ended = match object {
+            Object::Allocation(allocation) => allocation.status.has_ended(),
+            Object::Deployment(deployment) => deployment.status != DeploymentStatus::Running,
+            _ => false,
+        };
+        let definition = || self.jobs.get(object.job()?)?.definition.as_ref();
+        has_ended && sighting.source == Source::List && definition().is_none_or(|job| job.stamp.listing != self.listing)
     }
 
     pub(super) fn remove_unlisted(&mut self) {

@@ -1,0 +1,119 @@
+//! Lists and events, arriving in every unhelpful order.
+
+use super::world::*;
+use crate::engine::{AllocationPhase, CauseKind};
+use crate::model::*;
+
+fn count(world: &World, job: &str, phase: AllocationPhase) -> Option<u32> {
+    Some(world.engine.snapshot().groups.get(&(key(job), "web".into()))?.by_phase[phase as usize])
+}
+
+fn as_events(listing: Vec<Observation>) -> Vec<Observation> {
+    let event = |observation| match observation {
+        Observation::Listed { index, object } => Observation::Changed { index, object },
+        other => other,
+    };
+    listing.into_iter().map(event).collect()
+}
+
+#[test]
+fn a_page_that_was_read_before_an_event_does_not_undo_it() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.service("purged", 1);
+    world.tell(vec![Observation::ListingStarted]);
+    let stale_page = world.listing();
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    world.purge("purged");
+    world.service("new", 1);
+    world.tell(stale_page);
+    world.finish_listing();
+    let running = ["shop", "purged", "new"].map(|job| count(&world, job, AllocationPhase::Running));
+    assert_eq!(running, [Some(0), None, Some(1)]);
+}
+
+#[test]
+fn events_that_a_restarted_server_republishes_change_nothing() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.service("collected", 1);
+    let old_events = as_events(world.listing());
+    world.crash(&id);
+    world.is_stream_cut = true;
+    world.purge("collected");
+    world.list();
+    world.tell(old_events);
+    world.tell(as_events(world.listing()));
+    assert_eq!(
+        (
+            world.restarts("shop", CauseKind::Crash),
+            count(&world, "collected", AllocationPhase::Running)
+        ),
+        (1, None)
+    );
+}
+
+#[test]
+fn a_listing_after_a_snapshot_restore_takes_the_state_back() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    let snapshot = (world.jobs.clone(), world.allocations.clone());
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    world.purge("shop");
+    (world.jobs, world.allocations) = snapshot;
+    world.list();
+    assert_eq!(count(&world, "shop", AllocationPhase::Running), Some(1));
+}
+
+#[test]
+fn a_purge_ends_the_jobs_findings_and_series() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.crash(&id);
+    world.purge("shop");
+    let snapshot = world.engine.snapshot();
+    assert!(
+        snapshot.families.is_empty() && snapshot.groups.is_empty() && snapshot.findings.is_empty()
+    );
+}
+
+#[test]
+fn an_ended_allocation_is_forgotten_and_not_counted_again_when_listed() {
+    let mut world = World::new();
+    world.register("report", JobKind::Batch, 1);
+    let id = world.run("report", 0, "node-a");
+    world.crash(&id);
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    world.wait(HOUR + MINUTE);
+    assert_eq!(count(&world, "report", AllocationPhase::Complete), Some(0));
+    world.list();
+    assert_eq!(
+        (
+            world.restarts("report", CauseKind::Crash),
+            count(&world, "report", AllocationPhase::Complete)
+        ),
+        (1, Some(0))
+    );
+}
+
+#[test]
+fn counters_end_with_the_task_that_a_new_version_removes() {
+    let mut world = World::new();
+    world.register("shop", JobKind::Service, 0);
+    world.new_version("shop", |spec| spec.groups[0].tasks[0].name = "renamed".into());
+    let snapshot = world.engine.snapshot();
+    let tasks: Vec<&str> =
+        snapshot.families[&key("shop")].groups["web"].restarts.keys().map(|name| &**name).collect();
+    assert_eq!(tasks, ["renamed"]);
+}
+
+#[test]
+fn what_an_old_nomad_keeps_of_a_purged_job_is_not_tracked() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.deploy("shop", |it| it.status = DeploymentStatus::Successful);
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    world.jobs.clear();
+    world.list();
+    assert!(world.engine.snapshot().families.is_empty());
+}

@@ -1,0 +1,443 @@
+//! A cluster whose truth is known, and an engine that watches it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use strum::VariantArray;
+
+use crate::engine::{CauseKind, Engine, ReplacementKind, Settings, Thresholds};
+use crate::model::*;
+
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_mins(1);
+pub const HOUR: Duration = Duration::from_hours(1);
+pub const NOTHING: [&str; 0] = [];
+
+pub struct World {
+    pub engine: Engine,
+    pub now: Time,
+    /// Every transition so far.
+    pub said: Vec<Finding>,
+    /// While set, writes happen without events.
+    pub is_stream_cut: bool,
+    pub index: u64,
+    /// Each with the index of its last write.
+    pub jobs: BTreeMap<Name, (u64, JobReport)>,
+    pub nodes: BTreeMap<Id, (u64, NodeReport)>,
+    pub allocations: BTreeMap<Id, (u64, AllocationReport)>,
+    pub deployments: BTreeMap<Name, (u64, DeploymentReport)>,
+}
+
+pub fn settings() -> Settings {
+    Settings {
+        cluster: "test".into(),
+        ui_url: "http://nomad".into(),
+        thresholds: Thresholds::default(),
+        routes: Vec::new(),
+    }
+}
+
+pub fn key(job: &str) -> JobKey {
+    JobKey::new("default", job)
+}
+
+pub fn fingerprints(field: &str, hash: u64) -> Fingerprints {
+    Fingerprints::new(vec![(field.into(), hash)])
+}
+
+pub fn exit(code: i64) -> TaskEventKind {
+    TaskEventKind::Exited(Exit { code, signal: 0, out_of_memory: false })
+}
+
+impl World {
+    /// One node, `node-a`, already listed.
+    pub fn new() -> Self {
+        Self::with(settings())
+    }
+
+    pub fn with(settings: Settings) -> Self {
+        let now = Time::default() + HOUR * 500_000;
+        let mut world = Self {
+            engine: Engine::live(settings, now),
+            now,
+            said: Vec::new(),
+            is_stream_cut: false,
+            index: 0,
+            jobs: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+            allocations: BTreeMap::new(),
+            deployments: BTreeMap::new(),
+        };
+        world.add_node("node-a");
+        world.list();
+        world.wait(HOUR);
+        world
+    }
+
+    pub fn tell(&mut self, observations: Vec<Observation>) {
+        self.engine.handle_observations(self.now, observations);
+        self.said.extend(std::iter::from_fn(|| self.engine.poll_transition()));
+    }
+
+    pub fn wait(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        while let Some(deadline) =
+            self.engine.next_deadline().filter(|&at| self.now < at && at < end)
+        {
+            self.now = deadline;
+            self.tell(Vec::new());
+        }
+        self.now = end;
+        self.tell(Vec::new());
+    }
+
+    pub fn listing(&self) -> Vec<Observation> {
+        fn each<K, T: Clone>(
+            objects: &BTreeMap<K, (u64, T)>,
+            wrap: fn(T) -> Object,
+        ) -> impl Iterator<Item = Observation> {
+            objects.values().map(move |(index, report)| Observation::Listed {
+                index: *index,
+                object: wrap(report.clone()),
+            })
+        }
+        each(&self.nodes, Object::Node)
+            .chain(each(&self.jobs, Object::Job))
+            .chain(each(&self.allocations, |report| {
+                Object::Allocation(AllocationReport { deployment: None, ..report })
+            }))
+            .chain(each(&self.deployments, Object::Deployment))
+            .collect()
+    }
+
+    pub fn list(&mut self) {
+        self.tell(vec![Observation::ListingStarted]);
+        self.tell(self.listing());
+        self.finish_listing();
+    }
+
+    pub fn finish_listing(&mut self) {
+        let mut indexes = ListIndexes::default();
+        Topic::VARIANTS.iter().for_each(|&topic| indexes[topic] = self.index);
+        self.is_stream_cut = false;
+        self.tell(vec![Observation::ListingFinished(indexes), Observation::Sight(Sight::Clear)]);
+    }
+
+    /// A new process with no memory, which lists the cluster.
+    pub fn cold_start(&mut self) {
+        self.engine = Engine::live(self.engine.settings.clone(), self.now);
+        self.said.clear();
+        self.list();
+    }
+
+    pub fn go_blind(&mut self) {
+        self.is_stream_cut = true;
+        self.tell(vec![Observation::Sight(Sight::Blind {
+            reason: Blindness::Unreachable,
+            detail: "refused".into(),
+        })]);
+    }
+
+    /// One Raft write.
+    pub fn write(&mut self, objects: Vec<Object>) {
+        self.index += 1;
+        self.now = self.now + Duration::from_millis(1);
+        let index = self.index;
+        let mut events = Vec::new();
+        for mut object in objects {
+            match &mut object {
+                Object::Job(job) => _ = self.jobs.insert(job.key.id.clone(), (index, job.clone())),
+                Object::Node(node) => _ = self.nodes.insert(node.id.clone(), (index, node.clone())),
+                Object::Deployment(deployment) => {
+                    deployment.modified_at = deployment.modified_at.and(Some(self.now));
+                    self.deployments.insert(deployment.job.id.clone(), (index, deployment.clone()));
+                }
+                Object::Allocation(allocation) => {
+                    allocation.modified_at = self.now;
+                    self.allocations.insert(allocation.id.clone(), (index, allocation.clone()));
+                    allocation.job_version = None;
+                }
+                Object::Evaluation(_) => {}
+            }
+            events.push(Observation::Changed { index, object });
+        }
+        if !self.is_stream_cut {
+            self.tell(events);
+        }
+    }
+
+    fn fresh_id(&self, prefix: &str) -> Id {
+        Id::from(&*format!("{prefix}{:07}", self.index + 1))
+    }
+
+    pub fn add_node(&mut self, name: &str) {
+        self.write(vec![Object::Node(NodeReport {
+            id: name.into(),
+            name: name.into(),
+            pool: "default".into(),
+            status: NodeStatus::Ready,
+            eligible: true,
+            draining: false,
+            agent_started_at: Some(self.now),
+        })]);
+    }
+
+    pub fn node(&mut self, name: &str, change: impl FnOnce(&mut NodeReport)) {
+        let mut node = self.nodes[&name.into()].1.clone();
+        change(&mut node);
+        self.write(vec![Object::Node(node)]);
+    }
+
+    /// A job with one group, `web`, of one task, `app`.
+    pub fn register(&mut self, job: &str, kind: JobKind, count: u32) {
+        let tasks = vec![TaskSpec { name: "app".into(), fields: fingerprints("Env", 1) }];
+        let groups =
+            vec![GroupSpec { name: "web".into(), count, fields: Fingerprints::default(), tasks }];
+        let spec = JobSpec {
+            version: 0,
+            submitted_at: Some(self.now),
+            fields: Fingerprints::default(),
+            groups,
+        };
+        let index = self.index + 1;
+        self.write(vec![Object::Job(JobReport {
+            key: key(job),
+            kind,
+            stopped: false,
+            create_index: index,
+            spec_index: index,
+            spec: Some(Arc::new(spec)),
+        })]);
+    }
+
+    /// A service job whose allocations run on `node-a`.
+    pub fn service(&mut self, job: &str, count: u32) -> Vec<Id> {
+        self.register(job, JobKind::Service, count);
+        (0..count).map(|slot| self.run(job, slot, "node-a")).collect()
+    }
+
+    pub fn new_version(&mut self, job: &str, change: impl FnOnce(&mut JobSpec)) {
+        let mut report = self.jobs[job].1.clone();
+        let spec = Arc::make_mut(report.spec.as_mut().unwrap());
+        (spec.version, spec.submitted_at) = (spec.version + 1, Some(self.now));
+        change(spec);
+        self.write(vec![Object::Job(JobReport { spec_index: self.index + 1, ..report })]);
+    }
+
+    pub fn stop(&mut self, job: &str) {
+        self.jobs.get_mut(job).unwrap().1.stopped = true;
+        self.new_version(job, |_| {});
+    }
+
+    pub fn purge(&mut self, job: &str) {
+        self.jobs.remove(job);
+        self.deployments.remove(job);
+        self.allocations.retain(|_, (_, allocation)| &*allocation.job.id != job);
+        self.index += 1;
+        if !self.is_stream_cut {
+            self.tell(vec![Observation::JobDeleted { index: self.index, job: key(job) }]);
+        }
+    }
+
+    pub fn version(&self, job: &str) -> u64 {
+        self.jobs[job].1.spec.as_ref().unwrap().version
+    }
+
+    /// A pending allocation, not yet written.
+    pub fn plan(&self, job: &str, slot: u32, node: &str) -> AllocationReport {
+        let deployment = self.deployments.get(job).map(|(_, deployment)| deployment);
+        AllocationReport {
+            id: self.fresh_id("a"),
+            job: key(job),
+            group: "web".into(),
+            slot,
+            node: node.into(),
+            evaluation: self.fresh_id("e"),
+            deployment: deployment
+                .filter(|it| it.status == DeploymentStatus::Running)
+                .map(|it| it.id.clone()),
+            job_version: Some(self.version(job)),
+            desire: Desire::Run,
+            status: ClientStatus::Pending,
+            healthy: None,
+            health_decided_at: None,
+            rescheduled: false,
+            next: None,
+            tasks: vec![TaskReport {
+                name: "app".into(),
+                restarts: 0,
+                failed: false,
+                events: Vec::new(),
+            }],
+            create_index: self.index + 1,
+            created_at: self.now + Duration::from_millis(1),
+            modified_at: self.now,
+        }
+    }
+
+    pub fn place(&mut self, job: &str, slot: u32, node: &str) -> Id {
+        let allocation = self.plan(job, slot, node);
+        let id = allocation.id.clone();
+        self.write(vec![Object::Allocation(allocation)]);
+        id
+    }
+
+    pub fn run(&mut self, job: &str, slot: u32, node: &str) -> Id {
+        let id = self.place(job, slot, node);
+        self.task_events(&id, [TaskEventKind::Started]);
+        id
+    }
+
+    pub fn allocation(&mut self, id: &Id, change: impl FnOnce(&mut AllocationReport)) {
+        let mut allocation = self.allocations[id].1.clone();
+        change(&mut allocation);
+        self.write(vec![Object::Allocation(allocation)]);
+    }
+
+    pub fn set_health(&mut self, id: &Id, healthy: bool) {
+        let now = self.now;
+        self.allocation(id, |it| (it.healthy, it.health_decided_at) = (Some(healthy), Some(now)));
+    }
+
+    pub fn update_in_place(&mut self, id: &Id) {
+        let (evaluation, version) =
+            (self.fresh_id("e"), self.version(&self.allocations[id].1.job.id));
+        self.allocation(id, |it| (it.evaluation, it.job_version) = (evaluation, Some(version)));
+    }
+
+    /// Appends events as a client does, keeping ten, and reports them in one write.
+    pub fn task_events(&mut self, id: &Id, kinds: impl IntoIterator<Item = TaskEventKind>) {
+        let mut allocation = self.allocations[id].1.clone();
+        let task = &mut allocation.tasks[0];
+        for kind in kinds {
+            self.now = self.now + Duration::from_millis(1);
+            task.restarts += u32::from(kind == TaskEventKind::Restarting);
+            allocation.status = match kind {
+                TaskEventKind::Started => ClientStatus::Running,
+                TaskEventKind::Restarting => ClientStatus::Pending,
+                _ => allocation.status,
+            };
+            task.events.push(TaskEvent { at: self.now, kind });
+        }
+        task.events.drain(..task.events.len().saturating_sub(10));
+        self.write(vec![Object::Allocation(allocation)]);
+    }
+
+    pub fn restart(&mut self, id: &Id, lead_up: impl IntoIterator<Item = TaskEventKind>) {
+        self.task_events(
+            id,
+            lead_up.into_iter().chain([TaskEventKind::Restarting, TaskEventKind::Started]),
+        );
+    }
+
+    pub fn crash(&mut self, id: &Id) {
+        self.restart(id, [exit(1)]);
+    }
+
+    pub fn restart_for(&mut self, id: &Id, requester: Requester) {
+        self.restart(id, [TaskEventKind::RestartSignaled(requester), exit(130)]);
+    }
+
+    pub fn fail(&mut self, id: &Id) {
+        self.task_events(id, [exit(1)]);
+        self.allocation(id, |it| (it.status, it.tasks[0].failed) = (ClientStatus::Failed, true));
+    }
+
+    /// Ends an allocation and places the next on `node` in one write, the new one first.
+    pub fn replace(&mut self, id: &Id, node: &str, end: impl FnOnce(&mut AllocationReport)) -> Id {
+        let mut old = self.allocations[id].1.clone();
+        let mut new = self.plan(&old.job.id, old.slot, node);
+        end(&mut old);
+        new.rescheduled = old.status == ClientStatus::Failed;
+        old.next = Some(new.id.clone());
+        let next = new.id.clone();
+        self.write(vec![Object::Allocation(new), Object::Allocation(old)]);
+        if self.allocations[id].1.status == ClientStatus::Running {
+            self.allocation(id, |it| it.status = ClientStatus::Complete);
+        }
+        self.task_events(&next, [TaskEventKind::Started]);
+        next
+    }
+
+    /// Starts a deployment of `web` with a deadline of ten minutes and nothing placed.
+    pub fn deploy(&mut self, job: &str, setup: impl FnOnce(&mut DeploymentReport)) {
+        let group = GroupProgress {
+            name: "web".into(),
+            desired: self.jobs[job].1.spec.as_ref().unwrap().groups[0].count,
+            placed: 0,
+            healthy: 0,
+            unhealthy: 0,
+            desired_canaries: 0,
+            canaries: Vec::new(),
+            promoted: false,
+            auto_promote: false,
+            auto_revert: false,
+            progress_deadline: MINUTE * 10,
+            require_progress_by: None,
+        };
+        let mut deployment = DeploymentReport {
+            id: self.fresh_id("d"),
+            job: key(job),
+            job_version: self.version(job),
+            status: DeploymentStatus::Running,
+            groups: vec![group],
+            create_index: self.index + 1,
+            created_at: Some(self.now),
+            modified_at: Some(self.now),
+        };
+        setup(&mut deployment);
+        self.write(vec![Object::Deployment(deployment)]);
+    }
+
+    pub fn deployment(&mut self, job: &str, change: impl FnOnce(&mut DeploymentReport)) {
+        let mut deployment = self.deployments[job].1.clone();
+        change(&mut deployment);
+        self.write(vec![Object::Deployment(deployment)]);
+    }
+
+    /// Places a running canary, as yet unjudged, for the job's deployment.
+    pub fn place_canary(&mut self, job: &str) -> Id {
+        let (id, deadline) = (self.run(job, 0, "node-a"), self.now + MINUTE * 10);
+        self.deployment(job, |deployment| {
+            let group = &mut deployment.groups[0];
+            group.placed += 1;
+            group.canaries.push(id.clone());
+            group.require_progress_by.get_or_insert(deadline);
+        });
+        id
+    }
+
+    /// A job of two whose new version has one canary.
+    pub fn canary_deployment(&mut self, job: &str, auto_promote: bool) -> Id {
+        self.service(job, 2);
+        self.new_version(job, |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 2));
+        self.deploy(job, |it| {
+            (it.groups[0].desired_canaries, it.groups[0].auto_promote) = (1, auto_promote)
+        });
+        self.place_canary(job)
+    }
+
+    /// `rule/reason/trigger` of each open finding, sorted.
+    pub fn firing(&self) -> Vec<String> {
+        let mut labels: Vec<String> = self.engine.findings().iter().map(Finding::label).collect();
+        labels.sort();
+        labels
+    }
+
+    #[track_caller]
+    pub fn the_finding(&self) -> Finding {
+        assert_eq!(self.engine.findings().len(), 1, "{:?}", self.firing());
+        self.engine.findings().remove(0)
+    }
+
+    pub fn restarts(&self, job: &str, cause: CauseKind) -> u64 {
+        self.engine.snapshot().families[&key(job)].groups["web"].restarts["app"].by_cause
+            [cause as usize]
+    }
+
+    pub fn replacements(&self, job: &str, cause: ReplacementKind) -> u64 {
+        self.engine.snapshot().families[&key(job)].groups["web"].replacements.by_cause
+            [cause as usize]
+    }
+}
