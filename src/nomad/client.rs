@@ -176,10 +176,14 @@ impl Client {
         let mut cause =
             if error.is_timeout() { "it did not answer in time".into() } else { root_cause(error) };
         // Under TLS 1.3 a refused client certificate can look like any broken connection.
-        let broke_after_handshake = self.base.scheme() == "https" && !error.is_connect() && !error.is_timeout();
+        let broke_after_handshake =
+            self.base.scheme() == "https" && !error.is_connect() && !error.is_timeout();
         if cause.contains("UnknownIssuer") {
             cause += "; name Nomad's CA with NOMAD_CACERT";
-        } else if broke_after_handshake || cause.contains("CertificateRequired") || cause.contains("BadCertificate") {
+        } else if broke_after_handshake
+            || cause.contains("CertificateRequired")
+            || cause.contains("BadCertificate")
+        {
             cause += "; Nomad may want a client certificate that it trusts (NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY)";
         }
         Error::Unreachable { address: self.address().to_string(), cause }

@@ -117,7 +117,9 @@ impl Cluster {
 
     fn apply_object(&mut self, object: Object, sighting: &Sighting, plan: &mut placement::Plan) {
         let job = object.job().cloned();
-        if job.as_ref().is_some_and(|job| self.was_deleted_after(job, sighting)) || self.is_leftover(&object, sighting) {
+        if job.as_ref().is_some_and(|job| self.was_deleted_after(job, sighting))
+            || self.is_leftover(&object, sighting)
+        {
             return;
         }
         match object {

@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::allocation::{Allocation, AllocationState};
 use super::sighting::{Sighting, Source, Stamp};
 use super::{Cluster, Job};
-use crate::model::{AllocationReport, ClientStatus, DeploymentStatus, Desire, JobKey, JobKind, Object, Time};
+use crate::model::{
+    AllocationReport, ClientStatus, DeploymentStatus, Desire, JobKey, JobKind, Object, Time,
+};
 
 /// How long what has ended is remembered, so that a late or repeated event is not news.
 const RETENTION: Duration = Duration::from_hours(1);
@@ -23,7 +25,9 @@ pub(super) fn expiry(allocation: &Allocation, kind: Option<JobKind>) -> Option<T
 
 /// Whether a listed allocation would have been forgotten by now.
 pub(super) fn is_long_gone(report: &AllocationReport, now: Time) -> bool {
-    let is_evidence = report.status == ClientStatus::Failed && report.desire == Desire::Run && report.next.is_none();
+    let is_evidence = report.status == ClientStatus::Failed
+        && report.desire == Desire::Run
+        && report.next.is_none();
     report.status.has_ended() && !is_evidence && report.modified_at + RETENTION <= now
 }
 
@@ -56,7 +60,9 @@ impl Cluster {
             _ => false,
         };
         let definition = || self.jobs.get(object.job()?)?.definition.as_ref();
-        has_ended && sighting.source == Source::List && definition().is_none_or(|job| job.stamp.listing != self.listing)
+        has_ended
+            && sighting.source == Source::List
+            && definition().is_none_or(|job| job.stamp.listing != self.listing)
     }
 
     pub(super) fn remove_unlisted(&mut self) {
