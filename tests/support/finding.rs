@@ -1,0 +1,41 @@
+//! A finding as users receive it, declared apart from the product's type to pin the format.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub state: String,
+    pub rule: String,
+    pub reason: String,
+    pub trigger: Option<String>,
+    pub severity: String,
+    pub namespace: Option<String>,
+    pub job: Option<String>,
+    pub group: Option<String>,
+    pub task: Option<String>,
+    pub summary: String,
+    pub started_at: Timestamp,
+    pub resolved_at: Option<Timestamp>,
+    pub evidence: Vec<String>,
+    pub next_steps: Vec<String>,
+    pub url: Option<String>,
+}
+
+impl Finding {
+    /// `rule/reason`, with `/trigger` if there is one.
+    pub fn kind(&self) -> String {
+        let parts = [Some(&self.rule), Some(&self.reason), self.trigger.as_ref()];
+        join(&parts)
+    }
+
+    /// As much of `namespace/job/group/task` as the finding names.
+    pub fn subject(&self) -> String {
+        join(&[&self.namespace, &self.job, &self.group, &self.task].map(Option::as_ref))
+    }
+}
+
+fn join(parts: &[Option<&String>]) -> String {
+    parts.iter().flatten().map(|part| part.as_str()).collect::<Vec<_>>().join("/")
+}

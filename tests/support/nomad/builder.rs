@@ -1,0 +1,148 @@
+//! Describing a cluster and bringing it up.
+
+use serde_json::json;
+
+use super::{Cluster, agent::Agent, api::Api, binary::nomad_binary, tls::Certificates};
+use crate::support::{http, ports::Ports, scratch_dir, wait_for};
+
+/// One server and one client, each its own agent, unless told otherwise.
+#[must_use]
+pub struct ClusterBuilder {
+    version: &'static str,
+    servers: usize,
+    client_configs: Vec<String>,
+    server_config: String,
+    acls: bool,
+    tls: bool,
+}
+
+impl ClusterBuilder {
+    pub(super) fn new(version: &'static str) -> Self {
+        Self {
+            version,
+            servers: 1,
+            client_configs: vec![String::new()],
+            server_config: String::new(),
+            acls: false,
+            tls: false,
+        }
+    }
+
+    pub fn servers(mut self, count: usize) -> Self {
+        self.servers = count;
+        self
+    }
+
+    pub fn without_clients(mut self) -> Self {
+        self.client_configs.clear();
+        self
+    }
+
+    pub fn extra_client(mut self, meta: &[(&str, &str)]) -> Self {
+        let pairs: Vec<_> =
+            meta.iter().map(|(key, value)| format!("{key:?} = {value:?}")).collect();
+        self.client_configs.push(format!("client {{ meta {{ {} }} }}", pairs.join(", ")));
+        self
+    }
+
+    /// Adds HCL to each server's `server` block.
+    pub fn server_setting(mut self, hcl: &str) -> Self {
+        self.server_config = format!("{}{hcl}\n", self.server_config);
+        self
+    }
+
+    pub fn acls(mut self) -> Self {
+        self.acls = true;
+        self
+    }
+
+    /// Mutual TLS on every port. `nomad tls` exists from Nomad 1.5.
+    pub fn tls(mut self) -> Self {
+        self.tls = true;
+        self
+    }
+
+    /// Returns once there is a leader and every client is ready.
+    pub fn start(self) -> Cluster {
+        let mut cluster = self.configure();
+        cluster.servers.iter_mut().for_each(Agent::start);
+        cluster.wait_for_leader();
+        if self.acls {
+            let token = cluster.api.put("/v1/acl/bootstrap", &json!({}));
+            cluster.api.token = token["SecretID"].as_str().map(str::to_owned);
+        }
+        wait_for_signing_key(&cluster.api);
+        cluster.clients.iter_mut().for_each(Agent::start);
+        cluster.wait_for_clients();
+        cluster
+    }
+
+    fn configure(&self) -> Cluster {
+        let binary = nomad_binary(self.version);
+        let directory = scratch_dir();
+        let certificates = self.tls.then(|| Certificates::create(&binary, directory.path()));
+        let agent = |role: &str, number: usize, ports, role_config: &str, extra: &str| {
+            let acl = format!("acl {{ enabled = {} }}", self.acls);
+            let tls = certificates.as_ref().map(|all| all.agent_config(role)).unwrap_or_default();
+            let name = format!("{role}-{number}");
+            Agent::new(&binary, directory.path(), &name, ports, &[role_config, extra, &acl, &tls])
+        };
+
+        let server_ports: Vec<_> = (0..self.servers).map(|_| Ports::reserve()).collect();
+        let server_role = self.server_role(&server_ports);
+        let client_role = client_role(&server_ports);
+        let servers: Vec<_> = (0..)
+            .zip(server_ports)
+            .map(|(number, ports)| agent("server", number, ports, &server_role, ""))
+            .collect();
+        let clients = (0..)
+            .zip(&self.client_configs)
+            .map(|(number, extra)| agent("client", number, Ports::reserve(), &client_role, extra))
+            .collect();
+
+        let (scheme, client) = match &certificates {
+            Some(certificates) => ("https", certificates.present_with(http::client())),
+            None => ("http", http::client()),
+        };
+        let api = Api {
+            url: format!("{scheme}://{}", servers[0].http_address()),
+            // A pooled connection would not survive a restart of the server.
+            client: client.pool_max_idle_per_host(0).build().unwrap(),
+            token: None,
+        };
+        Cluster { api, clients, servers, certificates, binary, directory }
+    }
+
+    fn server_role(&self, servers: &[Ports]) -> String {
+        let peers = addresses(servers, |ports| ports.serf);
+        format!(
+            r#"server {{
+                 enabled          = true
+                 bootstrap_expect = {count}
+                 server_join {{ retry_join = {peers:?}, retry_interval = "1s" }}
+                 {extra}
+               }}"#,
+            count = servers.len(),
+            extra = self.server_config,
+        )
+    }
+}
+
+fn client_role(servers: &[Ports]) -> String {
+    let servers = addresses(servers, |ports| ports.rpc);
+    format!("client {{ enabled = true, servers = {servers:?} }}")
+}
+
+fn addresses(servers: &[Ports], port: fn(&Ports) -> u16) -> Vec<String> {
+    servers.iter().map(|ports| format!("127.0.0.1:{}", port(ports))).collect()
+}
+
+/// A 1.11 client that arrives before the servers have a key waits 25 s to try again.
+fn wait_for_signing_key(api: &Api) {
+    wait_for(
+        "a signing key",
+        || api.try_get("/v1/operator/keyring/keys"),
+        |keys| keys.as_ref().is_ok_and(|keys| keys[0].is_object()),
+    )
+    .unwrap();
+}

@@ -1,0 +1,123 @@
+//! A job from `tests/jobs`, and what an operator does to it.
+
+use std::{collections::BTreeMap, fmt::Display, fs, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use super::Cluster;
+use crate::support::{repository, wait_for};
+
+/// Holds no reference to its cluster, which stays free to stop and start agents.
+#[derive(Clone)]
+pub struct Job {
+    pub namespace: String,
+    pub id: String,
+    file: PathBuf,
+    variables: BTreeMap<String, String>,
+}
+
+impl Job {
+    /// The job called `id` in `tests/jobs/{file}.nomad.hcl`.
+    pub fn from_file(file: &str, id: &str) -> Self {
+        Self {
+            namespace: "default".to_owned(),
+            id: id.to_owned(),
+            file: repository().join(format!("tests/jobs/{file}.nomad.hcl")),
+            variables: BTreeMap::new(),
+        }
+    }
+
+    /// An ordinary service with group `web` and task `app`, which [`Cluster::crash`] can crash.
+    pub fn service(id: &str) -> Self {
+        Self::from_file("service", id).with("id", id)
+    }
+
+    pub fn in_namespace(mut self, namespace: &str) -> Self {
+        self.namespace = namespace.to_owned();
+        self
+    }
+
+    /// A copy with one of the file's variables set.
+    pub fn with(&self, variable: &str, value: impl Display) -> Self {
+        let mut job = self.clone();
+        job.variables.insert(variable.to_owned(), value.to_string());
+        job
+    }
+
+    /// The API path of the job, or of something under it such as `/allocations`.
+    pub fn path(&self, below: &str) -> String {
+        format!("/v1/job/{}{below}?namespace={}", self.id, self.namespace)
+    }
+}
+
+impl Cluster {
+    /// Registers the job without waiting for anything.
+    #[track_caller]
+    pub fn submit(&self, job: &Job) {
+        let mut arguments = vec![format!("-namespace={}", job.namespace)];
+        arguments.extend(job.variables.iter().map(|(name, value)| format!("-var={name}={value}")));
+        if job.file.ends_with("service.nomad.hcl") {
+            arguments.push(format!("-var=crash_file={}", self.crash_file(job).display()));
+        }
+        arguments.push(job.file.display().to_string());
+        let arguments = arguments.iter().map(String::as_str);
+        self.cli(&["job", "run", "-detach"].into_iter().chain(arguments).collect::<Vec<_>>());
+    }
+
+    /// Registers the job and waits for its deployment to succeed.
+    #[track_caller]
+    pub fn deploy(&self, job: &Job) {
+        self.submit(job);
+        self.wait_until_deployed(job);
+    }
+
+    #[track_caller]
+    pub fn scale(&self, job: &Job, group: &str, count: u32) {
+        self.api.put(&job.path("/scale"), &json!({"Count": count, "Target": {"Group": group}}));
+    }
+
+    #[track_caller]
+    pub fn purge(&self, job: &Job) {
+        self.api.delete(&format!("{}&purge=true", job.path("")));
+    }
+
+    /// Makes a task of a [`Job::service`] exit with code 3, whether or not a server is up.
+    #[track_caller]
+    pub fn crash(&self, job: &Job) {
+        let file = self.crash_file(job);
+        fs::write(&file, "").unwrap();
+        wait_for("the task to exit", || file.exists(), |exists| !exists);
+    }
+
+    #[track_caller]
+    pub fn wait_until_deployed(&self, job: &Job) {
+        self.wait_for_deployment(job, "succeed", |deployment| deployment["Status"] == "successful");
+    }
+
+    /// Waits until the deployment of the job's current version is `done`, and returns it.
+    #[track_caller]
+    pub fn wait_for_deployment(&self, job: &Job, to: &str, done: impl Fn(&Value) -> bool) -> Value {
+        let version = self.api.get(&job.path(""))["Version"].clone();
+        wait_for(
+            &format!("the deployment of {} version {version} to {to}", job.id),
+            || self.api.get(&job.path("/deployment")),
+            |deployment| deployment["JobVersion"] == version && done(deployment),
+        )
+    }
+
+    /// Waits until exactly `count` of the job's allocations are `matching`.
+    #[track_caller]
+    pub fn wait_for_allocations(&self, job: &Job, count: usize, matching: impl Fn(&Value) -> bool) {
+        wait_for(
+            &format!("{count} matching allocations of {}", job.id),
+            || self.api.list(&job.path("/allocations")),
+            |allocations| {
+                allocations.iter().filter(|allocation| matching(allocation)).count() == count
+            },
+        );
+    }
+
+    fn crash_file(&self, job: &Job) -> PathBuf {
+        self.path(&format!("crash.{}.{}", job.namespace, job.id))
+    }
+}

@@ -1,0 +1,47 @@
+//! Trouble that takes several steps to provoke.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use super::{Cluster, Job};
+
+impl Cluster {
+    /// Wedges a deployment of job `shop` as in hashicorp/nomad#20295, and returns it just
+    /// before its progress deadline.
+    ///
+    /// An allocation updated in place counts as healthy, so Nomad spares the deployment at
+    /// that deadline; the real canary started too late to be healthy, so it is never promoted.
+    pub fn wedge_canary(&self) -> Value {
+        let gate = self.path("gate");
+        let shop = Job::from_file("gated", "shop").with("gate_file", gate.display());
+        self.deploy(&shop);
+
+        // Health that nobody sets holds the rollout at one new allocation and one old.
+        let shop = shop.with("release", 2);
+        self.submit(&shop.with("health_check", "manual"));
+        self.wait_for_allocations(&shop, 1, |allocation| {
+            allocation["JobVersion"] == 1 && allocation["TaskStates"]["app"]["State"] == "running"
+        });
+
+        fs::write(&gate, "").unwrap();
+        self.submit(
+            &shop.with("canary", 1).with("healthy_deadline", "8s").with("progress_deadline", "10s"),
+        );
+        let deployment = self.wait_for_deployment(&shop, "lose its canary", |deployment| {
+            let group = &deployment["TaskGroups"]["web"];
+            group["HealthyAllocs"] == 1 && group["UnhealthyAllocs"] == 1
+        });
+        fs::remove_file(&gate).unwrap();
+        deployment
+    }
+
+    /// Writes until Raft's index has grown by `writes`, filling the event buffer on the way.
+    pub fn churn(&self, writes: usize) {
+        let path = format!("/v1/node/{}/eligibility", self.node_id(0));
+        for _ in 0..writes.div_ceil(2) {
+            self.api.put(&path, &json!({"Eligibility": "ineligible"}));
+            self.api.put(&path, &json!({"Eligibility": "eligible"}));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! How the watchdog under test is started.
+
+use std::{ffi::OsStr, fs};
+
+use tempfile::TempDir;
+
+use super::Watchdog;
+use crate::support::{Finding, Outcome, Process, process::isolated, scratch_dir};
+
+pub const WATCHDOG_BINARY: &str = env!("CARGO_BIN_EXE_nomad-watchdog");
+
+/// An environment, flags and a configuration file, from which any number of runs can start.
+#[derive(Clone)]
+#[must_use]
+pub struct WatchdogCommand {
+    variables: Vec<(String, String)>,
+    flags: Vec<String>,
+    config: String,
+}
+
+impl WatchdogCommand {
+    /// The address is required so that no test can reach a Nomad on the default port.
+    pub fn new(nomad_address: &str) -> Self {
+        let variables = vec![("NOMAD_ADDR".to_owned(), nomad_address.to_owned())];
+        Self { variables, flags: Vec::new(), config: String::new() }
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name.to_owned(), value.as_ref().display().to_string()));
+        self
+    }
+
+    pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.flags.push(format!("{name}={}", value.as_ref().display()));
+        self
+    }
+
+    /// Appends TOML to the configuration file.
+    pub fn config(mut self, toml: &str) -> Self {
+        self.config = format!("{}{toml}\n", self.config);
+        self
+    }
+
+    /// Starts `run` and waits until it has listed the cluster.
+    #[track_caller]
+    pub fn watch(&self) -> Watchdog {
+        let watchdog = self.start();
+        watchdog.wait_until_ready();
+        watchdog
+    }
+
+    /// Starts `run` and waits only until it listens.
+    #[track_caller]
+    pub fn start(&self) -> Watchdog {
+        let (process, directory) =
+            self.spawn(&["run", "--listen=127.0.0.1:0", "--log-format=json"]);
+        Watchdog::attach(Some(process), directory)
+    }
+
+    /// Runs `check` with its readable output.
+    #[track_caller]
+    pub fn check(&self) -> Outcome {
+        let (process, _directory) = self.spawn(&["check"]);
+        process.wait()
+    }
+
+    /// Runs `check --json`, whose exit code must agree with what it prints.
+    #[track_caller]
+    pub fn check_findings(&self) -> Vec<Finding> {
+        let (process, _directory) = self.spawn(&["check", "--json"]);
+        let outcome = process.wait();
+        let code = i32::from(!outcome.stdout.is_empty());
+        let parse =
+            |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+        outcome.expect_code(code).stdout.lines().map(parse).collect()
+    }
+
+    fn spawn(&self, arguments: &[&str]) -> (Process, TempDir) {
+        let directory = scratch_dir();
+        let mut command = isolated(WATCHDOG_BINARY);
+        command
+            .args(arguments)
+            .args(&self.flags)
+            .envs(self.variables.iter().cloned())
+            .env("XDG_STATE_HOME", directory.path());
+        if !self.config.is_empty() {
+            let path = directory.path().join("watchdog.toml");
+            fs::write(&path, &self.config).unwrap();
+            command.arg("--config").arg(path);
+        }
+        (Process::spawn(&mut command, directory.path()), directory)
+    }
+}

@@ -1,0 +1,130 @@
+//! A running watchdog, seen as its users see it: logs, routes and an exit code.
+
+mod command;
+
+use std::path::Path;
+
+use nix::sys::signal::Signal;
+use reqwest::blocking::{Client, Response};
+use serde::Deserialize;
+use tempfile::TempDir;
+
+pub use self::command::{WATCHDOG_BINARY, WatchdogCommand};
+use super::{
+    Finding, Metrics, Outcome, Process, http,
+    process::{print_if_failing, read_lines},
+    wait_for,
+};
+
+pub struct Watchdog {
+    address: String,
+    client: Client,
+    /// `None` if Nomad runs it.
+    process: Option<Process>,
+    directory: TempDir,
+}
+
+#[derive(Debug, Deserialize)]
+struct LogLine {
+    level: String,
+    message: String,
+    address: Option<String>,
+}
+
+impl Watchdog {
+    /// Finds a watchdog through the JSON log that it writes to `stderr` in `directory`.
+    #[track_caller]
+    pub fn attach(process: Option<Process>, directory: TempDir) -> Self {
+        let client = http::client().build().unwrap();
+        let mut watchdog = Self { address: String::new(), client, process, directory };
+        let listening =
+            || log(watchdog.directory.path()).into_iter().find(|line| line.message == "listening");
+        let line = wait_for("the watchdog to listen", listening, Option::is_some);
+        watchdog.address = line.unwrap().address.expect("the line has no address");
+        watchdog
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub fn status_of(&self, path: &str) -> u16 {
+        self.get(path).status().as_u16()
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        Metrics::parse(self.get("/metrics").error_for_status().unwrap().text().unwrap())
+    }
+
+    pub fn open_findings(&self) -> Vec<Finding> {
+        #[derive(Deserialize)]
+        struct Body {
+            findings: Vec<Finding>,
+        }
+        self.get("/api/v1/findings").json::<Body>().unwrap().findings
+    }
+
+    /// The messages in which it has said that it is blind.
+    pub fn blindness_warnings(&self) -> Vec<String> {
+        log(self.directory.path())
+            .into_iter()
+            .filter(|line| line.level == "WARN" && line.message.starts_with("cannot see Nomad"))
+            .map(|line| line.message)
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&self) {
+        wait_for("/readyz", || self.status_of("/readyz"), |&status| status == 200);
+        self.wait_for_metric("feed_up", 1.0);
+    }
+
+    /// Waits until the series that match `selector` add up to `value`.
+    #[track_caller]
+    pub fn wait_for_metric(&self, selector: &str, value: f64) -> Metrics {
+        let what = format!("{selector} to be {value}");
+        wait_for(&what, || self.metrics(), |metrics| metrics.sum(selector) == Some(value))
+    }
+
+    /// Waits for an open finding whose [`Finding::kind`] is `kind`.
+    #[track_caller]
+    pub fn wait_for_finding(&self, kind: &str) -> Finding {
+        let wanted = |finding: &Finding| finding.kind() == kind;
+        let findings = wait_for(kind, || self.open_findings(), |all| all.iter().any(wanted));
+        findings.into_iter().find(wanted).unwrap()
+    }
+
+    /// Waits until it has said that it is blind with `text` in the reason.
+    #[track_caller]
+    pub fn wait_for_blindness(&self, text: &str) {
+        wait_for(
+            &format!("a warning of blindness with {text:?}"),
+            || self.blindness_warnings(),
+            |warnings| warnings.iter().any(|warning| warning.contains(text)),
+        );
+    }
+
+    #[track_caller]
+    pub fn stop_with(mut self, signal: Signal) -> Outcome {
+        let process = self.process.take().expect("Nomad runs this watchdog");
+        process.signal(signal);
+        process.wait()
+    }
+
+    fn get(&self, path: &str) -> Response {
+        self.client.get(format!("http://{}{path}", self.address)).send().unwrap()
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        if self.process.is_none() {
+            print_if_failing("the watchdog", &read_lines(&self.directory.path().join("stderr")));
+        }
+    }
+}
+
+fn log(directory: &Path) -> Vec<LogLine> {
+    let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
+    read_lines(&directory.join("stderr")).lines().map(parse).collect()
+}
