@@ -1,0 +1,83 @@
+//! `scripts/demo`, the first thing a new user runs.
+
+use std::{os::unix::process::CommandExt, path::Path, process::Command};
+
+use nix::sys::signal::{Signal, killpg};
+use tempfile::TempDir;
+
+use crate::support::{
+    LATEST, Outcome, Process, ProcessTree, Relay, WATCHDOG_BINARY, mounts_under, nomad_binary,
+    repository, scratch_dir, wait_for,
+};
+
+#[test]
+#[ignore = "needs Nomad"]
+fn the_demo_shows_both_findings_and_cleans_up() {
+    let mut demo = Demo::start();
+    demo.wait_to_print("unexpected_restart");
+    let printed = demo.finish().expect_code(0).stdout;
+    assert!(printed.contains("canary_wedged"), "{printed}");
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn the_demo_cleans_up_on_ctrl_c() {
+    let mut demo = Demo::start();
+    demo.wait_to_print("unexpected_restart");
+    demo.press_ctrl_c();
+    demo.finish().expect_code(130);
+}
+
+struct Demo {
+    process: Process,
+    descendants: ProcessTree,
+    users_own_cluster: Relay,
+    _directory: TempDir,
+}
+
+impl Demo {
+    fn start() -> Self {
+        // Fetching can take longer than a test waits for output.
+        nomad_binary(LATEST);
+        let directory = scratch_dir();
+        let users_own_cluster = Relay::dead_end();
+        let process = Process::spawn(
+            Command::new(repository().join("scripts/demo"))
+                .env("WATCHDOG_BINARY", WATCHDOG_BINARY)
+                .env("NOMAD_ADDR", users_own_cluster.url())
+                .env("NOMAD_NAMESPACE", "production")
+                .env("NOMAD_REGION", "elsewhere")
+                .process_group(0),
+            directory.path(),
+        );
+        Self {
+            process,
+            descendants: ProcessTree::default(),
+            users_own_cluster,
+            _directory: directory,
+        }
+    }
+
+    fn wait_to_print(&mut self, text: &str) {
+        wait_for(text, || self.process.stdout(), |printed| printed.contains(text));
+        self.descendants.note_descendants_of(self.process.id());
+    }
+
+    /// A terminal signals the whole foreground process group.
+    fn press_ctrl_c(&self) {
+        killpg(self.process.id(), Signal::SIGINT).unwrap();
+    }
+
+    /// Waits for the demo to end, and checks that it left nothing behind.
+    fn finish(mut self) -> Outcome {
+        let outcome = self.process.wait();
+        wait_for("its processes to end", || self.descendants.survivors(), Vec::is_empty);
+        let scratch =
+            outcome.stdout.split_whitespace().find(|word| word.starts_with("/tmp/watchdog-demo."));
+        let scratch = Path::new(scratch.expect("the demo does not say where its files are"));
+        assert!(mounts_under(scratch).is_empty());
+        assert!(!scratch.exists());
+        assert_eq!(self.users_own_cluster.connections(), 0);
+        outcome
+    }
+}

@@ -1,0 +1,21 @@
+//! The binary against real servers, as its users run it.
+//!
+//! `cargo test` skips these. `scripts/test` runs them all; for some of them:
+//! `cargo test --test live -- --ignored --test-threads 8 tls`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod acls;
+mod cleanup;
+mod demo;
+mod deployments;
+mod find_nomad;
+mod listing;
+mod metrics;
+mod ordinary_work;
+mod outages;
+mod replacements;
+mod restarts;
+mod shutdown;
+mod transports;

@@ -1,0 +1,108 @@
+//! What operators do all day must raise nothing.
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, Finding, Job, Webhook, wait_for};
+
+#[test]
+#[ignore = "needs Nomad"]
+fn ordinary_work_raises_nothing_on_1_4() {
+    ordinary_work_raises_nothing("1.4.9");
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn ordinary_work_raises_nothing_on_1_11() {
+    ordinary_work_raises_nothing("1.11.3");
+}
+
+fn ordinary_work_raises_nothing(version: &'static str) {
+    let nomad = Cluster::start(version);
+    let webhook = Webhook::start();
+    let command = nomad.watchdog().config("thresholds.deployment_grace = '2s'");
+    let watchdog = command.clone().config(&webhook.receiver_config()).watch();
+
+    let shop = Job::service("shop").with("count", 2);
+    nomad.deploy(&shop);
+    nomad.deploy(&shop.with("release", 2));
+    promote_a_canary(&nomad, &shop.with("release", 3));
+    revert_to_first_version(&nomad, &shop);
+    scale_up_and_down(&nomad, &shop);
+    stop_purge_and_run_again(&nomad, &shop);
+    run_batch_work(&nomad);
+    command.check().expect_code(0);
+
+    // Findings arrive in order, so once this one has, a false alarm would have too.
+    let last = Job::service("last");
+    nomad.deploy(&last);
+    nomad.crash(&last);
+    webhook.wait_for("firing", "unexpected_restart/crash");
+
+    let subjects: Vec<_> = webhook.findings().iter().map(Finding::subject).collect();
+    assert_eq!(subjects, ["default/last/web/app"], "{:#?}", webhook.findings());
+    let metrics = watchdog.wait_for_metric("task_restarts_total", 1.0);
+    for parent in ["report", "backup"] {
+        assert!(metrics.mentions("job_id", parent), "{metrics:?}");
+        assert!(
+            !metrics.text.contains(&format!("{parent}/")),
+            "a child has its own series: {metrics:?}"
+        );
+    }
+    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+}
+
+fn promote_a_canary(nomad: &Cluster, job: &Job) {
+    nomad.submit(&job.with("canary", 1));
+    let deployment = nomad.wait_for_deployment(job, "have a healthy canary", |deployment| {
+        deployment["TaskGroups"]["web"]["HealthyAllocs"] == 1
+    });
+    let id = deployment["ID"].as_str().unwrap();
+    nomad
+        .api
+        .put(&format!("/v1/deployment/promote/{id}"), &json!({"DeploymentID": id, "All": true}));
+    nomad.wait_until_deployed(job);
+}
+
+fn revert_to_first_version(nomad: &Cluster, job: &Job) {
+    nomad.api.put(&job.path("/revert"), &json!({"JobID": job.id, "JobVersion": 0}));
+    nomad.wait_until_deployed(job);
+}
+
+fn scale_up_and_down(nomad: &Cluster, job: &Job) {
+    for count in [3, 1] {
+        nomad.scale(job, "web", count);
+        nomad.wait_until_deployed(job);
+    }
+    nomad.scale(job, "web", 0);
+    nomad.wait_for_allocations(job, 0, is_running);
+}
+
+fn stop_purge_and_run_again(nomad: &Cluster, job: &Job) {
+    let job = &job.with("count", 1);
+    nomad.deploy(job);
+    nomad.api.delete(&job.path(""));
+    nomad.wait_for_allocations(job, 0, is_running);
+    nomad.deploy(job);
+    nomad.purge(job);
+    nomad.deploy(job);
+}
+
+fn run_batch_work(nomad: &Cluster) {
+    let report = Job::from_file("batch", "report");
+    nomad.submit(&report);
+    nomad.api.put(&report.path("/dispatch"), &json!({}));
+    let backup = Job::from_file("periodic", "backup");
+    nomad.submit(&backup);
+    nomad.api.put(&backup.path("/periodic/force"), &json!({}));
+
+    let is_finished_child = |job: &&Value| job["ParentID"] != "" && job["Status"] == "dead";
+    wait_for(
+        "both batch runs to finish",
+        || nomad.api.list("/v1/jobs"),
+        |jobs| jobs.iter().filter(is_finished_child).count() == 2,
+    );
+}
+
+fn is_running(allocation: &Value) -> bool {
+    allocation["ClientStatus"] == "running"
+}
