@@ -50,7 +50,8 @@ CONFIG
     echo "client { network_interface = \"$interface\" }" >"$scratch/interface.hcl"
     # Job control gives the agent its own process group: it must outlive Ctrl-C to stop its tasks.
     set -m
-    env -i PATH="$PATH" "$nomad_binary" agent -config "$root/tests/support/nomad/loopback.hcl" \
+    env -i PATH="$PATH" TMPDIR="$scratch" "$nomad_binary" agent \
+      -config "$root/tests/support/nomad/loopback.hcl" \
       -config "$scratch/interface.hcl" -config "$scratch/$name.hcl" </dev/null >"$scratch/$name.log" 2>&1 &
     printf -v "${name}_pid" %s $!
     set +m

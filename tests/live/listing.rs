@@ -11,7 +11,7 @@ use crate::support::{Cluster, Job, LATEST};
 #[ignore = "needs Nomad"]
 fn small_pages_list_everything_though_tokens_loop_on_1_7() {
     let (nomad, jobs) = cluster_that_is_awkward_to_page("1.7.7");
-    for list in ["jobs", "allocations", "deployments"] {
+    for list in ["jobs", "allocations", "deployments", "evaluations"] {
         assert!(tokens_loop(&nomad, list), "the {list} no longer provoke a loop");
     }
     small_pages_list_everything(&nomad, &jobs);
@@ -19,12 +19,9 @@ fn small_pages_list_everything_though_tokens_loop_on_1_7() {
 
 #[test]
 #[ignore = "needs Nomad"]
-fn small_pages_list_everything_on_1_11() {
+fn small_pages_list_everything_though_tokens_loop_on_1_11() {
     let (nomad, jobs) = cluster_that_is_awkward_to_page("1.11.3");
-    eprintln!(
-        "LOOPS {:?}",
-        ["jobs", "allocations", "deployments", "evaluations"].map(|l| tokens_loop(&nomad, l))
-    );
+    assert!(tokens_loop(&nomad, "jobs"), "the jobs no longer provoke a loop");
     small_pages_list_everything(&nomad, &jobs);
 }
 
@@ -41,9 +38,18 @@ fn cluster_that_is_awkward_to_page(version: &'static str) -> (Cluster, Vec<Job>)
             jobs.push(job);
         }
         jobs.iter().for_each(|job| nomad.wait_until_deployed(job));
-        nomad.churn(100);
+        raise_index_to(&nomad, 100);
     }
     (nomad, jobs)
+}
+
+fn raise_index_to(nomad: &Cluster, index: u64) {
+    while nomad.api.get("/v1/namespace/a")["ModifyIndex"].as_u64().unwrap() < index {
+        nomad.api.put(
+            "/v1/namespace",
+            &json!({"Name": "a", "Description": fastrand::u64(..).to_string()}),
+        );
+    }
 }
 
 fn tokens_loop(nomad: &Cluster, list: &str) -> bool {

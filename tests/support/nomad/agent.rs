@@ -86,6 +86,8 @@ impl Agent {
         assert!(!self.is_running(), "{} is already running", self.name);
         let mut command = isolated(&self.binary);
         command.arg("agent").arg("-config").arg(self.directory.join("config"));
+        // Executors and log collectors leave their sockets there if they are killed.
+        command.env("TMPDIR", &self.directory);
         let process = self.process.insert(Process::spawn(&mut command, &self.directory));
         let what = format!("{} to start", self.name);
         wait_for(&what, || process.stdout(), |log| log.contains("Nomad agent started"));

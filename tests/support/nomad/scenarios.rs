@@ -36,7 +36,7 @@ impl Cluster {
         deployment
     }
 
-    /// Writes until Raft's index has grown by `writes`, filling the event buffer on the way.
+    /// Makes at least this many harmless writes, each of which takes a place in the event buffer.
     pub fn churn(&self, writes: usize) {
         let path = format!("/v1/node/{}/eligibility", self.node_id(0));
         for _ in 0..writes.div_ceil(2) {
