@@ -6,7 +6,7 @@
 server_pid=
 client_pid=
 
-nomad() { "$nomad_binary" "$@"; }
+nomad() { NOMAD_CLI_SHOW_HINTS=false "$nomad_binary" "$@"; }
 
 is_alive() { kill -0 "$1" 2>/dev/null; }
 

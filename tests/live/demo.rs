@@ -59,7 +59,7 @@ impl Demo {
     }
 
     fn wait_to_print(&mut self, text: &str) {
-        wait_for(text, || self.process.stdout(), |printed| printed.contains(text));
+        self.process.wait_to_print(text);
         self.descendants.note_descendants_of(self.process.id());
     }
 

@@ -6,9 +6,7 @@ use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{
-    Metrics, Outcome, Process, http, ports::Ports, process::isolated, run, scratch_dir, wait_for,
-};
+use super::{Metrics, Outcome, Process, http, ports::Ports, process::isolated, run, scratch_dir};
 
 pub struct Prometheus {
     client: Client,
@@ -27,14 +25,14 @@ impl Prometheus {
             "scrape_configs": [{"job_name": "watchdog", "static_configs": [{"targets": [target]}]}],
         });
         fs::write(directory.path().join("prometheus.yml"), config.to_string()).unwrap();
-        let process = Process::spawn(
+        let mut process = Process::spawn(
             isolated("prometheus")
                 .current_dir(&directory)
                 .args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"])
                 .arg(format!("--web.listen-address=127.0.0.1:{}", ports.http)),
             directory.path(),
         );
-        wait_for("Prometheus to start", || process.stderr(), |log| log.contains("Server is ready"));
+        process.wait_to_print("Server is ready");
         Self {
             client: http::client().build().unwrap(),
             _process: process,

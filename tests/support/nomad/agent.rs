@@ -12,7 +12,6 @@ use crate::support::{
     Process, ProcessTree,
     ports::Ports,
     process::{isolated, unmount_under},
-    wait_for,
 };
 
 const LOOPBACK_ONLY: &str = include_str!("loopback.hcl");
@@ -89,8 +88,7 @@ impl Agent {
         // Executors and log collectors leave their sockets there if they are killed.
         command.env("TMPDIR", &self.directory);
         let process = self.process.insert(Process::spawn(&mut command, &self.directory));
-        let what = format!("{} to start", self.name);
-        wait_for(&what, || process.stdout(), |log| log.contains("Nomad agent started"));
+        process.wait_to_print("Nomad agent started");
     }
 
     /// Shuts the agent down in good order. Its tasks keep running.

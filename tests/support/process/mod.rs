@@ -101,6 +101,19 @@ impl Process {
         read_lines(&self.directory.join("stderr"))
     }
 
+    /// Waits for `text` on either output, and fails at once if the process ends without it.
+    #[track_caller]
+    pub fn wait_to_print(&mut self, text: &str) {
+        let what = format!("{} to print {text:?}", self.name);
+        let has_printed = || {
+            let status = self.child.try_wait().unwrap();
+            let found = self.stdout().contains(text) || self.stderr().contains(text);
+            assert!(found || status.is_none(), "no use waiting for {what}: it has ended");
+            found
+        };
+        wait_for(&what, has_printed, |&found| found);
+    }
+
     #[track_caller]
     pub fn wait(mut self) -> Outcome {
         let what = format!("{} to exit", self.name);

@@ -52,8 +52,9 @@ impl WatchdogCommand {
     /// Starts `run` and waits only until it listens.
     #[track_caller]
     pub fn start(&self) -> Watchdog {
-        let (process, directory) =
+        let (mut process, directory) =
             self.spawn(&["run", "--listen=127.0.0.1:0", "--log-format=json"]);
+        process.wait_to_print("listening");
         Watchdog::attach(Some(process), directory)
     }
 
