@@ -13,7 +13,7 @@ use crate::support::{
 #[test]
 #[ignore = "needs Nomad"]
 fn the_demo_shows_both_findings_and_cleans_up() {
-    let mut demo = Demo::start();
+    let mut demo = Demo::showing(WATCHDOG_BINARY);
     demo.wait_to_print("unexpected_restart");
     let printed = demo.finish().expect_code(0).stdout;
     assert!(printed.contains("canary_wedged"), "{printed}");
@@ -22,10 +22,17 @@ fn the_demo_shows_both_findings_and_cleans_up() {
 #[test]
 #[ignore = "needs Nomad"]
 fn the_demo_cleans_up_on_ctrl_c() {
-    let mut demo = Demo::start();
+    let mut demo = Demo::showing(WATCHDOG_BINARY);
     demo.wait_to_print("unexpected_restart");
     demo.press_ctrl_c();
     demo.finish().expect_code(130);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn the_demo_fails_and_cleans_up_if_the_watchdog_shows_nothing() {
+    let outcome = Demo::showing("true").finish().expect_code(1);
+    assert!(outcome.stderr.contains("gave up"), "{outcome:?}");
 }
 
 struct Demo {
@@ -36,14 +43,14 @@ struct Demo {
 }
 
 impl Demo {
-    fn start() -> Self {
+    fn showing(watchdog: &str) -> Self {
         // Fetching can take longer than a test waits for output.
         nomad_binary(LATEST);
         let directory = scratch_dir();
         let users_own_cluster = Relay::dead_end();
         let process = Process::spawn(
             Command::new(repository().join("scripts/demo"))
-                .env("WATCHDOG_BINARY", WATCHDOG_BINARY)
+                .env("WATCHDOG_BINARY", watchdog)
                 .env("NOMAD_ADDR", users_own_cluster.url())
                 .env("NOMAD_NAMESPACE", "production")
                 .env("NOMAD_REGION", "elsewhere")
@@ -79,5 +86,11 @@ impl Demo {
         assert!(!scratch.exists());
         assert_eq!(self.users_own_cluster.connections(), 0);
         outcome
+    }
+}
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        self.process.terminate();
     }
 }

@@ -72,7 +72,7 @@ fn a_deployment_that_nomad_fails_is_reported_with_its_rollback() {
 
     std::fs::write(&gate, "").unwrap();
     nomad.submit(
-        &shop.with("release", 2).with("healthy_deadline", "2s").with("progress_deadline", "3s"),
+        &shop.with("release", 2).with("healthy_deadline", "2s").with("progress_deadline", "6s"),
     );
 
     let finding = watchdog.wait_for_finding("deployment_failed/rolled_back");

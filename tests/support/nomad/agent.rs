@@ -94,7 +94,7 @@ impl Agent {
     /// Shuts the agent down in good order. Its tasks keep running.
     #[track_caller]
     pub fn stop(&mut self) {
-        let process = self.process.take().expect("the agent is not running");
+        let mut process = self.process.take().expect("the agent is not running");
         self.descendants.note_descendants_of(process.id());
         process.signal(Signal::SIGINT);
         process.wait();
@@ -108,7 +108,7 @@ impl Agent {
 
     /// Ends the agent as a crash would. Its tasks keep running.
     pub fn kill(&mut self) {
-        if let Some(process) = self.process.take() {
+        if let Some(mut process) = self.process.take() {
             // Frozen, it cannot start a task between being looked at and being killed.
             process.signal(Signal::SIGSTOP);
             self.descendants.note_descendants_of(process.id());

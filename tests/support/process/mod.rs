@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     thread,
+    time::Duration,
 };
 
 use nix::{
@@ -22,7 +23,7 @@ pub use self::{
     mounts::{mounts_under, unmount_under},
     tree::ProcessTree,
 };
-use super::wait_for;
+use super::{wait::poll, wait_for};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -101,6 +102,18 @@ impl Process {
         read_lines(&self.directory.join("stderr"))
     }
 
+    /// Gives the process a while to end in good order. Never panics, for use in `Drop`.
+    pub fn terminate(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            let _ = kill(self.id(), Signal::SIGTERM);
+            let _ = poll(
+                Duration::from_secs(30),
+                || self.child.try_wait(),
+                |status| !matches!(status, Ok(None)),
+            );
+        }
+    }
+
     /// Waits for `text` on either output, and fails at once if the process ends without it.
     #[track_caller]
     pub fn wait_to_print(&mut self, text: &str) {
@@ -115,7 +128,7 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Outcome {
+    pub fn wait(&mut self) -> Outcome {
         let what = format!("{} to exit", self.name);
         let status = wait_for(&what, || self.child.try_wait().unwrap(), Option::is_some);
         let read = |file| fs::read_to_string(self.directory.join(file)).unwrap();

@@ -61,14 +61,14 @@ impl WatchdogCommand {
     /// Runs `check` with its readable output.
     #[track_caller]
     pub fn check(&self) -> Outcome {
-        let (process, _directory) = self.spawn(&["check"]);
+        let (mut process, _directory) = self.spawn(&["check"]);
         process.wait()
     }
 
     /// Runs `check --json`, whose exit code must agree with what it prints.
     #[track_caller]
     pub fn check_findings(&self) -> Vec<Finding> {
-        let (process, _directory) = self.spawn(&["check", "--json"]);
+        let (mut process, _directory) = self.spawn(&["check", "--json"]);
         let outcome = process.wait();
         let code = i32::from(!outcome.stdout.is_empty());
         let parse =

@@ -106,7 +106,7 @@ impl Watchdog {
 
     #[track_caller]
     pub fn stop_with(mut self, signal: Signal) -> Outcome {
-        let process = self.process.take().expect("Nomad runs this watchdog");
+        let process = self.process.as_mut().expect("Nomad runs this watchdog");
         process.signal(signal);
         process.wait()
     }
