@@ -49,7 +49,10 @@ impl Demo {
         let directory = scratch_dir();
         let users_own_cluster = Relay::dead_end();
         let process = Process::spawn(
-            Command::new(repository().join("scripts/demo"))
+            // A suite run in the background inherits an ignored SIGINT, which no shell can trap.
+            Command::new("perl")
+                .args(["-e", "$SIG{INT} = 'DEFAULT'; exec { $ARGV[0] } @ARGV"])
+                .arg(repository().join("scripts/demo"))
                 .env("WATCHDOG_BINARY", watchdog)
                 .env("NOMAD_ADDR", users_own_cluster.url())
                 .env("NOMAD_NAMESPACE", "production")
