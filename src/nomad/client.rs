@@ -148,6 +148,9 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
+        if let Some(error) = from_proxy(&response, request) {
+            return Err(error);
+        }
         let text = read_up_to(&mut response, REFUSAL_LIMIT).await.unwrap_or_default();
         let text = redact(&String::from_utf8_lossy(&text));
         let says = |phrase| text.to_lowercase().contains(phrase);
@@ -188,6 +191,25 @@ impl Client {
         }
         Error::Unreachable { address: self.address().to_string(), cause }
     }
+}
+
+/// Explains the answers that usually come from something in front of Nomad.
+fn from_proxy(response: &Response, request: &Request) -> Option<Error> {
+    let (status, headers) = (response.status(), response.headers());
+    if status.is_redirection() {
+        // Only the origin, since the rest can hold a session.
+        let target = response.url().join(&header(headers, "Location")?).ok()?.origin();
+        let text = format!(
+            "it redirects to {}, and redirects are not followed; set NOMAD_ADDR to where Nomad's API answers",
+            target.ascii_serialization()
+        );
+        return Some(Error::Refused { path: request.path(), status: status.as_u16(), text });
+    }
+    let wants_login = status == StatusCode::UNAUTHORIZED
+        && header(headers, "WWW-Authenticate")?.to_lowercase().starts_with("basic");
+    let advice =
+        "a proxy in front of Nomad wants a valid login; set NOMAD_HTTP_AUTH to USER:PASSWORD";
+    wants_login.then(|| Error::Forbidden(advice.into()))
 }
 
 /// Stops at the first chunk that takes the body past `limit`.
