@@ -1,6 +1,7 @@
 //! The binary against real servers, as its users run it.
 //!
-//! `cargo test` skips these. `scripts/test` runs them all; for some of them:
+//! `cargo test` skips those that need a server or are slow.
+//! `scripts/test` runs them all; for some of them:
 //! `cargo test --test live -- --ignored --test-threads 8 tls`.
 
 #[path = "../support/mod.rs"]
@@ -10,6 +11,7 @@ mod acls;
 mod cleanup;
 mod demo;
 mod deployments;
+mod feed_faults;
 mod find_nomad;
 mod listing;
 mod metrics;

@@ -9,6 +9,7 @@ mod ports;
 mod process;
 mod prometheus;
 mod relay;
+mod stand_in;
 mod wait;
 mod watchdog;
 mod webhook;
@@ -21,6 +22,7 @@ pub use self::{
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},
     relay::Relay,
+    stand_in::StandIn,
     wait::wait_for,
     watchdog::{WATCHDOG_BINARY, Watchdog, WatchdogCommand},
     webhook::Webhook,

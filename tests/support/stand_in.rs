@@ -1,0 +1,163 @@
+//! A scripted Nomad, for faults that a real one does not produce on demand.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use axum::{
+    Json, Router,
+    body::Body,
+    http::{HeaderMap, Uri},
+    response::{IntoResponse, Response},
+};
+use futures_util::stream;
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::sleep};
+
+use super::{HttpServer, WatchdogCommand, wait_for};
+
+/// Makes requests that are sent together overlap.
+const LATENCY: Duration = Duration::from_millis(5);
+
+pub struct StandIn {
+    server: HttpServer,
+    state: Arc<Mutex<State>>,
+}
+
+/// What the stand-in answers. Its only namespace is `default`.
+pub struct Script {
+    /// The index of every list.
+    pub index: u64,
+    pub jobs: Vec<Value>,
+    pub allocations: Vec<Value>,
+    /// What a new subscription is sent at once.
+    pub greeting: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub uri: Uri,
+    pub headers: HeaderMap,
+}
+
+struct State {
+    script: Script,
+    requests: Vec<Request>,
+    streams: Vec<mpsc::UnboundedSender<String>>,
+    in_flight: usize,
+    most_in_flight: usize,
+}
+
+impl Request {
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
+impl StandIn {
+    pub fn start() -> Self {
+        let script =
+            Script { index: 10, jobs: vec![], allocations: vec![], greeting: "{}\n".into() };
+        let state =
+            State { script, requests: vec![], streams: vec![], in_flight: 0, most_in_flight: 0 };
+        let state = Arc::new(Mutex::new(state));
+        let shared = Arc::clone(&state);
+        let serve = async move |uri, headers| serve(&shared, Request { uri, headers }).await;
+        Self { server: HttpServer::start(Router::new().fallback(serve)), state }
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url()
+    }
+
+    pub fn watchdog(&self) -> WatchdogCommand {
+        WatchdogCommand::new(&self.url())
+    }
+
+    pub fn script(&self, change: impl FnOnce(&mut Script)) {
+        change(&mut self.state().script);
+    }
+
+    /// Writes to every open stream.
+    pub fn send(&self, text: &str) {
+        self.state().streams.retain(|stream| stream.send(text.into()).is_ok());
+    }
+
+    pub fn end_streams(&self) {
+        self.state().streams.clear();
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.state().requests.clone()
+    }
+
+    pub fn most_requests_at_once(&self) -> usize {
+        self.state().most_in_flight
+    }
+
+    /// Waits for the `number`th subscription, counted from 1.
+    #[track_caller]
+    pub fn wait_for_subscription(&self, number: usize) -> Request {
+        let is_subscription = |request: &Request| request.uri.path().ends_with("/event/stream");
+        let find = || self.requests().into_iter().filter(is_subscription).nth(number - 1);
+        wait_for(&format!("subscription {number}"), find, Option::is_some).unwrap()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+async fn serve(state: &Mutex<State>, request: Request) -> Response {
+    {
+        let mut state = state.lock().unwrap();
+        state.in_flight += 1;
+        state.most_in_flight = state.most_in_flight.max(state.in_flight);
+    }
+    sleep(LATENCY).await;
+    let response = {
+        let mut state = state.lock().unwrap();
+        state.in_flight -= 1;
+        state.requests.push(request.clone());
+        state.answer(&request)
+    };
+    // Nothing ever wakes a blocking query.
+    let wait = request.parameter("wait").and_then(|wait| wait.strip_suffix('s')?.parse().ok());
+    sleep(Duration::from_secs(wait.unwrap_or_default())).await;
+    response
+}
+
+impl State {
+    fn answer(&mut self, request: &Request) -> Response {
+        let Script { index, jobs, allocations, .. } = &self.script;
+        let (_, path) = request.uri.path().split_once("/v1/").unwrap_or_default();
+        let body = match path.split_once('/').unwrap_or((path, "")) {
+            ("event", "stream") => return self.subscribe(),
+            ("namespaces", _) => json!([{"Name": "default"}]),
+            ("jobs", _) => jobs.iter().map(stub).collect(),
+            ("job", id) => json!(jobs.iter().find(|job| job["ID"] == id)),
+            ("allocations", _) => json!(allocations),
+            _ => json!([]),
+        };
+        ([("X-Nomad-Index", index.to_string())], Json(body)).into_response()
+    }
+
+    fn subscribe(&mut self) -> Response {
+        let (sender, mut texts) = mpsc::unbounded_channel();
+        sender.send(self.script.greeting.clone()).unwrap();
+        self.streams.push(sender);
+        let body = stream::poll_fn(move |context| {
+            texts.poll_recv(context).map(|text| text.map(Ok::<_, Infallible>))
+        });
+        Body::from_stream(body).into_response()
+    }
+}
+
+/// A listed job lacks its spec.
+fn stub(job: &Value) -> Value {
+    let mut job = job.clone();
+    job.as_object_mut().unwrap().remove("TaskGroups");
+    job
+}
