@@ -210,3 +210,13 @@ fn a_hostile_job_name_stays_text_on_a_terminal_and_in_labels() {
     assert!(run.stdout.contains(r#"a\u{1b}[2J"}\$(id).web: task app restarted"#), "{}", run.stdout);
     assert!(run.metrics.contains(r#"[2J\"}\\$(id)",task_group="web""#), "{}", run.metrics);
 }
+
+#[test]
+fn the_times_of_a_longer_capture_draw_a_warning() {
+    let with_times_of = |recording: &str| {
+        let times = recordings().join(recording).join("arrivals.txt");
+        replay(stream_of("crash-exit-3-1.11.3"), &["--times", times.to_str().unwrap()]).stderr
+    };
+    assert_eq!(with_times_of("crash-exit-3-1.11.3"), "");
+    assert!(with_times_of("ok-slow-1.11.3").contains("may not belong together"));
+}

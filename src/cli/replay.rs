@@ -95,6 +95,16 @@ impl Replay {
             }
         }
         ensure!(frames > 0, "{name} holds no frames of Nomad's event stream");
+        // A last line that was cut off may have a time too.
+        if let Some(times) = times.filter(|times| times.len() > frames + unreadable + 1) {
+            let (times, frames) = (counted(times.len(), "time"), counted(frames, "frame"));
+            output::remark(
+                "warning",
+                format_args!(
+                    "--times has {times} for the {frames} of {name}; they may not belong together"
+                ),
+            );
+        }
         player.advance_to(player.now + self.advance.unwrap_or_default())?;
 
         if let Some(path) = &self.metrics {
