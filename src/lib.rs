@@ -13,6 +13,8 @@ mod engine;
 
 mod nomad;
 
+mod coordination;
+
 mod notify;
 
 mod telemetry;

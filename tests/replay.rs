@@ -14,7 +14,6 @@ use serde_json::Value;
 
 /// In a recording, only these rules can raise a false alarm, unless it must be silent.
 const JUDGED: [&str; 3] = ["deployment_stalled", "unexpected_restart", "unexpected_replacement"];
-const NOT_YET_RULES: [&str; 2] = ["crash_loop", "node_stuck"];
 
 #[derive(Deserialize)]
 struct Expectation {
@@ -106,7 +105,6 @@ fn faults(folder: &Path) -> BTreeSet<String> {
     let missed = expected
         .must
         .iter()
-        .filter(|pattern| !NOT_YET_RULES.iter().any(|rule| pattern.starts_with(rule)))
         .filter(|pattern| !firing.iter().any(|finding| matches(finding, pattern)));
     let false_alarms = firing.iter().filter(is_judged).filter(|finding| {
         !expected.must.iter().chain(&expected.may).any(|pattern| matches(finding, pattern))

@@ -1,10 +1,9 @@
 //! `/api/v1/findings`.
 
 use axum::Json;
-use axum::http::StatusCode;
 use serde::Serialize;
 
-use super::State;
+use super::{Problem, State};
 use crate::model::{Finding, Sight};
 
 #[derive(Serialize)]
@@ -20,7 +19,7 @@ struct Blind {
     detail: String,
 }
 
-pub async fn list(state: State) -> Result<Json<Findings>, StatusCode> {
+pub async fn list(state: State) -> Result<Json<Findings>, Problem> {
     let (findings, sight) =
         state.engine.with(|engine| (engine.findings(), engine.sight().clone())).await?;
     let blind = match sight {

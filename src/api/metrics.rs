@@ -8,7 +8,7 @@ use axum::extract::ConnectInfo;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 
-use super::State;
+use super::{Problem, State};
 use crate::model::Time;
 use crate::telemetry::metrics;
 
@@ -34,15 +34,17 @@ pub async fn scrape(
     state: State,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
-) -> Result<impl IntoResponse, StatusCode> {
+) -> Result<impl IntoResponse, Problem> {
     let snapshot = state.engine.with(|engine| engine.snapshot()).await?;
     let is_prometheus = headers.contains_key(SCRAPER_HEADER);
     let last_scrape =
         is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
     let feed = state.feed.counts();
+    let text = tokio::task::spawn_blocking(move || {
+        metrics::render(&snapshot, Some((&feed, &state.stats)), last_scrape)
+    })
+    .await;
     let text =
-        tokio::task::spawn_blocking(move || metrics::render(&snapshot, Some(&feed), last_scrape))
-            .await;
-    let text = text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        text.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

@@ -1,39 +1,88 @@
 //! The HTTP routes.
 
+mod access;
 mod engine_handle;
 mod findings;
 mod health;
 mod metrics;
+mod receivers;
+mod silences;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::Router;
-use axum::routing::get;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get};
+use axum::{Json, Router, middleware};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
+pub use self::access::Access;
 pub use self::engine_handle::{EngineHandle, Errand};
+pub use self::silences::Silences;
 use crate::nomad::FeedStats;
+use crate::telemetry::ServiceStats;
+
+const LARGEST_BODY: usize = 8 << 10;
+
+/// What the routes draw on.
+pub struct Sources {
+    pub engine: EngineHandle,
+    pub feed: Arc<FeedStats>,
+    pub stats: Arc<ServiceStats>,
+    pub access: watch::Receiver<Access>,
+}
 
 struct Shared {
     engine: EngineHandle,
     feed: Arc<FeedStats>,
+    stats: Arc<ServiceStats>,
+    access: watch::Receiver<Access>,
+    is_on_loopback: bool,
     scrapers: metrics::Scrapers,
 }
 
 type State = axum::extract::State<Arc<Shared>>;
 
+/// Answers `{"error": "…"}`.
+#[derive(Debug)]
+pub struct Problem(StatusCode, String);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let challenge =
+            (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (self.0, challenge, Json(serde_json::json!({ "error": self.1 }))).into_response()
+    }
+}
+
 /// Serves until dropped.
 pub async fn serve(
     listener: TcpListener,
-    engine: EngineHandle,
-    feed: Arc<FeedStats>,
+    Sources { engine, feed, stats, access }: Sources,
 ) -> std::io::Result<()> {
+    let is_on_loopback = listener.local_addr()?.ip().is_loopback();
+    let shared = Arc::new(Shared {
+        engine,
+        feed,
+        stats,
+        access,
+        is_on_loopback,
+        scrapers: metrics::Scrapers::default(),
+    });
     let routes = Router::new()
         .route("/metrics", get(metrics::scrape))
+        .route("/api/v1/findings", get(findings::list))
+        .route("/api/v1/receivers", get(receivers::list))
+        .route("/api/v1/silences", get(silences::list).post(silences::add))
+        .route("/api/v1/silences/{id}", delete(silences::expire))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))
+        // Health checks carry no token.
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
-        .route("/api/v1/findings", get(findings::list))
-        .with_state(Arc::new(Shared { engine, feed, scrapers: metrics::Scrapers::default() }));
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .with_state(shared);
     axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
 }

@@ -13,8 +13,7 @@ use crate::model::text::counted;
 use crate::service;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 
-const NEEDS_HISTORY: &str =
-    "restarts and replacements cannot be judged without history; `nomad-watchdog run` reports them";
+const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs with no child left cannot be judged without history; `nomad-watchdog run` reports them";
 
 /// Audit the cluster once
 #[derive(clap::Args)]
@@ -36,15 +35,15 @@ impl Check {
     pub fn execute(self) -> Result<ExitCode> {
         let config = self.common.load(self.nomad)?;
         logs::start(LogFormat::Text, LogLevel::Warn);
-        let (engine, omissions) = block_on(service::audit(&config))?;
+        let (mut engine, omissions) = block_on(service::audit(&config))?;
         let findings = engine.findings();
         match report(&engine, &findings, self.common.json) {
             // The exit code is the answer, whoever stopped reading.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             result => result?,
         }
-        for omission in omissions {
-            output::remark("warning", omission);
+        for warning in omissions.into_iter().chain(std::iter::from_fn(|| engine.poll_notice())) {
+            output::remark("warning", warning);
         }
         output::remark("note", NEEDS_HISTORY);
         Ok(ExitCode::from(u8::from(!findings.is_empty())))

@@ -1,9 +1,12 @@
 //! The command line: one file per command.
 
 mod check;
+mod doctor;
 mod output;
+mod remote;
 mod replay;
 mod run;
+mod silence;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -30,15 +33,17 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Replay(replay::Replay),
+    Silence(silence::SilenceCommand),
+    Doctor(doctor::Doctor),
 }
 
 #[derive(Args)]
 struct Common {
     /// A TOML configuration file; none is needed
-    #[arg(long, short, value_name = "FILE", env = "NOMAD_WATCHDOG_CONFIG")]
+    #[arg(long, short, global = true, value_name = "FILE", env = "NOMAD_WATCHDOG_CONFIG")]
     config: Option<PathBuf>,
     /// Print JSON, one object per line
-    #[arg(long)]
+    #[arg(long, global = true)]
     json: bool,
 }
 
@@ -54,6 +59,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Check(check) => check.execute(),
         Command::Replay(replay) => replay.execute(),
+        Command::Silence(silence) => silence.execute(),
+        Command::Doctor(doctor) => doctor.execute(),
     };
     result.unwrap_or_else(|error| {
         // Whoever closed the pipe, such as `head`, has read all that they wanted.

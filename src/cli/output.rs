@@ -26,9 +26,17 @@ pub fn print_finding(finding: &Finding, as_json: bool) -> io::Result<()> {
     let when = finding
         .resolved_at
         .map_or(format!("since {}", finding.started_at), |at| format!("at {at}"));
-    writeln!(out, "{style}{word}{style:#} {BOLD}{}{BOLD:#} {DIM}{when}{DIM:#}", finding.label())?;
+    writeln!(
+        out,
+        "{style}{word}{style:#} {BOLD}{}{BOLD:#} {DIM}{when}, ID {}{DIM:#}",
+        finding.label(),
+        finding.id
+    )?;
     writeln!(out, "  {}", printable(&finding.summary))?;
     if finding.is_firing() {
+        if let Some(lead) = &finding.folded_into {
+            writeln!(out, "    {DIM}part of the same incident as finding {lead}{DIM:#}")?;
+        }
         for line in &finding.evidence {
             writeln!(out, "    {DIM}-{DIM:#} {}", printable(line))?;
         }

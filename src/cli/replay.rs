@@ -21,7 +21,7 @@ const WARNINGS_SHOWN: usize = 10;
 
 /// Run the rules over a saved event stream, sending nothing
 #[derive(clap::Args)]
-#[command(after_help = "Exits with 0, or 2 if the capture or part of it is unreadable.
+#[command(after_help = "Exits with 0, or 2 if the capture or a line of it is unreadable.
 
 Examples:
   nomad-watchdog replay stream.ndjson.gz
@@ -151,6 +151,8 @@ impl Player {
     }
 
     fn print(&mut self) -> io::Result<()> {
+        std::iter::from_fn(|| self.engine.poll_notice())
+            .for_each(|notice| output::remark("warning", notice));
         while let Some(finding) = self.engine.poll_transition() {
             output::print_finding(&finding, self.as_json)?;
             self.opened.insert(finding.id);

@@ -1,6 +1,7 @@
 //! `run`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, TrySendError};
 use std::thread;
@@ -27,6 +28,9 @@ pub struct Run {
     /// Where to serve metrics and the API [default: 127.0.0.1:9646]
     #[arg(long, value_name = "IP:PORT", env = "NOMAD_WATCHDOG_LISTEN")]
     listen: Option<SocketAddr>,
+    /// Where to keep the ledger [default: the platform's state directory]
+    #[arg(long, value_name = "DIR", env = "NOMAD_WATCHDOG_STATE_DIR")]
+    state_dir: Option<PathBuf>,
     /// With json, findings are printed as JSON too [default: text]
     #[arg(long, value_name = "FORMAT", env = "NOMAD_WATCHDOG_LOG_FORMAT")]
     log_format: Option<LogFormat>,
@@ -39,7 +43,13 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
-        let config = self.common.load(self.nomad)?;
+        let load = || {
+            Ok(self
+                .common
+                .load(self.nomad.clone())?
+                .with_flags(self.listen, self.state_dir.clone()))
+        };
+        let config = load()?;
         let format = self.log_format.unwrap_or(config.log().format);
         logs::start(format, self.log_level.unwrap_or(config.log().level));
         let as_json = self.common.json || format == LogFormat::Json;
@@ -59,7 +69,7 @@ impl Run {
                 warn!("standard output is not being read; findings are left out of it until it is");
             }
         };
-        block_on(service::run(&config, self.listen.unwrap_or(config.listen()), announce))?;
+        block_on(service::run(config, load, announce))?;
         let _ = printed.recv_timeout(Duration::from_millis(500));
         Ok(ExitCode::SUCCESS)
     }

@@ -6,22 +6,27 @@
 mod document;
 mod nomad;
 mod receivers;
+mod secret;
+mod state_dir;
 #[cfg(test)]
 mod tests;
 
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use self::document::Document;
+use self::document::{Document, Mistake};
 pub use self::nomad::NomadOptions;
 use self::receivers::ReceiverEntry;
-use crate::engine::{self, Thresholds};
-use crate::model::Name;
+use self::secret::Secret;
+use crate::api::Access;
+use crate::engine::{self, Levels, Override, ThresholdChanges, Tuning};
+use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings};
-use crate::notify::Receiver;
+use crate::notify::{Heartbeat, Receiver};
 use crate::telemetry::logs::{LogFormat, LogLevel};
 
 /// Looks up a variable. One that is empty counts as unset, as in the Nomad CLI.
@@ -31,28 +36,20 @@ pub fn process_variables(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
-    cluster: Name,
-    listen: SocketAddr,
+    cluster: Option<Name>,
+    listen: Option<SocketAddr>,
+    state_dir: Option<PathBuf>,
     log: Log,
+    api: Api,
+    heartbeat: Option<HeartbeatTable>,
     nomad: NomadOptions,
-    thresholds: Thresholds,
+    thresholds: ThresholdChanges,
+    rules: Levels,
+    overrides: Vec<Override>,
     receivers: Vec<ReceiverEntry>,
-}
-
-impl Default for File {
-    fn default() -> Self {
-        Self {
-            cluster: "nomad".into(),
-            listen: ([127, 0, 0, 1], 9646).into(),
-            log: Log::default(),
-            nomad: NomadOptions::default(),
-            thresholds: Thresholds::default(),
-            receivers: Vec::new(),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -60,6 +57,43 @@ impl Default for File {
 pub struct Log {
     pub format: LogFormat,
     pub level: LogLevel,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Api {
+    token: Option<Secret>,
+    protect_reads: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HeartbeatTable {
+    url: Secret,
+    interval: Option<WrittenDuration>,
+}
+
+impl File {
+    fn validate(&self) -> Result<(), Mistake> {
+        if self.cluster.as_ref().is_some_and(|name| name.trim().is_empty() || name.len() > 100) {
+            return Err(Mistake::new("cluster", "expected a name of 1 to 100 bytes"));
+        }
+        if let Some(position) = self.overrides.iter().position(|entry| !entry.has_selector()) {
+            let message =
+                "give at least one of namespace, job, node_pool, node_class and node_meta";
+            return Err(Mistake::new(format!("overrides[{position}]"), message));
+        }
+        if self
+            .heartbeat
+            .as_ref()
+            .and_then(|table| table.interval)
+            .is_some_and(|interval| interval.0.is_zero())
+        {
+            return Err(Mistake::new("heartbeat.interval", "expected more than 0s"));
+        }
+        self.nomad.validate()?;
+        receivers::validate(&self.receivers)
+    }
 }
 
 /// Secrets are read only by the methods that need them, so `replay` works without any.
@@ -76,27 +110,56 @@ impl Config {
 
     fn new(document: Document, flags: NomadOptions, variables: Variables) -> Result<Self> {
         let mut file: File = document.parse()?;
-        file.nomad
-            .validate()
-            .and_then(|()| receivers::validate(&file.receivers))
-            .map_err(|m| document.locate(m))?;
+        file.validate().map_err(|mistake| document.locate(mistake))?;
         file.nomad = flags.or(file.nomad);
         Ok(Self { document, file, variables })
     }
 
+    pub fn with_flags(mut self, listen: Option<SocketAddr>, state_dir: Option<PathBuf>) -> Self {
+        self.file.listen = listen.or(self.file.listen);
+        self.file.state_dir = state_dir.or(self.file.state_dir);
+        self
+    }
+
+    pub fn cluster(&self) -> Name {
+        self.file.cluster.clone().unwrap_or_else(|| "nomad".into())
+    }
+
     pub fn listen(&self) -> SocketAddr {
-        self.file.listen
+        self.file.listen.unwrap_or(([127, 0, 0, 1], 9646).into())
+    }
+
+    /// The directory that the operator chose, if any.
+    pub fn state_dir(&self) -> Option<&Path> {
+        self.file.state_dir.as_deref()
+    }
+
+    pub fn default_state_dir(&self) -> Option<PathBuf> {
+        let Connection { address, region, .. } = self.connection().ok()?;
+        let identity = format!(
+            "{} {address} {} {}",
+            self.cluster(),
+            region.unwrap_or_default(),
+            self.feed().namespaces.join(",")
+        );
+        state_dir::default(self.variables, &identity)
     }
 
     pub fn log(&self) -> Log {
         self.file.log
     }
 
+    /// Without routes, which come with the receivers.
     pub fn engine(&self) -> engine::Settings {
+        let File { thresholds, rules, overrides, .. } = &self.file;
         engine::Settings {
-            cluster: self.file.cluster.clone(),
+            cluster: self.cluster(),
             ui_url: self.file.nomad.ui_url(self.variables),
-            thresholds: self.file.thresholds,
+            tuning: Tuning {
+                thresholds: thresholds.clone(),
+                rules: rules.clone(),
+                overrides: overrides.clone(),
+            },
             routes: Vec::new(),
         }
     }
@@ -110,7 +173,37 @@ impl Config {
     }
 
     pub fn receivers(&self) -> Result<Vec<(engine::Route, Receiver)>> {
-        receivers::resolve(&self.file.receivers, self.variables)
-            .map_err(|mistake| self.document.locate(mistake))
+        let (entries, cluster) = (&self.file.receivers, self.cluster());
+        let mut all = receivers::resolve(entries, &cluster, self.variables)
+            .map_err(|mistake| self.document.locate(mistake))?;
+        all.extend(receivers::from_variables(entries, &cluster, self.variables)?);
+        Ok(all)
+    }
+
+    pub fn access(&self) -> Result<Access> {
+        let Api { token, protect_reads } = &self.file.api;
+        let token = token
+            .as_ref()
+            .map(|token| token.read(self.variables))
+            .transpose()
+            .map_err(self.at("api.token"))?;
+        let token =
+            token.or((self.variables)("NOMAD_WATCHDOG_API_TOKEN").map(|token| token.trim().into()));
+        if *protect_reads && token.is_none() {
+            return Err(self.at("api.protect_reads")(
+                "it needs api.token or NOMAD_WATCHDOG_API_TOKEN".into(),
+            ));
+        }
+        Ok(Access { token, protects_reads: *protect_reads })
+    }
+
+    pub fn heartbeat(&self) -> Result<Option<Heartbeat>> {
+        let Some(HeartbeatTable { url, interval }) = &self.file.heartbeat else { return Ok(None) };
+        let url = url.parse(self.variables).map_err(self.at("heartbeat.url"))?;
+        Heartbeat::new(url, interval.map_or(Duration::from_mins(1), |written| written.0)).map(Some)
+    }
+
+    fn at(&self, key: &'static str) -> impl Fn(String) -> anyhow::Error {
+        move |message| self.document.locate(Mistake::new(key, message))
     }
 }

@@ -40,8 +40,8 @@ fn a_mistake_is_refused_with_its_line_and_key() {
         ("[nomad]\ntoken = 'a'\ntoken_file = 'b'", "line 3, key nomad.token_file: "),
         (&format!("\n{hook}"), "line 2, key receivers[0].url: give"),
         (
-            &format!("{hook}url_env = 'HOOK'"),
-            "line 4, key receivers[0].url_env: the variable is not set",
+            &format!("{hook}url = {{ env = 'HOOK' }}"),
+            "line 4, key receivers[0].url: the variable is not set",
         ),
         (
             &format!("{hook}url = 'http://a'\n{hook}url = 'http://b'"),

@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::cluster::{CauseKind, Replacement, ReplacementKind, Restart};
-use crate::model::{JobKey, Name, Time};
+use super::cluster::{
+    CauseKind, Cluster, Failure, Job, News, Place, Replacement, ReplacementKind, Restart,
+};
+use super::tuning::Thresholds;
+use crate::model::{Id, JobKey, JobKind, Name, Time};
 
 const EVENTS_KEPT: usize = 32;
+const FAILURES_KEPT: usize = 100;
 
 /// By job, with children under their parent.
 #[derive(Debug, Default)]
@@ -18,7 +22,12 @@ pub struct JobEpisodes {
     pub restarts: BTreeMap<(Name, Name), Episode<Restart>>,
     /// By group.
     pub replacements: BTreeMap<Name, Episode<Replacement>>,
+    /// By group and task, then by copy. Oldest first.
+    pub failures: BTreeMap<(Name, Name), BTreeMap<Instance, Vec<Failure>>>,
 }
+
+/// One copy of a task across reschedules: its job or child, its slot, and for a system job its node.
+pub type Instance = (Name, u32, Option<Id>);
 
 /// Events with no long quiet between them.
 #[derive(Debug)]
@@ -53,61 +62,108 @@ impl<T> Episode<T> {
         self.recent.iter().map(|(_, event)| event)
     }
 
+    pub fn newest_noticed_at(&self) -> Time {
+        self.recent.back().map_or(self.started_at, |(noticed_at, _)| *noticed_at)
+    }
+
     pub fn oldest_noticed_at(&self) -> Time {
         self.recent.front().map_or(self.started_at, |(noticed_at, _)| *noticed_at)
     }
 }
 
 impl Episodes {
-    /// Keeps what nobody asked for, and returns the jobs concerned.
-    pub fn record(
-        &mut self,
-        restarts: Vec<Restart>,
-        replacements: Vec<Replacement>,
-        now: Time,
-    ) -> Vec<JobKey> {
+    /// Takes from `news` what nobody asked for, and returns the jobs concerned.
+    pub fn record(&mut self, news: &mut News, cluster: &Cluster, now: Time) -> Vec<JobKey> {
         let mut jobs = Vec::new();
         for restart in
-            restarts.into_iter().filter(|restart| restart.cause.kind() != CauseKind::Operator)
+            news.restarts.drain(..).filter(|restart| restart.cause.kind() != CauseKind::Operator)
         {
-            let job = restart.place.job.family();
-            let episodes = &mut self.0.entry(job.clone()).or_default().restarts;
-            let task = (restart.place.group.clone(), restart.task.clone());
-            let count = restart.count;
+            let episodes = &mut self.of_mut(&restart.place, &mut jobs).restarts;
+            let (task, count) =
+                ((restart.place.group.clone(), restart.task.clone()), restart.count);
             episodes
                 .entry(task)
                 .or_insert_with(|| Episode::new(restart.at))
                 .push(restart, count, now);
-            jobs.push(job);
         }
-        for replacement in replacements {
+        for replacement in news.replacements.drain(..) {
             use ReplacementKind::{Drain, JobUpdate, Operator};
-            if matches!(replacement.cause.kind(), JobUpdate | Drain | Operator) {
-                continue;
+            if !matches!(replacement.cause.kind(), JobUpdate | Drain | Operator) {
+                let episodes = &mut self.of_mut(&replacement.place, &mut jobs).replacements;
+                let group = replacement.place.group.clone();
+                episodes.entry(group).or_insert_with(|| Episode::new(replacement.at)).push(
+                    replacement,
+                    1,
+                    now,
+                );
             }
-            let job = replacement.place.job.family();
-            let episodes = &mut self.0.entry(job.clone()).or_default().replacements;
-            let group = replacement.place.group.clone();
-            episodes.entry(group).or_insert_with(|| Episode::new(replacement.at)).push(
-                replacement,
-                1,
-                now,
-            );
-            jobs.push(job);
+        }
+        for failure in news.failures.drain(..) {
+            let Failure { place, slot, task, .. } = &failure;
+            let runs_per_node =
+                cluster.job(&place.job).and_then(Job::kind).is_some_and(JobKind::runs_per_node);
+            let instance = (place.job.id.clone(), *slot, runs_per_node.then(|| place.node.clone()));
+            let tasks = &mut self.of_mut(place, &mut jobs).failures;
+            let failures = tasks
+                .entry((place.group.clone(), task.clone()))
+                .or_default()
+                .entry(instance)
+                .or_default();
+            let failure = Failure { at: failure.at.min(now), ..failure };
+            failures.insert(failures.partition_point(|other| other.at <= failure.at), failure);
+            failures.drain(..failures.len().saturating_sub(FAILURES_KEPT));
         }
         jobs
     }
 
-    pub fn expire(&mut self, job: &JobKey, job_exists: bool, now: Time, quiet: Duration) {
-        let Some(episodes) = self.0.get_mut(job) else { return };
-        episodes.restarts.retain(|_, episode| episode.expire(now, quiet));
-        episodes.replacements.retain(|_, episode| episode.expire(now, quiet));
-        if !job_exists || (episodes.restarts.is_empty() && episodes.replacements.is_empty()) {
+    fn of_mut(&mut self, place: &Place, touched: &mut Vec<JobKey>) -> &mut JobEpisodes {
+        let job = place.job.family();
+        touched.push(job.clone());
+        self.0.entry(job).or_default()
+    }
+
+    /// Returns whether an episode of restarts has changed by it.
+    pub fn expire(
+        &mut self,
+        job: &JobKey,
+        job_exists: bool,
+        now: Time,
+        thresholds: &Thresholds,
+    ) -> bool {
+        let Some(episodes) = self.0.get_mut(job) else { return false };
+        let restarts = |episodes: &JobEpisodes| {
+            episodes.restarts.values().map(|it| it.recent.len()).sum::<usize>()
+        };
+        let before = restarts(episodes);
+        episodes.restarts.retain(|_, episode| episode.expire(now, thresholds.event_quiet));
+        episodes.replacements.retain(|_, episode| episode.expire(now, thresholds.event_quiet));
+        let memory = failure_memory(thresholds);
+        episodes.failures.retain(|_, instances| {
+            instances
+                .retain(|_, failures| failures.last().is_some_and(|last| last.at + memory > now));
+            !instances.is_empty()
+        });
+        let has_changed = !job_exists || restarts(episodes) != before;
+        if !job_exists
+            || (episodes.restarts.is_empty()
+                && episodes.replacements.is_empty()
+                && episodes.failures.is_empty())
+        {
             self.0.remove(job);
         }
+        has_changed
     }
 
     pub fn of(&self, job: &JobKey) -> Option<&JobEpisodes> {
         self.0.get(job)
     }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&JobKey, &JobEpisodes)> {
+        self.0.iter()
+    }
+}
+
+/// How long after its last failure a copy of a task can still matter to a crash loop.
+pub fn failure_memory(thresholds: &Thresholds) -> Duration {
+    thresholds.crash_loop_window.max(thresholds.event_quiet)
 }

@@ -6,90 +6,116 @@
 mod cluster;
 mod episodes;
 mod findings;
+mod ledger;
 mod routing;
 mod rules;
 mod settings;
 mod snapshot;
+mod subject;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod tuning;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
-use cluster::Cluster;
-pub use cluster::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
-use episodes::Episodes;
-use findings::OpenFindings;
-use routing::Router;
-pub use routing::{Delivery, DeliveryOutcome};
-pub use settings::{Route, Settings, Thresholds};
-pub use snapshot::{DeploymentSnapshot, Snapshot};
-use timers::Timers;
-
+use self::cluster::{Accounts, Cluster};
+pub use self::cluster::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
+use self::episodes::Episodes;
+use self::findings::OpenFindings;
+pub use self::findings::{Matchers, Silence};
+pub use self::ledger::Ledger;
+use self::routing::Router;
+pub use self::routing::{Delivery, DeliveryOutcome, Picking, ReceiverStatus, Route, Selectors};
+use self::rules::Conditions;
+pub use self::settings::Settings;
+pub use self::snapshot::{DeploymentSnapshot, Snapshot};
+use self::subject::Subject;
+use self::timers::Timers;
+pub use self::tuning::selector::Patterns;
+pub use self::tuning::{Levels, Override, RulePattern, ThresholdChanges, Tuning};
 use crate::model::{Blindness, Finding, JobKey, Observation, Sight, Time};
+
+/// After so long out of sight, Nomad may have collected the evidence that a condition ended.
+const CONDITIONS_SURVIVE: Duration = Duration::from_hours(1);
 
 /// Call any `handle_*` method, then drain the `poll_*` methods, and call [`Self::handle_time`]
 /// again no later than [`Self::next_deadline`].
-#[derive(Debug)]
 pub struct Engine {
     settings: Settings,
     now: Time,
     sight: Sight,
+    blind_since: Option<Time>,
+    last_seen_at: Time,
     has_seen: bool,
+    /// What is being judged may have begun while nobody was looking.
+    was_blind: bool,
     cluster: Cluster,
     episodes: Episodes,
+    conditions: BTreeMap<Subject, Conditions>,
     /// Subjects to judge again. They pile up while the engine is blind.
     dirty: BTreeSet<Subject>,
     rechecks: Timers<Subject>,
     findings: OpenFindings,
-    transitions: VecDeque<Finding>,
     router: Router,
-}
-
-/// What the rules are run on.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
-    Job(JobKey),
+    transitions: VecDeque<Finding>,
+    notices: VecDeque<String>,
+    revision: u64,
 }
 
 impl Engine {
     /// An engine for a live cluster. It is blind until told otherwise, and takes restarts from
     /// before `now` as history.
     pub fn live(settings: Settings, now: Time) -> Self {
-        let sight = Sight::Blind {
+        Self::watching(settings, Accounts::starting_at(now), now)
+    }
+
+    fn watching(settings: Settings, accounts: Accounts, now: Time) -> Self {
+        let mut engine = Self {
+            cluster: Cluster::new(Some(accounts)),
+            has_seen: false,
+            now,
+            ..Self::replaying(settings)
+        };
+        engine.set_sight(Sight::Blind {
             reason: Blindness::Stale,
             detail: "the first listing is not in yet".into(),
-        };
-        Self::new(settings, now, sight, Cluster::new(Some(now)))
+        });
+        engine
     }
 
     /// An engine for a capture, which is taken to be complete.
     pub fn replaying(settings: Settings) -> Self {
-        Self::new(settings, Time::default(), Sight::Clear, Cluster::new(None))
-    }
-
-    fn new(settings: Settings, now: Time, sight: Sight, cluster: Cluster) -> Self {
+        let mut router = Router::default();
+        router.configure(&settings.routes, settings.tuning.global().flap_quiet, Time::default());
         Self {
-            router: Router::new(&settings.routes),
             settings,
-            now,
-            has_seen: sight == Sight::Clear,
-            sight,
-            cluster,
+            now: Time::default(),
+            sight: Sight::Clear,
+            blind_since: None,
+            last_seen_at: Time::default(),
+            has_seen: true,
+            was_blind: false,
+            cluster: Cluster::new(None),
             episodes: Episodes::default(),
+            conditions: BTreeMap::new(),
             dirty: BTreeSet::new(),
             rechecks: Timers::default(),
             findings: OpenFindings::default(),
+            router,
             transitions: VecDeque::new(),
+            notices: VecDeque::new(),
+            revision: 0,
         }
     }
 
     /// Takes one frame or list page, whole.
     pub fn handle_observations(&mut self, now: Time, observations: Vec<Observation>) {
+        self.now = now;
         for observation in &observations {
             if let Observation::Sight(sight) = observation {
-                self.sight = sight.clone();
-                self.has_seen |= *sight == Sight::Clear;
+                self.set_sight(sight.clone());
             }
         }
         self.cluster.apply(now, observations);
@@ -99,43 +125,156 @@ impl Engine {
     pub fn handle_time(&mut self, now: Time) {
         self.now = now;
         self.cluster.expire(now);
-        let news = self.cluster.take_news();
-        let eventful = self.episodes.record(news.restarts, news.replacements, now);
-        self.dirty.extend(news.jobs.into_iter().chain(eventful).map(Subject::Job));
+        self.take_news();
         while let Some(subject) = self.rechecks.pop_due(now) {
             self.dirty.insert(subject);
         }
-        // While blind every rule's answer is unknown, which neither opens nor resolves.
-        if self.sight == Sight::Clear {
-            while let Some(subject) = self.dirty.pop_first() {
-                self.judge(&subject);
-            }
+        let mut transitions = Vec::new();
+        // While blind every other rule's answer is unknown, which neither opens nor resolves.
+        while let Some(subject) = self
+            .dirty
+            .first()
+            .filter(|&it| self.sight == Sight::Clear || *it == Subject::Watchdog)
+            .cloned()
+        {
+            self.dirty.remove(&subject);
+            transitions.extend(self.judge(&subject));
         }
+        if self.sight == Sight::Clear {
+            (self.was_blind, self.last_seen_at) = (false, now);
+            self.cluster.account_to(now);
+        }
+
+        self.findings.end_silences(|silence| silence.ends_at <= now);
+        if self.findings.fold(self.settings.tuning.global().node_loss_window) {
+            self.router.follow(&self.findings, &self.cluster, now);
+            self.revision += 1;
+        }
+        // Only now is it known which of them are folded or silenced.
+        let as_folded = |finding: Finding| {
+            self.findings
+                .get(&finding.id)
+                .filter(|_| finding.is_firing())
+                .cloned()
+                .unwrap_or(finding)
+        };
+        self.transitions.extend(transitions.into_iter().map(as_folded));
     }
 
-    pub fn handle_delivery(&mut self, now: Time, receiver: usize, outcome: DeliveryOutcome) {
+    pub fn handle_delivery(&mut self, now: Time, receiver: &str, outcome: DeliveryOutcome) {
+        self.revision += u64::from(!matches!(outcome, DeliveryOutcome::Failed { .. }));
         self.router.conclude(receiver, outcome, now);
         self.handle_time(now);
     }
 
-    /// Makes everything that is owed due at once.
-    pub fn handle_shutdown(&mut self, now: Time) {
-        self.router.flush(now);
+    /// Keeps all state, and judges everything again. The cluster's name must not change.
+    pub fn handle_settings(&mut self, now: Time, settings: Settings) {
+        self.router.configure(&settings.routes, settings.tuning.global().flap_quiet, now);
+        self.settings = settings;
+        let jobs =
+            self.cluster.jobs().map(|(key, _)| key).chain(self.episodes.iter().map(|(key, _)| key));
+        self.dirty.extend(
+            jobs.flat_map(|key| [Subject::Job(key.clone()), Subject::Allocations(key.clone())]),
+        );
+        self.dirty.extend(self.cluster.nodes().keys().cloned().map(Subject::Node));
+        self.dirty.extend([Subject::Watchdog, Subject::Storms]);
+        self.findings.fold_again();
         self.handle_time(now);
     }
 
-    fn judge(&mut self, subject: &Subject) {
-        let Subject::Job(key) = subject;
-        self.cluster.settle(key, self.now);
-        let exists = self.cluster.families().contains_key(key);
-        self.episodes.expire(key, exists, self.now, self.settings.thresholds.event_quiet);
+    pub fn add_silence(&mut self, silence: Silence) {
+        self.findings.add_silence(silence);
+        self.handle_time(self.now);
+    }
 
-        let verdicts = rules::judge(self, subject);
-        self.rechecks.set(subject, verdicts.recheck_at);
-        for finding in self.findings.update(subject, verdicts, self.now) {
-            self.router.route(&finding, self.now);
-            self.transitions.push_back(finding);
+    pub fn end_silence(&mut self, id: &str) -> Option<Silence> {
+        let ended = self.findings.end_silences(|silence| &*silence.id == id).pop();
+        self.handle_time(self.now);
+        ended
+    }
+
+    fn set_sight(&mut self, sight: Sight) {
+        if sight == self.sight {
+            return;
         }
+        if sight == Sight::Clear {
+            self.blind_since = None;
+            if self.last_seen_at + CONDITIONS_SURVIVE < self.now {
+                self.conditions.clear();
+            }
+            self.has_seen = true;
+            // Routes that select by job meta could not be followed without the jobs.
+            self.findings.fold_again();
+        } else {
+            self.blind_since.get_or_insert(self.now);
+            self.was_blind = true;
+        }
+        self.sight = sight;
+        self.dirty.insert(Subject::Watchdog);
+    }
+
+    fn take_news(&mut self) {
+        let mut news = self.cluster.take_news();
+        if !news.restarts.is_empty() {
+            self.dirty.insert(Subject::Storms);
+        }
+        self.revision += u64::from(!news.restarts.is_empty() || !news.replacements.is_empty());
+        self.dirty.extend(
+            self.episodes.record(&mut news, &self.cluster, self.now).into_iter().map(Subject::Job),
+        );
+        self.dirty.extend(news.nodes.into_iter().map(Subject::Node));
+        for key in news.jobs {
+            match subject::scan_delay(&self.cluster, &key).filter(|_| !self.was_blind) {
+                Some(delay) => self
+                    .rechecks
+                    .no_later_than(&Subject::Allocations(key.clone()), self.now + delay),
+                None => _ = self.dirty.insert(Subject::Allocations(key.clone())),
+            }
+            self.dirty.insert(Subject::Job(key));
+        }
+        for key in news.new_meta {
+            self.notice_meta_mistakes(&key);
+        }
+        for (key, milestone) in news.milestones {
+            let change =
+                rules::describe_milestone(&key, &milestone, &self.settings.ui_url, self.now);
+            self.revision += u64::from(self.router.announce(&change, &self.cluster));
+        }
+    }
+
+    fn notice_meta_mistakes(&mut self, key: &JobKey) {
+        let Some(meta) = self.cluster.job(key).and_then(|job| job.meta()) else { return };
+        let mistakes = meta.mistakes(&self.settings.routes);
+        self.notices
+            .extend(mistakes.map(|mistake| format!("job {}/{}: {mistake}", key.namespace, key.id)));
+    }
+
+    fn judge(&mut self, subject: &Subject) -> Vec<Finding> {
+        if let Subject::Job(key) = subject {
+            self.cluster.settle(key, self.now);
+            let thresholds = self.settings.tuning.thresholds(self.cluster.target(Some(key), None));
+            if self.episodes.expire(
+                key,
+                self.cluster.families().contains_key(key),
+                self.now,
+                &thresholds,
+            ) {
+                self.dirty.insert(Subject::Storms);
+            }
+        }
+        let verdicts = rules::judge(self, subject);
+        if verdicts.conditions.is_empty() {
+            self.conditions.remove(subject);
+        } else {
+            self.conditions.insert(subject.clone(), verdicts.conditions);
+        }
+        let transitions =
+            self.findings.update(subject, verdicts.firing, &verdicts.unknown, self.now);
+        self.rechecks.set(
+            subject,
+            verdicts.recheck_at.into_iter().chain(self.findings.inherited_until(subject)).min(),
+        );
+        transitions
     }
 
     /// The next finding that opened, changed its reason, trigger or severity, or resolved.
@@ -143,9 +282,17 @@ impl Engine {
         self.transitions.pop_front()
     }
 
-    /// The next message to send. Its receiver gets no other until [`Self::handle_delivery`].
+    /// The next thing for the log that is no finding, such as a mistake in a job's meta.
+    pub fn poll_notice(&mut self) -> Option<String> {
+        self.notices.pop_front()
+    }
+
+    /// The next message to send, once the ledger has been saved. Its receiver gets no other until
+    /// [`Self::handle_delivery`].
     pub fn poll_delivery(&mut self) -> Option<Delivery> {
-        self.router.poll(self.now)
+        let delivery = self.router.poll(&self.findings, &self.settings.ui_url, self.now)?;
+        self.revision += 1;
+        Some(delivery)
     }
 
     pub fn is_delivering(&self) -> bool {
@@ -153,10 +300,16 @@ impl Engine {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
+        let silences = self.findings.silences().iter().map(|silence| silence.ends_at);
         [self.rechecks.next(), self.cluster.next_expiry(), self.router.next_deadline()]
             .into_iter()
             .flatten()
+            .chain(silences)
             .min()
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
     }
 
     pub fn sight(&self) -> &Sight {
@@ -173,6 +326,14 @@ impl Engine {
         let mut findings: Vec<Finding> = self.findings.iter().cloned().collect();
         findings.sort_by_key(Finding::urgency);
         findings
+    }
+
+    pub fn silences(&self) -> &[Silence] {
+        self.findings.silences()
+    }
+
+    pub fn receivers(&self) -> Vec<ReceiverStatus> {
+        self.router.statuses()
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -20,6 +20,8 @@ pub struct Snapshot {
     /// By node pool.
     pub pools: BTreeMap<Name, PoolSnapshot>,
     pub findings: BTreeMap<FindingClass, u32>,
+    pub meta_mistakes: Vec<(JobKey, u32)>,
+    pub silences: u32,
     pub receivers: Vec<ReceiverStatus>,
 }
 
@@ -66,13 +68,20 @@ impl Snapshot {
             deployments: Vec::new(),
             pools: BTreeMap::new(),
             findings: BTreeMap::new(),
+            meta_mistakes: Vec::new(),
+            silences: engine.silences().len() as u32,
             receivers: engine.router.statuses(),
         };
         for (key, job) in engine.cluster.jobs() {
             snapshot.add_groups(key, job);
             snapshot.add_deployment(key, job);
+            if let Some(count @ 1..) =
+                job.meta().map(|meta| meta.mistakes(&engine.settings.routes).count())
+            {
+                snapshot.meta_mistakes.push((key.clone(), count as u32));
+            }
         }
-        for node in engine.cluster.nodes() {
+        for node in engine.cluster.nodes().values().map(|node| &node.report) {
             let pool = snapshot.pools.entry(node.pool.clone()).or_default();
             *pool.by_status.entry(node.status).or_default() += 1;
             pool.ineligible += u32::from(!node.eligible && node.status != NodeStatus::Down);

@@ -23,6 +23,8 @@ pub struct AllocationReport {
     pub health_decided_at: Option<Time>,
     /// It was placed because another failed or disconnected.
     pub rescheduled: bool,
+    /// Nomad means to replace it once a delay has passed.
+    pub has_follow_up: bool,
     pub next: Option<Id>,
     pub tasks: Vec<TaskReport>,
     pub create_index: u64,

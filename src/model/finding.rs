@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Name, Time};
+use super::{Name, Rule, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
@@ -25,9 +25,39 @@ pub struct Finding {
     pub evidence: Vec<String>,
     pub next_steps: Vec<String>,
     pub url: String,
+    /// The finding that speaks for this one in notifications, since they share a cause.
+    pub folded_into: Option<FindingId>,
+    /// The silence that keeps it from notifying.
+    pub silenced_by: Option<Name>,
 }
 
 impl Finding {
+    /// A firing warning about nothing in particular, for the caller to fill in.
+    pub fn new(id: FindingId, rule: Rule, reason: &str, cluster: Name, started_at: Time) -> Self {
+        Self {
+            id,
+            state: FindingState::Firing,
+            rule,
+            reason: reason.into(),
+            trigger: None,
+            severity: Severity::Warning,
+            cluster,
+            namespace: None,
+            job: None,
+            group: None,
+            task: None,
+            node: None,
+            summary: String::new(),
+            started_at,
+            resolved_at: None,
+            evidence: Vec::new(),
+            next_steps: Vec::new(),
+            url: String::new(),
+            folded_into: None,
+            silenced_by: None,
+        }
+    }
+
     pub fn is_firing(&self) -> bool {
         self.state == FindingState::Firing
     }
@@ -57,6 +87,10 @@ impl Finding {
 pub struct FindingId(Name);
 
 impl FindingId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn new<'a>(
         cluster: &'a str,
         rule: Rule,
@@ -83,28 +117,6 @@ impl std::fmt::Display for FindingId {
 pub enum FindingState {
     Firing,
     Resolved,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    IntoStaticStr,
-    strum::Display,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Rule {
-    DeploymentStalled,
-    DeploymentFailed,
-    UnexpectedRestart,
-    UnexpectedReplacement,
 }
 
 /// What set off a restart whose direct cause was something else.

@@ -1,18 +1,25 @@
 //! How Nomad's objects are named.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use super::Time;
 
 /// A name that is cheap to share: a namespace, job, group, task or node name.
 pub type Name = Arc<str>;
+
+pub type Meta = BTreeMap<Name, Name>;
 
 /// The ID of an allocation, deployment, evaluation or node.
 ///
 /// Nomad makes UUIDs, which are kept without a heap allocation. Other text is accepted so that
 /// an anonymised capture still replays.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub enum Id {
     Uuid(Uuid),
     Other(Name),
@@ -31,6 +38,18 @@ impl From<&str> for Id {
     }
 }
 
+impl From<String> for Id {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<Id> for String {
+    fn from(id: Id) -> Self {
+        id.to_string()
+    }
+}
+
 impl fmt::Display for Id {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -40,7 +59,7 @@ impl fmt::Display for Id {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobKey {
     pub namespace: Name,
     pub id: Name,
@@ -64,6 +83,11 @@ impl JobKey {
 
     pub fn is_child(&self) -> bool {
         self.parent_id().is_some()
+    }
+
+    /// When a periodic job launched this child.
+    pub fn launched_at(&self) -> Option<Time> {
+        Time::from_unix_seconds(self.id.rsplit_once("/periodic-")?.1.parse::<u32>().ok()?.into())
     }
 
     fn parent_id(&self) -> Option<&str> {

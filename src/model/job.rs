@@ -1,14 +1,17 @@
 //! A job reduced to what is safe to keep: its shape, and fingerprints of everything else.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::{JobKey, Name, Time};
+use super::{JobKey, Meta, Name, Schedule, Time};
 
 #[derive(Clone, Debug)]
 pub struct JobReport {
     pub key: JobKey,
     pub kind: JobKind,
     pub stopped: bool,
+    /// Nothing of it runs or waits to run.
+    pub dead: bool,
     /// Tells a job from an earlier, purged one with the same ID.
     pub create_index: u64,
     /// `JobModifyIndex`: moves with each new version, not with status.
@@ -26,6 +29,10 @@ pub enum JobKind {
 }
 
 impl JobKind {
+    pub fn is_batch(self) -> bool {
+        matches!(self, Self::Batch | Self::SystemBatch)
+    }
+
     /// Its allocations belong to their nodes and are not replaced elsewhere.
     pub fn runs_per_node(self) -> bool {
         matches!(self, Self::System | Self::SystemBatch)
@@ -40,6 +47,10 @@ pub struct JobSpec {
     /// Job-level settings.
     pub fields: Fingerprints,
     pub groups: Vec<GroupSpec>,
+    pub pool: Name,
+    /// For tuning and routing. Values are never shown, and children have none.
+    pub meta: Meta,
+    pub schedule: Option<Schedule>,
 }
 
 impl JobSpec {
@@ -54,6 +65,11 @@ pub struct GroupSpec {
     pub count: u32,
     pub fields: Fingerprints,
     pub tasks: Vec<TaskSpec>,
+    /// The longest that its shutdown delays and kill timeouts can add up to.
+    pub stop_timeout: Duration,
+    /// Where it can run depends on more than a node's computed class: on a unique attribute, a
+    /// volume or a host network.
+    pub is_particular: bool,
 }
 
 #[derive(Clone, Debug)]

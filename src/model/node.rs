@@ -1,17 +1,83 @@
 //! A client node as Nomad last described it.
 
-use super::{Id, Name, Time};
+use std::sync::Arc;
+
+use super::{Id, Meta, Name, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeReport {
     pub id: Id,
     pub name: Name,
     pub pool: Name,
+    pub class: Name,
     pub status: NodeStatus,
     pub eligible: bool,
     pub draining: bool,
     /// When the agent last started, by its own clock.
     pub agent_started_at: Option<Time>,
+    pub has_sick_driver: bool,
+    /// It stays after the drain has ended, even once the node is eligible again.
+    pub last_drain: Option<Drain>,
+    pub create_index: u64,
+    /// Lists lack it.
+    pub detail: Option<Arc<NodeDetail>>,
+}
+
+impl NodeReport {
+    pub fn takes_work(&self) -> bool {
+        self.status == NodeStatus::Ready && self.eligible && !self.draining
+    }
+
+    pub fn is_out_of_touch(&self) -> bool {
+        matches!(self.status, NodeStatus::Down | NodeStatus::Disconnected)
+    }
+
+    /// Oldest first. Nomad keeps ten.
+    pub fn events(&self) -> &[(Time, NodeEvent)] {
+        self.detail.as_ref().map_or(&[], |detail| &detail.events)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeDetail {
+    /// For tuning. Values are never shown.
+    pub meta: Meta,
+    /// The same for nodes that ordinary constraints cannot tell apart.
+    pub computed_class: Name,
+    pub events: Vec<(Time, NodeEvent)>,
+    pub status_updated_at: Option<Time>,
+    pub drain_deadline: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeEvent {
+    HeartbeatMissed,
+    Registered,
+    MadeIneligible,
+    /// Made ineligible by Nomad itself.
+    PlansRejected,
+    MadeEligible,
+    DrainStarted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drain {
+    pub started_at: Time,
+    /// When it ended, unless it is under way. Both times are whole seconds.
+    pub updated_at: Time,
+    pub by: Drainer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Drainer {
+    Autoscaler,
+    /// The agent's own `drain_on_shutdown`.
+    Shutdown,
+    /// `accessor` names a token without granting anything.
+    Operator {
+        accessor: Option<Name>,
+        message: Option<Name>,
+    },
 }
 
 #[derive(

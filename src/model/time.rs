@@ -32,7 +32,7 @@ impl Time {
         Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
-    fn timestamp(self) -> Timestamp {
+    pub(super) fn timestamp(self) -> Timestamp {
         Timestamp::from_nanosecond(self.0.into()).unwrap_or_default()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use reqwest::header::HeaderMap;
@@ -24,6 +24,7 @@ pub struct Client {
     base: Arc<Url>,
     login: Option<SecretString>,
     connection: Arc<Connection>,
+    fingerprint: u64,
 }
 
 /// A request to `/v1/…`.
@@ -40,6 +41,7 @@ pub(super) struct Answer {
     pub body: Vec<u8>,
     pub index: u64,
     pub next_token: Option<String>,
+    pub date: Option<SystemTime>,
 }
 
 impl Request {
@@ -91,7 +93,18 @@ impl Client {
             .build()
             .context("cannot set up TLS for Nomad")?;
         let login = connection.http_auth.clone().or(login);
-        Ok(Self { http, base: base.into(), login, connection: connection.into() })
+        Ok(Self {
+            http,
+            base: base.into(),
+            login,
+            fingerprint: connection.fingerprint(),
+            connection: connection.into(),
+        })
+    }
+
+    /// Whether both were made from the same settings, secrets and certificates.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
     }
 
     pub fn address(&self) -> &Address {
@@ -105,6 +118,8 @@ impl Client {
         let index =
             header(response.headers(), "X-Nomad-Index").and_then(|index| index.parse().ok());
         let next_token = header(response.headers(), "X-Nomad-NextToken");
+        let date = header(response.headers(), "Date")
+            .and_then(|date| httpdate::parse_http_date(&date).ok());
         let body = read_up_to(&mut response, SIZE_LIMIT)
             .await
             .map_err(|error| self.unreachable(&error))?;
@@ -114,7 +129,7 @@ impl Client {
                 SIZE_LIMIT >> 20
             )));
         }
-        Ok(Answer { body, index: index.unwrap_or_default(), next_token })
+        Ok(Answer { body, index: index.unwrap_or_default(), next_token, date })
     }
 
     /// Starts a response that has no end, and so no timeout.
@@ -213,7 +228,7 @@ fn from_proxy(response: &Response, request: &Request) -> Option<Error> {
 }
 
 /// Stops at the first chunk that takes the body past `limit`.
-async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+pub async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
     let mut body = Vec::new();
     while body.len() <= limit
         && let Some(chunk) = response.chunk().await?

@@ -21,6 +21,19 @@ pub struct Connection {
     pub tls: Tls,
 }
 
+impl Connection {
+    pub(super) fn fingerprint(&self) -> u64 {
+        let token = if let Some(Token::Fixed(token)) = &self.token { Some(token) } else { None };
+        let login =
+            if let Address::Http { login, .. } = &self.address { login.as_ref() } else { None };
+        let secrets = [token, login, self.http_auth.as_ref()]
+            .map(|secret| secret.map(ExposeSecret::expose_secret));
+        xxhash_rust::xxh3::xxh3_64(
+            format!("{self:?} {secrets:?} {:?}", self.tls.file_contents()).as_bytes(),
+        )
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Address {
     /// A login in the address is kept apart, so that the URL is safe to print.

@@ -4,14 +4,16 @@ mod capture;
 mod client;
 mod connection;
 mod error;
+mod examination;
 mod feed;
 mod lines;
 mod tls;
 mod wire;
 
 pub use capture::{Capture, CaptureEntry};
-pub use client::{Client, is_loopback};
+pub use client::{Client, is_loopback, read_up_to};
 pub use connection::{Address, Connection, Token};
 pub use error::Error;
+pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats};
 pub use tls::{Tls, with_default_roots};

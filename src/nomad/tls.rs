@@ -61,6 +61,20 @@ impl Tls {
         Ok(builder.tls_danger_accept_invalid_certs(self.skip_verify))
     }
 
+    /// What the files hold now. They are replaced in place when certificates are renewed.
+    pub(super) fn file_contents(&self) -> Vec<Vec<u8>> {
+        let in_directory = self
+            .ca_path
+            .iter()
+            .flat_map(|path| path.read_dir())
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let named =
+            [&self.ca_cert, &self.client_cert, &self.client_key].into_iter().flatten().cloned();
+        named.chain(in_directory).filter_map(|path| read(&path).ok()).collect()
+    }
+
     fn authorities(&self) -> Result<Option<Vec<Certificate>>> {
         let (origin, files) = match (&self.ca_cert, &self.ca_path) {
             (Some(file), _) => (file, vec![file.clone()]),

@@ -1,32 +1,86 @@
 //! The engine's one owner: feeds it observations, time and results, and carries out its effects.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
+use super::keeper::Keeper;
 use super::now;
 use crate::api::Errand;
-use crate::engine::{DeliveryOutcome, Engine};
-use crate::model::{Finding, Observation};
+use crate::engine::{Delivery, DeliveryOutcome, Engine, Settings};
+use crate::model::{Finding, Message, Name, Observation};
+use crate::notify::Worker;
 
 /// Deadlines are wall-clock times, and that clock can be stepped during a sleep.
-const LONGEST_SLEEP: Duration = Duration::from_millis(500);
-/// Within Nomad's default `kill_timeout` of 5 s.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// A disk that hangs must not hold back a page.
+const LONGEST_WAIT_FOR_LEDGER: Duration = Duration::from_secs(2);
+/// Twice this is within Nomad's default `kill_timeout` of 5 s.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Driver<A> {
-    pub engine: Engine,
-    pub batches: mpsc::Receiver<Vec<Observation>>,
-    pub errands: mpsc::Receiver<Errand>,
+    engine: Engine,
+    keeper: Keeper,
+    batches: mpsc::Receiver<Vec<Observation>>,
+    errands: mpsc::Receiver<Errand>,
+    announce: A,
+    workers: BTreeMap<Name, mpsc::Sender<Message>>,
     /// Bounded in effect, as each worker has at most one message.
-    pub outcomes: mpsc::UnboundedReceiver<(usize, DeliveryOutcome)>,
-    pub workers: Vec<mpsc::Sender<Vec<Finding>>>,
-    pub announce: A,
+    outcomes: (mpsc::UnboundedSender<Outcome>, mpsc::UnboundedReceiver<Outcome>),
+    /// Effects go ahead only once the ledger knows of them, so that the next process can follow
+    /// up whatever this one may have sent. Each has the revision that it needs.
+    held: VecDeque<(u64, Instant, Effect)>,
+    is_stopping: bool,
+}
+
+type Outcome = (Name, DeliveryOutcome);
+
+enum Effect {
+    Deliver(Delivery),
+    Confirm(oneshot::Sender<()>),
 }
 
 impl<A: FnMut(Finding)> Driver<A> {
+    pub fn new(
+        engine: Engine,
+        keeper: Keeper,
+        batches: mpsc::Receiver<Vec<Observation>>,
+        errands: mpsc::Receiver<Errand>,
+        announce: A,
+    ) -> Self {
+        let outcomes = mpsc::unbounded_channel();
+        Self {
+            engine,
+            keeper,
+            batches,
+            errands,
+            announce,
+            workers: BTreeMap::new(),
+            outcomes,
+            held: VecDeque::new(),
+            is_stopping: false,
+        }
+    }
+
+    /// A worker that is replaced still finishes the message that it has.
+    pub fn configure(&mut self, settings: Settings, workers: Vec<(Name, Worker)>) {
+        let start = |(key, mut worker): (Name, Worker)| {
+            let (sender, mut messages) = mpsc::channel(1);
+            let (outcomes, name) = (self.outcomes.0.clone(), key.clone());
+            tokio::spawn(async move {
+                while let Some(message) = messages.recv().await {
+                    _ = outcomes.send((name.clone(), worker.deliver(&message).await));
+                }
+            });
+            (key, sender)
+        };
+        self.workers = workers.into_iter().map(start).collect();
+        self.engine.handle_settings(now(), settings);
+    }
+
     /// Runs until dropped, which loses nothing.
     pub async fn run(&mut self) {
         loop {
@@ -34,47 +88,74 @@ impl<A: FnMut(Finding)> Driver<A> {
         }
     }
 
-    /// Gives the receivers a moment to take what they are owed.
+    /// Lets the messages under way arrive, and records that they did. The rest stays owed.
     pub async fn finish(mut self) {
-        self.engine.handle_shutdown(now());
-        self.carry_out_effects();
-        let delivering = async {
-            while self.engine.is_delivering() {
-                self.step().await;
-            }
-        };
-        let _ = timeout(SHUTDOWN_GRACE, delivering).await;
-        for receiver in self.engine.snapshot().receivers.iter().filter(|receiver| receiver.owed > 0)
-        {
-            warn!(
-                receiver = &*receiver.name,
-                findings = receiver.owed,
-                "stopping with notifications undelivered"
-            );
+        self.is_stopping = true;
+        _ = timeout(SHUTDOWN_GRACE, self.step_while(|driver| driver.engine.is_delivering())).await;
+        _ = timeout(
+            SHUTDOWN_GRACE,
+            self.step_while(|driver| !driver.keeper.has_settled(driver.engine.revision())),
+        )
+        .await;
+    }
+
+    async fn step_while(&mut self, goes_on: impl Fn(&Self) -> bool) {
+        while goes_on(self) {
+            self.step().await;
         }
     }
 
     async fn step(&mut self) {
-        let until_deadline = self.engine.next_deadline().map(|deadline| deadline.since(now()));
+        self.carry_out_effects();
+        let until_deadline = self
+            .engine
+            .next_deadline()
+            .filter(|_| !self.is_stopping)
+            .map(|deadline| deadline.since(now()));
         tokio::select! {
             Some(batch) = self.batches.recv() => self.engine.handle_observations(now(), batch),
-            Some((receiver, outcome)) = self.outcomes.recv() => self.engine.handle_delivery(now(), receiver, outcome),
-            Some(errand) = self.errands.recv() => {
-                self.engine.handle_time(now());
-                errand(&mut self.engine);
+            Some((receiver, outcome)) = self.outcomes.1.recv() => {
+                self.engine.handle_delivery(now(), &receiver, outcome);
+                self.keeper.save_if_due(&self.engine, true);
             }
+            Some(Errand { run, saved }) = self.errands.recv() => {
+                self.engine.handle_time(now());
+                run(&mut self.engine);
+                saved.into_iter().for_each(|saved| self.hold(Effect::Confirm(saved)));
+            }
+            () = self.keeper.saved() => {}
             () = sleep(until_deadline.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)) => self.engine.handle_time(now()),
         }
-        self.carry_out_effects();
+    }
+
+    fn hold(&mut self, effect: Effect) {
+        self.held.push_back((self.engine.revision(), Instant::now(), effect));
     }
 
     fn carry_out_effects(&mut self) {
         while let Some(finding) = self.engine.poll_transition() {
             (self.announce)(finding);
         }
-        while let Some(delivery) = self.engine.poll_delivery() {
-            // The engine waits for each outcome before the next message, so there is always room.
-            let _ = self.workers[delivery.receiver].try_send(delivery.findings);
+        while let Some(notice) = self.engine.poll_notice() {
+            warn!("{notice}");
         }
+        while let Some(delivery) =
+            (!self.is_stopping).then(|| self.engine.poll_delivery()).flatten()
+        {
+            self.hold(Effect::Deliver(delivery));
+        }
+        let may_go = |(revision, since, _): &mut (u64, Instant, Effect)| {
+            self.keeper.has_settled(*revision) || since.elapsed() > LONGEST_WAIT_FOR_LEDGER
+        };
+        while let Some((.., effect)) = self.held.pop_front_if(may_go) {
+            match effect {
+                // The engine waits for each outcome before the next message, so there is always room.
+                Effect::Deliver(Delivery { receiver, message }) => {
+                    _ = self.workers.get(&receiver).map(|it| it.try_send(message))
+                }
+                Effect::Confirm(saved) => _ = saved.send(()),
+            }
+        }
+        self.keeper.save_if_due(&self.engine, self.is_stopping || !self.held.is_empty());
     }
 }

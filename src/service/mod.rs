@@ -1,24 +1,29 @@
 //! Wires the feed, the engine, the receivers and the routes together, and takes them apart again.
 
 mod driver;
+mod keeper;
+mod parts;
+mod tasks;
 
-use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tracing::info;
+use tokio::sync::{mpsc, watch};
+use tracing::{error, info};
 
 use self::driver::Driver;
-use crate::api::{self, EngineHandle};
+use self::keeper::Keeper;
+pub use self::parts::Parts;
+use self::tasks::Tasks;
+use crate::api::{self, EngineHandle, Sources};
 use crate::config::Config;
-use crate::engine::{Engine, Settings};
+use crate::engine::Engine;
 use crate::model::{Finding, Time};
-use crate::nomad::{Client, Feed};
-use crate::notify::Worker;
+use crate::nomad::{Client, Feed, FeedStats};
+use crate::telemetry::ServiceStats;
 
 /// Frames and pages that may wait for the engine before the feed has to.
 const BATCHES_QUEUED: usize = 64;
@@ -28,59 +33,79 @@ pub fn now() -> Time {
     SystemTime::now().into()
 }
 
-/// Runs until SIGINT or SIGTERM. `announce` gets each transition and must not block.
-pub async fn run(config: &Config, listen: SocketAddr, announce: impl FnMut(Finding)) -> Result<()> {
+/// Runs until SIGINT or SIGTERM, and calls `reload` on SIGHUP. `announce` gets each transition and
+/// must not block.
+pub async fn run(
+    config: Config,
+    reload: impl Fn() -> Result<Config>,
+    announce: impl FnMut(Finding),
+) -> Result<()> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let client = Client::new(config.connection()?)?;
-    let (routes, receivers): (Vec<_>, Vec<_>) = config.receivers()?.into_iter().unzip();
-    let settings = Settings { routes, ..config.engine() };
-    let listener =
-        TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen}"))?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    let (stats, feed_stats) = (Arc::<ServiceStats>::default(), Arc::<FeedStats>::default());
+    let parts = Parts::new(&config)?;
+    let (keeper, engine) = Keeper::open(&config, parts.settings.clone(), stats.clone())?;
+    let listener = TcpListener::bind(config.listen())
+        .await
+        .with_context(|| format!("cannot listen on {}", config.listen()))?;
     info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    // None of these tasks ends by itself. If one does, the process exits for Nomad to restart it.
-    let mut tasks = JoinSet::new();
-    let (outcome_sender, outcomes) = mpsc::unbounded_channel();
-    let mut workers = Vec::new();
-    for (position, receiver) in receivers.into_iter().enumerate() {
-        let worker = Worker::new(receiver, settings.cluster.clone())?;
-        let (sender, messages) = mpsc::channel(1);
-        let outcomes = outcome_sender.clone();
-        tasks.spawn(worker.run(messages, move |outcome| _ = outcomes.send((position, outcome))));
-        workers.push(sender);
-    }
     let (batch_sender, batches) = mpsc::channel(BATCHES_QUEUED);
     let (errand_sender, errands) = mpsc::channel(ERRANDS_QUEUED);
-    let feed = Feed::new(client, config.feed(), batch_sender);
-    let routes = api::serve(listener, EngineHandle(errand_sender), feed.stats());
-    tasks.spawn(async { drop(routes.await) });
-    let feed = tasks.spawn(feed.run());
-
-    let mut driver = Driver {
-        engine: Engine::live(settings, now()),
-        batches,
-        errands,
-        outcomes,
-        workers,
-        announce,
+    let handle = EngineHandle(errand_sender);
+    let access = watch::Sender::new(parts.access.clone());
+    let sources = Sources {
+        engine: handle.clone(),
+        feed: feed_stats.clone(),
+        stats: stats.clone(),
+        access: access.subscribe(),
     };
-    tokio::select! {
-        () = driver.run() => {}
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        Some(ended) = tasks.join_next() => return Err(anyhow!("an internal task ended: {ended:?}")),
+    let mut tasks = Tasks::default();
+    tasks.spawn(async { _ = api::serve(listener, sources).await });
+    let mut driver = Driver::new(engine, keeper, batches, errands, announce);
+
+    let mut new_parts = Some(parts);
+    loop {
+        if let Some(parts) = new_parts.take() {
+            driver.configure(parts.settings, parts.workers);
+            tasks.feed(parts.client, parts.feed, &batch_sender, &feed_stats);
+            tasks.heartbeat(parts.heartbeat, &handle, &stats);
+            access.send_replace(parts.access);
+        }
+        tokio::select! {
+            () = driver.run() => {}
+            _ = hangup.recv() => new_parts = reloaded(&config, reload(), &stats),
+            _ = interrupt.recv() => break,
+            _ = terminate.recv() => break,
+            failure = tasks.failure() => return Err(failure),
+        }
     }
     info!("shutting down");
-    feed.abort();
+    tasks.stop_feed();
     driver.finish().await;
     Ok(())
+}
+
+fn reloaded(first: &Config, new: Result<Config>, stats: &ServiceStats) -> Option<Parts> {
+    let parts = new.and_then(|new| {
+        let is_same = (new.cluster(), new.listen(), new.state_dir())
+            == (first.cluster(), first.listen(), first.state_dir());
+        ensure!(is_same, "cluster, listen and state_dir can change only with a restart");
+        Parts::new(&new)
+    });
+    stats.reloads.record(parts.is_ok());
+    match &parts {
+        Ok(_) => info!("configuration reloaded"),
+        Err(error) => error!("cannot reload, so the old configuration stays in force: {error:#}"),
+    }
+    parts.ok()
 }
 
 /// Lists the cluster once. Returns the engine that judged it, and what had to be left out.
 pub async fn audit(config: &Config) -> Result<(Engine, Vec<String>)> {
     let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
-    let feed = Feed::new(Client::new(config.connection()?)?, config.feed(), sender);
+    let feed = Feed::new(Client::new(config.connection()?)?, config.feed(), sender, Arc::default());
     let mut engine = Engine::live(config.engine(), now());
     let (omissions, ()) = tokio::join!(feed.list_once(), async {
         while let Some(batch) = batches.recv().await {

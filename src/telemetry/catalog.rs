@@ -37,6 +37,12 @@ pub const LEADER: Metric<0> =
 pub const FINDINGS: Metric<5> =
     metric("findings", ["rule", "reason", "severity", "namespace", "job_id"], "Open findings.");
 
+pub const META_MISTAKES: Metric<2> = metric(
+    "job_meta_mistakes",
+    JOB,
+    "Keys of a job's watchdog_* meta that are ignored as mistaken.",
+);
+
 pub const DEPLOYMENT_STATUS: Metric<3> = metric(
     "deployment_status",
     ["namespace", "job_id", "status"],
@@ -125,3 +131,21 @@ pub const NOTIFICATIONS_OWED: Metric<1> = metric(
     ["receiver"],
     "Findings that a receiver has yet to be told about.",
 );
+pub const RECEIVER_FAILING: Metric<1> = metric(
+    "receiver_failing",
+    ["receiver"],
+    "1 if the last message to a receiver did not get through.",
+);
+pub const CHANGES_DROPPED: Metric<1> = metric(
+    "change_events_dropped_total",
+    ["receiver"],
+    "Change events that were dropped because too many were waiting.",
+);
+pub const SILENCES: Metric<0> = metric("silences", [], "Silences in force.");
+
+pub const LEDGER_SAVES: Metric<1> =
+    metric("ledger_saves_total", ["outcome"], "Attempts to save the ledger.");
+pub const RELOADS: Metric<1> =
+    metric("config_reloads_total", ["outcome"], "Attempts to reload the configuration.");
+pub const HEARTBEATS: Metric<1> =
+    metric("heartbeats_total", ["outcome"], "Pings of the heartbeat URL.");

@@ -2,6 +2,7 @@
 
 use strum::VariantArray;
 
+use super::ServiceStats;
 use super::catalog::*;
 use super::exposition::Exposition;
 use crate::engine::{
@@ -13,7 +14,11 @@ use crate::nomad::FeedCounts;
 
 /// Counters that began after `last_scrape` are shown as zero. Prometheus takes a series' first
 /// sample as its baseline, so it would otherwise miss a crash that comes before its next scrape.
-pub fn render(snapshot: &Snapshot, feed: Option<&FeedCounts>, last_scrape: Option<Time>) -> String {
+pub fn render(
+    snapshot: &Snapshot,
+    live: Option<(&FeedCounts, &ServiceStats)>,
+    last_scrape: Option<Time>,
+) -> String {
     let mut out = Exposition::default();
     out.add(&BUILD_INFO, [env!("CARGO_PKG_VERSION")], 1);
     out.add(&LEADER, [], 1);
@@ -25,14 +30,27 @@ pub fn render(snapshot: &Snapshot, feed: Option<&FeedCounts>, last_scrape: Optio
     add_counters(&mut out, snapshot, last_scrape);
     add_nodes(&mut out, snapshot);
     add_sight(&mut out, &snapshot.sight);
-    if let Some(feed) = feed {
+    if let Some((feed, stats)) = live {
         add_feed(&mut out, feed);
+        for (metric, outcomes) in [
+            (LEDGER_SAVES, &stats.ledger_saves),
+            (RELOADS, &stats.reloads),
+            (HEARTBEATS, &stats.heartbeats),
+        ] {
+            outcomes
+                .counts()
+                .into_iter()
+                .for_each(|(outcome, count)| out.add(&metric, [outcome], count));
+        }
     }
     add_receivers(&mut out, snapshot);
     out.into_text()
 }
 
 fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
+    for (job, count) in &snapshot.meta_mistakes {
+        out.add(&META_MISTAKES, [&job.namespace, &job.id], *count);
+    }
     for (class, &count) in &snapshot.findings {
         let [namespace, job] =
             [&class.namespace, &class.job].map(|name| name.as_deref().unwrap_or_default());
@@ -173,5 +191,8 @@ fn add_receivers(out: &mut Exposition, snapshot: &Snapshot) {
             out.add(&NOTIFICATIONS, [&receiver.name, outcome], count as f64);
         }
         out.add(&NOTIFICATIONS_OWED, [&receiver.name], receiver.owed as f64);
+        out.add(&RECEIVER_FAILING, [&receiver.name], receiver.is_failing);
+        out.add(&CHANGES_DROPPED, [&receiver.name], receiver.changes_dropped as f64);
     }
+    out.add(&SILENCES, [], snapshot.silences);
 }

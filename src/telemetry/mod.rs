@@ -4,3 +4,6 @@ mod catalog;
 mod exposition;
 pub mod logs;
 pub mod metrics;
+mod service_stats;
+
+pub use self::service_stats::ServiceStats;

@@ -22,7 +22,12 @@ pub struct Allocation {
     pub state: AllocationState,
     /// The deployment's verdict. It stays `true` after the allocation dies.
     pub healthy: Option<bool>,
+    /// It took the place of one that failed or was lost.
     pub rescheduled: bool,
+    /// Nomad means to replace it once a delay has passed.
+    pub has_follow_up: bool,
+    /// When any of its tasks last started, as far as their events show.
+    pub task_started_at: Option<Time>,
     pub create_index: u64,
     pub created_at: Time,
     /// When it was placed or, later, judged healthy or not.
@@ -43,10 +48,15 @@ pub struct Allocation {
     strum(serialize_all = "snake_case")
 )]
 pub enum AllocationState {
-    Pending,
+    /// Not yet started, or between restarts.
+    Pending {
+        since: Time,
+    },
     Running,
     /// Its node is cut off, and it may well still run.
-    Disconnected,
+    Disconnected {
+        since: Time,
+    },
     /// Told to stop, and not yet stopped.
     Stopping {
         since: Time,
@@ -75,11 +85,11 @@ impl AllocationState {
                 let at = self.ended_at().unwrap_or(at);
                 return Self::Failed { at, wanted: wanted && report.next.is_none() };
             }
-            ClientStatus::Unknown => Self::Disconnected,
+            ClientStatus::Unknown => Self::Disconnected { since: at },
             ClientStatus::Pending | ClientStatus::Running if !wanted => {
                 Self::Stopping { since: at }
             }
-            ClientStatus::Pending => Self::Pending,
+            ClientStatus::Pending => Self::Pending { since: at },
             ClientStatus::Running => Self::Running,
         };
         // Nomad rewrites stopped allocations, which must not restart their clocks.
@@ -92,7 +102,17 @@ impl AllocationState {
 
     /// Wanted, and on a node that can be heard.
     pub fn is_live(self) -> bool {
-        matches!(self, Self::Pending | Self::Running)
+        matches!(self, Self::Pending { .. } | Self::Running)
+    }
+
+    /// When it stopped counting as running, if it has.
+    pub fn down_since(self) -> Option<Time> {
+        match self {
+            Self::Pending { since } | Self::Disconnected { since } | Self::Stopping { since } => {
+                Some(since)
+            }
+            _ => self.ended_at(),
+        }
     }
 
     pub fn ended_at(self) -> Option<Time> {
@@ -125,14 +145,17 @@ impl Allocation {
         // A capture starts nowhere in particular: only what caused this very event is news.
         let horizon = sighting.horizon.unwrap_or(report.modified_at - REPORTING_DELAY);
         let is_new = report.created_at > horizon;
+        let pending_since = starts(report).next().map_or(report.created_at, |_| report.modified_at);
         let history = report.tasks.iter().filter(|_| !is_new);
         Self {
             slot: report.slot,
             node: report.node.clone(),
             job_version: None,
-            state: AllocationState::Pending,
+            state: AllocationState::Pending { since: pending_since },
             healthy: None,
             rescheduled: report.rescheduled,
+            has_follow_up: false,
+            task_started_at: None,
             create_index: report.create_index,
             created_at: report.created_at,
             progressed_at: report.created_at,
@@ -140,7 +163,9 @@ impl Allocation {
             evaluation: report.evaluation.clone(),
             updated_in_place: None,
             tasks: history.map(|task| Task::with_history(task, horizon)).collect(),
-            departed: !is_new && has_departed(report),
+            departed: !is_new
+                && has_departed(report)
+                && !sighting.horizon.is_some_and(|horizon| left_after(report, horizon)),
             stamp: sighting.stamp,
         }
     }
@@ -153,6 +178,8 @@ impl Allocation {
     ) -> Vec<(Name, Time, TaskRestart)> {
         self.state = self.state.next(report);
         self.healthy = report.healthy;
+        self.has_follow_up = report.has_follow_up;
+        self.task_started_at = self.task_started_at.max(starts(report).max());
         self.progressed_at = report.health_decided_at.unwrap_or(report.created_at);
         self.evaluation = report.evaluation.clone();
         self.job_version = report.job_version.or(self.job_version);
@@ -182,10 +209,10 @@ impl Allocation {
             task.events.iter().any(|event| event.kind == TaskEventKind::SiblingFailed)
         };
         if let Some(task) = tasks.iter().find(|task| task.failed && !is_bystander(task)) {
-            let cause = task::final_cause(task).unwrap_or(Cause::Unknown);
+            let cause = task::final_cause(task).map_or(Cause::Unknown, |(cause, _)| cause);
             return Some(Trouble::Failed { task: task.name.clone(), cause });
         }
-        if self.state != AllocationState::Pending && self.healthy != Some(false) {
+        if self.state.phase() != AllocationPhase::Pending && self.healthy != Some(false) {
             return None;
         }
         let events =
@@ -200,8 +227,26 @@ impl Allocation {
         Some(Trouble::Held { task: task.name.clone(), why: why.clone() })
     }
 
+    pub fn has_restarted(&self) -> bool {
+        self.tasks.iter().any(|task| task.restarts() > 0)
+    }
+
     pub fn is_healthy_and_running(&self) -> bool {
         self.state == AllocationState::Running && self.healthy == Some(true)
+    }
+}
+
+fn starts(report: &AllocationReport) -> impl Iterator<Item = Time> {
+    let events = report.tasks.iter().flat_map(|task| &task.events);
+    events.filter(|event| event.kind == TaskEventKind::Started).map(|event| event.at)
+}
+
+/// Nomad rewrites stopped allocations, so only their tasks' events or a loss can date a departure.
+fn left_after(report: &AllocationReport, horizon: Time) -> bool {
+    let mut events = report.tasks.iter().flat_map(|task| &task.events);
+    match report.status {
+        ClientStatus::Lost | ClientStatus::Unknown => report.modified_at > horizon,
+        _ => events.any(|event| event.at > horizon),
     }
 }
 

@@ -43,6 +43,13 @@ pub enum DeploymentState {
     Unknown,
 }
 
+/// A deployment was seen to begin, succeed or fail.
+#[derive(Debug)]
+pub struct Milestone {
+    pub job_version: u64,
+    pub phase: DeploymentPhase,
+}
+
 impl DeploymentState {
     fn next(self, status: DeploymentStatus, at: Option<Time>) -> Self {
         match (self, status) {

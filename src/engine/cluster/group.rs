@@ -21,7 +21,7 @@ pub struct Unplaced {
     pub evaluation: Id,
     /// When this run of failures began.
     pub since: Time,
-    pub(super) index: u64,
+    pub index: u64,
 }
 
 impl Group {
@@ -35,6 +35,16 @@ impl Group {
 
     pub fn allocations(&self) -> impl Iterator<Item = (&Id, &Allocation)> + Clone {
         self.allocations.iter().map(|(id, allocation)| (id, allocation.as_ref()))
+    }
+
+    pub fn len(&self) -> usize {
+        self.allocations.len()
+    }
+
+    pub(super) fn mark_rescheduled(&mut self, id: &Id) {
+        if let Some(allocation) = self.allocations.get_mut(id) {
+            allocation.rescheduled = true;
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::deployment::{Deployment, DeploymentState};
+use super::deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
 use super::group::{Group, Unplaced};
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::{self, SpecChange};
+use crate::engine::tuning::JobMeta;
 use crate::model::{
     AllocationReport, DeploymentReport, EvaluationReport, EvaluationTrigger, GroupProgress, Id,
     JobKind, JobReport, JobSpec, Name, Time,
@@ -31,6 +32,10 @@ pub struct Job {
 pub struct Definition {
     pub kind: JobKind,
     pub stopped: bool,
+    pub dead: bool,
+    /// The stream showed its creation, and so every allocation that it has.
+    pub is_seen_from_birth: bool,
+    pub meta: Option<Box<JobMeta>>,
     pub create_index: u64,
     pub spec_index: u64,
     /// Not fetched for finished jobs and children.
@@ -47,6 +52,7 @@ impl Definition {
         let old = std::mem::replace(&mut self.spec, spec);
         let known = std::mem::take(&mut self.unchanged_since);
         self.change = None;
+        self.meta = self.spec.as_ref().and_then(|spec| JobMeta::read(&spec.meta));
         let Some(new) = &self.spec else { return };
         let old = old.filter(|old| old.version < new.version);
         self.change = old.as_ref().map(|old| Arc::new(SpecChange::between(old, new)));
@@ -64,6 +70,10 @@ impl Definition {
 impl Job {
     pub fn spec(&self) -> Option<&JobSpec> {
         self.definition.as_ref()?.spec.as_deref()
+    }
+
+    pub fn meta(&self) -> Option<&JobMeta> {
+        self.definition.as_ref()?.meta.as_deref()
     }
 
     pub fn version(&self) -> Option<u64> {
@@ -108,6 +118,9 @@ impl Job {
         let definition = self.definition.get_or_insert_with(|| Definition {
             kind: report.kind,
             stopped: report.stopped,
+            dead: report.dead,
+            is_seen_from_birth: sighting.witnessed(report.create_index),
+            meta: None,
             create_index: report.create_index,
             spec_index: report.spec_index,
             spec: None,
@@ -117,6 +130,7 @@ impl Job {
         });
         let is_new = definition.spec_index != report.spec_index || definition.spec.is_none();
         definition.stopped = report.stopped;
+        definition.dead = report.dead;
         definition.spec_index = report.spec_index;
         definition.stamp = sighting.stamp;
         if is_new {
@@ -128,18 +142,27 @@ impl Job {
         is_new
     }
 
-    pub(super) fn apply_deployment(&mut self, report: DeploymentReport, sighting: &Sighting) {
+    pub(super) fn apply_deployment(
+        &mut self,
+        report: DeploymentReport,
+        sighting: &Sighting,
+    ) -> Option<Milestone> {
         let known = self.deployments.iter_mut().rfind(|deployment| deployment.id == report.id);
-        if !sighting.supersedes(known.as_ref().map(|deployment| deployment.stamp)) {
-            return;
-        }
+        sighting.supersedes(known.as_ref().map(|deployment| deployment.stamp)).then_some(())?;
+        let job_version = report.job_version;
         if let Some(deployment) = known {
-            return deployment.update(report, sighting);
+            let was_active = deployment.state.is_active();
+            deployment.update(report, sighting);
+            let phase = deployment.state.into();
+            let has_ended = matches!(phase, DeploymentPhase::Successful | DeploymentPhase::Failed);
+            return (was_active && has_ended).then_some(Milestone { job_version, phase });
         }
         // Before 1.7.3 a purged job's deployments outlive it.
         if self.definition.as_ref().is_some_and(|job| report.create_index < job.create_index) {
-            return;
+            return None;
         }
+        let has_begun =
+            sighting.witnessed(report.create_index) && sighting.is_news(report.created_at);
         let position =
             self.deployments.partition_point(|other| other.create_index <= report.create_index);
         self.deployments.reserve_exact(1);
@@ -147,9 +170,13 @@ impl Job {
         if self.deployments.len() > DEPLOYMENTS_KEPT {
             self.deployments.remove(0);
         }
+        has_begun.then_some(Milestone { job_version, phase: DeploymentPhase::Running })
     }
 
     pub(super) fn apply_evaluation(&mut self, report: EvaluationReport, sighting: &Sighting) {
+        if !sighting.supersedes(None) {
+            return;
+        }
         match report.trigger {
             EvaluationTrigger::Scaling if sighting.is_live() => {
                 self.last_scaling = Some(report.id.clone())

@@ -1,9 +1,12 @@
 //! The cluster as the engine knows it, merged from events and lists.
 
+mod accounts;
 mod allocation;
 mod deployment;
+mod failure;
 mod group;
 mod job;
+mod node;
 mod placement;
 mod replacement;
 mod restart;
@@ -14,10 +17,15 @@ mod tally;
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
+pub use accounts::Accounts;
 pub use allocation::{Allocation, AllocationPhase, AllocationState, Trouble};
-pub use deployment::{Deployment, DeploymentPhase, DeploymentState};
+pub use deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
+pub use failure::Failure;
+pub use group::Group;
 pub use job::Job;
+pub use node::Node;
 pub use replacement::{Replacement, ReplacementCause, ReplacementKind};
 pub use restart::Restart;
 use sighting::{Sighting, Source, Stamp};
@@ -26,30 +34,31 @@ pub use tally::{Counters, Family};
 pub use task::{Cause, CauseKind};
 
 use super::timers::Timers;
+use super::tuning::Target;
 use crate::model::{
-    Id, JobKey, JobReport, ListIndexes, Name, NodeReport, Object, Observation, Time, Topic,
+    AllocationReport, Id, JobKey, JobKind, JobReport, ListIndexes, Name, NodeReport, Object,
+    Observation, Time, Topic,
 };
+
+/// Servers and clients keep their own clocks.
+pub const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Cluster {
     jobs: BTreeMap<JobKey, Job>,
     families: BTreeMap<JobKey, Family>,
     nodes: BTreeMap<Id, Node>,
+    /// They are judged again whenever a node changes.
+    system_jobs: BTreeSet<JobKey>,
     /// Keeps a list page that was read before a purge from bringing the job back.
     deleted_jobs: BTreeMap<JobKey, Stamp>,
     expiries: Timers<JobKey>,
-    /// How many listings have begun, and when the last one did.
+    /// How many listings have begun.
     listing: u32,
-    listing_started_at: Time,
     listed_to: ListIndexes,
-    horizon: Option<Time>,
+    /// A capture has none.
+    accounts: Option<Accounts>,
     news: News,
-}
-
-#[derive(Debug)]
-pub struct Node {
-    pub report: NodeReport,
-    stamp: Stamp,
 }
 
 /// Where something happened.
@@ -61,18 +70,33 @@ pub struct Place {
     pub node: Id,
 }
 
+impl Place {
+    fn of(report: &AllocationReport) -> Self {
+        Self {
+            job: report.job.clone(),
+            group: report.group.clone(),
+            allocation: report.id.clone(),
+            node: report.node.clone(),
+        }
+    }
+}
+
 /// What a batch of observations amounted to.
 #[derive(Debug, Default)]
 pub struct News {
     pub jobs: BTreeSet<JobKey>,
+    pub nodes: BTreeSet<Id>,
+    /// Jobs whose meta has changed.
+    pub new_meta: Vec<JobKey>,
+    pub milestones: Vec<(JobKey, Milestone)>,
+    pub failures: Vec<Failure>,
     pub restarts: Vec<Restart>,
     pub replacements: Vec<Replacement>,
 }
 
 impl Cluster {
-    /// Restarts before `horizon` are history. A capture has none.
-    pub fn new(horizon: Option<Time>) -> Self {
-        Self { horizon, ..Self::default() }
+    pub fn new(accounts: Option<Accounts>) -> Self {
+        Self { accounts, ..Self::default() }
     }
 
     /// Applies one frame or list page.
@@ -94,23 +118,18 @@ impl Cluster {
                 }
                 Observation::ListingStarted => {
                     self.listing += 1;
-                    self.listing_started_at = now;
                     continue;
                 }
                 Observation::ListingFinished(indexes) => {
                     self.listed_to = indexes;
-                    self.horizon = Some(self.listing_started_at);
                     self.remove_unlisted();
                     continue;
                 }
                 Observation::Sight(_) => continue,
             };
+            let horizon = self.accounts.as_ref().map(|accounts| accounts.to);
             let stamp = Stamp { index, listing: self.listing };
-            self.apply_object(
-                object,
-                &Sighting { stamp, source, now, horizon: self.horizon },
-                &mut plan,
-            );
+            self.apply_object(object, &Sighting { stamp, source, now, horizon }, &mut plan);
         }
         self.conclude(plan, now);
     }
@@ -125,7 +144,9 @@ impl Cluster {
         match object {
             Object::Allocation(report) => self.apply_allocation(report, sighting, plan),
             Object::Deployment(report) => {
-                self.job_mut(&report.job.clone()).apply_deployment(report, sighting)
+                let key = report.job.clone();
+                let milestone = self.job_mut(&key).apply_deployment(report, sighting);
+                self.news.milestones.extend(milestone.map(|milestone| (key, milestone)));
             }
             Object::Evaluation(report) => {
                 let Some(job) = self.jobs.get_mut(&report.job) else { return };
@@ -141,23 +162,35 @@ impl Cluster {
     }
 
     fn apply_job(&mut self, report: JobReport, sighting: &Sighting) {
-        let (key, spec) = (report.key.clone(), report.spec.clone());
+        let (key, spec, kind) = (report.key.clone(), report.spec.clone(), report.kind);
         let job = self.job_mut(&key);
         let stored = job.definition.as_ref().map(|definition| definition.stamp);
-        if !sighting.supersedes(stored) || !job.define(report, sighting) {
+        let old_spec = job.definition.as_ref().and_then(|definition| definition.spec.clone());
+        if !sighting.supersedes(stored) {
             return;
         }
-        if let (Some(spec), Some(family)) = (spec, self.families.get_mut(&key.family())) {
+        let is_new_spec = job.define(report, sighting);
+        if is_new_spec
+            && job.meta().is_some()
+            && old_spec.as_ref().map(|old| &old.meta) != job.spec().map(|new| &new.meta)
+        {
+            self.news.new_meta.push(key.clone());
+        }
+        if kind == JobKind::System {
+            self.system_jobs.insert(key.clone());
+        }
+
+        let root = key.family();
+        let Some(family) = self.families.get_mut(&root) else { return };
+        if let Some(spec) = spec.filter(|_| is_new_spec) {
             if !key.is_child() {
                 family.end_all_but(&spec);
             }
             family.start(&spec, sighting.now);
         }
-    }
-
-    fn apply_node(&mut self, report: NodeReport, sighting: &Sighting) {
-        if sighting.supersedes(self.nodes.get(&report.id).map(|node| node.stamp)) {
-            self.nodes.insert(report.id.clone(), Node { report, stamp: sighting.stamp });
+        if let Some(launched_at) = key.launched_at() {
+            family.last_launch = family.last_launch.max(Some(launched_at));
+            self.news.jobs.insert(root);
         }
     }
 
@@ -195,8 +228,31 @@ impl Cluster {
         self.nodes.get(id).map(|node| &node.report)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &NodeReport> {
-        self.nodes.values().map(|node| &node.report)
+    pub fn nodes(&self) -> &BTreeMap<Id, Node> {
+        &self.nodes
+    }
+
+    pub fn periodic_children(
+        &self,
+        parent: &JobKey,
+    ) -> impl DoubleEndedIterator<Item = (&JobKey, &Job)> {
+        let bound =
+            |suffix| JobKey::new(&parent.namespace, &format!("{}/periodic{suffix}", parent.id));
+        // '.' is the character after '-'.
+        self.jobs.range(bound('-')..bound('.'))
+    }
+
+    /// Whether all of the job's allocations are known. A capture shows only those that change.
+    pub fn knows_all_of(&self, job: &Job) -> bool {
+        self.listing > 0
+            || job.definition.as_ref().is_some_and(|definition| definition.is_seen_from_birth)
+    }
+
+    /// What tuning looks at. A child is tuned as its parent.
+    pub fn target<'a>(&'a self, family: Option<&'a JobKey>, node: Option<&Id>) -> Target<'a> {
+        let job = family.and_then(|key| self.job(key));
+        let node = node.and_then(|id| self.node(id));
+        Target { job: family, spec: job.and_then(Job::spec), meta: job.and_then(Job::meta), node }
     }
 }
 

@@ -7,8 +7,8 @@ use super::replacement::{self, Replacement, ReplacementCause};
 use super::restart::{self, Restart};
 use super::sighting::Sighting;
 use super::task::TaskRestart;
-use super::{Cluster, Place, retention};
-use crate::model::{AllocationReport, Desire, Id, JobKey, Name, Time};
+use super::{Cluster, Job, Place, failure, retention};
+use crate::model::{AllocationReport, ClientStatus, Desire, Id, JobKey, JobKind, Name, Time};
 
 /// What one batch did to allocations. It is judged as a whole, because a replacement can come
 /// before or after the allocation that it replaces.
@@ -21,15 +21,6 @@ pub(super) struct Plan {
     restarted: Vec<(Place, Name, Time, TaskRestart)>,
 }
 
-fn place_of(report: &AllocationReport) -> Place {
-    Place {
-        job: report.job.clone(),
-        group: report.group.clone(),
-        allocation: report.id.clone(),
-        node: report.node.clone(),
-    }
-}
-
 impl Cluster {
     pub(super) fn apply_allocation(
         &mut self,
@@ -37,19 +28,37 @@ impl Cluster {
         sighting: &Sighting,
         plan: &mut Plan,
     ) {
-        let group = self.jobs.get(&report.job).and_then(|job| job.groups.get(&report.group));
-        let stored =
-            group.and_then(|group| group.allocation(&report.id)).map(|allocation| allocation.stamp);
+        let job = self.jobs.get(&report.job);
+        let stored = job.and_then(|job| job.groups.get(&report.group)?.allocation(&report.id));
         let is_known = stored.is_some();
-        if !sighting.supersedes(stored)
-            || (!is_known && retention::is_long_gone(&report, sighting.now))
-        {
+        if !sighting.supersedes(stored.map(|allocation| allocation.stamp)) {
             return;
         }
+        let is_loss = is_loss(&report, job, stored);
+        let failures = failure::new_failures(&report, stored);
+        if is_loss {
+            self.record_loss(Place::of(&report), report.modified_at);
+        }
+        if !is_known && retention::is_long_gone(&report, sighting.now) {
+            return;
+        }
+        self.news.failures.extend(failures);
+        if self.node(&report.node).is_some_and(|node| node.draining) {
+            self.news.nodes.insert(report.node.clone());
+        }
+        self.store_allocation(report, sighting, plan);
+    }
+
+    fn store_allocation(&mut self, report: AllocationReport, sighting: &Sighting, plan: &mut Plan) {
+        let mut accounts = self.accounts.take();
         let job = self.job_mut(&report.job);
         let known = job.groups.get_mut(&report.group).and_then(|group| group.take(&report.id));
-        let mut allocation =
-            known.unwrap_or_else(|| Box::new(Allocation::before(&report, sighting)));
+        let is_known = known.is_some();
+        let mut allocation = known.unwrap_or_else(|| {
+            let mut allocation = Box::new(Allocation::before(&report, sighting));
+            accounts.iter().for_each(|accounts| accounts.apply_to(&report.id, &mut allocation));
+            allocation
+        });
 
         let just_placed = sighting.witnessed(report.create_index);
         let updated_in_place =
@@ -65,13 +74,20 @@ impl Cluster {
             allocation.job_version = job.infer_version(&report, just_placed || updated_in_place);
         }
         let tasks_before = if is_known { allocation.tasks.len() } else { 0 };
-        for (task, previous, restart) in allocation.update(&report, sighting) {
-            plan.restarted.push((place_of(&report), task, previous, restart));
+        let restarts = allocation.update(&report, sighting);
+        let has_restarted = !restarts.is_empty();
+        for (task, previous, restart) in restarts {
+            plan.restarted.push((Place::of(&report), task, previous, restart));
         }
         let has_new_tasks = allocation.tasks.len() > tasks_before;
         let was_departed = allocation.departed;
         allocation.departed |= allocation::has_departed(&report);
         let (departed, expiry) = (allocation.departed, retention::expiry(&allocation, job.kind()));
+        if let Some(accounts) =
+            accounts.as_mut().filter(|_| has_restarted || departed != was_departed)
+        {
+            accounts.record(&report.id, &allocation, sighting.now);
+        }
         job.groups.entry(report.group.clone()).or_default().put(report.id.clone(), allocation);
 
         // Without a spec, allocations are the only source of the names that counters need.
@@ -83,6 +99,7 @@ impl Cluster {
                 family.group(&report.group, sighting.now).task(&task.name, sighting.now);
             }
         }
+        self.accounts = accounts;
         if let Some(expiry) = expiry {
             self.expiries.no_later_than(&report.job, expiry);
         }
@@ -109,7 +126,7 @@ impl Cluster {
         let found = plan
             .found_departed
             .iter()
-            .filter(|report| self.horizon.is_none() && successor_is_new(report));
+            .filter(|report| self.accounts.is_none() && successor_is_new(report));
         for report in plan.departed.iter().chain(found).collect::<Vec<_>>() {
             self.record_replacement(report, &plan.placed, now);
         }
@@ -150,10 +167,26 @@ impl Cluster {
         if let ReplacementCause::Preempted { by: Some(by), by_job } = &mut cause {
             *by_job = placed.get(by).cloned();
         }
+        if let (ReplacementCause::NodeLost { .. }, Some(next)) = (&cause, &report.next)
+            && let Some(group) =
+                self.jobs.get_mut(&report.job).and_then(|job| job.groups.get_mut(&report.group))
+        {
+            group.mark_rescheduled(next);
+        }
         if let Some(family) = self.families.get_mut(&report.job.family()) {
             family.group(&report.group, now).replacements.by_cause[cause.kind() as usize] += 1;
         }
-        let (place, next) = (place_of(report), report.next.clone());
+        let (place, next) = (Place::of(report), report.next.clone());
         self.news.replacements.push(Replacement { place, cause, next, at: report.modified_at });
     }
+}
+
+/// Whether a node's outage has just cost a job this allocation. One that was leaving anyway, or
+/// that runs on every node, costs nothing.
+fn is_loss(report: &AllocationReport, job: Option<&Job>, stored: Option<&Allocation>) -> bool {
+    matches!(report.status, ClientStatus::Lost | ClientStatus::Unknown)
+        && allocation::has_departed(report)
+        && stored.is_none_or(|allocation| !allocation.departed)
+        && job
+            .is_none_or(|job| !job.is_stopped() && !job.kind().is_some_and(JobKind::runs_per_node))
 }

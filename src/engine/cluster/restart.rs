@@ -3,18 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Place;
 use super::allocation::Allocation;
 use super::group::Group;
 use super::job::Job;
 use super::spec_change::SpecChange;
 use super::task::{Cause, CauseKind, TaskRestart};
+use super::{CLOCK_SKEW, Place};
 use crate::model::{Name, NodeReport, Time, Trigger};
 
 /// How long a trigger can take to restart a task, with a template's default wait and splay.
 const TRIGGER_WINDOW: Duration = Duration::from_mins(1);
-/// Servers and clients keep their own clocks.
-const CLOCK_SKEW: Duration = Duration::from_secs(5);
 /// A task that has only just started serves nobody yet.
 const WARM_UP: Duration = Duration::from_secs(1);
 

@@ -16,7 +16,7 @@ const EXPIRY_INTERVAL: Duration = Duration::from_mins(1);
 
 /// When to forget an allocation. One that failed and was never replaced stays as evidence.
 pub(super) fn expiry(allocation: &Allocation, kind: Option<JobKind>) -> Option<Time> {
-    let is_batch = matches!(kind, Some(JobKind::Batch | JobKind::SystemBatch));
+    let is_batch = kind.is_some_and(JobKind::is_batch);
     match allocation.state {
         AllocationState::Failed { wanted: true, .. } if !is_batch => None,
         state => Some(state.ended_at()? + RETENTION),
@@ -67,7 +67,8 @@ impl Cluster {
 
     pub(super) fn remove_unlisted(&mut self) {
         let listing = self.listing;
-        self.nodes.retain(|_, node| node.stamp.listing == listing);
+        let gone = self.nodes.extract_if(.., |_, node| node.stamp.listing != listing);
+        self.news.nodes.extend(gone.map(|(id, _)| id));
         self.deleted_jobs.retain(|_, deletion| deletion.listing == listing);
         for job in self.jobs.values_mut() {
             job.definition.take_if(|definition| definition.stamp.listing != listing);
@@ -117,6 +118,7 @@ impl Cluster {
         if self.jobs.remove(key).is_none() {
             return;
         }
+        self.system_jobs.remove(key);
         let root = key.family();
         if let Some(family) = self.families.get_mut(&root) {
             family.members -= 1;

@@ -48,6 +48,11 @@ impl Sighting {
         self.source != Source::List
     }
 
+    /// For an object that Nomad dates, if it does.
+    pub fn is_news(&self, at: Option<Time>) -> bool {
+        at.zip(self.horizon).is_none_or(|(at, horizon)| at > horizon)
+    }
+
     pub fn witnessed(&self, index: u64) -> bool {
         self.is_live() && self.stamp.index == index
     }

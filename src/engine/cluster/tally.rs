@@ -12,6 +12,8 @@ use crate::model::{JobSpec, Name, Time};
 #[derive(Clone, Debug, Default)]
 pub struct Family {
     pub(super) members: u32,
+    /// The newest periodic child ever seen.
+    pub last_launch: Option<Time>,
     pub groups: BTreeMap<Name, GroupTally>,
 }
 

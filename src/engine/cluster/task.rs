@@ -7,13 +7,14 @@ use crate::model::{Exit, Name, Requester, TaskEvent, TaskEventKind, TaskReport, 
 /// A task that exits this soon after a signal died of it.
 const FATAL_SIGNAL: Duration = Duration::from_secs(5);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Task {
     pub name: Name,
     /// The highest value of Nomad's counter so far, so that no restart counts twice.
     restarts: u32,
     /// The last restart counted. Nomad's counter misses those that follow a failed restore.
     pub restarted_at: Time,
+    pub has_failed: bool,
     pub outage: Option<Outage>,
 }
 
@@ -99,7 +100,7 @@ pub struct TaskRestart {
 impl Task {
     /// A task all of whose restarts are news.
     pub fn new(name: Name) -> Self {
-        Self { name, restarts: 0, restarted_at: Time::default(), outage: None }
+        Self { name, restarts: 0, restarted_at: Time::default(), has_failed: false, outage: None }
     }
 
     /// A task whose restarts up to `horizon` are history.
@@ -114,8 +115,18 @@ impl Task {
         }
     }
 
+    /// A task whose restarts an earlier process counted this far.
+    pub fn counted_to(name: Name, restarts: u32, restarted_at: Time) -> Self {
+        Self { restarts, restarted_at, ..Self::new(name) }
+    }
+
+    pub fn restarts(&self) -> u32 {
+        self.restarts
+    }
+
     /// Returns the restarts since the last report, oldest first.
     pub fn update(&mut self, report: &TaskReport) -> Vec<TaskRestart> {
+        self.has_failed |= report.failed;
         self.outage = last_outage(&report.events);
         let rise = report.restarts.saturating_sub(self.restarts);
         self.restarts += rise;
@@ -148,13 +159,13 @@ impl Task {
     }
 }
 
-/// Why the task stopped, if it has not been restarted since.
-pub fn final_cause(report: &TaskReport) -> Option<Cause> {
+/// Why and when the task stopped, if it has not been restarted since.
+pub fn final_cause(report: &TaskReport) -> Option<(Cause, Time)> {
     read(&report.events).1
 }
 
 /// Splits the events into finished restarts and the cause, if any, that is still open.
-fn read(events: &[TaskEvent]) -> (Vec<TaskRestart>, Option<Cause>) {
+fn read(events: &[TaskEvent]) -> (Vec<TaskRestart>, Option<(Cause, Time)>) {
     let mut restarts = Vec::new();
     let mut open: Option<(Cause, Time)> = None;
     let mut signal: Option<(&Requester, Time)> = None;
@@ -193,7 +204,7 @@ fn read(events: &[TaskEvent]) -> (Vec<TaskRestart>, Option<Cause>) {
             TaskEventKind::SiblingFailed | TaskEventKind::Held(_) => {}
         }
     }
-    (restarts, open.map(|(cause, _)| cause))
+    (restarts, open)
 }
 
 fn cause_of_exit(exit: Exit, signaled_by: Option<&Requester>) -> Cause {

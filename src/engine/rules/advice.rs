@@ -36,12 +36,19 @@ fn quoted(word: &str) -> String {
 }
 
 pub fn job_page(job: &JobKey, tab: &str) -> String {
-    let encoded = |text| utf8_percent_encode(text, NOT_UNRESERVED);
     format!("jobs/{}@{}/{tab}", encoded(&job.id), encoded(&job.namespace))
 }
 
 pub fn allocation_page(id: &Id) -> String {
-    format!("allocations/{}", utf8_percent_encode(&id.to_string(), NOT_UNRESERVED))
+    format!("allocations/{}", encoded(&id.to_string()))
+}
+
+pub fn node_page(id: &Id) -> String {
+    format!("clients/{}", encoded(&id.to_string()))
+}
+
+fn encoded(segment: &str) -> impl Display {
+    utf8_percent_encode(segment, NOT_UNRESERVED)
 }
 
 #[cfg(test)]

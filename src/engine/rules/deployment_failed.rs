@@ -3,7 +3,9 @@
 use super::advice::{command, job_page};
 use super::{Draft, Judge, wording};
 use crate::engine::cluster::{Deployment, DeploymentState, Job};
-use crate::model::{DeploymentFailure, FailureCause, JobKey, Rollback, Rule, Time};
+use crate::engine::findings::{Links, Tag};
+use crate::model::text::counted;
+use crate::model::{DeploymentFailure, Elapsed, FailureCause, JobKey, Rollback, Rule, Time};
 
 const ALLOCATIONS_SHOWN: usize = 3;
 
@@ -17,18 +19,44 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let Some((position, deployment, failure, at)) = newest_failure else { return };
 
     // A rollback is an event, and over. Without one the job stays on the failed version.
-    let (reason, is_firing) = if let Rollback::To(_) = failure.rollback {
-        ("rolled_back", at.is_some_and(|at| !judge.is_past(at + judge.thresholds.event_quiet)))
+    let is_rollback = matches!(failure.rollback, Rollback::To(_));
+    let ends_at = at.filter(|_| is_rollback).map(|at| at + judge.thresholds.event_quiet);
+    let is_firing = if is_rollback {
+        ends_at.is_some_and(|at| !judge.is_past(at))
     } else {
         let is_latest = position + 1 == job.deployments.len();
         let is_current = job.version().is_none_or(|version| version == deployment.job_version);
-        ("not_rolled_back", is_latest && is_current && !job.is_stopped())
+        is_latest && is_current && !job.is_stopped()
     };
-    if is_firing {
-        let draft =
-            explain(judge, key, job, deployment, failure, at.unwrap_or(deployment.moved_at()));
-        judge.fire(Rule::DeploymentFailed, key, &[], Draft { reason, ..draft });
+    if !is_firing {
+        return;
     }
+    let at = at.unwrap_or(deployment.moved_at());
+    let mut draft = explain(judge, key, job, deployment, failure, at);
+    let rollbacks = rollbacks_since(job, at - judge.thresholds.rollback_loop_window);
+    draft.reason = if !is_rollback {
+        "not_rolled_back"
+    } else if rollbacks < judge.thresholds.rollback_loop_count as usize {
+        "rolled_back"
+    } else {
+        let window = Elapsed(judge.thresholds.rollback_loop_window);
+        draft.summary += &format!(
+            "; that makes {} in {window}, so something keeps submitting a bad version",
+            counted(rollbacks, "rollback")
+        );
+        "rollback_loop"
+    };
+    let groups = deployment.groups.iter().map(|group| Tag::group(key, &group.name));
+    draft.links = Links { offers: groups.collect(), ends_at, ..Links::default() };
+    judge.fire(Rule::DeploymentFailed, &[], draft);
+}
+
+fn rollbacks_since(job: &Job, start: Time) -> usize {
+    let is_rollback = |deployment: &&Deployment| {
+        matches!(deployment.state, DeploymentState::Failed { failure, at: Some(at) }
+            if at >= start && matches!(failure.rollback, Rollback::To(_)))
+    };
+    job.deployments.iter().filter(is_rollback).count()
 }
 
 fn explain(

@@ -1,10 +1,11 @@
 //! A deployment that Nomad will not finish, or not without a person.
 
 use super::advice::{command, job_page};
-use super::{Draft, Judge, wording};
+use super::{Draft, Judge, capacity_tags, wording};
 use crate::engine::cluster::{
     Allocation, AllocationPhase, AllocationState, Deployment, DeploymentState, Job,
 };
+use crate::engine::findings::{Links, Tag};
 use crate::model::{GroupProgress, Id, JobKey, JobKind, Rule, Severity, Time};
 
 const ALLOCATIONS_SHOWN: usize = 3;
@@ -33,7 +34,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let Some(deployment) = job.latest_deployment() else { return };
     if let Some(stall) = find_stall(judge, job, deployment) {
         let draft = Explanation { judge, key, job, deployment, stall }.draft();
-        judge.fire(Rule::DeploymentStalled, key, &[], draft);
+        judge.fire(Rule::DeploymentStalled, &[], draft);
     }
 }
 
@@ -64,7 +65,12 @@ fn group_stall<'a>(
     group: &'a GroupProgress,
     resumed_at: Option<Time>,
 ) -> Option<Stall<'a>> {
-    let has_canaries = |group: &GroupProgress| job.good_canaries(group) >= group.desired_canaries;
+    // One that was found healthy and is between restarts has not gone bad.
+    let has_canaries = |group: &GroupProgress| {
+        let good = canaries(job, group)
+            .filter(|(_, canary)| canary.state.is_live() && canary.healthy == Some(true));
+        good.count() >= group.desired_canaries as usize
+    };
     if group.awaits_promotion() && has_canaries(group) {
         // Groups are promoted together, so this one may rightly be waiting for another.
         let mut waiting = deployment.groups.iter().filter(|other| other.awaits_promotion());
@@ -79,7 +85,7 @@ fn group_stall<'a>(
     };
 
     // Any other allocation that turns healthy moves the deadline, and mends nothing.
-    let was_wedged = judge.open.iter().find(|finding| {
+    let was_wedged = judge.open(Rule::DeploymentStalled).find(|finding| {
         *finding.reason == *<&str>::from(Reason::CanaryWedged)
             && finding.group.as_ref() == Some(&group.name)
             && finding.started_at > deployment.started_at()
@@ -161,8 +167,19 @@ impl Explanation<'_> {
             evidence: self.evidence().into_iter().chain([remedy]).collect(),
             next_steps,
             path: job_page(self.key, "deployments"),
+            links: self.links(),
             ..Draft::default()
         }
+    }
+
+    /// Nomad replaces no allocation of a stalled deployment, so it explains trouble in any of its
+    /// groups. One that is only waiting for room is itself explained by whatever took the room.
+    fn links(&self) -> Links {
+        let groups = self.deployment.groups.iter().map(|group| Tag::group(self.key, &group.name));
+        let unplaced = self.stall.group.filter(|_| self.stall.reason == Reason::Unplaced);
+        let seeks =
+            unplaced.map(|group| capacity_tags(self.key, self.job, &group.name, self.stall.since));
+        Links { offers: groups.collect(), seeks: seeks.unwrap_or_default(), ..Links::default() }
     }
 
     fn diagnosis(&self) -> String {
@@ -193,7 +210,9 @@ impl Explanation<'_> {
             (Reason::Paused, _) => format!("has been paused for {elapsed}"),
             (Reason::Blocked, _) => format!("has waited {elapsed} for another region"),
             (_, Some(_)) => {
-                format!("has not moved for {elapsed}, and has no progress deadline to end it")
+                format!(
+                    "has not moved for {elapsed}, and no progress deadline is running to end it"
+                )
             }
             (_, None) => format!("is still running {elapsed} after all its groups finished"),
         }

@@ -1,9 +1,10 @@
 //! An allocation that was replaced or evicted though its group's spec did not change.
 
 use super::advice::{allocation_page, command, node_command};
-use super::{Draft, Judge, wording};
+use super::{Draft, Judge, only_node, wording};
 use crate::engine::cluster::{Replacement, ReplacementCause, Trouble};
 use crate::engine::episodes::{Episode, JobEpisodes};
+use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
 use crate::model::{JobKey, Rule, Trigger};
 
@@ -11,10 +12,14 @@ const REPLACEMENTS_SHOWN: usize = 5;
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for (group, episode) in &episodes.replacements {
-        let Some(newest) = episode.events().next_back() else { continue };
         judge.recheck_at(episode.oldest_noticed_at() + judge.thresholds.event_quiet);
-        let draft = explain(judge, key, episode, newest);
-        judge.fire(Rule::UnexpectedReplacement, key, &[group], draft);
+        let is_on = |event: &&Replacement| {
+            judge.is_on(Rule::UnexpectedReplacement, event.cause.kind().into(), &event.place.node)
+        };
+        let replacements: Vec<&Replacement> = episode.events().filter(is_on).collect();
+        let Some(newest) = replacements.last() else { continue };
+        let draft = explain(judge, key, episode, &replacements, newest);
+        judge.fire(Rule::UnexpectedReplacement, &[group], draft);
     }
 }
 
@@ -22,6 +27,7 @@ fn explain(
     judge: &Judge<'_>,
     key: &JobKey,
     episode: &Episode<Replacement>,
+    replacements: &[&Replacement],
     newest: &Replacement,
 ) -> Draft {
     let place = &newest.place;
@@ -37,7 +43,7 @@ fn explain(
             judge.since(episode.started_at)
         );
     }
-    let evidence = episode.events().rev().take(REPLACEMENTS_SHOWN).map(|replacement| {
+    let evidence = replacements.iter().rev().take(REPLACEMENTS_SHOWN).map(|replacement| {
         let Replacement { place, at, next, .. } = replacement;
         let child = if place.job == *key { String::new() } else { format!(" of {}", place.job.id) };
         let next = next
@@ -54,31 +60,37 @@ fn explain(
     let mut draft = Draft {
         reason: newest.cause.kind().into(),
         group: Some(place.group.clone()),
-        node: judge.only_node(episode.events().map(|replacement| &replacement.place.node)),
+        node: only_node(replacements.iter().map(|replacement| &replacement.place.node)),
         summary,
         started_at: episode.started_at,
         evidence: evidence.collect(),
         next_steps: vec![command("alloc status", key, &[&place.allocation])],
         path: allocation_page(&place.allocation),
+        links: Links::of_event(episode.newest_noticed_at() + judge.thresholds.event_quiet),
         ..Draft::default()
     };
     match &newest.cause {
-        ReplacementCause::Failed { trouble: Some(Trouble::Failed { task, .. }) } => {
-            draft.task = Some(task.clone());
-            draft.next_steps.push(command(
-                "alloc logs -stderr -tail",
-                key,
-                &[&place.allocation, task],
-            ));
+        ReplacementCause::Failed { trouble } => {
+            draft.links.share(Tag::group(key, &place.group));
+            if let Some(Trouble::Failed { task, .. }) = trouble {
+                draft.task = Some(task.clone());
+                draft.next_steps.push(command(
+                    "alloc logs -stderr -tail",
+                    key,
+                    &[&place.allocation, task],
+                ));
+            }
         }
         ReplacementCause::NodeLost { .. } => {
-            draft.next_steps.insert(0, node_command("status", &place.node))
+            draft.links.share(Tag::Node(place.node.clone()));
+            draft.next_steps.insert(0, node_command("status", &place.node));
         }
         ReplacementCause::Preempted { by_job: Some(job), .. } => {
             draft.next_steps.push(command("job status", job, &[&job.id]));
         }
         ReplacementCause::NoSpecChange { change } => {
             let is_scale = change.as_ref().is_some_and(|change| change.is_scale_only());
+            draft.links.share(Tag::Respec(key.clone()));
             draft.trigger = Some(if is_scale { Trigger::Scale } else { Trigger::JobUpdate });
             draft.evidence.push(
                 "Nomad does this when the node no longer meets the group's constraints or has no room for it".into(),

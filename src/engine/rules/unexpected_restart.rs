@@ -1,9 +1,10 @@
 //! A task that restarted within its allocation though no operator asked.
 
 use super::advice::{allocation_page, command};
-use super::{Draft, Judge, wording};
+use super::{Draft, Judge, only_node, wording};
 use crate::engine::cluster::{Cause, CauseKind, Restart};
 use crate::engine::episodes::{Episode, JobEpisodes};
+use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
 use crate::model::{Elapsed, JobKey, Requester, Rule, Severity, Trigger};
 
@@ -11,16 +12,20 @@ const RESTARTS_SHOWN: usize = 5;
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for ((group, task), episode) in &episodes.restarts {
-        // The newest of the worst speaks for all, so that routine does not talk over a crash.
-        let weight = |restart: &&Restart| (severity(restart), restart.cause != Cause::Unknown);
-        let Some(lead) = episode.events().max_by_key(weight) else { continue };
         judge.recheck_at(episode.oldest_noticed_at() + judge.thresholds.event_quiet);
-        let draft = explain(judge, key, episode, lead);
-        judge.fire(Rule::UnexpectedRestart, key, &[group, task], draft);
+        let is_on = |restart: &&Restart| {
+            judge.is_on(Rule::UnexpectedRestart, restart.cause.kind().into(), &restart.place.node)
+        };
+        let restarts: Vec<&Restart> = episode.events().filter(is_on).collect();
+        // The newest of the worst speaks for all, so that routine does not talk over a crash.
+        let weight = |restart: &&&Restart| (severity(restart), restart.cause != Cause::Unknown);
+        let Some(lead) = restarts.iter().max_by_key(weight) else { continue };
+        let draft = explain(judge, key, episode, &restarts, lead);
+        judge.fire(Rule::UnexpectedRestart, &[group, task], draft);
     }
 }
 
-fn severity(restart: &Restart) -> Severity {
+pub(super) fn severity(restart: &Restart) -> Severity {
     if is_rotation(restart) && restart.trigger.is_none() && restart.took_down.is_none() {
         Severity::Info
     } else {
@@ -36,7 +41,13 @@ fn is_rotation(restart: &Restart) -> bool {
     )
 }
 
-fn explain(judge: &Judge<'_>, key: &JobKey, episode: &Episode<Restart>, lead: &Restart) -> Draft {
+fn explain(
+    judge: &Judge<'_>,
+    key: &JobKey,
+    episode: &Episode<Restart>,
+    restarts: &[&Restart],
+    lead: &Restart,
+) -> Draft {
     let place = &lead.place;
     let mut summary = format!(
         "{}: task {} restarted {}{}",
@@ -59,7 +70,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, episode: &Episode<Restart>, lead: &R
         );
     }
 
-    let evidence = episode.events().rev().take(RESTARTS_SHOWN).map(|restart| {
+    let evidence = restarts.iter().rev().take(RESTARTS_SHOWN).map(|restart| {
         let Restart { place, at, count, .. } = restart;
         let child = if place.job == *key { String::new() } else { format!(" of {}", place.job.id) };
         let times = if *count > 1 { format!(" {count} times") } else { String::new() };
@@ -79,18 +90,26 @@ fn explain(judge: &Judge<'_>, key: &JobKey, episode: &Episode<Restart>, lead: &R
     if !is_rotation(lead) && lead.cause.kind() != CauseKind::StartFailure {
         next_steps.push(command("alloc logs -stderr -tail", key, &[&place.allocation, &lead.task]));
     }
+    let mut links = Links::of_event(episode.newest_noticed_at() + judge.thresholds.event_quiet);
+    links.seeks.push(Tag::Storm(key.clone(), lead.cause.kind().into()));
+    if lead.cause.is_failure() {
+        links.share(Tag::group(key, &place.group));
+    } else if lead.trigger.as_ref().is_some_and(|trigger| trigger.kind == Trigger::AgentRestart) {
+        links.share(Tag::Node(place.node.clone()));
+    }
     Draft {
         reason: lead.cause.kind().into(),
         trigger: lead.trigger.as_ref().map(|trigger| trigger.kind),
         severity: Some(severity(lead)),
         group: Some(place.group.clone()),
         task: Some(lead.task.clone()),
-        node: judge.only_node(episode.events().map(|restart| &restart.place.node)),
+        node: only_node(restarts.iter().map(|restart| &restart.place.node)),
         summary,
         started_at: episode.started_at,
         evidence: evidence.collect(),
         next_steps,
         path: allocation_page(&place.allocation),
+        links,
     }
 }
 

@@ -1,9 +1,12 @@
 //! Phrases that several rules share.
 
 use super::Judge;
-use crate::engine::cluster::{Allocation, AllocationState, Cause, SpecChange, Trouble};
+use super::advice::job_page;
+use crate::engine::cluster::{
+    Allocation, AllocationState, Cause, DeploymentPhase, Milestone, SpecChange, Trouble,
+};
 use crate::model::text::{counted, listed};
-use crate::model::{Exit, Id, JobKey, PlacementFailure, Requester};
+use crate::model::{ChangeEvent, Exit, Id, JobKey, PlacementFailure, Requester, Time};
 
 const SIGKILL: i64 = 9;
 
@@ -87,11 +90,11 @@ pub fn change(change: &SpecChange) -> String {
 /// `3f2a9c1b on node-a is running but unhealthy (task app: …)`.
 pub fn allocation(judge: &Judge<'_>, id: &Id, allocation: &Allocation) -> String {
     let state = match (allocation.state, allocation.healthy) {
-        (AllocationState::Pending, _) => "is pending",
+        (AllocationState::Pending { .. }, _) => "is pending",
         (AllocationState::Running, Some(true)) => "is running and healthy",
         (AllocationState::Running, Some(false)) => "is running but unhealthy",
         (AllocationState::Running, None) => "is running but not yet healthy",
-        (AllocationState::Disconnected, _) => "is disconnected",
+        (AllocationState::Disconnected { .. }, _) => "is disconnected",
         (AllocationState::Stopping { .. }, _) => "is stopping",
         (AllocationState::Complete { .. }, _) => "has stopped",
         (AllocationState::Failed { wanted: true, .. }, _) => "failed and has not been replaced",
@@ -119,5 +122,29 @@ pub fn placement_failure(failure: &PlacementFailure) -> String {
         (false, _) => listed(causes, 4),
         (true, 0) => "no node in its datacenters and pool is ready and eligible".into(),
         (true, evaluated) => format!("the scheduler found no room on {}", nodes(&evaluated)),
+    }
+}
+
+pub fn describe_milestone(
+    key: &JobKey,
+    milestone: &Milestone,
+    ui_url: &str,
+    at: Time,
+) -> ChangeEvent {
+    let what = match milestone.phase {
+        DeploymentPhase::Successful => "succeeded",
+        DeploymentPhase::Failed => "failed",
+        _ => "began",
+    };
+    ChangeEvent {
+        at,
+        namespace: Some(key.namespace.clone()),
+        job: Some(key.id.clone()),
+        summary: format!(
+            "{}: the deployment of version {} {what}",
+            job(key),
+            milestone.job_version
+        ),
+        url: format!("{ui_url}/ui/{}", job_page(key, "deployments")),
     }
 }

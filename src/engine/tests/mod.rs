@@ -4,5 +4,4 @@ mod deployments;
 mod merging;
 mod replacements;
 mod restarts;
-mod routing;
 mod world;

@@ -168,7 +168,9 @@ fn an_agent_restart_is_the_trigger_of_a_rotation_just_after_it() {
 
 #[test]
 fn rotation_is_a_warning_only_if_it_takes_the_whole_group_down_at_once() {
-    for (stagger, severity) in [(SECOND * 0, Severity::Warning), (SECOND * 5, Severity::Info)] {
+    for (stagger, severity) in
+        [(std::time::Duration::ZERO, Severity::Warning), (SECOND * 5, Severity::Info)]
+    {
         let mut world = World::new();
         for id in world.service("shop", 3) {
             world.restart_for(&id, Requester::Vault);

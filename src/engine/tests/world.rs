@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use strum::VariantArray;
 
-use crate::engine::{CauseKind, Engine, ReplacementKind, Settings, Thresholds};
+use crate::engine::{CauseKind, Engine, ReplacementKind, Settings, Tuning};
 use crate::model::*;
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -33,7 +33,7 @@ pub fn settings() -> Settings {
     Settings {
         cluster: "test".into(),
         ui_url: "http://nomad".into(),
-        thresholds: Thresholds::default(),
+        tuning: Tuning::default(),
         routes: Vec::new(),
     }
 }
@@ -180,6 +180,14 @@ impl World {
             eligible: true,
             draining: false,
             agent_started_at: Some(self.now),
+            class: "".into(),
+            has_sick_driver: false,
+            last_drain: None,
+            create_index: self.index + 1,
+            detail: Some(Arc::new(NodeDetail {
+                computed_class: "v1:1".into(),
+                ..NodeDetail::default()
+            })),
         })]);
     }
 
@@ -192,19 +200,29 @@ impl World {
     /// A job with one group, `web`, of one task, `app`.
     pub fn register(&mut self, job: &str, kind: JobKind, count: u32) {
         let tasks = vec![TaskSpec { name: "app".into(), fields: fingerprints("Env", 1) }];
-        let groups =
-            vec![GroupSpec { name: "web".into(), count, fields: Fingerprints::default(), tasks }];
+        let groups = vec![GroupSpec {
+            name: "web".into(),
+            count,
+            fields: Fingerprints::default(),
+            tasks,
+            stop_timeout: SECOND * 5,
+            is_particular: false,
+        }];
         let spec = JobSpec {
             version: 0,
             submitted_at: Some(self.now),
             fields: Fingerprints::default(),
             groups,
+            pool: "default".into(),
+            meta: Meta::new(),
+            schedule: None,
         };
         let index = self.index + 1;
         self.write(vec![Object::Job(JobReport {
             key: key(job),
             kind,
             stopped: false,
+            dead: false,
             create_index: index,
             spec_index: index,
             spec: Some(Arc::new(spec)),
@@ -263,6 +281,7 @@ impl World {
             healthy: None,
             health_decided_at: None,
             rescheduled: false,
+            has_follow_up: false,
             next: None,
             tasks: vec![TaskReport {
                 name: "app".into(),

@@ -8,7 +8,7 @@ use tracing::debug;
 
 use super::scope::{Scope, list_request};
 use super::{CONCURRENCY, Link};
-use crate::model::{JobKey, JobReport, ListIndexes, Object, Observation, Topic};
+use crate::model::{Id, JobKey, ListIndexes, Object, Observation, Topic};
 use crate::nomad::client::Request;
 use crate::nomad::{Error, wire};
 
@@ -18,16 +18,16 @@ const ORDER: [Topic; 5] =
 
 pub struct Lister {
     link: Link,
-    /// The `JobModifyIndex` of each spec that the last complete listing gave the engine.
-    specs_sent: HashMap<JobKey, u64>,
+    /// The revision of each whole object that the engine had after the last complete listing.
+    sent: HashMap<Whole, u64>,
 }
 
 /// One listing under way.
 struct Listing<'a> {
     link: &'a Link,
     scope: &'a Scope,
-    specs_before: &'a HashMap<JobKey, u64>,
-    specs_now: HashMap<JobKey, u64>,
+    sent_before: &'a HashMap<Whole, u64>,
+    sent_now: HashMap<Whole, u64>,
 }
 
 enum Pages {
@@ -38,18 +38,18 @@ enum Pages {
 
 impl Lister {
     pub fn new(link: Link) -> Self {
-        Self { link, specs_sent: HashMap::new() }
+        Self { link, sent: HashMap::new() }
     }
 
     pub async fn list(&mut self, scope: &Scope) -> Result<ListIndexes, Error> {
         let started = Instant::now();
+        // A snapshot restore can bring back a revision that was sent before a later one.
+        for key in std::mem::take(&mut *self.link.streamed_jobs.lock().await) {
+            self.sent.remove(&Whole::Job(key));
+        }
         self.link.tell(vec![Observation::ListingStarted]).await;
-        let mut listing = Listing {
-            link: &self.link,
-            scope,
-            specs_before: &self.specs_sent,
-            specs_now: HashMap::new(),
-        };
+        let mut listing =
+            Listing { link: &self.link, scope, sent_before: &self.sent, sent_now: HashMap::new() };
         let mut indexes = ListIndexes::default();
         for topic in ORDER {
             // Page tokens for jobs sort wrongly across namespaces such as `a` and `a-b`.
@@ -65,7 +65,7 @@ impl Lister {
                 indexes[topic] = indexes[topic].min(listing.read_list(topic, namespace).await?);
             }
         }
-        self.specs_sent = listing.specs_now;
+        self.sent = listing.sent_now;
         self.link.stats.count_relist(started.elapsed());
         self.link.tell(vec![Observation::ListingFinished(indexes)]).await;
         Ok(indexes)
@@ -110,7 +110,7 @@ impl Listing<'_> {
             drop(answer.body);
             self.link.stats.count_malformed(&page.malformed);
             page.objects.retain(|(_, object)| self.scope.includes(object));
-            self.add_specs(&mut page.objects).await?;
+            self.fill_in(&mut page.objects).await?;
             let listed = page
                 .objects
                 .into_iter()
@@ -131,24 +131,24 @@ impl Listing<'_> {
         }
     }
 
-    /// Replaces listed jobs with whole ones, where their spec is needed and the engine lacks it.
-    async fn add_specs(&mut self, objects: &mut [(u64, Object)]) -> Result<(), Error> {
+    /// Replaces listed jobs and nodes with whole ones, unless the engine has those already.
+    async fn fill_in(&mut self, objects: &mut [(u64, Object)]) -> Result<(), Error> {
         let mut wanted = Vec::new();
         for entry in objects {
-            let Object::Job(job) = &entry.1 else { continue };
-            if self.specs_before.get(&job.key) == Some(&job.spec_index) {
-                self.specs_now.insert(job.key.clone(), job.spec_index);
-            } else if needs_spec(job) {
-                wanted.push((job.key.clone(), entry));
+            let Some((whole, revision)) = Whole::of(entry) else { continue };
+            if self.sent_before.get(&whole) == Some(&revision) {
+                self.sent_now.insert(whole, revision);
+            } else {
+                wanted.push((whole, entry));
             }
         }
         for batch in wanted.chunks_mut(CONCURRENCY) {
             let fetched =
-                try_join_all(batch.iter().map(|(key, _)| fetch_job(self.link, key))).await?;
-            for ((key, entry), fetched) in batch.iter_mut().zip(fetched) {
-                if let Some((index, job)) = fetched {
-                    self.specs_now.insert(key.clone(), job.spec_index);
-                    **entry = (index, Object::Job(job));
+                try_join_all(batch.iter().map(|(whole, _)| whole.fetch(self.link))).await?;
+            for ((_, entry), fetched) in batch.iter_mut().zip(fetched) {
+                if let Some(fetched) = fetched {
+                    self.sent_now.extend(Whole::of(&fetched));
+                    **entry = fetched;
                 }
             }
         }
@@ -156,20 +156,45 @@ impl Listing<'_> {
     }
 }
 
-/// Children are many, short-lived and never updated.
-fn needs_spec(job: &JobReport) -> bool {
-    !job.stopped && !job.key.is_child()
+/// An object of which lists tell too little.
+#[derive(PartialEq, Eq, Hash)]
+enum Whole {
+    Job(JobKey),
+    Node(Id),
 }
 
-/// `None` if the job has gone since it was listed, or has an ID that Nomad routes elsewhere.
-async fn fetch_job(link: &Link, key: &JobKey) -> Result<Option<(u64, JobReport)>, Error> {
-    let needs = format!("read-job in namespace {}", key.namespace);
-    let request = Request::new(&["job", &key.id], needs).with("namespace", &key.namespace);
-    match link.client.get(&request).await.map(|answer| wire::decode_job(&answer.body)) {
-        Ok(Ok((index, Object::Job(job)))) if job.key == *key => return Ok(Some((index, job))),
-        Ok(Err(cause)) => link.stats.count_malformed(&[cause]),
-        Ok(Ok(_)) | Err(Error::Refused { status: ..429, .. }) => {}
-        Err(error) => return Err(error),
+impl Whole {
+    /// With the index that moves whenever the missing parts change.
+    fn of((modify_index, object): &(u64, Object)) -> Option<(Self, u64)> {
+        match object {
+            // Children are many, short-lived and never updated.
+            Object::Job(job) if job.key.is_child() || (job.stopped && job.dead) => None,
+            Object::Job(job) => Some((Self::Job(job.key.clone()), job.spec_index)),
+            Object::Node(node) => Some((Self::Node(node.id.clone()), *modify_index)),
+            _ => None,
+        }
     }
-    Ok(None)
+
+    /// `None` if it has gone since it was listed, or has an ID that Nomad routes elsewhere.
+    async fn fetch(&self, link: &Link) -> Result<Option<(u64, Object)>, Error> {
+        let (topic, request) = match self {
+            Self::Job(JobKey { namespace, id }) => {
+                let needs = format!("read-job in namespace {namespace}");
+                (Topic::Job, Request::new(&["job", id], needs).with("namespace", namespace))
+            }
+            Self::Node(id) => {
+                (Topic::Node, Request::new(&["node", &id.to_string()], "read access to nodes"))
+            }
+        };
+        match link.client.get(&request).await.map(|answer| wire::decode_object(topic, &answer.body))
+        {
+            Ok(Ok(fetched)) if Self::of(&fetched).is_some_and(|(whole, _)| whole == *self) => {
+                return Ok(Some(fetched));
+            }
+            Ok(Err(cause)) => link.stats.count_malformed(&[cause]),
+            Ok(Ok(_)) | Err(Error::Refused { status: ..429, .. }) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
 }

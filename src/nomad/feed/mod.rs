@@ -9,11 +9,12 @@ mod scope;
 mod stats;
 mod stream;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -21,8 +22,9 @@ use self::lister::Lister;
 use self::outage::OutageLog;
 use self::scope::Scope;
 pub use self::stats::{FeedCounts, FeedStats};
+pub(super) use self::{scope::list_request, stream::try_stream};
 use super::{Client, Error};
-use crate::model::{Blindness, Name, Observation, Sight, Topic};
+use crate::model::{Blindness, JobKey, Name, Observation, Sight, Topic};
 
 /// How many requests may be under way at once.
 const CONCURRENCY: usize = 4;
@@ -31,7 +33,7 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// After this many listings in a row that were ahead of a silent stream, the stream is dead.
 const LAGS_TOLERATED: u32 = 3;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FeedSettings {
     /// Empty for all that the token may read.
     pub namespaces: Vec<Name>,
@@ -51,6 +53,8 @@ struct Link {
     client: Client,
     settings: Arc<FeedSettings>,
     stats: Arc<FeedStats>,
+    /// The jobs that a stream has delivered since the last listing began.
+    streamed_jobs: Arc<Mutex<HashSet<JobKey>>>,
     engine: mpsc::Sender<Vec<Observation>>,
 }
 
@@ -81,13 +85,16 @@ impl Feed {
         client: Client,
         settings: FeedSettings,
         engine: mpsc::Sender<Vec<Observation>>,
+        stats: Arc<FeedStats>,
     ) -> Self {
-        let link = Link { client, settings: settings.into(), stats: Arc::default(), engine };
+        let link = Link {
+            client,
+            settings: settings.into(),
+            stats,
+            streamed_jobs: Arc::default(),
+            engine,
+        };
         Self { lister: Lister::new(link.clone()), link, outage: OutageLog::default() }
-    }
-
-    pub fn stats(&self) -> Arc<FeedStats> {
-        self.link.stats.clone()
     }
 
     /// Lists the cluster once, without a stream. Returns what it had to leave out, and why.
@@ -100,6 +107,7 @@ impl Feed {
 
     /// Runs until dropped.
     pub async fn run(mut self) {
+        self.link.tell_blind(Blindness::Stale, "the first listing is not in yet").await;
         let mut delays = backoff();
         loop {
             let started = Instant::now();

@@ -12,11 +12,11 @@ use tracing::debug;
 
 use super::scope::Scope;
 use super::{CONCURRENCY, Link, STABLE, backoff};
-use crate::model::{Name, Observation, Topic};
-use crate::nomad::Error;
+use crate::model::{JobReport, Name, Object, Observation, Topic};
 use crate::nomad::client::{Request, SIZE_LIMIT};
 use crate::nomad::lines::{Line, Lines};
 use crate::nomad::wire::{self, Malformed};
+use crate::nomad::{Client, Error};
 
 /// An index in the future, which makes Nomad start at its newest batch.
 const NEWEST: u64 = i64::MAX as u64;
@@ -51,7 +51,7 @@ pub async fn subscribe_to(link: &Link, scope: &Arc<Scope>) -> Result<Vec<Stream>
     let from = Some(link.stats.index()).filter(|&index| index > 0);
     let subscribe = async |namespace: &Name, has_nodes| {
         let target = Target { namespace: namespace.clone(), has_nodes };
-        let body = target.open(link, from).await?;
+        let body = target.open(&link.client, from).await?;
         Ok(Stream { link: link.clone(), scope: scope.clone(), target, body, last_index: None })
     };
     if scope.namespaces.len() > 1 && scope.is_everything_visible() {
@@ -73,9 +73,14 @@ pub async fn subscribe_to(link: &Link, scope: &Arc<Scope>) -> Result<Vec<Stream>
     Ok(streams)
 }
 
+/// Subscribes, and hangs up.
+pub async fn try_stream(client: &Client, namespace: &str) -> Result<(), Error> {
+    Target { namespace: namespace.into(), has_nodes: true }.open(client, None).await.map(drop)
+}
+
 impl Target {
     /// Only the first heartbeat proves a subscription: from 1.11.2 a refusal is a 200 and silence.
-    async fn open(&self, link: &Link, from: Option<u64>) -> Result<Body, Error> {
+    async fn open(&self, client: &Client, from: Option<u64>) -> Result<Body, Error> {
         let needs = "access to the event stream: read-job and node read; \
                      before Nomad 1.9.6 a workload identity cannot have it, so use an ACL token";
         let mut request = Request::new(&["event", "stream"], needs)
@@ -87,10 +92,8 @@ impl Target {
             request = request.with("topic", <&str>::from(topic));
         }
         let opening = async {
-            let mut body = Body {
-                response: link.client.stream(&request).await?,
-                lines: Lines::new(SIZE_LIMIT),
-            };
+            let mut body =
+                Body { response: client.stream(&request).await?, lines: Lines::new(SIZE_LIMIT) };
             let heartbeat = body.next_line(FIRST_HEARTBEAT).await;
             Ok(matches!(heartbeat, Some(Line::Whole(line)) if wire::decode_frame(&line).is_ok())
                 .then_some(body))
@@ -156,7 +159,7 @@ impl Stream {
         );
         self.link.stats.lock().reconnects += 1;
         let expected = self.last_index;
-        self.body = self.target.open(&self.link, expected).await?;
+        self.body = self.target.open(&self.link.client, expected).await?;
         let Some(first) = self.body.next_line(FIRST_FRAME).await else { return Ok(false) };
         Ok(self.pass_on(first).await.is_ok_and(|index| index.is_some() && index == expected))
     }
@@ -173,6 +176,14 @@ impl Stream {
             _ => true,
         });
         self.link.stats.count_frame(&frame);
+        for observation in &frame.observations {
+            if let Observation::Changed { object: Object::Job(JobReport { key, .. }), .. }
+            | Observation::JobDeleted { job: key, .. } = observation
+                && !key.is_child()
+            {
+                self.link.streamed_jobs.lock().await.insert(key.clone());
+            }
+        }
         self.last_index = frame.index.or(self.last_index);
         if !frame.observations.is_empty() {
             self.link.tell(frame.observations).await;

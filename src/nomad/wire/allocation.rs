@@ -35,6 +35,8 @@ pub struct Allocation<'a> {
     client_status: Text<'a>,
     deployment_status: Option<Health<'a>>,
     reschedule_tracker: Option<RescheduleTracker>,
+    #[serde(default, rename = "FollowupEvalID")]
+    followup_eval_id: Text<'a>,
     #[serde(default)]
     next_allocation: Text<'a>,
     #[serde(default)]
@@ -126,6 +128,7 @@ impl Wire for Allocation<'_> {
             healthy: health.and_then(|health| health.healthy),
             health_decided_at: health.and_then(|health| time(health.timestamp.as_ref())),
             rescheduled: reschedules.is_some_and(|events| !events.is_empty()),
+            has_follow_up: !self.followup_eval_id.is_empty(),
             next: self.next_allocation.id(),
             tasks: self.task_states.iter().flatten().map(task).collect(),
             create_index: self.create_index,

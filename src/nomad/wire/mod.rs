@@ -6,6 +6,7 @@ mod allocation;
 mod deployment;
 mod digest;
 mod evaluation;
+mod fingerprinted;
 mod job;
 mod node;
 mod task_event;
@@ -13,6 +14,7 @@ mod task_event;
 mod tests;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use serde::Deserialize;
@@ -158,10 +160,12 @@ pub fn decode_page(topic: Topic, body: &[u8]) -> Result<Page, Malformed> {
     }
 }
 
-/// The answer of `/v1/job/:id`, with its `ModifyIndex`.
-pub fn decode_job(body: &[u8]) -> Result<(u64, Object), Malformed> {
-    let job = serde_json::from_str::<job::Job>(&as_text(body))?.reduce();
-    Ok((job.modify_index, job.object))
+/// The answer of a request for one object, with its `ModifyIndex`.
+pub fn decode_object(topic: Topic, body: &[u8]) -> Result<(u64, Object), Malformed> {
+    let mut page = decode_page(topic, &[b"[", body, b"]"].concat())?;
+    page.objects
+        .pop()
+        .ok_or_else(|| page.malformed.pop().unwrap_or(Malformed("an empty answer".into())))
 }
 
 pub fn decode_namespaces(body: &[u8]) -> Result<Vec<String>, Malformed> {
@@ -172,6 +176,17 @@ pub fn decode_namespaces(body: &[u8]) -> Result<Vec<String>, Malformed> {
     }
     let namespaces: Option<Vec<Namespace>> = serde_json::from_slice(body)?;
     Ok(namespaces.into_iter().flatten().map(|namespace| namespace.name).collect())
+}
+
+/// The distinct versions in the answer of `/v1/agent/members`.
+pub fn decode_server_versions(body: &[u8]) -> Result<BTreeSet<String>, Malformed> {
+    let answer: serde_json::Value = serde_json::from_slice(body)?;
+    let members = answer["Members"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|member| member["Status"] == "alive");
+    Ok(members.filter_map(|member| Some(member["Tags"]["build"].as_str()?.into())).collect())
 }
 
 fn page_of<'a, T: Deserialize<'a> + Wire>(body: &'a str) -> Result<Page, Malformed> {

@@ -15,7 +15,9 @@ fn task_fields(task: &str) -> Fingerprints {
     let job = format!(
         r#"{{"ID":"j","Namespace":"n","TaskGroups":[{{"Name":"g","Tasks":[{{"Name":"t",{task}}}]}}]}}"#
     );
-    let Ok((_, Object::Job(job))) = decode_job(job.as_bytes()) else { panic!("not a job") };
+    let Ok((_, Object::Job(job))) = decode_object(Topic::Job, job.as_bytes()) else {
+        panic!("not a job")
+    };
     let spec: &JobSpec = job.spec.as_ref().unwrap();
     spec.groups[0].tasks[0].fields.clone()
 }

@@ -1,0 +1,97 @@
+//! `/api/v1/silences`.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::extract::rejection::JsonRejection;
+use axum::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use tracing::info;
+
+use super::{Problem, State};
+use crate::engine::{Matchers, Silence};
+use crate::model::{Rule, Time, WrittenDuration};
+
+const MOST_SILENCES: usize = 1000;
+const LONGEST_COMMENT: usize = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub struct Silences {
+    pub silences: Vec<Silence>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewSilence {
+    matchers: Matchers,
+    duration: Option<WrittenDuration>,
+    ends_at: Option<Time>,
+    comment: String,
+    created_by: Option<String>,
+}
+
+impl NewSilence {
+    fn starting_at(self, now: Time) -> Result<Silence, &'static str> {
+        let ends_at = match (self.duration, self.ends_at) {
+            (Some(duration), None) => now + duration.0,
+            (None, Some(ends_at)) => ends_at,
+            _ => return Err("give either duration or ends_at"),
+        };
+        let names_no_rule = self
+            .matchers
+            .rule
+            .as_ref()
+            .is_some_and(|rule| !Rule::all().any(|known| rule.matches(known.into())));
+        let mistakes = [
+            (ends_at <= now, "the silence would have ended already"),
+            (
+                self.matchers == Matchers::default(),
+                "give at least one matcher; a rule of * silences everything",
+            ),
+            (names_no_rule, "no rule has that name"),
+            (self.comment.trim().is_empty(), "give a comment that says why"),
+            (self.comment.len() > LONGEST_COMMENT, "the comment is longer than 1,000 bytes"),
+        ];
+        if let Some((_, mistake)) = mistakes.into_iter().find(|(is_made, _)| *is_made) {
+            return Err(mistake);
+        }
+        let Self { matchers, comment, created_by, .. } = self;
+        Ok(Silence {
+            id: format!("{:012x}", fastrand::u64(..1 << 48)).into(),
+            matchers,
+            comment,
+            created_by,
+            starts_at: now,
+            ends_at,
+        })
+    }
+}
+
+pub async fn list(state: State) -> Result<Json<Silences>, Problem> {
+    Ok(Json(Silences { silences: state.engine.with(|engine| engine.silences().to_vec()).await? }))
+}
+
+pub async fn add(
+    state: State,
+    body: Result<Json<NewSilence>, JsonRejection>,
+) -> Result<(StatusCode, Json<Silence>), Problem> {
+    let Json(new) = body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
+    let added = state.engine.durably(|engine| {
+        if engine.silences().len() >= MOST_SILENCES {
+            return Err("there are 1,000 silences already; expire some");
+        }
+        new.starting_at(engine.now()).inspect(|silence| engine.add_silence(silence.clone()))
+    });
+    let silence =
+        added.await?.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake.into()))?;
+    info!(id = &*silence.id, until = %silence.ends_at, comment = silence.comment, "silence added");
+    Ok((StatusCode::CREATED, Json(silence)))
+}
+
+pub async fn expire(state: State, Path(id): Path<String>) -> Result<Json<Silence>, Problem> {
+    let ended = state.engine.durably(move |engine| engine.end_silence(&id)).await?;
+    let silence = ended.ok_or_else(|| {
+        Problem(StatusCode::NOT_FOUND, "no silence has that ID; it may have expired".into())
+    })?;
+    info!(id = &*silence.id, "silence expired early");
+    Ok(Json(silence))
+}

@@ -1,0 +1,166 @@
+//! `doctor`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anstyle::AnsiColor;
+use anyhow::Result;
+
+use super::{Common, block_on};
+use crate::config::{Config, NomadOptions};
+use crate::coordination::{OpenError, StateDirectory};
+use crate::engine::{DeliveryOutcome, Settings};
+use crate::model::text::{counted, printable};
+use crate::model::{
+    Finding, FindingId, FindingState, Message, Notification, NotificationKind, Rule, Severity,
+};
+use crate::nomad::{Checkup, Status, examine};
+use crate::notify::Worker;
+use crate::service::{Parts, now};
+
+/// Test the configuration, the connection, the token and the receivers
+#[derive(clap::Args)]
+#[command(after_help = "Exits with 0, or 1 if a check failed.
+
+Examples:
+  nomad-watchdog doctor
+  nomad-watchdog doctor --config watchdog.toml --test-alerts")]
+pub struct Doctor {
+    #[command(flatten)]
+    common: Common,
+    /// Send each receiver an alert and resolve it. This can page someone
+    #[arg(long)]
+    test_alerts: bool,
+    /// Where the ledger is kept
+    #[arg(long, value_name = "DIR", env = "NOMAD_WATCHDOG_STATE_DIR")]
+    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    nomad: NomadOptions,
+}
+
+impl Doctor {
+    pub fn execute(self) -> Result<ExitCode> {
+        let config =
+            self.common.load(self.nomad).map(|config| config.with_flags(None, self.state_dir));
+        let checkups = match config.and_then(|config| Ok((Parts::new(&config)?, config))) {
+            Ok((parts, config)) => {
+                block_on(async { Ok(check_all(&config, parts, self.test_alerts).await) })?
+            }
+            Err(error) => vec![Checkup::failed(
+                "configuration",
+                format!("{error:#}"),
+                "correct it, and run this again",
+            )],
+        };
+        checkups.iter().try_for_each(|checkup| print(checkup, self.common.json))?;
+        Ok(ExitCode::from(u8::from(
+            checkups.iter().any(|checkup| checkup.status == Status::Failed),
+        )))
+    }
+}
+
+async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Vec<Checkup> {
+    let mut checkups = vec![Checkup::ok(
+        "configuration",
+        format!("valid, with {}", counted(parts.workers.len(), "receiver")),
+    )];
+    if !config.listen().ip().is_loopback() && parts.access.token.is_none() {
+        checkups.push(Checkup::warning(
+            "API token",
+            "none is set, so silences cannot be changed",
+            "set api.token",
+        ));
+    }
+    checkups.push(ledger(config));
+    checkups.extend(examine(&parts.client, &parts.feed).await);
+    for (route, (key, worker)) in
+        parts.settings.routes.iter().zip(parts.workers).filter(|_| sends_test_alerts)
+    {
+        let check = format!("receiver {key}");
+        checkups.push(match send_test_alert(worker, &parts.settings, route.min_severity).await {
+            Ok(()) => Checkup::ok(&check, "accepted a test alert and its resolution"),
+            Err(cause) => Checkup::failed(
+                &check,
+                cause,
+                "check its URL and credentials, and any proxy on the way",
+            ),
+        });
+    }
+    checkups
+}
+
+fn ledger(config: &Config) -> Checkup {
+    let Some(path) = config.state_dir().map(PathBuf::from).or_else(|| config.default_state_dir())
+    else {
+        return Checkup::warning("ledger", "there is no directory to keep it in", "set state_dir");
+    };
+    let remedy = "set state_dir to a directory of the watchdog's own that it can write to";
+    match (StateDirectory::open(&path), StateDirectory::read(&path, &config.cluster())) {
+        (Err(error @ OpenError::Unwritable(..)), _) => Checkup::failed("ledger", error, remedy),
+        (_, Err(error)) => Checkup::failed("ledger", format!("{error:#}"), remedy),
+        (Err(OpenError::InUse(_)), _) => {
+            Checkup::ok("ledger", format!("in {}, which a running watchdog holds", path.display()))
+        }
+        (Ok(_), _) => Checkup::ok("ledger", format!("in {}", path.display())),
+    }
+}
+
+async fn send_test_alert(
+    mut worker: Worker,
+    settings: &Settings,
+    severity: Severity,
+) -> Result<(), String> {
+    let started_at = now();
+    let id =
+        FindingId::new(&settings.cluster, Rule::Test, [&*started_at.unix_seconds().to_string()]);
+    let finding = Finding {
+        severity,
+        summary: "this is a test from `nomad-watchdog doctor`; nothing is wrong".into(),
+        url: format!("{}/ui/jobs", settings.ui_url),
+        ..Finding::new(id.clone(), Rule::Test, "doctor", settings.cluster.clone(), started_at)
+    };
+    let mut notification = Notification {
+        incident: id.as_str().into(),
+        kind: NotificationKind::Opened,
+        finding,
+        previous: None,
+        ended: Vec::new(),
+        reference: None,
+    };
+    for step in ["opened", "resolved"] {
+        let message = Message::Incidents {
+            id: format!("msg_{id}_{step}"),
+            notifications: vec![notification.clone()],
+        };
+        match worker.deliver(&message).await {
+            DeliveryOutcome::Delivered { reference } => notification.reference = reference,
+            DeliveryOutcome::Refused { cause } | DeliveryOutcome::Failed { cause, .. } => {
+                return Err(cause);
+            }
+        }
+        notification.kind = NotificationKind::Resolved;
+        (notification.finding.state, notification.finding.resolved_at) =
+            (FindingState::Resolved, Some(now()));
+    }
+    Ok(())
+}
+
+fn print(checkup: &Checkup, as_json: bool) -> io::Result<()> {
+    if as_json {
+        return writeln!(io::stdout(), "{}", serde_json::to_string(checkup)?);
+    }
+    let (word, colour) = match checkup.status {
+        Status::Ok => ("ok", AnsiColor::Green),
+        Status::Warning => ("warning", AnsiColor::Yellow),
+        Status::Failed => ("FAILED", AnsiColor::Red),
+    };
+    let (style, mut out) = (colour.on_default().bold(), anstream::stdout().lock());
+    writeln!(
+        out,
+        "{style}{word:<8}{style:#}{}: {}",
+        printable(&checkup.check),
+        printable(&checkup.detail)
+    )?;
+    checkup.remedy.iter().try_for_each(|remedy| writeln!(out, "        to mend it: {remedy}"))
+}

@@ -1,0 +1,132 @@
+//! `silence`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::json;
+
+use super::remote::Remote;
+use crate::api::Silences;
+use crate::engine::Silence;
+use crate::model::parse_duration;
+use crate::model::text::printable;
+
+/// Keep findings from notifying for a while
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nomad-watchdog silence add --job shop --for 2h --comment 'migrating the database'
+  nomad-watchdog silence add --rule node_stuck --node 'gpu-*' --for 3d --comment 'new drivers'
+  nomad-watchdog silence list")]
+pub struct SilenceCommand {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Silence the findings that match all the patterns given
+    Add {
+        /// How long, such as 30m or 2d
+        #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
+        duration: Duration,
+        /// Why
+        #[arg(long)]
+        comment: String,
+        #[command(flatten)]
+        matchers: Box<Matchers>,
+    },
+    /// Show the silences in force
+    List,
+    /// End a silence now
+    Expire { id: String },
+}
+
+#[derive(clap::Args, Serialize)]
+#[group(required = true, multiple = true)]
+#[command(next_help_heading = "Patterns, in which * stands for any text")]
+struct Matchers {
+    /// A finding's ID
+    #[arg(long)]
+    id: Option<String>,
+    /// Such as job_degraded
+    #[arg(long)]
+    rule: Option<String>,
+    /// Such as below_count
+    #[arg(long)]
+    reason: Option<String>,
+    /// info, warning or critical
+    #[arg(long)]
+    severity: Option<String>,
+    /// The job's namespace
+    #[arg(long)]
+    namespace: Option<String>,
+    /// The job's ID; for a child, its parent's
+    #[arg(long)]
+    job: Option<String>,
+    /// The task group
+    #[arg(long)]
+    group: Option<String>,
+    /// The task
+    #[arg(long)]
+    task: Option<String>,
+    /// The node's name
+    #[arg(long)]
+    node: Option<String>,
+}
+
+impl SilenceCommand {
+    pub fn execute(self) -> Result<ExitCode> {
+        let (verb, silences) = match self.action {
+            Action::Add { duration, comment, matchers } => {
+                let (duration, created_by) =
+                    (format!("{}ms", duration.as_millis()), std::env::var("USER").ok());
+                let body = json!({ "matchers": matchers, "duration": duration, "comment": comment, "created_by": created_by });
+                ("added ", vec![self.remote.call(Method::POST, &["silences"], Some(body))?])
+            }
+            Action::List => {
+                ("", self.remote.call::<Silences>(Method::GET, &["silences"], None)?.silences)
+            }
+            Action::Expire { id } => {
+                ("expired ", vec![self.remote.call(Method::DELETE, &["silences", &id], None)?])
+            }
+        };
+        let mut out = io::stdout().lock();
+        for silence in &silences {
+            let line = if self.remote.common.json {
+                serde_json::to_string(silence)?
+            } else {
+                format!("{verb}{}", describe(silence))
+            };
+            writeln!(out, "{line}")?;
+        }
+        if silences.is_empty() && !self.remote.common.json {
+            writeln!(out, "No silences.")?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn describe(silence: &Silence) -> String {
+    let matchers = json!(silence.matchers);
+    let matchers: Vec<String> = matchers
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, pattern)| format!("{name}={pattern}"))
+        .collect();
+    let by = silence.created_by.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    printable(&format!(
+        "{}  until {}  {}  {}{by}",
+        silence.id,
+        silence.ends_at,
+        matchers.join(" "),
+        silence.comment
+    ))
+    .into_owned()
+}

@@ -1,0 +1,91 @@
+//! One node, with what Nomad does not remember about it.
+
+use super::sighting::{Sighting, Stamp};
+use super::{Cluster, Place};
+use crate::model::{NodeEvent, NodeReport, NodeStatus, Time};
+
+const OUTAGES_KEPT: usize = 32;
+
+#[derive(Debug)]
+pub struct Node {
+    pub report: NodeReport,
+    /// When it went out of touch, each time. Oldest first.
+    pub outages: Vec<Time>,
+    /// The allocations that its present outage cost.
+    pub losses: Vec<Place>,
+    pub(super) stamp: Stamp,
+}
+
+impl Node {
+    fn new(report: NodeReport, sighting: &Sighting) -> Self {
+        let mut outages = Vec::new();
+        let mut is_out = false;
+        for &(at, event) in report.events() {
+            // A disconnected node misses heartbeat after heartbeat.
+            if event == NodeEvent::HeartbeatMissed && !is_out {
+                outages.push(at);
+            }
+            is_out =
+                event == NodeEvent::HeartbeatMissed || (is_out && event != NodeEvent::Registered);
+        }
+        if report.is_out_of_touch() && !is_out {
+            outages.push(
+                report
+                    .detail
+                    .as_ref()
+                    .and_then(|detail| detail.status_updated_at)
+                    .unwrap_or(sighting.now),
+            );
+        }
+        Self { report, outages, losses: Vec::new(), stamp: sighting.stamp }
+    }
+
+    fn update(&mut self, report: NodeReport, sighting: &Sighting) {
+        if report.is_out_of_touch() && !self.report.is_out_of_touch() {
+            let changed_at = report.detail.as_ref().and_then(|detail| detail.status_updated_at);
+            self.outages.push(changed_at.unwrap_or(sighting.now));
+            self.outages.drain(..self.outages.len().saturating_sub(OUTAGES_KEPT));
+        }
+        if report.status == NodeStatus::Ready {
+            self.losses = Vec::new();
+        }
+        self.report = report;
+    }
+}
+
+impl Cluster {
+    pub(super) fn apply_node(&mut self, mut report: NodeReport, sighting: &Sighting) {
+        let id = report.id.clone();
+        let known = self.nodes.get_mut(&id);
+        if !sighting.supersedes(known.as_ref().map(|node| node.stamp)) {
+            return;
+        }
+        if let Some(node) = known {
+            node.stamp = sighting.stamp;
+            report.detail = report.detail.or_else(|| node.report.detail.clone());
+            // Every update of an allocation sends its node along, unchanged.
+            if node.report == report {
+                return;
+            }
+            node.update(report, sighting);
+        } else {
+            self.nodes.insert(id.clone(), Node::new(report, sighting));
+        }
+        self.news.nodes.insert(id);
+        self.news.jobs.extend(self.system_jobs.iter().cloned());
+    }
+
+    pub(super) fn record_loss(&mut self, place: Place, at: Time) {
+        let Some(node) =
+            self.nodes.get_mut(&place.node).filter(|node| node.report.is_out_of_touch())
+        else {
+            return;
+        };
+        let is_of_this_outage =
+            node.outages.last().is_none_or(|&outage| at + super::CLOCK_SKEW >= outage);
+        if is_of_this_outage && node.losses.iter().all(|loss| loss.allocation != place.allocation) {
+            self.news.nodes.insert(place.node.clone());
+            node.losses.push(place);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Folds findings that share a cause into one incident, which notifies once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{Fold, OpenFindings};
+use crate::model::text::{counted, listed};
+use crate::model::{Finding, FindingId, Rule, Severity, Time};
+
+const MEMBERS_SHOWN: usize = 5;
+
+#[derive(Debug, Default)]
+pub struct Incident {
+    /// The one that speaks for all comes first.
+    pub members: Vec<FindingId>,
+}
+
+impl OpenFindings {
+    /// Returns whether anything had changed since the last time.
+    pub fn fold(&mut self, outage_window: Duration) -> bool {
+        if !std::mem::take(&mut self.needs_folding) {
+            return false;
+        }
+        let mut ranked: Vec<_> = self.by_id.values_mut().collect();
+        ranked.sort_by_key(|open| (open.finding.rule, open.finding.started_at));
+        // Only what is ranked earlier can be a parent, so one pass settles everything.
+        let mut placed: BTreeMap<FindingId, (usize, FindingId)> = BTreeMap::new();
+        let mut offered = BTreeMap::new();
+        let mut last_outage: Option<(FindingId, Time)> = None;
+        self.incidents.clear();
+        for (rank, open) in ranked.into_iter().enumerate() {
+            let (id, started_at, ends_at) =
+                (open.finding.id.clone(), open.finding.started_at, open.links.ends_at);
+            // What a silence hides cannot speak for others.
+            let silence =
+                self.silences.iter().find(|silence| silence.matchers.matches(&open.finding));
+            open.finding.silenced_by = silence.map(|silence| silence.id.clone());
+            if silence.is_some() {
+                (open.fold, open.finding.folded_into) = (Fold::Alone, None);
+                continue;
+            }
+            let wave = last_outage
+                .as_ref()
+                .filter(|(_, at)| open.links.is_outage && *at + outage_window >= started_at);
+            // The evidence for a link can be collected long before its cause has ended.
+            let earlier =
+                if let Fold::Under { parent, .. } = &open.fold { Some(parent) } else { None };
+            let candidates = open.links.seeks.iter().filter_map(|tag| offered.get(tag));
+            let candidates = candidates.chain(wave.map(|(id, _)| id)).chain(earlier);
+            let parent = candidates.filter_map(|id| Some((placed.get(id)?, id))).min();
+
+            let lead = match (parent, &open.fold) {
+                (Some(((_, lead), parent)), _) => {
+                    open.fold = Fold::Under { parent: parent.clone(), ends_at };
+                    lead.clone()
+                }
+                // Its events were told as part of an incident that is over.
+                (None, Fold::Under { ends_at: told @ Some(_), .. }) if *told == ends_at => continue,
+                (None, _) => {
+                    open.fold = Fold::Alone;
+                    id.clone()
+                }
+            };
+            open.finding.folded_into = (lead != id).then(|| lead.clone());
+            for tag in &open.links.offers {
+                offered.entry(tag.clone()).or_insert_with(|| id.clone());
+            }
+            if open.links.is_outage {
+                last_outage = Some((id.clone(), started_at));
+            }
+            self.incidents.entry(lead.clone()).or_default().members.push(id.clone());
+            placed.insert(id, (rank, lead));
+        }
+        true
+    }
+}
+
+impl Incident {
+    pub fn findings<'a>(
+        &'a self,
+        open: &'a OpenFindings,
+    ) -> impl Iterator<Item = &'a Finding> + Clone {
+        self.members.iter().filter_map(|id| open.get(id))
+    }
+
+    pub fn severity(&self, open: &OpenFindings) -> Severity {
+        self.findings(open).map(|finding| finding.severity).max().unwrap_or(Severity::Info)
+    }
+
+    /// How many kinds of critical trouble it holds. A job that decays to nothing under a stall
+    /// that is already critical is still news.
+    pub fn critical_kinds(&self, open: &OpenFindings) -> usize {
+        let critical = self.findings(open).filter(|finding| finding.severity == Severity::Critical);
+        critical.map(|finding| (finding.rule, &finding.reason)).collect::<BTreeSet<_>>().len()
+    }
+
+    /// The leading finding at the incident's severity, with the others as evidence.
+    pub fn describe(&self, open: &OpenFindings) -> Option<Finding> {
+        let mut findings = self.findings(open);
+        let mut lead = Finding { severity: self.severity(open), ..findings.next()?.clone() };
+        let mut others: Vec<&Finding> = findings.collect();
+        let nodes = others
+            .iter()
+            .filter(|other| other.rule == Rule::NodeStuck)
+            .filter_map(|other| other.node.as_ref());
+        if let count @ 1.. = nodes.clone().count() {
+            lead.summary = format!(
+                "{} nodes together: {}; likewise {}",
+                count + 1,
+                lead.summary,
+                listed(nodes, 3)
+            );
+        }
+        others.sort_by_key(|other| other.urgency());
+        if let Some(worst) = others.first().filter(|worst| worst.severity == Severity::Critical) {
+            lead.summary += &format!(". As a result, {}", worst.summary);
+        }
+        lead.evidence.extend(
+            others.iter().take(MEMBERS_SHOWN).map(|other| format!("also: {}", other.summary)),
+        );
+        if let more @ 1.. = others.len().saturating_sub(MEMBERS_SHOWN) {
+            lead.evidence
+                .push(format!("and {} with the same cause", counted(more, "more finding")));
+        }
+        Some(lead)
+    }
+}

@@ -1,0 +1,48 @@
+//! How a finding says which others could share its cause.
+
+use crate::model::{Id, JobKey, Name, Time};
+
+/// Something that can be wrong, and that several findings can be about.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tag {
+    /// The group's allocations fail or do not come up.
+    Group(JobKey, Name),
+    /// The node went away, or its agent restarted.
+    Node(Id),
+    /// Allocations are stuck on the node.
+    StuckOn(Id),
+    /// The job holds up a drain.
+    Drain(JobKey),
+    /// The job is part of a storm, with this cause.
+    Storm(JobKey, &'static str),
+    /// A new version of the job replaced allocations for no reason of their own.
+    Respec(JobKey),
+}
+
+impl Tag {
+    pub fn group(job: &JobKey, group: &Name) -> Self {
+        Self::Group(job.clone(), group.clone())
+    }
+}
+
+/// A finding is folded into the first, by rule and then by age, that offers a tag which it seeks.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Links {
+    pub offers: Vec<Tag>,
+    pub seeks: Vec<Tag>,
+    /// Outages of nodes that begin close together are one incident.
+    pub is_outage: bool,
+    /// For a finding about events: when it resolves, unless there is another.
+    pub ends_at: Option<Time>,
+}
+
+impl Links {
+    pub fn of_event(ends_at: Time) -> Self {
+        Self { ends_at: Some(ends_at), ..Self::default() }
+    }
+
+    pub fn share(&mut self, tag: Tag) {
+        self.offers.push(tag.clone());
+        self.seeks.push(tag);
+    }
+}

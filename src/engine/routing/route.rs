@@ -1,0 +1,86 @@
+//! Which findings a receiver gets, and how often.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::engine::cluster::{Cluster, Job};
+use crate::engine::tuning::RulePattern;
+use crate::engine::tuning::selector::{Patterns, allows, allows_meta};
+use crate::model::{Finding, JobKey, Name, Severity};
+
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// The name by which a job's meta picks it.
+    pub name: Name,
+    /// Its name in the ledger and in metrics: one for each address of a receiver that has several.
+    pub key: Name,
+    pub min_severity: Severity,
+    pub selectors: Selectors,
+    pub group_wait: Duration,
+    pub repeat_interval: Option<Duration>,
+    /// Incidents per minute, beyond which new ones go into a digest.
+    pub rate_limit: Option<u32>,
+    /// Incidents per message.
+    pub batch_size: usize,
+    pub takes_changes: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Selectors {
+    /// Empty for all.
+    pub rules: Vec<RulePattern>,
+    pub namespace: Option<Patterns>,
+    pub job: Option<Patterns>,
+    pub job_meta: BTreeMap<String, Patterns>,
+    pub picking: Picking,
+}
+
+/// How a receiver treats jobs that pick their own receivers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Picking {
+    /// It gets what its selectors match, unless the job picks others.
+    #[default]
+    Optional,
+    /// It gets only the jobs that pick it.
+    Required,
+    /// It gets what its selectors match, whatever jobs pick.
+    Ignored,
+}
+
+impl Route {
+    pub(super) fn takes(&self, finding: &Finding, cluster: &Cluster, all: &[Route]) -> bool {
+        let rules = &self.selectors.rules;
+        finding.severity >= self.min_severity
+            && (rules.is_empty()
+                || rules.iter().any(|pattern| pattern.matches(finding.rule, &finding.reason)))
+            && self.takes_job(finding.namespace.as_ref(), finding.job.as_ref(), cluster, all)
+    }
+
+    pub(super) fn takes_job(
+        &self,
+        namespace: Option<&Name>,
+        id: Option<&Name>,
+        cluster: &Cluster,
+        all: &[Route],
+    ) -> bool {
+        let job = namespace.zip(id).and_then(|(namespace, id)| {
+            cluster.job(&JobKey { namespace: namespace.clone(), id: id.clone() })
+        });
+        let picked = job.and_then(Job::meta).map_or(&[][..], |meta| &meta.receivers);
+        // A job that names no receiver that exists is routed as if it had named none.
+        let picks = all.iter().any(|route| picked.contains(&route.name));
+        match self.selectors.picking {
+            Picking::Optional | Picking::Required if picks => picked.contains(&self.name),
+            Picking::Required => false,
+            Picking::Optional | Picking::Ignored => {
+                allows(&self.selectors.namespace, namespace.map(|name| &**name))
+                    && allows(&self.selectors.job, id.map(|id| &**id))
+                    && allows_meta(
+                        &self.selectors.job_meta,
+                        job.and_then(Job::spec).map(|spec| &spec.meta),
+                    )
+            }
+        }
+    }
+}

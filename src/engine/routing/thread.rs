@@ -1,0 +1,195 @@
+//! One incident as one receiver knows it. The difference from how it now stands is what is owed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::findings::OpenFindings;
+use crate::model::{
+    Finding, FindingId, FindingState, Name, Notification, NotificationKind, Rule, Severity, Time,
+};
+
+/// After this many notifications, further changes are flapping unless they are a new worst.
+const PROMPT_NOTIFICATIONS: u32 = 4;
+const DIGEST_INTERVAL: Duration = Duration::from_mins(1);
+
+/// Stored in the ledger as it is: a field can be added with a default, and none changed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Thread {
+    pub lead: FindingId,
+    /// The incident's other findings, any of which can carry it on when the lead resolves.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub members: BTreeSet<FindingId>,
+    pub opened_at: Time,
+    pub ended_at: Option<Time>,
+    pub latest: Account,
+    pub told: Option<Told>,
+    /// A digest speaks for it, unless it gets worse than it then was.
+    pub digest: Option<(Name, Severity)>,
+    /// It is silenced, or was folded into another incident after it had been told.
+    #[serde(default)]
+    pub is_muted: bool,
+    /// It keeps coming back, so its end is held until it has stayed away.
+    #[serde(default)]
+    pub is_flapping: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Account {
+    pub finding: Arc<Finding>,
+    /// A rise is news: the kinds of critical trouble in an incident, or the incidents in a digest.
+    pub weight: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Told {
+    pub account: Account,
+    pub at: Time,
+    /// Notifications so far, reminders left out.
+    pub count: u32,
+    pub worst: (Severity, usize),
+    /// Former leads that the receiver still takes to be firing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<Arc<Finding>>,
+    pub reference: Option<String>,
+    /// The receiver turned it down for good. It is offered again after a reload or a restart.
+    #[serde(default)]
+    pub was_refused: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub group_wait: Duration,
+    pub repeat_interval: Option<Duration>,
+    pub flap_quiet: Duration,
+}
+
+impl Account {
+    fn gravity(&self) -> (Severity, usize) {
+        (self.finding.severity, self.weight)
+    }
+
+    pub fn is_news_after(&self, earlier: &Self) -> bool {
+        self.finding.rule != earlier.finding.rule
+            || self.finding.differs_from(&earlier.finding)
+            || self.weight > earlier.weight
+    }
+}
+
+impl Thread {
+    pub fn new(latest: Account, now: Time) -> Self {
+        Self {
+            lead: latest.finding.id.clone(),
+            members: BTreeSet::new(),
+            opened_at: now,
+            ended_at: None,
+            latest,
+            told: None,
+            digest: None,
+            is_muted: false,
+            is_flapping: false,
+        }
+    }
+
+    pub fn is_digest(&self) -> bool {
+        self.latest.finding.rule == Rule::Digest
+    }
+
+    /// What the receiver is owed next, and from when.
+    pub fn next(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
+        let Some(told) = &self.told else {
+            let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
+            return self
+                .digest
+                .is_none()
+                .then_some((self.opened_at + wait, NotificationKind::Opened));
+        };
+        if let Some(ended_at) = self.ended_at {
+            let hold = if self.is_flapping { pace.flap_quiet } else { Duration::ZERO };
+            return Some((ended_at + hold, NotificationKind::Resolved));
+        }
+        if self.is_muted {
+            return None;
+        }
+        let change = self.latest.is_news_after(&told.account).then(|| {
+            let hold = if self.is_digest() && self.latest.finding.severity <= told.worst.0 {
+                DIGEST_INTERVAL
+            } else if told.count < PROMPT_NOTIFICATIONS || self.latest.gravity() > told.worst {
+                Duration::ZERO
+            } else {
+                pace.flap_quiet
+            };
+            (told.at + hold, NotificationKind::Changed)
+        });
+        let reminder =
+            pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
+        change.into_iter().chain(reminder).min()
+    }
+
+    pub fn notification(
+        &self,
+        key: &Name,
+        kind: NotificationKind,
+        open: &OpenFindings,
+        now: Time,
+    ) -> Notification {
+        let resolved = |finding: &Finding| Finding {
+            state: FindingState::Resolved,
+            resolved_at: Some(self.ended_at.unwrap_or(now)),
+            ..finding.clone()
+        };
+        let previous = self.told.as_ref().map(|told| &told.account.finding);
+        let finding = match previous.filter(|_| kind == NotificationKind::Resolved) {
+            Some(previous) => resolved(previous),
+            None => Finding::clone(&self.latest.finding),
+        };
+        let announced = self.told.iter().flat_map(|told| &told.former).chain(previous);
+        let has_ended = |id: &FindingId| {
+            *id != finding.id && (kind == NotificationKind::Resolved || open.get(id).is_none())
+        };
+        Notification {
+            incident: key.clone(),
+            kind,
+            previous: previous.map(|previous| Finding::clone(previous)),
+            ended: announced
+                .filter(|lead| has_ended(&lead.id))
+                .map(|lead| resolved(lead))
+                .collect(),
+            reference: self.told.as_ref().and_then(|told| told.reference.clone()),
+            finding,
+        }
+    }
+
+    /// Records that the receiver has `account`, which is what `sent` said.
+    pub fn acknowledge(
+        &mut self,
+        sent: &Notification,
+        account: Account,
+        reference: Option<String>,
+        was_refused: bool,
+        now: Time,
+    ) {
+        let before = self.told.take();
+        let mut former = Vec::new();
+        if let Some(before) = &before {
+            former.extend(before.former.iter().chain([&before.account.finding]).cloned());
+            former.retain(|lead| {
+                lead.id != account.finding.id && sent.ended.iter().all(|ended| ended.id != lead.id)
+            });
+        }
+        self.told = Some(Told {
+            at: now,
+            count: before.as_ref().map_or(0, |told| told.count)
+                + u32::from(sent.kind != NotificationKind::Reminder),
+            worst: before
+                .as_ref()
+                .map_or(account.gravity(), |told| told.worst.max(account.gravity())),
+            reference: reference.or(before.and_then(|told| told.reference)),
+            account,
+            former,
+            was_refused,
+        });
+    }
+}

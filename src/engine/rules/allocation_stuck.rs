@@ -1,0 +1,163 @@
+//! An allocation that does not start, does not stop, or exists twice.
+
+use std::collections::BTreeMap;
+
+use super::advice::{allocation_page, command, node_command};
+use super::{Draft, Judge, only_node, wording};
+use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job};
+use crate::engine::findings::{Links, Tag};
+use crate::model::text::counted;
+use crate::model::{Id, JobKey, JobKind, Name, Rule, Time};
+
+const ALLOCATIONS_SHOWN: usize = 3;
+
+/// Worst first: a group's finding is about the first that any of its allocations has.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Reason {
+    Pending,
+    NotStopping,
+    Duplicate,
+}
+
+struct Stuck<'a> {
+    reason: Reason,
+    since: Time,
+    id: &'a Id,
+    allocation: &'a Allocation,
+}
+
+pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
+    let parent = judge.cluster.job(&key.family());
+    for (name, group) in &job.groups {
+        let spec = job.spec().or(parent.and_then(Job::spec)).and_then(|spec| spec.group(name));
+        let stop_timeout = spec.map(|spec| spec.stop_timeout).unwrap_or_default();
+        let mut stuck = duplicates(judge, job, name, group);
+        for (id, allocation) in group.allocations() {
+            let (reason, since, patience) = match allocation.state {
+                AllocationState::Pending { since } => (
+                    Reason::Pending,
+                    since,
+                    judge.thresholds_on(&allocation.node).allocation_pending,
+                ),
+                // A task that started after the stop is a poststop task, which may take its time.
+                AllocationState::Stopping { since }
+                    if allocation.task_started_at.is_none_or(|at| at + CLOCK_SKEW < since) =>
+                {
+                    let margin = judge.thresholds_on(&allocation.node).allocation_stopping;
+                    (Reason::NotStopping, since, stop_timeout.saturating_add(margin))
+                }
+                _ => continue,
+            };
+            if judge.is_past(since + patience) {
+                stuck.push(Stuck { reason, since, id, allocation });
+            }
+        }
+        stuck.retain(|Stuck { reason, allocation, .. }| {
+            // Nothing is heard from a node that is down, which has a finding of its own.
+            judge.cluster.node(&allocation.node).is_none_or(|node| !node.is_out_of_touch())
+                && judge.is_on(Rule::AllocationStuck, reason.into(), &allocation.node)
+        });
+        stuck.sort_by_key(|stuck| (stuck.reason, stuck.since));
+        if let Some(worst) = stuck.chunk_by(|a, b| a.reason == b.reason).next() {
+            let draft = explain(judge, key, name, worst);
+            judge.fire(Rule::AllocationStuck, &[name], draft);
+        }
+    }
+}
+
+/// The surplus ones among live allocations with one name and version.
+fn duplicates<'a>(
+    judge: &mut Judge<'_>,
+    job: &Job,
+    name: &str,
+    group: &'a Group,
+) -> Vec<Stuck<'a>> {
+    // A canary shares a name, and after an update in place a version too, until it is promoted.
+    let is_deploying =
+        job.latest_deployment().is_some_and(|deployment| deployment.state.is_active());
+    let Some(kind) = job.kind().filter(|_| !is_deploying && group.len() > 1) else {
+        return Vec::new();
+    };
+    let mut holders: BTreeMap<_, &Allocation> = BTreeMap::new();
+    let mut surplus = Vec::new();
+    for (id, allocation) in
+        group.allocations().filter(|(_, it)| it.state.is_live() && it.job_version.is_some())
+    {
+        let seat = (
+            allocation.slot,
+            allocation.job_version,
+            JobKind::runs_per_node(kind).then_some(&allocation.node),
+        );
+        let Some(other) = holders.insert(seat, allocation) else { continue };
+        let since = judge.held_since(format!("duplicate {name} {id}"), || {
+            Some(allocation.created_at.max(other.created_at))
+        });
+        if judge.is_past(since + judge.thresholds.allocation_duplicate) {
+            surplus.push(Stuck { reason: Reason::Duplicate, since, id, allocation });
+        }
+    }
+    surplus
+}
+
+/// `stuck` is not empty, and oldest first.
+fn explain(judge: &Judge<'_>, key: &JobKey, group: &Name, stuck: &[Stuck<'_>]) -> Draft {
+    let Stuck { reason, since, id, allocation } = stuck[0];
+    let (elapsed, node) = (judge.since(since), judge.node_name(&allocation.node));
+    let (what, remedy) = match reason {
+        Reason::Pending => {
+            let why = allocation
+                .trouble
+                .as_ref()
+                .map(|trouble| format!(": {}", wording::trouble(trouble)));
+            (
+                format!("has been pending for {elapsed}{}", why.unwrap_or_default()),
+                node_command("status", &allocation.node),
+            )
+        }
+        Reason::NotStopping => (
+            format!(
+                "was told to stop {elapsed} ago and is still running, well past its kill timeout"
+            ),
+            node_command("status", &allocation.node),
+        ),
+        Reason::Duplicate => (
+            format!(
+                "has had a live twin for {elapsed}: both are {group}[{}] of one version",
+                allocation.slot
+            ),
+            command("job allocs", key, &[&key.id]),
+        ),
+    };
+    let others =
+        (stuck.len() > 1).then(|| format!(" ({} in all)", counted(stuck.len(), "allocation")));
+    let evidence = stuck.iter().take(ALLOCATIONS_SHOWN).map(|stuck| {
+        format!(
+            "since {}: allocation {}",
+            stuck.since,
+            wording::allocation(judge, stuck.id, stuck.allocation)
+        )
+    });
+    let mut links = Links::default();
+    links.share(Tag::group(&key.family(), group));
+    let node_id = only_node(stuck.iter().map(|stuck| &stuck.allocation.node));
+    // A sick node holds up the allocations of many jobs.
+    node_id.iter().for_each(|id| links.share(Tag::StuckOn(id.clone())));
+    Draft {
+        reason: reason.into(),
+        group: Some(group.clone()),
+        node: node_id,
+        summary: format!(
+            "{}: allocation {} on {node} {what}{}",
+            wording::group(key, group),
+            id.short(),
+            others.unwrap_or_default()
+        ),
+        started_at: since,
+        evidence: evidence.collect(),
+        next_steps: vec![command("alloc status", key, &[id]), remedy],
+        path: allocation_page(id),
+        links,
+        ..Draft::default()
+    }
+}

@@ -1,0 +1,110 @@
+//! One copy of a task that fails again and again, followed across reschedules.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::advice::{allocation_page, command};
+use super::{Draft, Judge, only_node, wording};
+use crate::engine::cluster::{CauseKind, Failure};
+use crate::engine::episodes::{JobEpisodes, failure_memory};
+use crate::engine::findings::{Links, Tag};
+use crate::model::text::counted;
+use crate::model::{JobKey, Rule};
+
+const FAILURES_SHOWN: usize = 5;
+
+pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
+    for ((group, task), instances) in &episodes.failures {
+        let was_looping = judge
+            .open(Rule::CrashLoop)
+            .any(|it| it.group.as_ref() == Some(group) && it.task.as_ref() == Some(task));
+        let mut looping = Vec::new();
+        for failures in instances.values() {
+            let Some(last) = failures.last() else { continue };
+            judge.recheck_at(last.at + failure_memory(&judge.thresholds));
+            let thresholds = judge.thresholds_on(&last.place.node);
+            // Reschedule delays grow, so a loop that has been found need not keep up its pace.
+            let recent = failures
+                .iter()
+                .filter(|it| was_looping || it.at + thresholds.crash_loop_window >= last.at);
+            if total(recent) >= thresholds.crash_loop_count.into()
+                && !judge.is_past(last.at + judge.thresholds.event_quiet)
+                && judge.is_on(Rule::CrashLoop, last.cause.kind().into(), &last.place.node)
+            {
+                looping.push(&failures[..]);
+            }
+        }
+        if let Some(draft) = explain(judge, key, &looping) {
+            judge.fire(Rule::CrashLoop, &[group, task], draft);
+        }
+    }
+}
+
+fn total<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> u64 {
+    failures.into_iter().map(|failure| u64::from(failure.count)).sum()
+}
+
+fn dominant_cause(failures: &[Failure]) -> Option<CauseKind> {
+    let mut counts = BTreeMap::<CauseKind, u32>::new();
+    for failure in failures {
+        *counts.entry(failure.cause.kind()).or_default() += 1;
+    }
+    counts
+        .into_iter()
+        .max_by_key(|&(kind, count)| (kind != CauseKind::Unknown, count))
+        .map(|(kind, _)| kind)
+}
+
+fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Draft> {
+    // Not the newest, which would change the reason each time that two copies take turns.
+    let failures = *looping.first()?;
+    let reason = dominant_cause(failures)?;
+    let (first, lead) =
+        (failures.first()?, failures.iter().rfind(|failure| failure.cause.kind() == reason)?);
+    let last_at =
+        looping.iter().filter_map(|failures| failures.last()).map(|failure| failure.at).max()?;
+    let allocations: BTreeSet<_> =
+        failures.iter().map(|failure| &failure.place.allocation).collect();
+
+    let mut summary = format!(
+        "{}: task {} has failed {} times in {}",
+        wording::group(key, &lead.place.group),
+        lead.task,
+        total(failures),
+        judge.since(first.at),
+    );
+    if allocations.len() > 1 {
+        summary += &format!(" across {}", counted(allocations.len(), "allocation"));
+    }
+    summary += &format!(", most often {}", wording::cause(&lead.cause));
+    if looping.len() > 1 {
+        summary += &format!("; {} copies of it are looping", looping.len());
+    }
+    let evidence =
+        failures.iter().rev().take(FAILURES_SHOWN).map(|Failure { place, at, cause, .. }| {
+            let node = judge.node_name(&place.node);
+            format!(
+                "{at}: allocation {} on {node} failed {}",
+                place.allocation.short(),
+                wording::cause(cause)
+            )
+        });
+    let mut links = Links::of_event(last_at + judge.thresholds.event_quiet);
+    links.share(Tag::group(key, &lead.place.group));
+    Some(Draft {
+        reason: reason.into(),
+        group: Some(lead.place.group.clone()),
+        task: Some(lead.task.clone()),
+        node: only_node(looping.iter().copied().flatten().map(|failure| &failure.place.node)),
+        summary,
+        started_at: first.at,
+        evidence: evidence.collect(),
+        next_steps: vec![
+            command("alloc logs -stderr -tail", key, &[&lead.place.allocation, &lead.task]),
+            command("alloc status", key, &[&lead.place.allocation]),
+            command("job history -p", key, &[&lead.place.job.id]),
+        ],
+        path: allocation_page(&lead.place.allocation),
+        links,
+        ..Draft::default()
+    })
+}

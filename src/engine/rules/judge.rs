@@ -1,0 +1,165 @@
+//! What a rule may consult, and how it gives its verdicts.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::engine::cluster::Cluster;
+use crate::engine::findings::{Links, Open};
+use crate::engine::tuning::{Level, Target, Thresholds};
+use crate::engine::{Engine, Subject};
+use crate::model::{Elapsed, Finding, FindingId, Id, JobKey, Name, Rule, Severity, Time, Trigger};
+
+/// How often the durations in an open finding's text are brought up to date.
+const REFRESH: Duration = Duration::from_mins(1);
+
+/// Since when each of a subject's conditions has held, for those that Nomad does not date.
+pub type Conditions = BTreeMap<String, Time>;
+
+#[derive(Debug, Default)]
+pub struct Verdicts {
+    pub firing: Vec<Open>,
+    /// Rules whose findings stay as they are.
+    pub unknown: Vec<Rule>,
+    pub conditions: Conditions,
+    /// When the verdicts could change with no further event.
+    pub recheck_at: Option<Time>,
+}
+
+/// A finding, less what follows from its rule and subject.
+#[derive(Default)]
+pub struct Draft {
+    pub reason: &'static str,
+    pub trigger: Option<Trigger>,
+    /// A warning if not given. Tuning has the last word.
+    pub severity: Option<Severity>,
+    pub group: Option<Name>,
+    pub task: Option<Name>,
+    pub node: Option<Id>,
+    pub summary: String,
+    pub started_at: Time,
+    pub evidence: Vec<String>,
+    pub next_steps: Vec<String>,
+    /// Below the UI's address.
+    pub path: String,
+    pub links: Links,
+}
+
+pub struct Judge<'a> {
+    pub cluster: &'a Cluster,
+    pub thresholds: Thresholds,
+    pub now: Time,
+    pub verdicts: Verdicts,
+    engine: &'a Engine,
+    subject: &'a Subject,
+    /// The subject's job, or that job's parent.
+    family: Option<&'a JobKey>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(engine: &'a Engine, subject: &'a Subject, family: Option<&'a JobKey>) -> Self {
+        let node = if let Subject::Node(id) = subject { Some(id) } else { None };
+        let thresholds = engine.settings.tuning.thresholds(engine.cluster.target(family, node));
+        Self {
+            cluster: &engine.cluster,
+            thresholds,
+            now: engine.now,
+            verdicts: Verdicts::default(),
+            engine,
+            subject,
+            family,
+        }
+    }
+
+    /// Whether `deadline` has passed. If not, the subject is judged again when it does.
+    pub fn is_past(&mut self, deadline: Time) -> bool {
+        if deadline > self.now {
+            self.recheck_at(deadline);
+        }
+        deadline <= self.now
+    }
+
+    pub fn recheck_at(&mut self, deadline: Time) {
+        self.verdicts.recheck_at = self.verdicts.recheck_at.into_iter().chain([deadline]).min();
+    }
+
+    /// Notes that `condition` holds, and returns since when. If it began unobserved, `estimate`
+    /// gives the latest that it can have begun.
+    pub fn held_since(
+        &mut self,
+        condition: String,
+        estimate: impl FnOnce() -> Option<Time>,
+    ) -> Time {
+        let known = self
+            .engine
+            .conditions
+            .get(self.subject)
+            .and_then(|conditions| conditions.get(&condition));
+        let estimate = || self.engine.was_blind.then(estimate).flatten();
+        let since = known.copied().or_else(estimate).map_or(self.now, |since| since.min(self.now));
+        self.verdicts.conditions.insert(condition, since);
+        since
+    }
+
+    /// The subject's findings of this rule so far.
+    pub fn open(&self, rule: Rule) -> impl Iterator<Item = &'a Finding> + use<'a> {
+        self.engine.findings.of(self.subject).filter(move |finding| finding.rule == rule)
+    }
+
+    pub fn since(&self, time: Time) -> Elapsed {
+        Elapsed(self.now.since(time))
+    }
+
+    pub fn node_name(&self, id: &Id) -> Name {
+        self.cluster.node(id).map_or_else(|| id.short().into(), |node| node.name.clone())
+    }
+
+    fn target(&self, node: Option<&Id>) -> Target<'a> {
+        self.cluster.target(self.family, node)
+    }
+
+    pub fn thresholds_on(&self, node: &Id) -> Thresholds {
+        self.engine.settings.tuning.thresholds(self.target(Some(node)))
+    }
+
+    pub fn is_on(&self, rule: Rule, reason: &str, node: &Id) -> bool {
+        self.engine.settings.tuning.level(self.target(Some(node)), rule, reason) != Level::Off
+    }
+
+    /// `within` tells this finding from the subject's others of the same rule.
+    pub fn fire(&mut self, rule: Rule, within: &[&str], draft: Draft) {
+        debug_assert!(
+            rule.reasons().contains(&draft.reason),
+            "{rule} has no reason {}",
+            draft.reason
+        );
+        let settings = &self.engine.settings;
+        let level = settings.tuning.level(self.target(draft.node.as_ref()), rule, draft.reason);
+        let Some(severity) = level.severity(draft.severity.unwrap_or(Severity::Warning)) else {
+            return;
+        };
+        let node_id =
+            if let Subject::Node(id) = self.subject { Some(id.to_string()) } else { None };
+        let job = self.subject.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id]);
+        let id = FindingId::new(
+            &settings.cluster,
+            rule,
+            job.chain(node_id.as_deref()).chain(within.iter().copied()),
+        );
+        let finding = Finding {
+            trigger: draft.trigger,
+            severity,
+            namespace: self.family.map(|job| job.namespace.clone()),
+            job: self.family.map(|job| job.id.clone()),
+            group: draft.group,
+            task: draft.task,
+            node: draft.node.map(|id| self.node_name(&id)),
+            summary: draft.summary,
+            evidence: draft.evidence,
+            next_steps: draft.next_steps,
+            url: format!("{}/ui/{}", settings.ui_url, draft.path),
+            ..Finding::new(id, rule, draft.reason, settings.cluster.clone(), draft.started_at)
+        };
+        self.verdicts.firing.push(Open::new(finding, draft.links));
+        self.recheck_at(self.now + REFRESH);
+    }
+}

@@ -1,0 +1,256 @@
+//! A node that is out of service and that nothing will bring back or finish removing.
+
+use super::advice::{command, node_command, node_page};
+use super::{Draft, Judge, wording};
+use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Node};
+use crate::engine::findings::{Links, Tag};
+use crate::model::text::{counted, listed};
+use crate::model::{
+    Drain, Drainer, Elapsed, Id, JobKey, JobKind, Name, NodeEvent, NodeReport, NodeStatus, Rule,
+    Time,
+};
+
+const ALLOCATIONS_SHOWN: usize = 5;
+
+pub fn judge(judge: &mut Judge<'_>, node: &Node) {
+    let report = &node.report;
+    let draft = flapping(judge, node).or_else(|| match report.status {
+        NodeStatus::Down | NodeStatus::Disconnected => out_of_touch(judge, node),
+        _ if report.draining => drain_stalled(judge, report),
+        NodeStatus::Ready if !report.eligible => left_ineligible(judge, report),
+        _ => None,
+    });
+    if let Some(mut draft) = draft {
+        draft.next_steps.insert(0, node_command("status", &report.id));
+        judge.fire(
+            Rule::NodeStuck,
+            &[],
+            Draft { node: Some(report.id.clone()), path: node_page(&report.id), ..draft },
+        );
+    }
+}
+
+fn outage_links(node: &NodeReport) -> Links {
+    Links { offers: vec![Tag::Node(node.id.clone())], is_outage: true, ..Links::default() }
+}
+
+fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
+    let window = judge.thresholds.node_flap_window;
+    let recent: Vec<Time> =
+        node.outages.iter().copied().filter(|&at| !judge.is_past(at + window)).collect();
+    (recent.len() >= judge.thresholds.node_flap_count as usize).then(|| Draft {
+        reason: "flapping",
+        summary: format!(
+            "node {} has dropped out {} times in {}",
+            node.report.name,
+            recent.len(),
+            judge.since(recent[0])
+        ),
+        started_at: recent[0],
+        evidence: vec![format!(
+            "it missed its heartbeat at {}",
+            listed(recent.iter().rev().map(Time::to_string), 5)
+        )],
+        next_steps: vec![node_command("drain -enable", &node.report.id)],
+        links: outage_links(&node.report),
+        ..Draft::default()
+    })
+}
+
+fn out_of_touch(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
+    let Node { report, losses, .. } = node;
+    let since = node.outages.last().copied()?;
+    if losses.is_empty() && !report.eligible {
+        // Emptied and then switched off: a scale-in. Or Nomad has collected what it lost.
+        if judge.open(Rule::NodeStuck).any(|finding| finding.started_at + CLOCK_SKEW >= since) {
+            judge.verdicts.unknown.push(Rule::NodeStuck);
+        }
+        return None;
+    }
+    // What it lost is reported at once, so its node must be too, for both to make one incident.
+    if losses.is_empty() && !judge.is_past(since + judge.thresholds.node_down) {
+        return None;
+    }
+    // Nomad calls a drain complete as soon as the node's death has emptied it.
+    let drain = report
+        .last_drain
+        .as_ref()
+        .filter(|drain| report.draining || drain.updated_at + CLOCK_SKEW >= since);
+    let drain = drain.filter(|_| !report.eligible);
+    let state = if report.status == NodeStatus::Down { "went down" } else { "was disconnected" };
+    let mut summary = format!("node {} {state} at {since}", report.name);
+    if let Some(drain) = drain {
+        summary += &format!(
+            ", {} into a drain by {},",
+            Elapsed(since.since(drain.started_at)),
+            drainer(drain)
+        );
+    }
+    if !losses.is_empty() {
+        let mut jobs: Vec<String> =
+            losses.iter().map(|loss| wording::job(&loss.job.family())).collect();
+        jobs.sort();
+        jobs.dedup();
+        summary += &format!(
+            " and took {} with it ({})",
+            counted(losses.len(), "allocation"),
+            listed(jobs, 5)
+        );
+    }
+    let lost = losses.iter().take(ALLOCATIONS_SHOWN).map(|loss| {
+        format!(
+            "lost allocation {} of {}",
+            loss.allocation.short(),
+            wording::group(&loss.job, &loss.group)
+        )
+    });
+    Some(Draft {
+        reason: if drain.is_some() { "lost_mid_drain" } else { "down" },
+        summary,
+        started_at: since,
+        evidence: [format!("no heartbeat for {}", judge.since(since))]
+            .into_iter()
+            .chain(lost)
+            .collect(),
+        next_steps: losses
+            .iter()
+            .take(1)
+            .map(|loss| command("job status", &loss.job, &[&loss.job.id]))
+            .collect(),
+        links: outage_links(report),
+        ..Draft::default()
+    })
+}
+
+fn drainer(drain: &Drain) -> String {
+    match &drain.by {
+        Drainer::Autoscaler => "the Nomad Autoscaler".into(),
+        Drainer::Shutdown => "its own agent, shutting down".into(),
+        Drainer::Operator { accessor, message } => {
+            let who = accessor.as_ref().map_or("an operator".into(), |accessor| {
+                format!("the token with accessor {accessor}")
+            });
+            who + &message.as_ref().map(|message| format!(" ({message})")).unwrap_or_default()
+        }
+    }
+}
+
+fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
+    use NodeEvent::{DrainStarted, MadeIneligible, PlansRejected};
+    // `StatusUpdatedAt` will not do: an agent restart resets it.
+    let cause = node
+        .events()
+        .iter()
+        .rfind(|(_, event)| matches!(event, MadeIneligible | PlansRejected | DrainStarted));
+    let dated = cause.map(|(at, _)| *at).or(node.last_drain.as_ref().map(|drain| drain.started_at));
+    let observed = judge.held_since("ineligible".into(), || dated);
+    // Without an event, the last drain may belong to an earlier spell that was seen to end.
+    let since = cause.map_or(observed, |(at, _)| observed.min(*at));
+    let drain = node.last_drain.as_ref().filter(|drain| drain.updated_at + CLOCK_SKEW >= since);
+    let idle_since = drain.map_or(since, |drain| drain.updated_at.max(since));
+    judge.is_past(idle_since + judge.thresholds.node_ineligible).then_some(())?;
+
+    let why = match (drain, cause) {
+        (Some(drain), _) => {
+            format!("{} drained it, and it was neither removed nor put back", drainer(drain))
+        }
+        (None, Some((_, PlansRejected))) => {
+            "Nomad took it out after rejecting too many plans for it".into()
+        }
+        (None, _) => "someone marked it so".into(),
+    };
+    let drained = drain
+        .map(|drain| format!("its drain ran from {} to {}", drain.started_at, drain.updated_at));
+    Some(Draft {
+        reason: "left_ineligible",
+        summary: format!(
+            "node {} is up but has taken no work for {}: {why}",
+            node.name,
+            judge.since(since)
+        ),
+        started_at: since,
+        evidence: [format!("ineligible since {since}")].into_iter().chain(drained).collect(),
+        next_steps: vec![node_command("eligibility -enable", &node.id)],
+        ..Draft::default()
+    })
+}
+
+struct Holder<'a> {
+    key: &'a JobKey,
+    name: &'a Name,
+    group: &'a Group,
+    /// Not empty.
+    remaining: Vec<(&'a Id, &'a Allocation)>,
+}
+
+/// The groups with service allocations still on the node. A drain rightly waits for batch work,
+/// and stops system jobs last.
+fn holders<'a>(judge: &Judge<'a>, node: &Id) -> Vec<Holder<'a>> {
+    let mut holders = Vec::new();
+    for (key, job) in judge.cluster.jobs().filter(|(_, job)| job.kind() == Some(JobKind::Service)) {
+        for (name, group) in &job.groups {
+            let remaining = group
+                .allocations()
+                .filter(|(_, it)| it.node == *node && it.state.ended_at().is_none());
+            let remaining: Vec<_> = remaining.collect();
+            if !remaining.is_empty() {
+                holders.push(Holder { key, name, group, remaining });
+            }
+        }
+    }
+    holders
+}
+
+fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
+    let drain = node.last_drain.as_ref()?;
+    let quiet = judge.thresholds.drain_quiet;
+    judge.is_past(drain.started_at + quiet).then_some(())?;
+
+    let mut draft = Draft { reason: "drain_stalled", started_at: judge.now, ..Draft::default() };
+    let mut groups = Vec::new();
+    for Holder { key, name, group, remaining } in holders(judge, &node.id) {
+        // A group that is moving off other nodes will get to this one.
+        let placements =
+            group.allocations().filter(|(_, it)| !it.rescheduled).map(|(_, it)| it.created_at);
+        let moved_at = placements.fold(drain.started_at, Time::max);
+        if !judge.is_past(moved_at + quiet) {
+            continue;
+        }
+        let (id, first) = remaining[0];
+        let why = match (&group.unplaced, first.state) {
+            (Some(unplaced), _) => format!(
+                "there is no room elsewhere: {}",
+                wording::placement_failure(&unplaced.failure)
+            ),
+            (None, AllocationState::Stopping { .. }) => "it does not stop".into(),
+            (None, _) => "Nomad is waiting for the rest of the group to be healthy".into(),
+        };
+        if groups.len() < ALLOCATIONS_SHOWN {
+            let ids = listed(remaining.iter().map(|(id, _)| id.short()), ALLOCATIONS_SHOWN);
+            draft
+                .evidence
+                .push(format!("{} still has {ids} here; {why}", wording::group(key, name)));
+        }
+        if groups.is_empty() {
+            draft.next_steps =
+                vec![command("job status", key, &[&key.id]), command("alloc status", key, &[id])];
+        }
+        groups.push((wording::group(key, name), why));
+        draft.started_at = draft.started_at.min(moved_at);
+        draft.links.share(Tag::Drain(key.clone()));
+    }
+    let (_, why) = groups.first()?;
+    let held_by = listed(groups.iter().map(|(group, _)| group), 3);
+    draft.summary = format!(
+        "node {}: its drain has not moved for {}, held by {held_by}; {why}",
+        node.name,
+        judge.since(draft.started_at)
+    );
+    let deadline = node.detail.as_ref().and_then(|detail| detail.drain_deadline);
+    draft.evidence.push(format!("{} began the drain at {}", drainer(drain), drain.started_at));
+    draft.evidence.push(deadline.map_or("it has no deadline".into(), |at| {
+        format!("at {at} Nomad will stop whatever is left")
+    }));
+    draft.links.offers.push(Tag::StuckOn(node.id.clone()));
+    Some(draft)
+}

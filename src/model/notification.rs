@@ -1,0 +1,49 @@
+//! What a receiver is told, before any receiver's own format.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Name, Time};
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    /// `id` stays the same for every attempt, also by a later process.
+    Incidents {
+        id: String,
+        notifications: Vec<Notification>,
+    },
+    Change(ChangeEvent),
+}
+
+#[derive(Clone, Debug)]
+pub struct Notification {
+    /// The same from an incident's first notification to its last, whichever finding leads it.
+    pub incident: Name,
+    pub kind: NotificationKind,
+    /// The leading finding, at the incident's severity and with the others as evidence.
+    pub finding: Finding,
+    /// What this receiver was last told about the incident.
+    pub previous: Option<Finding>,
+    /// Findings that led the incident in earlier notifications and have since resolved.
+    pub ended: Vec<Finding>,
+    /// What the receiver answered earlier to name its own message, if it does that.
+    pub reference: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotificationKind {
+    Opened,
+    Changed,
+    Resolved,
+    Reminder,
+}
+
+/// Something that happened and pages nobody.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChangeEvent {
+    pub at: Time,
+    pub namespace: Option<Name>,
+    pub job: Option<Name>,
+    pub summary: String,
+    pub url: String,
+}

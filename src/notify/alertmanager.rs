@@ -1,0 +1,76 @@
+//! Alertmanager's API v2. Each instance is a receiver of its own, so one being down delays no other.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use reqwest::Client;
+use serde_json::{Value, json};
+
+use super::http::{self, Failure, SecretUrl};
+use super::trim::trimmed;
+use crate::model::{Finding, Notification, Time};
+
+const FINAL: [u16; 2] = [400, 422];
+/// As in Prometheus, an alert outlives three missed refreshes.
+const REFRESHES_TO_EXPIRY: u32 = 4;
+const PATH: &str = "/api/v2/alerts";
+
+#[derive(Debug)]
+pub struct Alertmanager {
+    pub url: SecretUrl,
+    pub refresh_interval: Duration,
+}
+
+impl Alertmanager {
+    pub(super) async fn send(
+        &self,
+        http: &Client,
+        notifications: &[Notification],
+    ) -> Result<(), Failure> {
+        let now = Time::from(SystemTime::now());
+        let mut alerts = Vec::new();
+        for Notification { incident, finding, previous, .. } in notifications {
+            let lifetime = if finding.is_firing() {
+                self.refresh_interval * REFRESHES_TO_EXPIRY
+            } else {
+                Duration::ZERO
+            };
+            let current = alert(incident, finding, now, now + lifetime);
+            // An alert is its labels, so a new reason or severity is a new alert, and ends the old.
+            let old = previous.as_ref().map(|previous| alert(incident, previous, now, now));
+            alerts.extend(old.filter(|old| old["labels"] != current["labels"]));
+            alerts.push(current);
+        }
+        http::send(http.post(self.url.with_ending(PATH, PATH)).json(&alerts), &FINAL)
+            .await
+            .map(drop)
+    }
+}
+
+fn alert(incident: &str, finding: &Finding, now: Time, ends_at: Time) -> Value {
+    let finding = trimmed(finding);
+    let labels = [
+        ("alertname", Some(finding.rule.into())),
+        ("reason", Some(&*finding.reason)),
+        ("severity", Some(finding.severity.into())),
+        ("cluster", Some(&*finding.cluster)),
+        ("incident", Some(incident)),
+        ("namespace", finding.namespace.as_deref()),
+        ("job_id", finding.job.as_deref()),
+        ("task_group", finding.group.as_deref()),
+        // A job's finding can move from node to node, which would make it a new alert each time.
+        ("node", finding.node.as_deref().filter(|_| finding.job.is_none())),
+    ];
+    json!({
+        "labels": labels.into_iter().filter_map(|(name, value)| Some((name, value?))).collect::<BTreeMap<_, _>>(),
+        "annotations": {
+            "summary": finding.summary,
+            "description": finding.evidence.join("\n"),
+            "next_steps": finding.next_steps.join("\n"),
+        },
+        // Nomad's clock can be ahead, and an alert that starts after its end is refused.
+        "startsAt": finding.started_at.min(now),
+        "endsAt": ends_at,
+        "generatorURL": finding.url,
+    })
+}

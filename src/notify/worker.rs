@@ -1,0 +1,106 @@
+//! One receiver's worker. It sends each message once; the engine decides what is sent again.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use reqwest::Client;
+use tracing::{debug, error, info, warn};
+
+use super::http::{Failure, SecretUrl, client_for};
+use super::{Alertmanager, PagerDuty, Slack, Webhook};
+use crate::engine::DeliveryOutcome;
+use crate::model::{Message, Name};
+
+const LONGEST_DELAY: Duration = Duration::from_mins(1);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
+
+#[derive(Debug)]
+pub enum Receiver {
+    Alertmanager(Alertmanager),
+    PagerDuty(PagerDuty),
+    Slack(Slack),
+    Webhook(Webhook),
+}
+
+impl Receiver {
+    fn url(&self) -> &SecretUrl {
+        match self {
+            Self::Alertmanager(Alertmanager { url, .. })
+            | Self::PagerDuty(PagerDuty { url, .. })
+            | Self::Slack(Slack { url, .. })
+            | Self::Webhook(Webhook { url, .. }) => url,
+        }
+    }
+
+    /// Returns the receiver's own name for the message, if it has one.
+    async fn send(&mut self, http: &Client, message: &Message) -> Result<Option<String>, Failure> {
+        match (self, message) {
+            (Self::Slack(slack), Message::Incidents { notifications, .. }) => {
+                return slack.send(http, notifications).await;
+            }
+            (Self::Alertmanager(it), Message::Incidents { notifications, .. }) => {
+                it.send(http, notifications).await?
+            }
+            (Self::PagerDuty(it), Message::Incidents { notifications, .. }) => {
+                it.send(http, notifications).await?
+            }
+            (Self::Webhook(it), Message::Incidents { id, notifications }) => {
+                it.send(http, id, notifications).await?
+            }
+            (Self::PagerDuty(it), Message::Change(change)) => it.send_change(http, change).await?,
+            // Left over from when this name stood for PagerDuty.
+            (_, Message::Change(_)) => {}
+        }
+        Ok(None)
+    }
+}
+
+pub struct Worker {
+    name: Name,
+    receiver: Receiver,
+    http: Client,
+    /// Set while the receiver is failing.
+    delays: Option<ExponentialBackoff>,
+}
+
+impl Worker {
+    pub fn new(name: Name, receiver: Receiver) -> anyhow::Result<Self> {
+        Ok(Self { http: client_for(receiver.url())?, name, receiver, delays: None })
+    }
+
+    pub async fn deliver(&mut self, message: &Message) -> DeliveryOutcome {
+        let receiver = &*self.name;
+        match self.receiver.send(&self.http, message).await {
+            Ok(reference) => {
+                if self.delays.take().is_some() {
+                    info!(receiver, "the receiver accepts notifications again");
+                }
+                DeliveryOutcome::Delivered { reference }
+            }
+            Err(Failure { cause, is_final: true, .. }) => {
+                error!(receiver, "the receiver refused a notification for good: {cause}");
+                DeliveryOutcome::Refused { cause }
+            }
+            Err(Failure { cause, retry_after, .. }) => {
+                debug!(receiver, "a notification failed: {cause}");
+                let delays = self.delays.get_or_insert_with(|| {
+                    warn!(
+                        receiver,
+                        "cannot notify the receiver: {cause}; retrying until it is back"
+                    );
+                    ExponentialBuilder::new()
+                        .with_max_delay(LONGEST_DELAY)
+                        .without_max_times()
+                        .with_jitter()
+                        .build()
+                });
+                let retry_after = delays
+                    .next()
+                    .max(retry_after)
+                    .unwrap_or(LONGEST_DELAY)
+                    .min(LONGEST_RETRY_AFTER);
+                DeliveryOutcome::Failed { cause, retry_after }
+            }
+        }
+    }
+}

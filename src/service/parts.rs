@@ -1,0 +1,39 @@
+//! Everything that a configuration turns into, built whole before any of it is put to use.
+
+use anyhow::Result;
+
+use crate::api::Access;
+use crate::config::Config;
+use crate::engine::Settings;
+use crate::model::Name;
+use crate::nomad::{Client, FeedSettings};
+use crate::notify::{Heartbeat, Worker};
+
+pub struct Parts {
+    pub settings: Settings,
+    /// By route key.
+    pub workers: Vec<(Name, Worker)>,
+    pub client: Client,
+    pub feed: FeedSettings,
+    pub access: Access,
+    pub heartbeat: Option<Heartbeat>,
+}
+
+impl Parts {
+    pub fn new(config: &Config) -> Result<Self> {
+        let (mut settings, mut workers) = (config.engine(), Vec::new());
+        for (route, receiver) in config.receivers()? {
+            workers.push((route.key.clone(), Worker::new(route.key.clone(), receiver)?));
+            settings.routes.push(route);
+        }
+        let client = Client::new(config.connection()?)?;
+        Ok(Self {
+            settings,
+            workers,
+            client,
+            feed: config.feed(),
+            access: config.access()?,
+            heartbeat: config.heartbeat()?,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! The background tasks that a reload can replace: the feed and the heartbeat.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::api::EngineHandle;
+use crate::model::{Observation, Sight};
+use crate::nomad::{Client, Feed, FeedSettings, FeedStats};
+use crate::notify::Heartbeat;
+use crate::telemetry::ServiceStats;
+
+const WHILE_BLIND: Duration = Duration::from_secs(1);
+
+/// None of them ends by itself. If one does, the process exits for Nomad to restart it.
+#[derive(Default)]
+pub struct Tasks {
+    set: JoinSet<()>,
+    feed: Option<(Client, FeedSettings, AbortHandle)>,
+    heartbeat: Option<AbortHandle>,
+}
+
+impl Tasks {
+    pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.set.spawn(task)
+    }
+
+    /// A feed whose settings are the same keeps its stream, and costs Nomad no new listing.
+    pub fn feed(
+        &mut self,
+        client: Client,
+        settings: FeedSettings,
+        engine: &mpsc::Sender<Vec<Observation>>,
+        stats: &Arc<FeedStats>,
+    ) {
+        if self.feed.as_ref().is_some_and(|(old, old_settings, _)| {
+            old.is_same_as(&client) && *old_settings == settings
+        }) {
+            return;
+        }
+        self.stop_feed();
+        let feed = Feed::new(client.clone(), settings.clone(), engine.clone(), stats.clone());
+        self.feed = Some((client, settings, self.spawn(feed.run())));
+    }
+
+    pub fn stop_feed(&mut self) {
+        self.feed.take().iter().for_each(|(.., task)| task.abort());
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        heartbeat: Option<Heartbeat>,
+        engine: &EngineHandle,
+        stats: &Arc<ServiceStats>,
+    ) {
+        self.heartbeat.take().iter().for_each(AbortHandle::abort);
+        self.heartbeat =
+            heartbeat.map(|heartbeat| self.spawn(beat(heartbeat, engine.clone(), stats.clone())));
+    }
+
+    pub async fn failure(&mut self) -> anyhow::Error {
+        loop {
+            match self.set.join_next().await {
+                Some(Err(error)) if error.is_cancelled() => {}
+                ended => return anyhow::anyhow!("an internal task ended: {ended:?}"),
+            }
+        }
+    }
+}
+
+/// Asks the engine each time, so that an engine that hangs stops the pings as well.
+async fn beat(heartbeat: Heartbeat, engine: EngineHandle, stats: Arc<ServiceStats>) {
+    loop {
+        if !engine.with(|engine| *engine.sight() == Sight::Clear).await.unwrap_or_default() {
+            sleep(WHILE_BLIND).await;
+            continue;
+        }
+        let result = heartbeat.ping().await;
+        match (stats.heartbeats.record(result.is_ok()), result) {
+            (true, Ok(())) => info!("the heartbeat URL answers again"),
+            (true, Err(cause)) => warn!("cannot ping the heartbeat URL: {cause}"),
+            (false, _) => {}
+        }
+        sleep(heartbeat.interval).await;
+    }
+}
