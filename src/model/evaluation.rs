@@ -17,6 +17,7 @@ pub enum EvaluationTrigger {
     Scaling,
     AllocationStop,
     NodeDrain,
+    Deregistration,
     Other,
 }
 

@@ -191,6 +191,12 @@ impl Job {
         if self.definition.as_ref().is_some_and(|job| report.create_index < job.spec_index) {
             return;
         }
+        // Before 1.7.5 this is all that the stream tells of a purge.
+        if let Some(job) =
+            self.definition.as_mut().filter(|_| report.trigger == EvaluationTrigger::Deregistration)
+        {
+            job.stopped = true;
+        }
         let index = sighting.stamp.index;
         for (name, failure) in report.failures {
             let group = self.groups.entry(name).or_default();

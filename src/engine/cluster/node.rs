@@ -1,8 +1,8 @@
 //! One node, with what Nomad does not remember about it.
 
 use super::sighting::{Sighting, Stamp};
-use super::{Cluster, Place};
-use crate::model::{NodeEvent, NodeReport, NodeStatus, Time};
+use super::{CLOCK_SKEW, Cluster, Place};
+use crate::model::{Drain, NodeEvent, NodeReport, NodeStatus, Time};
 
 const OUTAGES_KEPT: usize = 32;
 
@@ -40,6 +40,16 @@ impl Node {
         Self { report, outages, losses: Vec::new(), stamp: sighting.stamp }
     }
 
+    /// The drain that was under way when the present outage began. Nomad calls a drain complete as
+    /// soon as the node's death has emptied it.
+    pub fn interrupted_drain(&self) -> Option<&Drain> {
+        let outage = *self.outages.last().filter(|_| !self.report.eligible)?;
+        self.report
+            .last_drain
+            .as_ref()
+            .filter(|drain| self.report.draining || drain.updated_at + CLOCK_SKEW >= outage)
+    }
+
     fn update(&mut self, report: NodeReport, sighting: &Sighting) {
         if report.is_out_of_touch() && !self.report.is_out_of_touch() {
             let changed_at = report.detail.as_ref().and_then(|detail| detail.status_updated_at);
@@ -75,14 +85,17 @@ impl Cluster {
         self.news.jobs.extend(self.system_jobs.iter().cloned());
     }
 
-    pub(super) fn record_loss(&mut self, place: Place, at: Time) {
+    pub(super) fn record_loss(&mut self, place: Place, at: Time, was_leaving: bool) {
         let Some(node) =
             self.nodes.get_mut(&place.node).filter(|node| node.report.is_out_of_touch())
         else {
             return;
         };
-        let is_of_this_outage =
-            node.outages.last().is_none_or(|&outage| at + super::CLOCK_SKEW >= outage);
+        // One that was stopping is a loss only if the outage cut its drain short.
+        if was_leaving && node.interrupted_drain().is_none() {
+            return;
+        }
+        let is_of_this_outage = node.outages.last().is_none_or(|&outage| at + CLOCK_SKEW >= outage);
         if is_of_this_outage && node.losses.iter().all(|loss| loss.allocation != place.allocation) {
             self.news.nodes.insert(place.node.clone());
             node.losses.push(place);

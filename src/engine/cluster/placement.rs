@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::allocation::{self, Allocation, InPlaceUpdate};
+use super::allocation::{self, Allocation, AllocationPhase, InPlaceUpdate};
 use super::replacement::{self, Replacement, ReplacementCause};
 use super::restart::{self, Restart};
 use super::sighting::Sighting;
@@ -35,9 +35,10 @@ impl Cluster {
             return;
         }
         let is_loss = is_loss(&report, job, stored);
+        let was_leaving = stored.is_some_and(|allocation| allocation.departed);
         let failures = failure::new_failures(&report, stored);
         if is_loss {
-            self.record_loss(Place::of(&report), report.modified_at);
+            self.record_loss(Place::of(&report), report.modified_at, was_leaving);
         }
         if !is_known && retention::is_long_gone(&report, sighting.now) {
             return;
@@ -181,12 +182,14 @@ impl Cluster {
     }
 }
 
-/// Whether a node's outage has just cost a job this allocation. One that was leaving anyway, or
-/// that runs on every node, costs nothing.
+/// Whether a node's outage has just cost a job this allocation. One that runs on every node costs
+/// nothing.
 fn is_loss(report: &AllocationReport, job: Option<&Job>, stored: Option<&Allocation>) -> bool {
     matches!(report.status, ClientStatus::Lost | ClientStatus::Unknown)
         && allocation::has_departed(report)
-        && stored.is_none_or(|allocation| !allocation.departed)
+        && stored.is_none_or(|allocation| {
+            !allocation.departed || allocation.state.phase() == AllocationPhase::Stopping
+        })
         && job
             .is_none_or(|job| !job.is_stopped() && !job.kind().is_some_and(JobKind::runs_per_node))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Fold, OpenFindings};
 use crate::model::text::{counted, listed};
-use crate::model::{Finding, FindingId, Rule, Severity, Time};
+use crate::model::{Finding, FindingId, Name, Rule, Severity, Time};
 
 const MEMBERS_SHOWN: usize = 5;
 
@@ -94,21 +94,23 @@ impl Incident {
         critical.map(|finding| (finding.rule, &finding.reason)).collect::<BTreeSet<_>>().len()
     }
 
+    /// The names of the nodes that are themselves in trouble.
+    pub fn nodes<'a>(&'a self, open: &'a OpenFindings) -> impl Iterator<Item = &'a Name> {
+        self.findings(open)
+            .filter(|finding| finding.rule == Rule::NodeStuck)
+            .filter_map(|finding| finding.node.as_ref())
+    }
+
     /// The leading finding at the incident's severity, with the others as evidence.
     pub fn describe(&self, open: &OpenFindings) -> Option<Finding> {
         let mut findings = self.findings(open);
         let mut lead = Finding { severity: self.severity(open), ..findings.next()?.clone() };
         let mut others: Vec<&Finding> = findings.collect();
-        let nodes = others
-            .iter()
-            .filter(|other| other.rule == Rule::NodeStuck)
-            .filter_map(|other| other.node.as_ref());
-        if let count @ 1.. = nodes.clone().count() {
+        if let count @ 2.. = self.nodes(open).count() {
             lead.summary = format!(
-                "{} nodes together: {}; likewise {}",
-                count + 1,
+                "{count} nodes together: {}; likewise {}",
                 lead.summary,
-                listed(nodes, 3)
+                listed(self.nodes(open).skip(1), 3)
             );
         }
         others.sort_by_key(|other| other.urgency());

@@ -1,6 +1,5 @@
 //! One notification for more incidents than a receiver should get in a minute.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,69 +24,56 @@ impl Outbox {
                 && thread.ended_at.is_none()
                 && thread.opened_at + TAKES_MORE_FOR > now
         };
-        let recent = self.threads.iter().find(|(_, thread)| is_recent(thread));
-        let (key, id, weight) = match recent {
-            Some((key, digest)) => (key.clone(), digest.lead.clone(), digest.latest.weight),
-            None => {
-                let id = FindingId::new(&cluster, Rule::Digest, [&*now.to_string()]);
-                (self.free_key(&id), id, 0)
-            }
-        };
-        // One that has ended already is named in this digest, and needs nothing further.
+        let recent =
+            self.threads.iter().find(|(_, thread)| is_recent(thread)).map(|(key, _)| key.clone());
+        let id = FindingId::new(&cluster, Rule::Digest, [&*now.to_string()]);
+        let key = recent.unwrap_or_else(|| self.free_key(&id));
+
         let mut findings = Vec::new();
         for member in keys {
             let Some(thread) = self.threads.get_mut(member) else { continue };
             thread.digest = Some((key.clone(), thread.latest.finding.severity));
+            findings.push(thread.latest.finding.clone());
+            // One that has ended already is counted in the digest, and needs nothing further.
             if thread.ended_at.is_some() {
-                findings.extend(self.threads.remove(member).map(|thread| thread.latest.finding));
+                self.threads.remove(member);
             }
         }
-        let members = self
-            .threads
-            .values()
-            .filter(|thread| thread.digest.as_ref().is_some_and(|(digest, _)| *digest == key));
-        let ended = findings.len();
-        findings.extend(members.map(|thread| thread.latest.finding.clone()));
-        let ended_at = (findings.len() == ended).then_some(now);
-
-        let account = Account {
-            finding: Arc::new(summarise(id, cluster, findings, ui_url, now)),
-            weight: weight + keys.len(),
-        };
-        let digest = self.threads.entry(key).or_insert_with(|| Thread::new(account.clone(), now));
-        (digest.latest, digest.ended_at) = (account, ended_at);
+        let digest = self.threads.entry(key).or_insert_with(|| {
+            let finding = Finding {
+                severity: Severity::Info,
+                next_steps: vec!["nomad-watchdog check".into()],
+                url: format!("{ui_url}/ui/jobs"),
+                ..Finding::new(id, Rule::Digest, "rate_limit", cluster, now)
+            };
+            Thread::new(Account { finding: Arc::new(finding), weight: 0, nodes: 0 }, now)
+        });
+        digest.take_in(findings);
+        self.end_empty_digests(now);
     }
 }
 
-fn summarise(
-    id: FindingId,
-    cluster: Name,
-    mut findings: Vec<Arc<Finding>>,
-    ui_url: &str,
-    now: Time,
-) -> Finding {
-    findings.sort_by_key(|finding| finding.urgency());
-    let mut by_rule = BTreeMap::<Rule, usize>::new();
-    for finding in &findings {
-        *by_rule.entry(finding.rule).or_default() += 1;
-    }
-    let worst = findings
-        .iter()
-        .take(INCIDENTS_SHOWN)
-        .map(|finding| format!("{}: {}", finding.severity, finding.summary));
-    let more = (findings.len() > INCIDENTS_SHOWN)
-        .then(|| format!("and {} more", findings.len() - INCIDENTS_SHOWN));
-    let started_at = findings.iter().map(|finding| finding.started_at).min().unwrap_or(now);
-    Finding {
-        severity: findings.first().map_or(Severity::Info, |finding| finding.severity),
-        summary: format!(
-            "{}, too many to send one by one: {}",
-            counted(findings.len(), "incident"),
-            listed(by_rule.iter().map(|(rule, count)| format!("{count} {rule}")), usize::MAX),
-        ),
-        evidence: worst.chain(more).collect(),
-        next_steps: vec!["nomad-watchdog check".into()],
-        url: format!("{ui_url}/ui/jobs"),
-        ..Finding::new(id, Rule::Digest, "rate_limit", cluster, started_at)
+impl Thread {
+    /// The newcomers are listed first, worst first.
+    fn take_in(&mut self, mut findings: Vec<Arc<Finding>>) {
+        findings.sort_by_key(|finding| finding.urgency());
+        let digest = Arc::make_mut(&mut self.latest.finding);
+        for finding in &findings {
+            *self.digested.entry(finding.rule).or_default() += 1;
+            digest.severity = digest.severity.max(finding.severity);
+        }
+        let total = self.latest.weight + findings.len();
+        self.latest.weight = total;
+        let by_rule =
+            listed(self.digested.iter().map(|(rule, count)| format!("{count} {rule}")), usize::MAX);
+        digest.summary =
+            format!("{}, too many to send one by one: {by_rule}", counted(total, "incident"));
+        let lines =
+            findings.iter().map(|finding| format!("{}: {}", finding.severity, finding.summary));
+        digest.evidence =
+            lines.chain(std::mem::take(&mut digest.evidence)).take(INCIDENTS_SHOWN).collect();
+        digest.evidence.extend(
+            (total > INCIDENTS_SHOWN).then(|| format!("and {} more", total - INCIDENTS_SHOWN)),
+        );
     }
 }

@@ -89,11 +89,6 @@ impl Outbox {
         self.attempt.as_ref().is_some_and(|attempt| attempt.retry_at.is_none())
     }
 
-    pub fn is_sending(&self, key: &Name) -> bool {
-        matches!(&self.attempt, Some(Attempt { message: Message::Incidents { notifications, .. }, .. })
-            if notifications.iter().any(|notification| notification.incident == *key))
-    }
-
     pub fn owed(&self) -> usize {
         let is_owed = |(_, kind): (Time, NotificationKind)| kind != NotificationKind::Reminder;
         self.threads.values().filter(|thread| thread.next(self.pace).is_some_and(is_owed)).count()
@@ -109,12 +104,8 @@ impl Outbox {
             .nth(limit - 1)
             .map_or(Time::default(), |&at| at + RATE_WINDOW);
         let next = |thread: &Thread| {
-            let (at, kind) = thread.next(self.pace)?;
-            Some(if kind == NotificationKind::Opened || thread.is_digest() {
-                at
-            } else {
-                at.max(room_at)
-            })
+            let (at, _) = thread.next(self.pace)?;
+            Some(if thread.is_unheard_of() || thread.is_digest() { at } else { at.max(room_at) })
         };
         self.deadline = match &self.attempt {
             Some(attempt) => attempt.retry_at,
@@ -173,10 +164,9 @@ impl Outbox {
             .rate_limit
             .map_or(usize::MAX, |limit| (limit as usize).saturating_sub(self.recently_sent.len()));
         let mut due = self.due(now);
-        let is_new = |(kind, key): &&(NotificationKind, Name)| {
-            *kind == NotificationKind::Opened && !self.threads[key].is_digest()
-        };
-        let new: Vec<Name> = due.iter().filter(is_new).map(|(_, key)| key.clone()).collect();
+        let is_new =
+            |key: &&Name| self.threads[*key].is_unheard_of() && !self.threads[*key].is_digest();
+        let new: Vec<Name> = due.iter().map(|(_, key)| key).filter(is_new).cloned().collect();
         if new.len() > room {
             self.put_in_digest(&new, ui_url, now);
             due = self.due(now);
@@ -193,6 +183,7 @@ impl Outbox {
             {
                 thread.latest = fresh;
             }
+            thread.was_offered = true;
             let last_told_at = thread.told.as_ref().map(|told| told.at);
             let times =
                 [Some(thread.opened_at), last_told_at].map(|time| time.map(Time::unix_seconds));
@@ -240,7 +231,7 @@ impl Outbox {
                 thread.acknowledge(sent, account, reference.clone(), was_refused, now);
             } else if thread.ended_at.is_none() && !thread.is_muted {
                 // It came back while its end was on the way.
-                (thread.told, thread.opened_at) = (None, now);
+                (thread.told, thread.was_offered, thread.opened_at) = (None, false, now);
             } else {
                 self.threads.remove(&sent.incident);
             }

@@ -1,6 +1,6 @@
 //! One incident as one receiver knows it. The difference from how it now stands is what is owed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,8 @@ use crate::model::{
 
 /// After this many notifications, further changes are flapping unless they are a new worst.
 const PROMPT_NOTIFICATIONS: u32 = 4;
+/// Nodes drop out one by one, so how many there are is told once the count has had time to settle.
+const SPREAD_INTERVAL: Duration = Duration::from_mins(2);
 const DIGEST_INTERVAL: Duration = Duration::from_mins(1);
 
 /// Stored in the ledger as it is: a field can be added with a default, and none changed.
@@ -26,8 +28,14 @@ pub struct Thread {
     pub ended_at: Option<Time>,
     pub latest: Account,
     pub told: Option<Told>,
+    /// It has been sent, so the receiver may have it even with no acknowledgement on record.
+    #[serde(default)]
+    pub was_offered: bool,
     /// A digest speaks for it, unless it gets worse than it then was.
     pub digest: Option<(Name, Severity)>,
+    /// For a digest: how many incidents of each rule it stands for.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub digested: BTreeMap<Rule, usize>,
     /// It is silenced, or was folded into another incident after it had been told.
     #[serde(default)]
     pub is_muted: bool,
@@ -41,6 +49,8 @@ pub struct Account {
     pub finding: Arc<Finding>,
     /// A rise is news: the kinds of critical trouble in an incident, or the incidents in a digest.
     pub weight: usize,
+    #[serde(default)]
+    pub nodes: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,10 +97,17 @@ impl Thread {
             ended_at: None,
             latest,
             told: None,
+            was_offered: false,
             digest: None,
+            digested: BTreeMap::new(),
             is_muted: false,
             is_flapping: false,
         }
+    }
+
+    /// The receiver has certainly not heard of it.
+    pub fn is_unheard_of(&self) -> bool {
+        self.told.is_none() && !self.was_offered
     }
 
     pub fn is_digest(&self) -> bool {
@@ -106,7 +123,9 @@ impl Thread {
                 .is_none()
                 .then_some((self.opened_at + wait, NotificationKind::Opened));
         };
-        if let Some(ended_at) = self.ended_at {
+        // A digest is the only word of the incidents in it, so it is brought up to date even to end it.
+        let owes_incidents = self.is_digest() && self.latest.weight > told.account.weight;
+        if let Some(ended_at) = self.ended_at.filter(|_| !owes_incidents) {
             let hold = if self.is_flapping { pace.flap_quiet } else { Duration::ZERO };
             return Some((ended_at + hold, NotificationKind::Resolved));
         }
@@ -125,7 +144,11 @@ impl Thread {
         });
         let reminder =
             pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
-        change.into_iter().chain(reminder).min()
+        let has_spread = self.latest.nodes > told.account.nodes.max(1);
+        let settling =
+            if told.count < PROMPT_NOTIFICATIONS { SPREAD_INTERVAL } else { pace.flap_quiet };
+        let spread = has_spread.then_some((told.at + settling, NotificationKind::Changed));
+        change.into_iter().chain(spread).chain(reminder).min()
     }
 
     pub fn notification(

@@ -44,7 +44,7 @@ impl Outbox {
             let candidates = incident.members.iter().filter_map(|id| heirs.get(id));
             let former_lead = candidates
                 .filter_map(|lead| Some((&self.threads[unclaimed.get(lead)?], lead)))
-                .min_by_key(|(thread, _)| (thread.told.is_none(), thread.opened_at));
+                .min_by_key(|(thread, _)| (thread.is_unheard_of(), thread.opened_at));
             if let Some(key) = former_lead.and_then(|(_, lead)| unclaimed.remove(lead)) {
                 self.bring_up_to_date(&key, incident, open);
             } else if incident.findings(open).any(&takes) {
@@ -96,8 +96,12 @@ impl Outbox {
         let shown = &thread.latest.finding;
         let is_same = (&shown.id, &shown.reason, shown.trigger)
             == (&lead.id, &lead.reason, lead.trigger)
-            && (shown.severity, thread.latest.weight)
-                == (incident.severity(open), incident.critical_kinds(open));
+            && (shown.severity, thread.latest.weight, thread.latest.nodes)
+                == (
+                    incident.severity(open),
+                    incident.critical_kinds(open),
+                    incident.nodes(open).count(),
+                );
         if let Some(account) = (!is_same).then(|| account_of(incident, open)).flatten() {
             thread.latest = account;
         }
@@ -109,7 +113,6 @@ impl Outbox {
 
     /// For a thread whose lead heads no incident any more.
     fn set_aside(&mut self, key: &Name, is_open: bool, now: Time) {
-        let is_sending = self.is_sending(key);
         let Some(thread) = self.threads.get_mut(key).filter(|thread| thread.ended_at.is_none())
         else {
             return;
@@ -117,7 +120,7 @@ impl Outbox {
         // What ends while its receiver is down is still owed; what ends within the wait never was.
         let is_owed =
             !is_open && thread.digest.is_none() && now >= thread.opened_at + self.pace.group_wait;
-        if thread.told.is_none() && !is_sending && !is_owed {
+        if thread.is_unheard_of() && !is_owed {
             self.threads.remove(key);
         } else if is_open {
             thread.is_muted = true;
@@ -127,7 +130,7 @@ impl Outbox {
         }
     }
 
-    fn end_empty_digests(&mut self, now: Time) {
+    pub(super) fn end_empty_digests(&mut self, now: Time) {
         let in_use: BTreeSet<Name> = self
             .threads
             .values()
@@ -147,5 +150,6 @@ pub(super) fn account_of(incident: &Incident, open: &OpenFindings) -> Option<Acc
     Some(Account {
         finding: Arc::new(incident.describe(open)?),
         weight: incident.critical_kinds(open),
+        nodes: incident.nodes(open).count(),
     })
 }

@@ -71,12 +71,7 @@ fn out_of_touch(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
     if losses.is_empty() && !judge.is_past(since + judge.thresholds.node_down) {
         return None;
     }
-    // Nomad calls a drain complete as soon as the node's death has emptied it.
-    let drain = report
-        .last_drain
-        .as_ref()
-        .filter(|drain| report.draining || drain.updated_at + CLOCK_SKEW >= since);
-    let drain = drain.filter(|_| !report.eligible);
+    let drain = node.interrupted_drain();
     let state = if report.status == NodeStatus::Down { "went down" } else { "was disconnected" };
     let mut summary = format!("node {} {state} at {since}", report.name);
     if let Some(drain) = drain {

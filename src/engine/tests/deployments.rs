@@ -13,13 +13,9 @@ fn failure(cause: FailureCause, rollback: Rollback) -> DeploymentStatus {
     DeploymentStatus::Failed(DeploymentFailure { cause, rollback })
 }
 
-/// Silent until a second before `threshold`, firing a second after it.
 #[track_caller]
 fn assert_stalls_after(world: &mut World, threshold: std::time::Duration, reason: &str) {
-    world.wait(threshold - SECOND);
-    assert_eq!(world.firing(), NOTHING);
-    world.wait(SECOND * 2);
-    assert_eq!(world.firing(), [format!("deployment_stalled/{reason}")]);
+    world.assert_fires_after(threshold, &format!("deployment_stalled/{reason}"));
 }
 
 #[test]
@@ -234,4 +230,33 @@ fn nothing_opens_or_resolves_while_blind() {
     assert_eq!(world.firing(), WEDGED);
     world.list();
     assert_eq!(world.firing(), NOTHING);
+}
+
+#[test]
+fn a_healthy_canary_that_restarts_while_it_waits_for_a_person_is_not_wedged() {
+    let mut world = World::new();
+    let canary = world.canary_deployment("shop", false);
+    world.set_health(&canary, true);
+    world.wait(MINUTE * 30);
+    world.task_events(&canary, [exit(1), TaskEventKind::Restarting]);
+    world.wait(SECOND * 15);
+    assert_eq!(world.firing(), ["unexpected_restart/crash"]);
+}
+
+#[test]
+fn three_rollbacks_make_a_loop_only_within_half_an_hour() {
+    for (gap, reason) in [(MINUTE * 14, "rollback_loop"), (MINUTE * 16, "rolled_back")] {
+        let mut world = World::new();
+        world.service("shop", 1);
+        for _ in 0..3 {
+            world.wait(gap);
+            world.deploy("shop", |_| {});
+            world.deployment("shop", |it| {
+                it.status = failure(FailureCause::ProgressDeadline, Rollback::To(0))
+            });
+        }
+        assert_eq!(world.firing(), [format!("deployment_failed/{reason}")]);
+        world.wait(MINUTE * 10);
+        assert_eq!(world.firing(), NOTHING);
+    }
 }

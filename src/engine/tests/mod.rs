@@ -1,7 +1,17 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
+mod capacity;
+mod delivery_simulation;
 mod deployments;
+mod incidents;
+mod ledger;
+mod loops;
 mod merging;
+mod nodes;
+mod periodic;
 mod replacements;
 mod restarts;
+mod routing;
+mod steps;
+mod tuning;
 mod world;

@@ -1,72 +1,248 @@
-use std::time::Duration;
-
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Route, Settings};
+use crate::engine::{DeliveryOutcome, Matchers, Picking, Route, Selectors, Silence};
 use crate::model::*;
 
-fn world_with(min_severity: Severity, group_wait: Duration) -> World {
-    World::with(Settings {
-        routes: vec![Route { name: "hook".into(), min_severity, group_wait }],
-        ..settings()
-    })
-}
-
-/// Takes the message that is due, if any, and answers it with `outcome`.
-fn deliver(world: &mut World, outcome: DeliveryOutcome) -> Vec<(String, FindingState)> {
-    let Some(delivery) = world.engine.poll_delivery() else { return Vec::new() };
-    assert!(world.engine.poll_delivery().is_none(), "one message at a time");
-    world.engine.handle_delivery(world.now, delivery.receiver, outcome);
-    delivery.findings.iter().map(|finding| (finding.reason.to_string(), finding.state)).collect()
-}
-
-#[test]
-fn findings_within_the_group_wait_share_a_message() {
-    let mut world = world_with(Severity::Info, SECOND * 10);
-    for job in ["a", "b"] {
-        let id = world.service(job, 1).remove(0);
-        world.crash(&id);
-        assert_eq!(deliver(&mut world, DeliveryOutcome::Delivered), []);
-        world.wait(SECOND * 5);
-    }
-    assert_eq!(deliver(&mut world, DeliveryOutcome::Delivered).len(), 2);
-}
-
-#[test]
-fn a_receiver_that_was_down_throughout_gets_the_firing_and_then_its_resolution() {
-    let mut world = world_with(Severity::Info, Duration::ZERO);
-    let id = world.service("shop", 1).remove(0);
+fn crash(world: &mut World, job: &str) -> Id {
+    let id = world.service(job, 1).remove(0);
     world.crash(&id);
-    deliver(&mut world, DeliveryOutcome::RetryAfter(HOUR));
-    world.wait(MINUTE * 59);
-    assert_eq!(deliver(&mut world, DeliveryOutcome::Delivered), []);
+    id
+}
+
+fn silence(world: &mut World, job: &str, duration: std::time::Duration) {
+    let matchers = Matchers { job: Some(job.into()), ..Matchers::default() };
+    let (starts_at, ends_at) = (world.now, world.now + duration);
+    world.engine.add_silence(Silence {
+        id: "s1".into(),
+        matchers,
+        comment: "work".into(),
+        created_by: None,
+        starts_at,
+        ends_at,
+    });
+}
+
+#[test]
+fn incidents_within_the_group_wait_share_a_message_and_one_that_ends_within_it_sends_none() {
+    let mut world =
+        World::routed([Route { group_wait: SECOND * 10, batch_size: 16, ..route("hook") }]);
+    world.delivers = false;
+    for job in ["a", "b", "purged"] {
+        crash(&mut world, job);
+        world.wait(SECOND * 3);
+        assert!(world.engine.poll_delivery().is_none());
+    }
+    world.purge("purged");
+    world.wait(SECOND);
+    let Message::Incidents { notifications, .. } = world.engine.poll_delivery().unwrap().message
+    else {
+        panic!()
+    };
+    assert_eq!(notifications.len(), 2);
+}
+
+#[test]
+fn a_receiver_that_was_down_throughout_gets_the_same_message_and_then_its_resolution() {
+    let mut world = World::routed([route("hook")]);
+    world.delivers = false;
+    crash(&mut world, "shop");
+    let first = format!("{:?}", world.engine.poll_delivery().unwrap());
+    let failed = DeliveryOutcome::Failed { cause: "down".into(), retry_after: HOUR };
+    world.engine.handle_delivery(world.now, "hook", failed.clone());
+    world.wait(HOUR - SECOND);
+    assert!(world.engine.poll_delivery().is_none());
+    world.wait(SECOND);
+    assert_eq!(format!("{:?}", world.engine.poll_delivery().unwrap()), first);
+    world.engine.handle_delivery(world.now, "hook", failed);
+    world.delivers = true;
+    world.wait(HOUR);
+    assert_eq!(
+        world.take_sent(),
+        ["Opened unexpected_restart/crash", "Resolved unexpected_restart/crash"]
+    );
+}
+
+#[test]
+fn a_refused_incident_is_counted_and_offered_again_after_a_reload() {
+    let mut world = World::routed([route("hook")]);
+    world.delivers = false;
+    crash(&mut world, "shop");
+    world.engine.poll_delivery().unwrap();
+    world.engine.handle_delivery(
+        world.now,
+        "hook",
+        DeliveryOutcome::Refused { cause: "bad key".into() },
+    );
+    world.delivers = true;
     world.wait(MINUTE);
-    for state in [FindingState::Firing, FindingState::Resolved] {
-        assert_eq!(deliver(&mut world, DeliveryOutcome::Delivered), [("crash".into(), state)]);
-    }
-    assert_eq!(deliver(&mut world, DeliveryOutcome::Delivered), []);
+    assert_eq!((world.engine.receivers()[0].refused, world.sent.len()), (1, 0));
+    world.engine.handle_settings(world.now, world.engine.settings.clone());
+    world.wait(SECOND);
+    assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
 }
 
 #[test]
-fn a_finding_that_was_routed_is_followed_to_its_end_below_the_minimum_severity() {
-    let mut world = world_with(Severity::Warning, Duration::ZERO);
-    let id = world.service("shop", 1).remove(0);
-    world.restart_for(&id, Requester::Template);
-    assert_eq!(deliver(&mut world, DeliveryOutcome::Delivered), []);
-    world.crash(&id);
+fn a_crash_that_becomes_a_loop_stays_one_incident_and_each_lead_is_ended() {
+    let mut world = World::routed([route("hook")]);
+    let id = crash(&mut world, "shop");
+    (0..4).for_each(|_| world.crash(&id));
+    world.wait(HOUR);
+    assert!(world.sent.iter().all(|(_, it)| it.incident == world.sent[0].1.incident));
+    let ended: Vec<&Finding> = world
+        .sent
+        .iter()
+        .flat_map(|(_, it)| it.ended.iter().chain([&it.finding]))
+        .filter(|it| !it.is_firing())
+        .collect();
     assert_eq!(
-        deliver(&mut world, DeliveryOutcome::Delivered),
-        [("crash".into(), FindingState::Firing)]
+        ended.iter().map(|it| it.rule).collect::<Vec<_>>(),
+        [Rule::UnexpectedRestart, Rule::CrashLoop]
     );
-    world.wait(MINUTE * 5);
-    world.restart_for(&id, Requester::Template);
-    world.wait(MINUTE * 6);
     assert_eq!(
-        deliver(&mut world, DeliveryOutcome::Delivered),
-        [("template".into(), FindingState::Firing)]
+        world.take_sent(),
+        [
+            "Opened unexpected_restart/crash",
+            "Changed crash_loop/crash",
+            "Resolved crash_loop/crash"
+        ]
     );
-    world.wait(MINUTE * 10);
+}
+
+#[test]
+fn receivers_select_by_severity_rule_job_and_meta_and_jobs_pick_among_them() {
+    let selecting = |name, selectors| Route { selectors, ..route(name) };
+    let mut world = World::routed([
+        route("all"),
+        Route { min_severity: Severity::Critical, ..route("critical") },
+        selecting(
+            "nodes",
+            Selectors { rules: vec![Rule::NodeStuck.into()], ..Selectors::default() },
+        ),
+        selecting(
+            "shops",
+            Selectors {
+                namespace: Some("default".into()),
+                job: Some("shop*".into()),
+                ..Selectors::default()
+            },
+        ),
+        selecting(
+            "pay",
+            Selectors { job_meta: [("team".into(), "pay".into())].into(), ..Selectors::default() },
+        ),
+        selecting("private", Selectors { picking: Picking::Required, ..Selectors::default() }),
+        selecting("audit", Selectors { picking: Picking::Ignored, ..Selectors::default() }),
+    ]);
+    for (job, meta, expected) in [
+        ("shop-eu", ("team", "web"), "all shops audit"),
+        ("billing", ("team", "pay"), "all pay audit"),
+        ("picky", ("watchdog_receivers", "private, critical"), "private audit"),
+        ("sly", ("watchdog_receivers", "https://elsewhere.example"), "all audit"),
+    ] {
+        let id = world.service(job, 1).remove(0);
+        world.set_meta(job, &[meta]);
+        world.crash(&id);
+        assert_eq!(
+            world.sent.drain(..).map(|(receiver, _)| receiver).collect::<Vec<_>>().join(" "),
+            expected,
+            "{job}"
+        );
+    }
+}
+
+#[test]
+fn what_stays_open_is_repeated_also_while_blind() {
+    let mut world = World::routed([Route { repeat_interval: Some(HOUR), ..route("chat") }]);
+    world.register("shop", JobKind::Service, 1);
+    world.wait(HOUR * 2);
+    assert!(
+        world.sent[1].1.finding.summary.contains("for 1h 1m"),
+        "{}",
+        world.sent[1].1.finding.summary
+    );
+    world.go_blind();
+    world.wait(MINUTE * 2);
+    let sent = world.take_sent();
     assert_eq!(
-        deliver(&mut world, DeliveryOutcome::Delivered),
-        [("template".into(), FindingState::Resolved)]
+        sent.iter().filter(|line| *line == "Reminder job_degraded/none_running").count(),
+        2,
+        "{sent:?}"
+    );
+}
+
+#[test]
+fn thousands_of_findings_at_first_start_arrive_as_one_digest_that_ends_with_the_last() {
+    let mut world = World::routed([Route { rate_limit: Some(10), ..route("chat") }]);
+    world.is_stream_cut = true;
+    (0..2000).for_each(|number| world.register(&format!("job-{number}"), JobKind::Service, 1));
+    world.wait(HOUR);
+    world.cold_start();
+    assert!(world.sent[0].1.finding.summary.starts_with("2000 incidents"));
+    assert_eq!(
+        (world.sent[0].1.finding.severity, world.take_sent()),
+        (Severity::Critical, vec!["Opened digest/rate_limit".into()])
+    );
+
+    world.wait(MINUTE * 2);
+    crash(&mut world, "later");
+    assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
+    world.jobs.retain(|name, _| &**name == "later");
+    world.list();
+    assert_eq!(world.take_sent(), ["Resolved digest/rate_limit"]);
+}
+
+#[test]
+fn a_silence_keeps_the_finding_and_holds_its_notification_until_it_expires() {
+    let mut world = World::routed([route("chat")]);
+    silence(&mut world, "sh*", HOUR);
+    world.register("shop", JobKind::Service, 1);
+    world.wait(MINUTE * 59);
+    assert_eq!((world.the_finding().silenced_by, world.sent.len()), (Some("s1".into()), 0));
+    world.wait(MINUTE);
+    assert_eq!(world.take_sent(), ["Opened job_degraded/none_running"]);
+
+    // A page that went out is still ended.
+    silence(&mut world, "shop", HOUR);
+    world.stop("shop");
+    assert_eq!(world.take_sent(), ["Resolved job_degraded/none_running"]);
+}
+
+#[test]
+fn blindness_is_reported_after_a_minute_with_its_reason_until_sight_returns() {
+    for reason in
+        [Blindness::Unreachable, Blindness::Forbidden, Blindness::Stale, Blindness::NoLeader]
+    {
+        let mut world = World::new();
+        world.go_blind();
+        world.wait(SECOND * 50);
+        world.list();
+        world.tell(vec![Observation::Sight(Sight::Blind { reason, detail: "why".into() })]);
+        world.assert_fires_after(MINUTE, &format!("watchdog_blind/{}", <&str>::from(reason)));
+        world.list();
+        assert_eq!(world.firing(), NOTHING);
+    }
+}
+
+#[test]
+fn only_receivers_that_ask_get_a_deployments_beginning_and_end() {
+    let mut world = World::routed([route("chat"), Route { takes_changes: true, ..route("pager") }]);
+    world.delivers = false;
+    world.service("shop", 1);
+    world.deploy("shop", |_| {});
+    world.deployment("shop", |it| it.status = DeploymentStatus::Successful);
+    world.list();
+    let mut changes = Vec::new();
+    while let Some(delivery) = world.engine.poll_delivery() {
+        let Message::Change(change) = delivery.message else { panic!() };
+        changes.push(format!("{} {}", delivery.receiver, change.summary));
+        world.engine.handle_delivery(
+            world.now,
+            &delivery.receiver,
+            DeliveryOutcome::Delivered { reference: None },
+        );
+    }
+    assert_eq!(
+        changes,
+        ["began", "succeeded"]
+            .map(|what| format!("pager shop: the deployment of version 0 {what}"))
     );
 }

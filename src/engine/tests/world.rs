@@ -1,12 +1,14 @@
 //! A cluster whose truth is known, and an engine that watches it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use strum::VariantArray;
 
-use crate::engine::{CauseKind, Engine, ReplacementKind, Settings, Tuning};
+use crate::engine::{
+    CauseKind, DeliveryOutcome, Engine, Levels, Override, ReplacementKind, Route, Selectors,
+    Settings, ThresholdChanges, Tuning,
+};
 use crate::model::*;
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -19,6 +21,9 @@ pub struct World {
     pub now: Time,
     /// Every transition so far.
     pub said: Vec<Finding>,
+    /// What each receiver has accepted. They accept at once, unless a test takes over.
+    pub sent: Vec<(Name, Notification)>,
+    pub delivers: bool,
     /// While set, writes happen without events.
     pub is_stream_cut: bool,
     pub index: u64,
@@ -35,6 +40,34 @@ pub fn settings() -> Settings {
         ui_url: "http://nomad".into(),
         tuning: Tuning::default(),
         routes: Vec::new(),
+    }
+}
+
+/// From TOML, as the configuration file has it.
+pub fn tuned(toml: &str) -> Settings {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(default)]
+    struct File {
+        thresholds: ThresholdChanges,
+        rules: Levels,
+        overrides: Vec<Override>,
+    }
+    let File { thresholds, rules, overrides } = toml::from_str(toml).unwrap();
+    Settings { tuning: Tuning { thresholds, rules, overrides }, ..settings() }
+}
+
+/// Takes everything, at once, one incident to a message.
+pub fn route(name: &str) -> Route {
+    Route {
+        name: name.into(),
+        key: name.into(),
+        min_severity: Severity::Info,
+        selectors: Selectors::default(),
+        group_wait: Duration::ZERO,
+        repeat_interval: None,
+        rate_limit: None,
+        batch_size: 1,
+        takes_changes: false,
     }
 }
 
@@ -62,6 +95,8 @@ impl World {
             engine: Engine::live(settings, now),
             now,
             said: Vec::new(),
+            sent: Vec::new(),
+            delivers: true,
             is_stream_cut: false,
             index: 0,
             jobs: BTreeMap::new(),
@@ -75,9 +110,29 @@ impl World {
         world
     }
 
+    pub fn routed(routes: impl Into<Vec<Route>>) -> Self {
+        Self::with(Settings { routes: routes.into(), ..settings() })
+    }
+
+    /// `kind label` of each notification since the last call.
+    pub fn take_sent(&mut self) -> Vec<String> {
+        self.sent.drain(..).map(|(_, it)| format!("{:?} {}", it.kind, it.finding.label())).collect()
+    }
+
     pub fn tell(&mut self, observations: Vec<Observation>) {
         self.engine.handle_observations(self.now, observations);
         self.said.extend(std::iter::from_fn(|| self.engine.poll_transition()));
+        while let Some(delivery) = self.delivers.then(|| self.engine.poll_delivery()).flatten() {
+            if let Message::Incidents { notifications, .. } = delivery.message {
+                self.sent
+                    .extend(notifications.into_iter().map(|it| (delivery.receiver.clone(), it)));
+            }
+            self.engine.handle_delivery(
+                self.now,
+                &delivery.receiver,
+                DeliveryOutcome::Delivered { reference: None },
+            );
+        }
     }
 
     pub fn wait(&mut self, duration: Duration) {
@@ -131,6 +186,20 @@ impl World {
         self.list();
     }
 
+    /// A new process that has the ledger, as it is stored, and has not yet listed the cluster.
+    pub fn resume_from(&mut self, ledger: &str) {
+        self.engine = Engine::resuming(
+            self.engine.settings.clone(),
+            serde_json::from_str(ledger).unwrap(),
+            self.now,
+        );
+        self.is_stream_cut = true;
+    }
+
+    pub fn ledger(&self) -> String {
+        serde_json::to_string(&self.engine.ledger()).unwrap()
+    }
+
     pub fn go_blind(&mut self) {
         self.is_stream_cut = true;
         self.tell(vec![Observation::Sight(Sight::Blind {
@@ -167,281 +236,37 @@ impl World {
         }
     }
 
-    fn fresh_id(&self, prefix: &str) -> Id {
-        Id::from(&*format!("{prefix}{:07}", self.index + 1))
-    }
-
-    pub fn add_node(&mut self, name: &str) {
-        self.write(vec![Object::Node(NodeReport {
-            id: name.into(),
-            name: name.into(),
-            pool: "default".into(),
-            status: NodeStatus::Ready,
-            eligible: true,
-            draining: false,
-            agent_started_at: Some(self.now),
-            class: "".into(),
-            has_sick_driver: false,
-            last_drain: None,
-            create_index: self.index + 1,
-            detail: Some(Arc::new(NodeDetail {
-                computed_class: "v1:1".into(),
-                ..NodeDetail::default()
-            })),
-        })]);
-    }
-
-    pub fn node(&mut self, name: &str, change: impl FnOnce(&mut NodeReport)) {
-        let mut node = self.nodes[&name.into()].1.clone();
-        change(&mut node);
-        self.write(vec![Object::Node(node)]);
-    }
-
-    /// A job with one group, `web`, of one task, `app`.
-    pub fn register(&mut self, job: &str, kind: JobKind, count: u32) {
-        let tasks = vec![TaskSpec { name: "app".into(), fields: fingerprints("Env", 1) }];
-        let groups = vec![GroupSpec {
-            name: "web".into(),
-            count,
-            fields: Fingerprints::default(),
-            tasks,
-            stop_timeout: SECOND * 5,
-            is_particular: false,
-        }];
-        let spec = JobSpec {
-            version: 0,
-            submitted_at: Some(self.now),
-            fields: Fingerprints::default(),
-            groups,
-            pool: "default".into(),
-            meta: Meta::new(),
-            schedule: None,
-        };
-        let index = self.index + 1;
-        self.write(vec![Object::Job(JobReport {
-            key: key(job),
-            kind,
-            stopped: false,
-            dead: false,
-            create_index: index,
-            spec_index: index,
-            spec: Some(Arc::new(spec)),
-        })]);
-    }
-
-    /// A service job whose allocations run on `node-a`.
-    pub fn service(&mut self, job: &str, count: u32) -> Vec<Id> {
-        self.register(job, JobKind::Service, count);
-        (0..count).map(|slot| self.run(job, slot, "node-a")).collect()
-    }
-
-    pub fn new_version(&mut self, job: &str, change: impl FnOnce(&mut JobSpec)) {
-        let mut report = self.jobs[job].1.clone();
-        let spec = Arc::make_mut(report.spec.as_mut().unwrap());
-        (spec.version, spec.submitted_at) = (spec.version + 1, Some(self.now));
-        change(spec);
-        self.write(vec![Object::Job(JobReport { spec_index: self.index + 1, ..report })]);
-    }
-
-    pub fn stop(&mut self, job: &str) {
-        self.jobs.get_mut(job).unwrap().1.stopped = true;
-        self.new_version(job, |_| {});
-    }
-
-    pub fn purge(&mut self, job: &str) {
-        self.jobs.remove(job);
-        self.deployments.remove(job);
-        self.allocations.retain(|_, (_, allocation)| &*allocation.job.id != job);
-        self.index += 1;
-        if !self.is_stream_cut {
-            self.tell(vec![Observation::JobDeleted { index: self.index, job: key(job) }]);
-        }
-    }
-
-    pub fn version(&self, job: &str) -> u64 {
-        self.jobs[job].1.spec.as_ref().unwrap().version
-    }
-
-    /// A pending allocation, not yet written.
-    pub fn plan(&self, job: &str, slot: u32, node: &str) -> AllocationReport {
-        let deployment = self.deployments.get(job).map(|(_, deployment)| deployment);
-        AllocationReport {
-            id: self.fresh_id("a"),
-            job: key(job),
-            group: "web".into(),
-            slot,
-            node: node.into(),
-            evaluation: self.fresh_id("e"),
-            deployment: deployment
-                .filter(|it| it.status == DeploymentStatus::Running)
-                .map(|it| it.id.clone()),
-            job_version: Some(self.version(job)),
-            desire: Desire::Run,
-            status: ClientStatus::Pending,
-            healthy: None,
-            health_decided_at: None,
-            rescheduled: false,
-            has_follow_up: false,
-            next: None,
-            tasks: vec![TaskReport {
-                name: "app".into(),
-                restarts: 0,
-                failed: false,
-                events: Vec::new(),
-            }],
-            create_index: self.index + 1,
-            created_at: self.now + Duration::from_millis(1),
-            modified_at: self.now,
-        }
-    }
-
-    pub fn place(&mut self, job: &str, slot: u32, node: &str) -> Id {
-        let allocation = self.plan(job, slot, node);
-        let id = allocation.id.clone();
-        self.write(vec![Object::Allocation(allocation)]);
-        id
-    }
-
-    pub fn run(&mut self, job: &str, slot: u32, node: &str) -> Id {
-        let id = self.place(job, slot, node);
-        self.task_events(&id, [TaskEventKind::Started]);
-        id
-    }
-
-    pub fn allocation(&mut self, id: &Id, change: impl FnOnce(&mut AllocationReport)) {
-        let mut allocation = self.allocations[id].1.clone();
-        change(&mut allocation);
-        self.write(vec![Object::Allocation(allocation)]);
-    }
-
-    pub fn set_health(&mut self, id: &Id, healthy: bool) {
-        let now = self.now;
-        self.allocation(id, |it| (it.healthy, it.health_decided_at) = (Some(healthy), Some(now)));
-    }
-
-    pub fn update_in_place(&mut self, id: &Id) {
-        let (evaluation, version) =
-            (self.fresh_id("e"), self.version(&self.allocations[id].1.job.id));
-        self.allocation(id, |it| (it.evaluation, it.job_version) = (evaluation, Some(version)));
-    }
-
-    /// Appends events as a client does, keeping ten, and reports them in one write.
-    pub fn task_events(&mut self, id: &Id, kinds: impl IntoIterator<Item = TaskEventKind>) {
-        let mut allocation = self.allocations[id].1.clone();
-        let task = &mut allocation.tasks[0];
-        for kind in kinds {
-            self.now = self.now + Duration::from_millis(1);
-            task.restarts += u32::from(kind == TaskEventKind::Restarting);
-            allocation.status = match kind {
-                TaskEventKind::Started => ClientStatus::Running,
-                TaskEventKind::Restarting => ClientStatus::Pending,
-                _ => allocation.status,
-            };
-            task.events.push(TaskEvent { at: self.now, kind });
-        }
-        task.events.drain(..task.events.len().saturating_sub(10));
-        self.write(vec![Object::Allocation(allocation)]);
-    }
-
-    pub fn restart(&mut self, id: &Id, lead_up: impl IntoIterator<Item = TaskEventKind>) {
-        self.task_events(
-            id,
-            lead_up.into_iter().chain([TaskEventKind::Restarting, TaskEventKind::Started]),
-        );
-    }
-
-    pub fn crash(&mut self, id: &Id) {
-        self.restart(id, [exit(1)]);
-    }
-
-    pub fn restart_for(&mut self, id: &Id, requester: Requester) {
-        self.restart(id, [TaskEventKind::RestartSignaled(requester), exit(130)]);
-    }
-
-    pub fn fail(&mut self, id: &Id) {
-        self.task_events(id, [exit(1)]);
-        self.allocation(id, |it| (it.status, it.tasks[0].failed) = (ClientStatus::Failed, true));
-    }
-
-    /// Ends an allocation and places the next on `node` in one write, the new one first.
-    pub fn replace(&mut self, id: &Id, node: &str, end: impl FnOnce(&mut AllocationReport)) -> Id {
-        let mut old = self.allocations[id].1.clone();
-        let mut new = self.plan(&old.job.id, old.slot, node);
-        end(&mut old);
-        new.rescheduled = old.status == ClientStatus::Failed;
-        old.next = Some(new.id.clone());
-        let next = new.id.clone();
-        self.write(vec![Object::Allocation(new), Object::Allocation(old)]);
-        if self.allocations[id].1.status == ClientStatus::Running {
-            self.allocation(id, |it| it.status = ClientStatus::Complete);
-        }
-        self.task_events(&next, [TaskEventKind::Started]);
-        next
-    }
-
-    /// Starts a deployment of `web` with a deadline of ten minutes and nothing placed.
-    pub fn deploy(&mut self, job: &str, setup: impl FnOnce(&mut DeploymentReport)) {
-        let group = GroupProgress {
-            name: "web".into(),
-            desired: self.jobs[job].1.spec.as_ref().unwrap().groups[0].count,
-            placed: 0,
-            healthy: 0,
-            unhealthy: 0,
-            desired_canaries: 0,
-            canaries: Vec::new(),
-            promoted: false,
-            auto_promote: false,
-            auto_revert: false,
-            progress_deadline: MINUTE * 10,
-            require_progress_by: None,
-        };
-        let mut deployment = DeploymentReport {
-            id: self.fresh_id("d"),
-            job: key(job),
-            job_version: self.version(job),
-            status: DeploymentStatus::Running,
-            groups: vec![group],
-            create_index: self.index + 1,
-            created_at: Some(self.now),
-            modified_at: Some(self.now),
-        };
-        setup(&mut deployment);
-        self.write(vec![Object::Deployment(deployment)]);
-    }
-
-    pub fn deployment(&mut self, job: &str, change: impl FnOnce(&mut DeploymentReport)) {
-        let mut deployment = self.deployments[job].1.clone();
-        change(&mut deployment);
-        self.write(vec![Object::Deployment(deployment)]);
-    }
-
-    /// Places a running canary, as yet unjudged, for the job's deployment.
-    pub fn place_canary(&mut self, job: &str) -> Id {
-        let (id, deadline) = (self.run(job, 0, "node-a"), self.now + MINUTE * 10);
-        self.deployment(job, |deployment| {
-            let group = &mut deployment.groups[0];
-            group.placed += 1;
-            group.canaries.push(id.clone());
-            group.require_progress_by.get_or_insert(deadline);
-        });
-        id
-    }
-
-    /// A job of two whose new version has one canary.
-    pub fn canary_deployment(&mut self, job: &str, auto_promote: bool) -> Id {
-        self.service(job, 2);
-        self.new_version(job, |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 2));
-        self.deploy(job, |it| {
-            (it.groups[0].desired_canaries, it.groups[0].auto_promote) = (1, auto_promote)
-        });
-        self.place_canary(job)
-    }
-
     /// `rule/reason/trigger` of each open finding, sorted.
     pub fn firing(&self) -> Vec<String> {
         let mut labels: Vec<String> = self.engine.findings().iter().map(Finding::label).collect();
         labels.sort();
         labels
+    }
+
+    /// Silent until a second before `threshold`, and `label` alone a second after it.
+    #[track_caller]
+    pub fn assert_fires_after(&mut self, threshold: Duration, label: &str) -> Finding {
+        self.wait(threshold - SECOND);
+        assert_eq!(self.firing(), NOTHING);
+        self.wait(SECOND * 2);
+        assert_eq!(self.firing(), [label]);
+        self.the_finding()
+    }
+
+    #[track_caller]
+    pub fn finding(&self, rule: Rule) -> Finding {
+        let found = self.engine.findings().into_iter().find(|finding| finding.rule == rule);
+        found.unwrap_or_else(|| panic!("no {rule} in {:?}", self.firing()))
+    }
+
+    /// The labels of the findings that lead an incident.
+    pub fn incidents(&self) -> Vec<String> {
+        self.engine
+            .findings
+            .incidents()
+            .keys()
+            .filter_map(|lead| Some(self.engine.findings.get(lead)?.label()))
+            .collect()
     }
 
     #[track_caller]

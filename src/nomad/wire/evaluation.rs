@@ -65,6 +65,7 @@ impl Wire for Evaluation<'_> {
             trigger: match &*self.triggered_by {
                 "job-scaling" => EvaluationTrigger::Scaling,
                 "alloc-stop" => EvaluationTrigger::AllocationStop,
+                "job-deregister" => EvaluationTrigger::Deregistration,
                 "node-drain" => EvaluationTrigger::NodeDrain,
                 _ => EvaluationTrigger::Other,
             },

@@ -47,7 +47,9 @@ impl Event<'_> {
             "Restarting" => TaskEventKind::Restarting,
             "Failed Restoring Task" => TaskEventKind::RestoreFailed,
             "Sibling Task Failed" => TaskEventKind::SiblingFailed,
-            "Alloc Unhealthy" | "Template" => TaskEventKind::Held(redact(message).into()),
+            "Alloc Unhealthy" => TaskEventKind::Held(redact(message).into()),
+            // It names what is missing, such as `path@namespace.region`, which is no login.
+            "Template" => TaskEventKind::Held(redact(&message.replace('@', " in ")).into()),
             kind @ ("Failed Artifact Download"
             | "Driver Failure"
             | "Setup Failure"

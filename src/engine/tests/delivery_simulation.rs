@@ -1,0 +1,188 @@
+//! Receivers that fail and a process that is killed, at random. Nothing owed is lost, and no
+//! resolution overtakes its trigger.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::world::*;
+use crate::engine::{Delivery, DeliveryOutcome, Route};
+use crate::model::*;
+
+const JOBS: usize = 8;
+
+/// A receiver that, like PagerDuty, keeps alerts open by key.
+#[derive(Default)]
+struct Pager {
+    open: BTreeSet<Name>,
+    ever_opened: BTreeSet<Name>,
+    jobs_named: BTreeSet<Name>,
+}
+
+struct Simulation {
+    world: World,
+    random: fastrand::Rng,
+    pagers: BTreeMap<Name, Pager>,
+    in_flight: Vec<Delivery>,
+    on_disk: String,
+    /// Messages whose acknowledgement is in memory, and those for which it is on disk.
+    acknowledged: Vec<String>,
+    recorded: BTreeSet<String>,
+    /// Jobs with a finding that a saved ledger held.
+    owed: BTreeSet<Name>,
+}
+
+impl Simulation {
+    fn save(&mut self) {
+        self.on_disk = self.world.ledger();
+        self.recorded.extend(self.acknowledged.drain(..));
+        self.owed
+            .extend(self.world.engine.findings().into_iter().filter_map(|finding| finding.job));
+    }
+
+    fn start_deliveries(&mut self) {
+        while let Some(delivery) = self.world.engine.poll_delivery() {
+            self.save();
+            self.in_flight.push(delivery);
+        }
+    }
+
+    fn arrive(&mut self, delivery: &Delivery) -> String {
+        let Message::Incidents { id, notifications } = &delivery.message else {
+            panic!("no route takes changes")
+        };
+        let id = format!("{} {id}", delivery.receiver);
+        assert!(!self.recorded.contains(&id), "repeated what was recorded as acknowledged");
+        let pager = self.pagers.entry(delivery.receiver.clone()).or_default();
+        for Notification { incident, finding, .. } in notifications {
+            if finding.is_firing() {
+                pager.open.insert(incident.clone());
+                pager.ever_opened.insert(incident.clone());
+                let text = format!("{} {}", finding.summary, finding.evidence.join(" "));
+                pager.jobs_named.extend(
+                    self.world
+                        .jobs
+                        .keys()
+                        .filter(|job| {
+                            text.contains(&***job)
+                                || (finding.rule == Rule::Digest && text.ends_with(" more"))
+                        })
+                        .cloned(),
+                );
+            } else {
+                assert!(pager.ever_opened.contains(incident), "a resolution overtook its trigger");
+                pager.open.remove(incident);
+            }
+        }
+        id
+    }
+
+    fn finish_delivery(&mut self, is_reliable: bool) {
+        let delivery = self.in_flight.swap_remove(self.random.usize(..self.in_flight.len()));
+        let failed = DeliveryOutcome::Failed {
+            cause: "down".into(),
+            retry_after: SECOND * self.random.u32(1..200),
+        };
+        let outcome = match if is_reliable { 9 } else { self.random.u8(..4) } {
+            0 => failed,
+            // It arrived, and the answer did not.
+            1 => {
+                self.arrive(&delivery);
+                failed
+            }
+            _ => {
+                let id = self.arrive(&delivery);
+                self.acknowledged.push(id);
+                DeliveryOutcome::Delivered { reference: None }
+            }
+        };
+        self.world.engine.handle_delivery(self.world.now, &delivery.receiver, outcome);
+    }
+
+    fn kill(&mut self) {
+        for delivery in std::mem::take(&mut self.in_flight) {
+            if self.random.bool() {
+                self.arrive(&delivery);
+            }
+        }
+        self.acknowledged.clear();
+        self.world.now = self.world.now + SECOND * self.random.u32(..120);
+        self.world.resume_from(&self.on_disk.clone());
+    }
+
+    fn change_cluster(&mut self) {
+        let job = format!("job-{}", self.random.usize(..JOBS));
+        let mut allocations = self.world.allocations.values().map(|(_, it)| it);
+        match allocations
+            .find(|it| *it.job.id == job && it.status == ClientStatus::Running)
+            .map(|it| it.id.clone())
+        {
+            Some(id) if self.random.bool() => {
+                self.world.allocation(&id, |it| it.status = ClientStatus::Complete)
+            }
+            Some(id) => self.world.crash(&id),
+            None => _ = self.world.run(&job, 0, "node-a"),
+        }
+    }
+
+    fn settle(&mut self) {
+        self.world.list();
+        for _ in 0..30 {
+            self.world.wait(MINUTE);
+            self.start_deliveries();
+            while !self.in_flight.is_empty() {
+                self.finish_delivery(true);
+                self.start_deliveries();
+            }
+        }
+    }
+}
+
+#[test]
+fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
+    for seed in (0..15).chain([122]) {
+        let routes = [
+            route("pager"),
+            Route { batch_size: 16, repeat_interval: Some(MINUTE * 7), ..route("hook") },
+            Route { rate_limit: Some(1), ..route("chat") },
+        ];
+        let mut world = World::with(crate::engine::Settings {
+            routes: routes.into(),
+            ..tuned("rules.restart_storm = 'off'")
+        });
+        world.delivers = false;
+        (0..JOBS).for_each(|number| _ = world.service(&format!("job-{number}"), 1));
+        let (random, on_disk) = (fastrand::Rng::with_seed(seed), world.ledger());
+        let (pagers, in_flight, acknowledged, recorded, owed) = Default::default();
+        let mut run =
+            Simulation { world, random, pagers, in_flight, on_disk, acknowledged, recorded, owed };
+
+        for _ in 0..300 {
+            match run.random.u8(..20) {
+                0 => run.kill(),
+                1 => run.save(),
+                2..=3 => run.world.list(),
+                4..=7 => run.change_cluster(),
+                8..=11 => run.world.wait(SECOND * run.random.u32(..90)),
+                12..=15 => run.start_deliveries(),
+                _ if !run.in_flight.is_empty() => run.finish_delivery(false),
+                _ => {}
+            }
+        }
+        run.settle();
+        assert_eq!(run.pagers["pager"].open.len(), run.world.incidents().len(), "seed {seed}");
+        (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
+        run.settle();
+        for (name, pager) in &run.pagers {
+            assert_eq!(
+                pager.open,
+                BTreeSet::new(),
+                "seed {seed}: {name} was left with open alerts"
+            );
+            assert!(
+                run.owed.is_subset(&pager.jobs_named),
+                "seed {seed}: {name} never heard of some of {:?}",
+                run.owed
+            );
+        }
+        assert!(run.recorded.len() > 10);
+    }
+}

@@ -1,0 +1,226 @@
+//! One incident per cause, and none for ordinary work.
+
+use std::collections::BTreeSet;
+
+use super::world::*;
+use crate::engine::Route;
+use crate::model::*;
+
+const NODES: usize = 300;
+const JOBS: usize = 200;
+
+fn node(number: usize) -> String {
+    format!("node-{number}")
+}
+
+fn job(number: usize) -> String {
+    format!("job-{number}")
+}
+
+fn fleet(random: &mut fastrand::Rng) -> World {
+    let mut world = World::routed([Route { group_wait: SECOND * 10, ..route("pager") }]);
+    (0..NODES).for_each(|number| world.add_node(&node(number)));
+    for number in 0..JOBS {
+        let count = random.u32(1..6);
+        world.register(&job(number), JobKind::Service, count);
+        (0..count).for_each(|slot| _ = world.run(&job(number), slot, &node(random.usize(..NODES))));
+    }
+    world
+}
+
+fn live_of(world: &World, job: &str) -> Vec<Id> {
+    let allocations = world.allocations.values().map(|(_, it)| it);
+    allocations
+        .filter(|it| &*it.job.id == job && it.desire == Desire::Run)
+        .map(|it| it.id.clone())
+        .collect()
+}
+
+#[test]
+fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
+    for seed in 0..3 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut world = fleet(&mut random);
+        world.register("lonely", JobKind::Service, 1);
+        world.run("lonely", 0, &node(9));
+        // There is room elsewhere for only half of what is lost.
+        for number in 0..30 {
+            world.lose_node(&node(number), (number % 2 == 0).then_some("node-299"));
+            world.wait(SECOND * random.u32(..4));
+        }
+        world.wait(HOUR * 2);
+        let rules: BTreeSet<Rule> = world.said.iter().map(|finding| finding.rule).collect();
+        assert_eq!(rules, [Rule::NodeStuck, Rule::JobDegraded, Rule::UnexpectedReplacement].into());
+        assert_eq!(world.incidents(), ["node_stuck/down"], "seed {seed}");
+        let last = &world.sent.last().unwrap().1.finding;
+        assert!(
+            last.severity == Severity::Critical && last.summary.starts_with("30 nodes"),
+            "{}",
+            last.summary
+        );
+
+        for number in 0..JOBS {
+            let count = world.jobs[&*job(number)].1.spec.as_ref().unwrap().groups[0].count as usize;
+            (live_of(&world, &job(number)).len()..count)
+                .for_each(|slot| _ = world.run(&job(number), 9 + slot as u32, "node-a"));
+        }
+        world.run("lonely", 0, "node-a");
+        (0..30).for_each(|number| world.regain_node(&node(number)));
+        let keys: BTreeSet<&Name> = world.sent.iter().map(|(_, it)| &it.incident).collect();
+        assert_eq!(keys.len(), 1);
+        // It opens, turns critical, gives the full count, eases as the jobs recover, and ends.
+        assert_eq!(
+            world.take_sent(),
+            ["Opened", "Changed", "Changed", "Changed", "Resolved"]
+                .map(|kind| format!("{kind} node_stuck/down"))
+        );
+    }
+}
+
+#[test]
+fn an_hour_of_deploys_scaling_drains_and_batch_work_makes_none() {
+    for seed in 0..3 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut world = fleet(&mut random);
+        world.register("mail", JobKind::Batch, 1);
+        let (end, mut drained) = (world.now + HOUR, 0);
+        while world.now < end {
+            let name = job(random.usize(..JOBS));
+            let spare = node(random.usize(NODES / 2..NODES));
+            match random.u8(..5) {
+                0 => roll_out(&mut world, &name, &spare, &mut random),
+                1 => scale(&mut world, &name, random.u32(..8), &spare),
+                2 => {
+                    scale_in(&mut world, &node(drained), &spare);
+                    drained += 1;
+                }
+                3 => dispatch(&mut world, &spare),
+                _ => world.list(),
+            }
+            world.wait(SECOND * random.u32(..10));
+        }
+        world.wait(HOUR * 2);
+        assert!(drained > 5);
+        assert_eq!(world.said, [], "seed {seed}");
+    }
+}
+
+fn roll_out(world: &mut World, job: &str, node: &str, random: &mut fastrand::Rng) {
+    world.new_version(job, |spec| {
+        spec.groups[0].tasks[0].fields = fingerprints("Env", random.u64(2..))
+    });
+    world.deploy(job, |_| {});
+    for old in live_of(world, job) {
+        let new = world.place(job, world.allocations[&old].1.slot, node);
+        world.allocation(&old, |it| {
+            (it.desire, it.status, it.next) =
+                (Desire::Update, ClientStatus::Complete, Some(new.clone()))
+        });
+        let deadline = Some(world.now + MINUTE * 10);
+        world.deployment(job, |it| {
+            (it.groups[0].placed, it.groups[0].require_progress_by) =
+                (it.groups[0].placed + 1, deadline)
+        });
+        world.wait(SECOND * if random.u8(..10) == 0 { 90 } else { 3 });
+        world.task_events(&new, [TaskEventKind::Started]);
+        world.set_health(&new, true);
+        world.deployment(job, |it| it.groups[0].healthy += 1);
+    }
+    world.deployment(job, |it| it.status = DeploymentStatus::Successful);
+}
+
+fn scale(world: &mut World, job: &str, count: u32, node: &str) {
+    world.new_version(job, |spec| spec.groups[0].count = count);
+    let live = live_of(world, job);
+    for id in &live {
+        match world.allocations[id].1.slot < count {
+            true => world.update_in_place(id),
+            false => world.allocation(id, |it| {
+                (it.desire, it.status) = (Desire::NotNeeded, ClientStatus::Complete)
+            }),
+        }
+    }
+    (live.len() as u32..count).for_each(|slot| _ = world.run(job, slot, node));
+}
+
+fn scale_in(world: &mut World, node: &str, spare: &str) {
+    world.start_drain(node);
+    for id in world.live_on(node) {
+        world.replace(&id, spare, |it| it.desire = Desire::Migrate);
+    }
+    world.finish_drain(node);
+    world.wait(SECOND * 20);
+    world.lose_node(node, None);
+}
+
+fn dispatch(world: &mut World, node: &str) {
+    let child = format!("mail/dispatch-{}-{}", world.now.unix_seconds() as u64, world.index);
+    world.register(&child, JobKind::Batch, 1);
+    let id = world.run(&child, 0, node);
+    world.task_events(&id, [exit(0)]);
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+}
+
+#[test]
+fn a_stall_speaks_for_its_shortage_and_speaks_again_when_nothing_is_left() {
+    let mut world = World::routed([route("pager")]);
+    let canary = world.canary_deployment("shop", true);
+    world.set_health(&canary, false);
+    world.wait(MINUTE * 12);
+    let old = world.live_on("node-a");
+    world.fail(&old[0]);
+    world.fail(&old[1]);
+    world.wait(HOUR);
+    assert_eq!(
+        (world.firing().len(), world.take_sent()),
+        (2, vec!["Opened deployment_stalled/canary_wedged".into()])
+    );
+    world.fail(&canary);
+    world.wait(MINUTE * 2);
+    assert!(
+        world.sent[0].1.finding.summary.contains("none of"),
+        "{}",
+        world.sent[0].1.finding.summary
+    );
+    assert_eq!(world.take_sent(), ["Changed deployment_stalled/canary_wedged"]);
+}
+
+#[test]
+fn what_a_node_lost_is_not_told_again_when_the_node_returns() {
+    let mut world = World::routed([route("pager")]);
+    world.add_node("node-b");
+    world.service("shop", 2);
+    world.lose_node("node-a", Some("node-b"));
+    world.wait(MINUTE);
+    world.regain_node("node-a");
+    assert_eq!(world.firing(), ["unexpected_replacement/node_lost"]);
+    world.wait(HOUR);
+    assert_eq!(world.take_sent(), ["Opened node_stuck/down", "Resolved node_stuck/down"]);
+}
+
+#[test]
+fn outages_far_apart_are_incidents_of_their_own() {
+    let mut world = World::new();
+    world.add_node("node-b");
+    for name in ["node-a", "node-b"] {
+        world.lose_node(name, None);
+        world.wait(MINUTE * 3);
+    }
+    assert_eq!(world.incidents().len(), 2);
+}
+
+#[test]
+fn an_incident_that_keeps_coming_back_is_held_open() {
+    let mut world = World::routed([route("pager")]);
+    world.register("shop", JobKind::Service, 1);
+    for _ in 0..20 {
+        world.wait(MINUTE * 2);
+        let id = world.run("shop", 0, "node-a");
+        world.wait(MINUTE);
+        world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    }
+    assert_eq!((world.said.len(), world.take_sent().len()), (40, 5));
+    world.stop("shop");
+    world.wait(MINUTE * 10);
+    assert_eq!(world.take_sent(), ["Resolved job_degraded/none_running"]);
+}

@@ -1,0 +1,110 @@
+//! `crash_loop` and `restart_storm`.
+
+use super::world::*;
+use crate::model::*;
+
+fn has(world: &World, rule: Rule) -> bool {
+    world.engine.findings().iter().any(|finding| finding.rule == rule)
+}
+
+#[test]
+fn a_loop_is_followed_across_a_reschedule_and_speaks_for_its_crashes() {
+    let mut world = World::new();
+    let first = world.service("shop", 1).remove(0);
+    world.crash(&first);
+    world.crash(&first);
+    world.fail(&first);
+    let second = world.replace(&first, "node-a", |it| it.desire = Desire::Stop);
+    world.crash(&second);
+    assert!(!has(&world, Rule::CrashLoop));
+    world.crash(&second);
+    assert_eq!((world.firing().len(), world.incidents()), (3, vec!["crash_loop/crash".into()]));
+
+    world.wait(SECOND);
+    world.cold_start();
+    assert_eq!(world.firing(), ["crash_loop/crash"]);
+    world.wait(MINUTE * 10);
+    assert_eq!(world.firing(), NOTHING);
+}
+
+#[test]
+fn a_loop_takes_its_dominant_cause() {
+    let out_of_memory = TaskEventKind::Exited(Exit { code: 137, signal: 9, out_of_memory: true });
+    for (event, reason) in [
+        (out_of_memory, "oom"),
+        (TaskEventKind::RestartSignaled(Requester::HealthCheck("alive".into())), "health_check"),
+        (TaskEventKind::StartFailed("no image".into()), "start_failure"),
+    ] {
+        let mut world = World::new();
+        let id = world.service("shop", 1).remove(0);
+        (0..4).for_each(|_| world.restart(&id, [event.clone()]));
+        world.crash(&id);
+        assert_eq!(world.incidents(), [format!("crash_loop/{reason}")]);
+    }
+}
+
+#[test]
+fn crashes_that_are_slow_or_spread_over_copies_and_rotations_make_no_loop() {
+    let mut world = World::new();
+    let ids = world.service("shop", 6);
+    ids.iter().for_each(|id| world.crash(id));
+    for _ in 0..8 {
+        world.wait(MINUTE * 3);
+        world.crash(&ids[0]);
+        (0..3).for_each(|_| world.restart_for(&ids[1], Requester::Template));
+    }
+    assert!(world.said.iter().all(|finding| finding.rule != Rule::CrashLoop));
+}
+
+fn services(world: &mut World, count: usize) -> Vec<Id> {
+    (0..count).map(|number| world.service(&format!("job-{number}"), 1).remove(0)).collect()
+}
+
+#[test]
+fn a_storm_names_what_its_jobs_share_and_is_one_incident() {
+    let mut world = World::new();
+    let ids = services(&mut world, 5);
+    world.wait(HOUR);
+    let now = world.now;
+    world.node("node-a", |node| node.agent_started_at = Some(now));
+    ids.iter().for_each(|id| world.restart_for(id, Requester::Template));
+    assert_eq!(
+        (world.firing().len(), world.incidents()),
+        (6, vec!["restart_storm/template/agent_restart".into()])
+    );
+    assert!(world.finding(Rule::RestartStorm).summary.contains("node-a"));
+    world.wait(MINUTE * 10);
+    assert_eq!(world.firing(), NOTHING);
+}
+
+#[test]
+fn five_jobs_make_a_storm_only_within_two_minutes_and_without_an_operator() {
+    let mut world = World::new();
+    let ids = services(&mut world, 5);
+    for id in &ids {
+        world.crash(id);
+        world.wait(SECOND * 31);
+    }
+    world.wait(MINUTE * 3);
+    ids.iter().for_each(|id| world.restart_for(id, Requester::Operator));
+    assert!(!has(&world, Rule::RestartStorm));
+}
+
+#[test]
+fn jobs_that_share_no_cause_make_a_mixed_storm() {
+    let mut world = World::new();
+    let ids = services(&mut world, 5);
+    ids[..3].iter().for_each(|id| world.crash(id));
+    ids[3..].iter().for_each(|id| world.restart_for(id, Requester::HealthCheck("db".into())));
+    assert_eq!(world.incidents(), ["restart_storm/mixed"]);
+}
+
+#[test]
+fn a_storm_of_routine_rotations_does_not_hide_a_crash() {
+    let mut world = World::new();
+    let ids = services(&mut world, 6);
+    ids.iter().for_each(|id| world.restart_for(id, Requester::Vault));
+    assert_eq!(world.finding(Rule::RestartStorm).severity, Severity::Info);
+    world.crash(&ids[0]);
+    assert!(world.incidents().contains(&"unexpected_restart/crash".into()));
+}
