@@ -6,6 +6,7 @@ mod findings;
 mod health;
 mod metrics;
 mod receivers;
+mod remediation;
 mod silences;
 
 use std::net::SocketAddr;
@@ -14,13 +15,14 @@ use std::sync::Arc;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get};
+use axum::routing::{delete, get, post};
 use axum::{Json, Router, middleware};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::access::Access;
 pub use self::engine_handle::{EngineHandle, Errand};
+pub use self::remediation::RemediationStatus;
 pub use self::silences::Silences;
 use crate::nomad::FeedStats;
 use crate::telemetry::ServiceStats;
@@ -76,6 +78,8 @@ pub async fn serve(
         .route("/metrics", get(metrics::scrape))
         .route("/api/v1/findings", get(findings::list))
         .route("/api/v1/receivers", get(receivers::list))
+        .route("/api/v1/remediation", get(remediation::status))
+        .route("/api/v1/remediation/halt", post(remediation::halt).delete(remediation::resume))
         .route("/api/v1/silences", get(silences::list).post(silences::add))
         .route("/api/v1/silences/{id}", delete(silences::expire))
         .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))

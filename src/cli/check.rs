@@ -1,19 +1,21 @@
 //! `check`.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Common, block_on, output};
-use crate::config::NomadOptions;
-use crate::engine::Engine;
-use crate::model::Finding;
+use crate::config::{Config, NomadOptions};
+use crate::engine::{Engine, Mode};
 use crate::model::text::counted;
-use crate::service;
+use crate::model::{Action, Finding};
+use crate::service::Audit;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 
-const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs with no child left cannot be judged without history; `nomad-watchdog run` reports them";
+const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs with no child left cannot be judged \
+                             without history; `nomad-watchdog run` reports them";
 
 /// Audit the cluster once
 #[derive(clap::Args)]
@@ -22,31 +24,84 @@ const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs wi
 
 Examples:
   nomad-watchdog check
-  nomad-watchdog check --namespace shop --json | jq -r .summary"
+  nomad-watchdog check --namespace shop --json | jq -r .summary
+  nomad-watchdog check --config watchdog.toml --fix"
 )]
 pub struct Check {
     #[command(flatten)]
     common: Common,
+    /// Take each action shown, once, as far as [remediation] in the file allows
+    #[arg(long)]
+    fix: bool,
+    /// Do not ask before fixing
+    #[arg(long, requires = "fix")]
+    yes: bool,
+    /// Where the ledger with silences, budgets and the kill switch is kept
+    #[arg(long, value_name = "DIR", env = "NOMAD_WATCHDOG_STATE_DIR")]
+    state_dir: Option<PathBuf>,
     #[command(flatten)]
     nomad: NomadOptions,
 }
 
 impl Check {
     pub fn execute(self) -> Result<ExitCode> {
-        let config = self.common.load(self.nomad)?;
+        let config = self.common.load(self.nomad.clone())?.with_flags(None, self.state_dir.clone());
+        let can_fix = config.engine().remediation.mode == Mode::Enforce;
+        ensure!(
+            !self.fix || can_fix,
+            r#"--fix needs mode = "enforce" under [remediation], with the jobs that it may touch"#
+        );
+        ensure!(
+            !self.fix || self.yes || io::stdin().is_terminal(),
+            "there is no terminal on which to confirm --fix; add --yes"
+        );
         logs::start(LogFormat::Text, LogLevel::Warn);
-        let (mut engine, omissions) = block_on(service::audit(&config))?;
-        let findings = engine.findings();
-        match report(&engine, &findings, self.common.json) {
+        block_on(self.audit(&config))
+    }
+
+    async fn audit(&self, config: &Config) -> Result<ExitCode> {
+        let mut audit = Audit::new(config).await?;
+        let (mut findings, mut actions) = (audit.engine.findings(), Vec::new());
+        for (decision, action) in audit.engine.proposals() {
+            actions.extend(action);
+            if let Some(finding) =
+                findings.iter_mut().find(|finding| finding.id == decision.finding)
+            {
+                finding.remediation = Some(decision);
+            }
+        }
+        match report(&audit.engine, &findings, self.common.json) {
             // The exit code is the answer, whoever stopped reading.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            Err(error) if error.kind() == ErrorKind::BrokenPipe && !self.fix => {}
             result => result?,
         }
-        for warning in omissions.into_iter().chain(std::iter::from_fn(|| engine.poll_notice())) {
+        for warning in
+            audit.omissions.iter().cloned().chain(std::iter::from_fn(|| audit.engine.poll_notice()))
+        {
             output::remark("warning", warning);
         }
         output::remark("note", NEEDS_HISTORY);
-        Ok(ExitCode::from(u8::from(!findings.is_empty())))
+        if self.fix && self.confirms(&actions)? {
+            let decisions = audit.fix(config, actions).await?;
+            // With --json, standard output holds findings alone.
+            decisions
+                .iter()
+                .try_for_each(|decision| output::print_decision(decision, self.common.json))?;
+        }
+        Ok(ExitCode::from(u8::from(!audit.engine.findings().is_empty())))
+    }
+
+    fn confirms(&self, actions: &[Action]) -> io::Result<bool> {
+        if actions.is_empty() {
+            output::remark("note", "there is nothing that may be fixed");
+        }
+        if actions.is_empty() || self.yes {
+            return Ok(!actions.is_empty());
+        }
+        write!(io::stderr(), "Take {}? [y/N] ", counted(actions.len(), "action"))?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer)?;
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 }
 

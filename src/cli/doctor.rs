@@ -91,8 +91,7 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
 }
 
 fn ledger(config: &Config) -> Checkup {
-    let Some(path) = config.state_dir().map(PathBuf::from).or_else(|| config.default_state_dir())
-    else {
+    let Some(path) = config.state_dir() else {
         return Checkup::warning("ledger", "there is no directory to keep it in", "set state_dir");
     };
     let remedy = "set state_dir to a directory of the watchdog's own that it can write to";

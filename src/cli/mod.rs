@@ -3,6 +3,7 @@
 mod check;
 mod doctor;
 mod output;
+mod remediation;
 mod remote;
 mod replay;
 mod run;
@@ -34,6 +35,7 @@ enum Command {
     Check(check::Check),
     Replay(replay::Replay),
     Silence(silence::SilenceCommand),
+    Remediation(remediation::Remediation),
     Doctor(doctor::Doctor),
 }
 
@@ -60,6 +62,7 @@ pub fn main() -> ExitCode {
         Command::Check(check) => check.execute(),
         Command::Replay(replay) => replay.execute(),
         Command::Silence(silence) => silence.execute(),
+        Command::Remediation(remediation) => remediation.execute(),
         Command::Doctor(doctor) => doctor.execute(),
     };
     result.unwrap_or_else(|error| {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use crate::model::text::printable;
-use crate::model::{Finding, Severity};
+use crate::model::{Decision, Finding, Severity};
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -40,12 +40,35 @@ pub fn print_finding(finding: &Finding, as_json: bool) -> io::Result<()> {
         for line in &finding.evidence {
             writeln!(out, "    {DIM}-{DIM:#} {}", printable(line))?;
         }
+        if let Some(decision) = &finding.remediation {
+            writeln!(out, "    {DIM}-{DIM:#} remediation: {}", printable(&decision.summary))?;
+        }
         for command in &finding.next_steps {
             writeln!(out, "    {DIM}${DIM:#} {}", printable(command))?;
         }
         writeln!(out, "    {DIM}{}{DIM:#}", finding.url)?;
     }
     writeln!(out)
+}
+
+pub fn print_decision(decision: &Decision, on_standard_error: bool) -> io::Result<()> {
+    let Decision { at, outcome, summary, .. } = decision;
+    let job = decision
+        .namespace
+        .as_ref()
+        .zip(decision.job.as_ref())
+        .map(|(namespace, job)| format!("{namespace}/{job}"));
+    let subject =
+        job.or(decision.node.as_ref().map(|node| format!("node {node}"))).unwrap_or_default();
+    let line = format!(
+        "{DIM}{at}{DIM:#} {BOLD}{outcome:<9}{BOLD:#} {}",
+        printable(&format!("{subject}: {summary}"))
+    );
+    if on_standard_error {
+        writeln!(anstream::stderr(), "{line}")
+    } else {
+        writeln!(anstream::stdout(), "{line}")
+    }
 }
 
 /// A line on standard error, such as `warning: …`.

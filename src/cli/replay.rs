@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{Common, output};
 use crate::config::NomadOptions;
-use crate::engine::Engine;
+use crate::engine::{Engine, Policy, Settings};
 use crate::model::text::counted;
 use crate::model::{FindingId, Time, parse_duration};
 use crate::nomad::{Capture, CaptureEntry};
@@ -55,7 +55,10 @@ impl Replay {
         };
         let cannot_read = || format!("cannot read {name}");
         let mut capture = input.and_then(Capture::new).with_context(cannot_read)?;
-        let mut player = Player::new(Engine::replaying(config.engine()), self.common.json);
+        let mut player = Player::new(
+            Engine::replaying(Settings { remediation: Policy::default(), ..config.engine() }),
+            self.common.json,
+        );
         let (mut frames, mut unreadable, mut warnings) = (0, 0, 0);
         let mut warn = |line: usize, message: String| {
             warnings += 1;

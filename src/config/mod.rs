@@ -23,7 +23,7 @@ pub use self::nomad::NomadOptions;
 use self::receivers::ReceiverEntry;
 use self::secret::Secret;
 use crate::api::Access;
-use crate::engine::{self, Levels, Override, ThresholdChanges, Tuning};
+use crate::engine::{self, Levels, Override, Policy, ThresholdChanges, Tuning};
 use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings};
 use crate::notify::{Heartbeat, Receiver};
@@ -50,6 +50,7 @@ struct File {
     rules: Levels,
     overrides: Vec<Override>,
     receivers: Vec<ReceiverEntry>,
+    remediation: Policy,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -129,12 +130,15 @@ impl Config {
         self.file.listen.unwrap_or(([127, 0, 0, 1], 9646).into())
     }
 
-    /// The directory that the operator chose, if any.
-    pub fn state_dir(&self) -> Option<&Path> {
+    pub fn chosen_state_dir(&self) -> Option<&Path> {
         self.file.state_dir.as_deref()
     }
 
-    pub fn default_state_dir(&self) -> Option<PathBuf> {
+    pub fn state_dir(&self) -> Option<PathBuf> {
+        self.file.state_dir.clone().or_else(|| self.default_state_dir())
+    }
+
+    fn default_state_dir(&self) -> Option<PathBuf> {
         let Connection { address, region, .. } = self.connection().ok()?;
         let identity = format!(
             "{} {address} {} {}",
@@ -160,6 +164,7 @@ impl Config {
                 rules: rules.clone(),
                 overrides: overrides.clone(),
             },
+            remediation: self.file.remediation.clone(),
             routes: Vec::new(),
         }
     }

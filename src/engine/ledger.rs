@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::Accounts;
 use super::findings::{SavedFinding, Silence};
+use super::remediation::Memory;
 use super::routing::SavedOutbox;
 use super::rules::Conditions;
 use super::{Engine, Settings, Subject};
@@ -21,6 +22,8 @@ pub struct Ledger {
     conditions: Vec<(Subject, Conditions)>,
     silences: Vec<Silence>,
     receivers: BTreeMap<Name, SavedOutbox>,
+    #[serde(default)]
+    remediation: Memory,
 }
 
 impl Engine {
@@ -32,12 +35,38 @@ impl Engine {
             conditions: self.conditions.clone().into_iter().collect(),
             silences: self.findings.silences().to_vec(),
             receivers: self.router.save(),
+            remediation: self.remediation.memory.clone(),
         }
     }
 
     /// Rises whenever the ledger changes in more than the time up to which it accounts.
     pub fn revision(&self) -> u64 {
         self.revision
+    }
+
+    /// Takes on the guards of a service's ledger, and the attempts of both it and earlier fixes by hand.
+    pub fn adopt_guards(&mut self, service: Option<Ledger>, fixes: Option<Ledger>) {
+        self.findings.end_silences(|_| true);
+        service
+            .iter()
+            .flat_map(|ledger| &ledger.silences)
+            .for_each(|silence| self.findings.add_silence(silence.clone()));
+        let (service, fixes) = (
+            service.map(|it| it.remediation).unwrap_or_default(),
+            fixes.map(|it| it.remediation).unwrap_or_default(),
+        );
+        let memory = &mut self.remediation.memory;
+        (memory.halt, memory.trail) = (service.halt, fixes.trail);
+        for attempt in service.attempts.into_iter().chain(fixes.attempts) {
+            if memory
+                .attempts
+                .iter()
+                .all(|known| (&known.action, known.is_dry) != (&attempt.action, attempt.is_dry))
+            {
+                memory.attempts.push(attempt);
+            }
+        }
+        self.remediation.due_at = Some(self.now);
     }
 
     /// Like [`Self::live`], but carrying on where `ledger` left off.
@@ -50,6 +79,7 @@ impl Engine {
             engine.dirty.insert(engine.findings.restore(saved));
         }
         ledger.silences.into_iter().for_each(|silence| engine.findings.add_silence(silence));
+        engine.remediation.memory = ledger.remediation;
         engine.router.restore(ledger.receivers);
         engine.handle_settings(now, settings);
         engine

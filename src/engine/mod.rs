@@ -7,6 +7,7 @@ mod cluster;
 mod episodes;
 mod findings;
 mod ledger;
+mod remediation;
 mod routing;
 mod rules;
 mod settings;
@@ -26,6 +27,8 @@ use self::episodes::Episodes;
 use self::findings::OpenFindings;
 pub use self::findings::{Matchers, Silence};
 pub use self::ledger::Ledger;
+use self::remediation::Remediation;
+pub use self::remediation::{Halt, Mode, Policy};
 use self::routing::Router;
 pub use self::routing::{Delivery, DeliveryOutcome, Picking, ReceiverStatus, Route, Selectors};
 use self::rules::Conditions;
@@ -59,6 +62,7 @@ pub struct Engine {
     rechecks: Timers<Subject>,
     findings: OpenFindings,
     router: Router,
+    remediation: Remediation,
     transitions: VecDeque<Finding>,
     notices: VecDeque<String>,
     revision: u64,
@@ -90,6 +94,7 @@ impl Engine {
         let mut router = Router::default();
         router.configure(&settings.routes, settings.tuning.global().flap_quiet, Time::default());
         Self {
+            remediation: Remediation::new(settings.remediation.clone()),
             settings,
             now: Time::default(),
             sight: Sight::Clear,
@@ -146,6 +151,7 @@ impl Engine {
         }
 
         self.findings.end_silences(|silence| silence.ends_at <= now);
+        self.consider_remedies(!transitions.is_empty());
         if self.findings.fold(self.settings.tuning.global().node_loss_window) {
             self.router.follow(&self.findings, &self.cluster, now);
             self.revision += 1;
@@ -170,6 +176,8 @@ impl Engine {
     /// Keeps all state, and judges everything again. The cluster's name must not change.
     pub fn handle_settings(&mut self, now: Time, settings: Settings) {
         self.router.configure(&settings.routes, settings.tuning.global().flap_quiet, now);
+        (self.remediation.policy, self.remediation.due_at) =
+            (settings.remediation.clone(), Some(now));
         self.settings = settings;
         let jobs =
             self.cluster.jobs().map(|(key, _)| key).chain(self.episodes.iter().map(|(key, _)| key));
@@ -301,11 +309,16 @@ impl Engine {
 
     pub fn next_deadline(&self) -> Option<Time> {
         let silences = self.findings.silences().iter().map(|silence| silence.ends_at);
-        [self.rechecks.next(), self.cluster.next_expiry(), self.router.next_deadline()]
-            .into_iter()
-            .flatten()
-            .chain(silences)
-            .min()
+        [
+            self.rechecks.next(),
+            self.cluster.next_expiry(),
+            self.router.next_deadline(),
+            self.remediation.due_at,
+        ]
+        .into_iter()
+        .flatten()
+        .chain(silences)
+        .min()
     }
 
     pub fn now(&self) -> Time {

@@ -1,6 +1,6 @@
 //! What an operator can set in the engine.
 
-use super::{Route, Tuning};
+use super::{Policy, Route, Tuning};
 use crate::model::Name;
 
 #[derive(Clone, Debug)]
@@ -10,5 +10,6 @@ pub struct Settings {
     /// Where people reach Nomad's UI, without a trailing slash.
     pub ui_url: String,
     pub tuning: Tuning,
+    pub remediation: Policy,
     pub routes: Vec<Route>,
 }

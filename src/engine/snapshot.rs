@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use strum::{EnumCount, VariantArray};
 
-use super::Engine;
 use super::cluster::{AllocationPhase, DeploymentPhase, Family, Job};
 use super::routing::ReceiverStatus;
-use crate::model::{GroupProgress, JobKey, JobKind, Name, NodeStatus, Rule, Severity, Sight, Time};
+use super::{Engine, Mode};
+use crate::model::{
+    ActionKind, GroupProgress, JobKey, JobKind, Name, NodeStatus, Outcome, Rule, Severity, Sight,
+    Time,
+};
 
 #[derive(Debug)]
 pub struct Snapshot {
@@ -22,6 +25,9 @@ pub struct Snapshot {
     pub findings: BTreeMap<FindingClass, u32>,
     pub meta_mistakes: Vec<(JobKey, u32)>,
     pub silences: u32,
+    pub remediation_mode: Mode,
+    pub is_halted: bool,
+    pub decisions: BTreeMap<(ActionKind, Outcome), u64>,
     pub receivers: Vec<ReceiverStatus>,
 }
 
@@ -70,6 +76,9 @@ impl Snapshot {
             findings: BTreeMap::new(),
             meta_mistakes: Vec::new(),
             silences: engine.silences().len() as u32,
+            remediation_mode: engine.remediation.policy.mode,
+            is_halted: engine.remediation.memory.halt.is_some(),
+            decisions: engine.remediation.counts.clone(),
             receivers: engine.router.statuses(),
         };
         for (key, job) in engine.cluster.jobs() {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Name, Rule, Time};
+use super::{Decision, Name, Rule, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
@@ -29,6 +29,8 @@ pub struct Finding {
     pub folded_into: Option<FindingId>,
     /// The silence that keeps it from notifying.
     pub silenced_by: Option<Name>,
+    /// The last decision about mending it.
+    pub remediation: Option<Decision>,
 }
 
 impl Finding {
@@ -55,6 +57,7 @@ impl Finding {
             url: String::new(),
             folded_into: None,
             silenced_by: None,
+            remediation: None,
         }
     }
 

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares: plain data, no behaviour beyond formatting.
 
+mod action;
 mod allocation;
 mod deployment;
 mod evaluation;
@@ -14,6 +15,7 @@ mod schedule;
 pub mod text;
 mod time;
 
+pub use action::*;
 pub use allocation::*;
 pub use deployment::*;
 pub use evaluation::*;

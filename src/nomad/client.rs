@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use reqwest::header::HeaderMap;
-use reqwest::{RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Address, Connection, Error};
@@ -112,8 +112,10 @@ impl Client {
     }
 
     pub(super) async fn get(&self, request: &Request) -> Result<Answer, Error> {
-        let builder =
-            self.build(request).await?.timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let builder = self
+            .build(Method::GET, request)
+            .await?
+            .timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let mut response = self.send(builder, request).await?;
         let index =
             header(response.headers(), "X-Nomad-Index").and_then(|index| index.parse().ok());
@@ -132,18 +134,34 @@ impl Client {
         Ok(Answer { body, index: index.unwrap_or_default(), next_token, date })
     }
 
+    pub(super) async fn post(
+        &self,
+        request: &Request,
+        body: &serde_json::Value,
+    ) -> Result<(), Error> {
+        let builder = self
+            .build(Method::POST, request)
+            .await?
+            .timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        self.send(builder.json(body), request).await.map(drop)
+    }
+
     /// Starts a response that has no end, and so no timeout.
     pub(super) async fn stream(&self, request: &Request) -> Result<Response, Error> {
         // Compression would only hold frames back.
-        self.send(self.build(request).await?.header("Accept-Encoding", "identity"), request).await
+        self.send(
+            self.build(Method::GET, request).await?.header("Accept-Encoding", "identity"),
+            request,
+        )
+        .await
     }
 
-    async fn build(&self, request: &Request) -> Result<RequestBuilder, Error> {
+    async fn build(&self, method: Method, request: &Request) -> Result<RequestBuilder, Error> {
         let mut url = Url::clone(&self.base);
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().push("v1").extend(&request.path);
         }
-        let mut builder = self.http.get(url).query(&request.query);
+        let mut builder = self.http.request(method, url).query(&request.query);
         if let Some(region) = &self.connection.region {
             builder = builder.query(&[("region", region)]);
         }
@@ -204,7 +222,11 @@ impl Client {
         {
             cause += "; Nomad may want a client certificate that it trusts (NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY)";
         }
-        Error::Unreachable { address: self.address().to_string(), cause }
+        Error::Unreachable {
+            address: self.address().to_string(),
+            cause,
+            was_sent: !error.is_connect(),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use crate::model::Blindness;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot reach {address}: {cause}")]
-    Unreachable { address: String, cause: String },
+    Unreachable { address: String, cause: String, was_sent: bool },
     #[error("{0}")]
     Forbidden(String),
     #[error("the Nomad cluster has no leader")]

@@ -1,5 +1,6 @@
 //! Everything that knows how Nomad talks: the transport, its JSON, and list-then-watch.
 
+mod actions;
 mod capture;
 mod client;
 mod connection;
@@ -10,6 +11,7 @@ mod lines;
 mod tls;
 mod wire;
 
+pub use actions::{look, perform};
 pub use capture::{Capture, CaptureEntry};
 pub use client::{Client, is_loopback, read_up_to};
 pub use connection::{Address, Connection, Token};

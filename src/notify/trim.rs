@@ -1,7 +1,7 @@
 //! Cuts a finding down to what every receiver accepts. Names in Nomad have no length limit.
 
 use crate::model::text::truncate;
-use crate::model::{Finding, Name};
+use crate::model::{Decision, Finding, Name};
 
 const NAME: usize = 200;
 const SUMMARY: usize = 1000;
@@ -34,6 +34,13 @@ pub fn trimmed(finding: &Finding) -> Finding {
             .cloned()
             .collect(),
         url: link(&finding.url).into(),
+        remediation: finding.remediation.clone().map(|decision| Decision {
+            namespace: name(&decision.namespace),
+            job: name(&decision.job),
+            node: name(&decision.node),
+            summary: without_long_words(&decision.summary, LINE),
+            ..decision
+        }),
         ..finding.clone()
     }
 }

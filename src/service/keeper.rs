@@ -27,6 +27,8 @@ pub struct Keeper {
     /// The last revision that was saved, or could not be.
     settled: u64,
     settled_at: Instant,
+    /// The last revision that was saved.
+    saved: u64,
 }
 
 impl Keeper {
@@ -36,9 +38,9 @@ impl Keeper {
         settings: Settings,
         stats: Arc<ServiceStats>,
     ) -> Result<(Self, Engine)> {
-        let path = config.state_dir().map(Into::into).or_else(|| config.default_state_dir());
+        let path = config.state_dir();
         let directory = match path.as_deref().map(StateDirectory::open) {
-            Some(Err(error @ OpenError::Unwritable(..))) if config.state_dir().is_none() => {
+            Some(Err(error @ OpenError::Unwritable(..))) if config.chosen_state_dir().is_none() => {
                 warn!("{error}");
                 None
             }
@@ -66,6 +68,7 @@ impl Keeper {
             stats,
             saving: None,
             settled: engine.revision(),
+            saved: engine.revision(),
             settled_at: Instant::now(),
         };
         Ok((keeper, engine))
@@ -74,6 +77,10 @@ impl Keeper {
     /// A full disk counts too: an alert matters more than the record of it.
     pub fn has_settled(&self, revision: u64) -> bool {
         self.directory.is_none() || self.settled >= revision
+    }
+
+    pub fn has_saved(&self, revision: u64) -> bool {
+        self.directory.is_some() && self.saved >= revision
     }
 
     pub fn save_if_due(&mut self, engine: &Engine, is_awaited: bool) {
@@ -96,6 +103,9 @@ impl Keeper {
             return std::future::pending().await;
         };
         let result = saving.await.unwrap_or_else(|panic| Err(panic.into()));
+        if result.is_ok() {
+            self.saved = *revision;
+        }
         (self.settled, self.settled_at, self.saving) = (*revision, Instant::now(), None);
         match (self.stats.ledger_saves.record(result.is_ok()), result) {
             (true, Ok(())) => info!("the ledger can be saved again"),

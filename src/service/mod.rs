@@ -1,5 +1,6 @@
 //! Wires the feed, the engine, the receivers and the routes together, and takes them apart again.
 
+mod audit;
 mod driver;
 mod keeper;
 mod parts;
@@ -14,15 +15,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tracing::{error, info};
 
+pub use self::audit::Audit;
 use self::driver::Driver;
 use self::keeper::Keeper;
 pub use self::parts::Parts;
 use self::tasks::Tasks;
 use crate::api::{self, EngineHandle, Sources};
 use crate::config::Config;
-use crate::engine::Engine;
 use crate::model::{Finding, Time};
-use crate::nomad::{Client, Feed, FeedStats};
+use crate::nomad::FeedStats;
 use crate::telemetry::ServiceStats;
 
 /// Frames and pages that may wait for the engine before the feed has to.
@@ -63,12 +64,12 @@ pub async fn run(
     };
     let mut tasks = Tasks::default();
     tasks.spawn(async { _ = api::serve(listener, sources).await });
-    let mut driver = Driver::new(engine, keeper, batches, errands, announce);
+    let mut driver = Driver::new(engine, keeper, parts.client.clone(), batches, errands, announce);
 
     let mut new_parts = Some(parts);
     loop {
         if let Some(parts) = new_parts.take() {
-            driver.configure(parts.settings, parts.workers);
+            driver.configure(parts.settings, parts.workers, parts.client.clone());
             tasks.feed(parts.client, parts.feed, &batch_sender, &feed_stats);
             tasks.heartbeat(parts.heartbeat, &handle, &stats);
             access.send_replace(parts.access);
@@ -89,8 +90,8 @@ pub async fn run(
 
 fn reloaded(first: &Config, new: Result<Config>, stats: &ServiceStats) -> Option<Parts> {
     let parts = new.and_then(|new| {
-        let is_same = (new.cluster(), new.listen(), new.state_dir())
-            == (first.cluster(), first.listen(), first.state_dir());
+        let is_same = (new.cluster(), new.listen(), new.chosen_state_dir())
+            == (first.cluster(), first.listen(), first.chosen_state_dir());
         ensure!(is_same, "cluster, listen and state_dir can change only with a restart");
         Parts::new(&new)
     });
@@ -100,17 +101,4 @@ fn reloaded(first: &Config, new: Result<Config>, stats: &ServiceStats) -> Option
         Err(error) => error!("cannot reload, so the old configuration stays in force: {error:#}"),
     }
     parts.ok()
-}
-
-/// Lists the cluster once. Returns the engine that judged it, and what had to be left out.
-pub async fn audit(config: &Config) -> Result<(Engine, Vec<String>)> {
-    let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
-    let feed = Feed::new(Client::new(config.connection()?)?, config.feed(), sender, Arc::default());
-    let mut engine = Engine::live(config.engine(), now());
-    let (omissions, ()) = tokio::join!(feed.list_once(), async {
-        while let Some(batch) = batches.recv().await {
-            engine.handle_observations(now(), batch);
-        }
-    });
-    Ok((engine, omissions?))
 }

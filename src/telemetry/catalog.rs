@@ -149,3 +149,10 @@ pub const RELOADS: Metric<1> =
     metric("config_reloads_total", ["outcome"], "Attempts to reload the configuration.");
 pub const HEARTBEATS: Metric<1> =
     metric("heartbeats_total", ["outcome"], "Pings of the heartbeat URL.");
+
+pub const REMEDIATION_MODE: Metric<1> =
+    metric("remediation_mode", ["mode"], "1 for the mode that remediation is in.");
+pub const REMEDIATION_HALTED: Metric<0> =
+    metric("remediation_halted", [], "1 while the kill switch is on.");
+pub const REMEDIATION_DECISIONS: Metric<2> =
+    metric("remediation_decisions_total", ["action", "outcome"], "Entries in the audit trail.");

@@ -6,10 +6,10 @@ use super::ServiceStats;
 use super::catalog::*;
 use super::exposition::Exposition;
 use crate::engine::{
-    AllocationPhase, CauseKind, Counters, DeploymentPhase, DeploymentSnapshot, ReplacementKind,
-    Snapshot,
+    AllocationPhase, CauseKind, Counters, DeploymentPhase, DeploymentSnapshot, Mode,
+    ReplacementKind, Snapshot,
 };
-use crate::model::{Blindness, NodeStatus, Sight, Time, Topic};
+use crate::model::{ActionKind, Blindness, NodeStatus, Outcome, Sight, Time, Topic};
 use crate::nomad::FeedCounts;
 
 /// Counters that began after `last_scrape` are shown as zero. Prometheus takes a series' first
@@ -44,6 +44,7 @@ pub fn render(
         }
     }
     add_receivers(&mut out, snapshot);
+    add_remediation(&mut out, snapshot);
     out.into_text()
 }
 
@@ -195,4 +196,17 @@ fn add_receivers(out: &mut Exposition, snapshot: &Snapshot) {
         out.add(&CHANGES_DROPPED, [&receiver.name], receiver.changes_dropped as f64);
     }
     out.add(&SILENCES, [], snapshot.silences);
+}
+
+fn add_remediation(out: &mut Exposition, snapshot: &Snapshot) {
+    for mode in Mode::VARIANTS {
+        out.add(&REMEDIATION_MODE, [mode.into()], *mode == snapshot.remediation_mode);
+    }
+    out.add(&REMEDIATION_HALTED, [], snapshot.is_halted);
+    for &action in ActionKind::VARIANTS.iter().filter(|_| snapshot.remediation_mode != Mode::Off) {
+        for &outcome in Outcome::VARIANTS.iter().filter(|&&outcome| outcome != Outcome::Planned) {
+            let count = snapshot.decisions.get(&(action, outcome)).copied().unwrap_or_default();
+            out.add(&REMEDIATION_DECISIONS, [action.into(), outcome.into()], count as f64);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::allocation::Allocation;
 use super::deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
 use super::group::{Group, Unplaced};
 use super::sighting::{Sighting, Stamp};
@@ -94,9 +95,17 @@ impl Job {
 
     /// Counted from the allocations, since Nomad's own counter includes those updated in place.
     pub fn good_canaries(&self, progress: &GroupProgress) -> u32 {
-        let Some(group) = self.groups.get(&progress.name) else { return 0 };
-        let canaries = progress.canaries.iter().filter_map(|id| group.allocation(id));
-        canaries.filter(|canary| canary.is_healthy_and_running()).count() as u32
+        self.canaries(progress).filter(|(_, canary)| canary.is_healthy_and_running()).count() as u32
+    }
+
+    pub fn canaries<'a>(
+        &'a self,
+        progress: &'a GroupProgress,
+    ) -> impl Iterator<Item = (&'a Id, &'a Allocation)> {
+        progress
+            .canaries
+            .iter()
+            .filter_map(|id| Some((id, self.groups.get(&progress.name)?.allocation(id)?)))
     }
 
     /// Whether the group is known to run now what it ran at `version`.

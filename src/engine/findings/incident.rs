@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Fold, OpenFindings};
 use crate::model::text::{counted, listed};
-use crate::model::{Finding, FindingId, Name, Rule, Severity, Time};
+use crate::model::{Decision, Finding, FindingId, Name, Rule, Severity, Time};
 
 const MEMBERS_SHOWN: usize = 5;
 
@@ -101,6 +101,13 @@ impl Incident {
             .filter_map(|finding| finding.node.as_ref())
     }
 
+    /// The latest decision about any of its findings.
+    pub fn remediation<'a>(&'a self, open: &'a OpenFindings) -> Option<&'a Decision> {
+        self.findings(open)
+            .filter_map(|finding| finding.remediation.as_ref())
+            .max_by_key(|decision| decision.at)
+    }
+
     /// The leading finding at the incident's severity, with the others as evidence.
     pub fn describe(&self, open: &OpenFindings) -> Option<Finding> {
         let mut findings = self.findings(open);
@@ -117,6 +124,11 @@ impl Incident {
         if let Some(worst) = others.first().filter(|worst| worst.severity == Severity::Critical) {
             lead.summary += &format!(". As a result, {}", worst.summary);
         }
+        lead.remediation = self.remediation(open).cloned();
+        lead.evidence.splice(
+            ..0,
+            lead.remediation.iter().map(|decision| format!("remediation: {}", decision.summary)),
+        );
         lead.evidence.extend(
             others.iter().take(MEMBERS_SHOWN).map(|other| format!("also: {}", other.summary)),
         );

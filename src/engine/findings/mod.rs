@@ -12,7 +12,7 @@ pub use self::incident::Incident;
 pub use self::links::{Links, Tag};
 pub use self::silence::{Matchers, Silence};
 use super::Subject;
-use crate::model::{Finding, FindingId, FindingState, Rule, Time};
+use crate::model::{Decision, Finding, FindingId, FindingState, Rule, Time};
 
 #[derive(Debug)]
 pub struct Open {
@@ -73,6 +73,7 @@ impl OpenFindings {
             let known = self.by_id.remove(&open.finding.id);
             if let Some(known) = &known {
                 open.finding.started_at = open.finding.started_at.min(known.finding.started_at);
+                open.finding.remediation.clone_from(&known.finding.remediation);
             }
             match known.filter(|known| !known.finding.differs_from(&open.finding)) {
                 Some(known) => {
@@ -160,6 +161,19 @@ impl OpenFindings {
 
     pub fn iter(&self) -> impl Iterator<Item = &Finding> {
         self.by_id.values().map(|open| &open.finding)
+    }
+
+    pub fn with_subjects(&self) -> impl Iterator<Item = (&Subject, &Finding)> {
+        self.by_subject
+            .keys()
+            .flat_map(|subject| self.of(subject).map(move |finding| (subject, finding)))
+    }
+
+    pub fn set_remediation(&mut self, decision: &Decision) {
+        if let Some(open) = self.by_id.get_mut(&decision.finding) {
+            open.finding.remediation = Some(decision.clone());
+            self.needs_folding = true;
+        }
     }
 
     pub fn incidents(&self) -> &BTreeMap<FindingId, Incident> {

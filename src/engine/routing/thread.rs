@@ -81,10 +81,19 @@ impl Account {
         (self.finding.severity, self.weight)
     }
 
+    fn has_acted_since(&self, earlier: &Self) -> bool {
+        // Not by time, which the ledger rounds.
+        let [now, then] = [self, earlier].map(|account| account.finding.remediation.as_ref());
+        now.is_some_and(|now| {
+            now.outcome.is_news() && then.is_none_or(|then| then.summary != now.summary)
+        })
+    }
+
     pub fn is_news_after(&self, earlier: &Self) -> bool {
         self.finding.rule != earlier.finding.rule
             || self.finding.differs_from(&earlier.finding)
             || self.weight > earlier.weight
+            || self.has_acted_since(earlier)
     }
 }
 
@@ -123,9 +132,10 @@ impl Thread {
                 .is_none()
                 .then_some((self.opened_at + wait, NotificationKind::Opened));
         };
-        // A digest is the only word of the incidents in it, so it is brought up to date even to end it.
-        let owes_incidents = self.is_digest() && self.latest.weight > told.account.weight;
-        if let Some(ended_at) = self.ended_at.filter(|_| !owes_incidents) {
+        // An action, or the incidents in a digest, must be told even if it is only to end them.
+        let is_behind = (self.is_digest() && self.latest.weight > told.account.weight)
+            || (self.latest.has_acted_since(&told.account) && !self.is_muted);
+        if let Some(ended_at) = self.ended_at.filter(|_| !is_behind) {
             let hold = if self.is_flapping { pace.flap_quiet } else { Duration::ZERO };
             return Some((ended_at + hold, NotificationKind::Resolved));
         }
@@ -135,7 +145,10 @@ impl Thread {
         let change = self.latest.is_news_after(&told.account).then(|| {
             let hold = if self.is_digest() && self.latest.finding.severity <= told.worst.0 {
                 DIGEST_INTERVAL
-            } else if told.count < PROMPT_NOTIFICATIONS || self.latest.gravity() > told.worst {
+            } else if told.count < PROMPT_NOTIFICATIONS
+                || self.latest.gravity() > told.worst
+                || self.latest.has_acted_since(&told.account)
+            {
                 Duration::ZERO
             } else {
                 pace.flap_quiet

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::outbox::Outbox;
 use super::thread::{Account, Thread};
 use crate::engine::findings::{Incident, OpenFindings};
-use crate::model::{Finding, FindingId, Name, Time};
+use crate::model::{Finding, FindingId, Name, Outcome, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
 const FLAPPING_OPENINGS: usize = 3;
@@ -94,8 +94,8 @@ impl Outbox {
             return;
         };
         let shown = &thread.latest.finding;
-        let is_same = (&shown.id, &shown.reason, shown.trigger)
-            == (&lead.id, &lead.reason, lead.trigger)
+        let is_same = shown.remediation.as_ref() == incident.remediation(open)
+            && (&shown.id, &shown.reason, shown.trigger) == (&lead.id, &lead.reason, lead.trigger)
             && (shown.severity, thread.latest.weight, thread.latest.nodes)
                 == (
                     incident.severity(open),
@@ -108,7 +108,15 @@ impl Outbox {
         thread.lead = lead.id.clone();
         thread.members = incident.members.iter().skip(1).cloned().collect();
         (thread.ended_at, thread.is_muted) = (None, false);
-        thread.digest.take_if(|(_, severity)| thread.latest.finding.severity > *severity);
+        let needs_a_person = thread
+            .latest
+            .finding
+            .remediation
+            .as_ref()
+            .is_some_and(|it| it.outcome == Outcome::Failed);
+        thread
+            .digest
+            .take_if(|(_, severity)| thread.latest.finding.severity > *severity || needs_a_person);
     }
 
     /// For a thread whose lead heads no incident any more.
@@ -118,8 +126,16 @@ impl Outbox {
             return;
         };
         // What ends while its receiver is down is still owed; what ends within the wait never was.
-        let is_owed =
-            !is_open && thread.digest.is_none() && now >= thread.opened_at + self.pace.group_wait;
+        // Whatever the watchdog did is owed regardless.
+        let has_acted = thread
+            .latest
+            .finding
+            .remediation
+            .as_ref()
+            .is_some_and(|decision| decision.outcome.is_news());
+        let is_owed = !is_open
+            && thread.digest.is_none()
+            && (has_acted || now >= thread.opened_at + self.pace.group_wait);
         if thread.is_unheard_of() && !is_owed {
             self.threads.remove(key);
         } else if is_open {

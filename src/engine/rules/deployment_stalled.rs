@@ -67,7 +67,8 @@ fn group_stall<'a>(
 ) -> Option<Stall<'a>> {
     // One that was found healthy and is between restarts has not gone bad.
     let has_canaries = |group: &GroupProgress| {
-        let good = canaries(job, group)
+        let good = job
+            .canaries(group)
             .filter(|(_, canary)| canary.state.is_live() && canary.healthy == Some(true));
         good.count() >= group.desired_canaries as usize
     };
@@ -103,7 +104,8 @@ fn group_stall<'a>(
     let grace = judge.thresholds.deployment_grace;
     judge.is_past(deadline + grace).then_some(())?;
     // Nor does placing a canary move it. One that is still on trial may yet end the stall.
-    let on_trial = canaries(job, group)
+    let on_trial = job
+        .canaries(group)
         .filter(|(_, canary)| canary.state.is_live() && canary.healthy.is_none());
     let newest = on_trial.map(|(_, canary)| canary.created_at).filter(|&at| at > deadline).max();
     if newest.is_some_and(|placed_at| !judge.is_past(placed_at + group.progress_deadline + grace)) {
@@ -128,13 +130,6 @@ fn if_quiet<'a>(
     };
     let since = deployment.moved_at();
     judge.is_past(since + threshold).then_some(Stall { reason, group, since })
-}
-
-fn canaries<'a>(
-    job: &'a Job,
-    group: &'a GroupProgress,
-) -> impl Iterator<Item = (&'a Id, &'a Allocation)> {
-    group.canaries.iter().filter_map(|id| Some((id, job.groups.get(&group.name)?.allocation(id)?)))
 }
 
 struct Explanation<'a> {
@@ -280,7 +275,8 @@ impl Explanation<'_> {
             false => "failing the deployment ends it, without a rollback",
         };
         let bad_canary = self.stall.group.and_then(|group| {
-            canaries(self.job, group)
+            self.job
+                .canaries(group)
                 .find(|(_, canary)| canary.state.is_live() && !canary.is_healthy_and_running())
         });
         let (remedy, mut steps) = match (self.stall.reason, bad_canary) {

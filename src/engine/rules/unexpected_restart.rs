@@ -54,7 +54,7 @@ fn explain(
         wording::group(key, &place.group),
         lead.task,
         wording::cause(&lead.cause),
-        after_trigger(lead),
+        after_trigger(judge, lead),
     );
     if lead.trigger.as_ref().is_some_and(|trigger| trigger.kind == Trigger::Scale) {
         summary += "; its own spec did not change";
@@ -79,7 +79,7 @@ fn explain(
             place.allocation.short(),
             judge.node_name(&place.node),
             wording::cause(&restart.cause),
-            after_trigger(restart),
+            after_trigger(judge, restart),
         )
     });
 
@@ -113,14 +113,16 @@ fn explain(
     }
 }
 
-fn after_trigger(restart: &Restart) -> String {
+fn after_trigger(judge: &Judge<'_>, restart: &Restart) -> String {
     // The cause of a failed restore already names the agent.
     let Some(trigger) = restart.trigger.as_ref().filter(|_| restart.cause != Cause::NotRestored)
     else {
         return String::new();
     };
     let event = match (trigger.kind, &trigger.change) {
-        (Trigger::AgentRestart, _) => "its node's agent restarted".into(),
+        (Trigger::AgentRestart, _) => {
+            format!("the agent on {} restarted", judge.node_name(&restart.place.node))
+        }
         (Trigger::Scale, Some(change)) if change.is_scale_only() => wording::change(change),
         (Trigger::Scale, _) => "the job was scaled".into(),
         (Trigger::JobUpdate, Some(change)) => wording::change(change),

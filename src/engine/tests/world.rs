@@ -6,8 +6,8 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use crate::engine::{
-    CauseKind, DeliveryOutcome, Engine, Levels, Override, ReplacementKind, Route, Selectors,
-    Settings, ThresholdChanges, Tuning,
+    CauseKind, DeliveryOutcome, Engine, Levels, Override, Policy, ReplacementKind, Route,
+    Selectors, Settings, ThresholdChanges, Tuning,
 };
 use crate::model::*;
 
@@ -39,6 +39,7 @@ pub fn settings() -> Settings {
         cluster: "test".into(),
         ui_url: "http://nomad".into(),
         tuning: Tuning::default(),
+        remediation: Policy::default(),
         routes: Vec::new(),
     }
 }
@@ -51,9 +52,10 @@ pub fn tuned(toml: &str) -> Settings {
         thresholds: ThresholdChanges,
         rules: Levels,
         overrides: Vec<Override>,
+        remediation: Policy,
     }
-    let File { thresholds, rules, overrides } = toml::from_str(toml).unwrap();
-    Settings { tuning: Tuning { thresholds, rules, overrides }, ..settings() }
+    let File { thresholds, rules, overrides, remediation } = toml::from_str(toml).unwrap();
+    Settings { tuning: Tuning { thresholds, rules, overrides }, remediation, ..settings() }
 }
 
 /// Takes everything, at once, one incident to a message.

@@ -14,6 +14,8 @@ pub struct JobMeta {
     pub(super) rules: Levels,
     /// Names only: a job can never say where its findings go, just to which of the operator's receivers.
     pub receivers: Vec<Name>,
+    /// Whether it opts in or out.
+    pub remediation: Option<bool>,
     mistakes: Vec<String>,
 }
 
@@ -43,6 +45,10 @@ impl JobMeta {
     fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
         if name == "receivers" {
             self.receivers = value.split(',').map(|name| name.trim().into()).collect();
+            return Ok(());
+        }
+        if name == "remediation" {
+            self.remediation = Some(value.parse().map_err(|_| "expected true or false")?);
             return Ok(());
         }
         if name == "ignore" {

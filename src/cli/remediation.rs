@@ -1,0 +1,70 @@
+//! `remediation`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use reqwest::Method;
+use serde_json::json;
+
+use super::output;
+use super::remote::Remote;
+use crate::api::RemediationStatus;
+use crate::model::text::printable;
+
+/// Show what remediation has decided, or work its kill switch
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  nomad-watchdog remediation status
+  nomad-watchdog remediation halt --comment 'upgrading the servers'")]
+pub struct Remediation {
+    #[command(subcommand)]
+    action: Action,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the mode and the audit trail
+    Status,
+    /// Take no further action, also after a restart, until resumed
+    Halt {
+        /// Why
+        #[arg(long)]
+        comment: Option<String>,
+    },
+    /// Lift the halt
+    Resume,
+}
+
+impl Remediation {
+    pub fn execute(self) -> Result<ExitCode> {
+        let status: RemediationStatus = match &self.action {
+            Action::Status => self.remote.call(Method::GET, &["remediation"], None)?,
+            Action::Halt { comment } => {
+                let body = json!({ "comment": comment, "by": std::env::var("USER").ok() });
+                self.remote.call(Method::POST, &["remediation", "halt"], Some(body))?
+            }
+            Action::Resume => self.remote.call(Method::DELETE, &["remediation", "halt"], None)?,
+        };
+        if self.remote.common.json {
+            writeln!(io::stdout(), "{}", serde_json::to_string(&status)?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        if matches!(self.action, Action::Status) {
+            status.trail.iter().try_for_each(|decision| output::print_decision(decision, false))?;
+        }
+        let halt = status.halt.map(|halt| {
+            let reason: Vec<String> = halt.by.into_iter().chain(halt.comment).collect();
+            format!(", and halted since {} ({})", halt.at, reason.join(": ")).replace(" ()", "")
+        });
+        writeln!(
+            io::stdout(),
+            "Remediation is in mode {}{}.",
+            status.mode,
+            printable(&halt.unwrap_or_default())
+        )?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

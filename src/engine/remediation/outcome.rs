@@ -1,0 +1,72 @@
+//! Whether an action helped. Nomad's answer does not settle that; only the finding's end does.
+
+use super::{Attempt, Progress};
+use crate::engine::Engine;
+use crate::model::{ActionKind, ActionObject, Outcome, Rule, Write};
+
+impl Engine {
+    pub(super) fn judge_attempts(&mut self) {
+        for position in 0..self.remediation.memory.attempts.len() {
+            let attempt = &self.remediation.memory.attempts[position];
+            if attempt.progress != Progress::Watching
+                || self.remediation.step.concerns(&attempt.action)
+            {
+                continue;
+            }
+            let is_open = self.findings.get(&attempt.decision.finding).is_some_and(|finding| {
+                // A job that is short has not been helped by being differently short.
+                finding.rule == Rule::JobDegraded || finding.reason == attempt.reason
+            });
+            let write = &attempt.action.write;
+            let (progress, outcome, summary) = if !is_open {
+                (
+                    Progress::Helped,
+                    Outcome::Helped,
+                    format!("the trouble ended after the request to {write}"),
+                )
+            } else if self.now >= attempt.judge_by || self.has_bad_successor(attempt) {
+                let next = if attempt.action.kind == ActionKind::ReplaceCanary {
+                    ""
+                } else {
+                    "; a person has to take over"
+                };
+                (
+                    Progress::Failed,
+                    Outcome::Failed,
+                    format!("the request to {write} did not help{next}"),
+                )
+            } else {
+                continue;
+            };
+            let (decision, is_dry) = (attempt.decision.clone(), attempt.is_dry);
+            self.remediation.memory.attempts[position].progress = progress;
+            if !is_dry {
+                self.record(decision, outcome, summary);
+            }
+        }
+    }
+
+    /// The canary that took a stopped one's place has failed as well, so there is no need to wait.
+    fn has_bad_successor(&self, attempt: &Attempt) -> bool {
+        let (ActionObject::Job(key), Write::StopAllocations(stopped)) =
+            (&attempt.action.object, &attempt.action.write)
+        else {
+            return false;
+        };
+        let Some(job) = self.cluster.job(key) else { return false };
+        let canaries: Vec<_> = job
+            .latest_deployment()
+            .iter()
+            .flat_map(|it| &it.groups)
+            .flat_map(|group| job.canaries(group))
+            .collect();
+        let stopped_at = canaries
+            .iter()
+            .filter(|(id, _)| stopped.contains(id))
+            .map(|(_, it)| it.create_index)
+            .max();
+        canaries.iter().any(|(_, it)| {
+            it.healthy == Some(false) && stopped_at.is_some_and(|index| it.create_index > index)
+        })
+    }
+}

@@ -1,0 +1,205 @@
+//! Which action mends a finding, and whether it would do harm as things stand.
+
+use super::Remediation;
+use crate::engine::cluster::{
+    Allocation, AllocationPhase, AllocationState, Cluster, Deployment, DeploymentState, Job,
+};
+use crate::model::{
+    Action, ActionKind, ActionObject, Finding, GroupProgress, Id, JobKey, JobKind, NodeEvent, Rule,
+    Write,
+};
+
+pub struct Plan {
+    pub action: Action,
+    pub harm: Option<&'static str>,
+}
+
+pub fn has_remedy(finding: &Finding) -> bool {
+    matches!(
+        (finding.rule, &*finding.reason),
+        (
+            Rule::DeploymentStalled,
+            "canary_wedged" | "overdue" | "promotion_missed" | "unplaced" | "no_progress"
+        ) | (Rule::JobDegraded, "below_count" | "none_running")
+            | (Rule::NodeStuck, "left_ineligible")
+    )
+}
+
+/// Judges what a plan could do harm to, given a job and its latest deployment.
+struct Rollout<'a> {
+    key: &'a JobKey,
+    job: &'a Job,
+    deployment: &'a Deployment,
+}
+
+impl Remediation {
+    pub(super) fn plan(
+        &self,
+        object: &ActionObject,
+        finding: &Finding,
+        cluster: &Cluster,
+    ) -> Option<Plan> {
+        let key = match object {
+            ActionObject::Node(id) => return make_eligible(id, finding, cluster),
+            ActionObject::Job(key) => key,
+        };
+        let job = cluster.job(key)?;
+        let rollout = Rollout { key, job, deployment: job.latest_deployment()? };
+        let mut plan = match &*finding.reason {
+            "canary_wedged" => {
+                let replace =
+                    rollout.replace_canaries().filter(|plan| self.would_try(&plan.action));
+                replace.unwrap_or_else(|| rollout.fail(ActionKind::FailDeployment))
+            }
+            "overdue" => rollout.fail(ActionKind::FailDeployment),
+            "unplaced" | "no_progress" => rollout.fail(ActionKind::FailUnplaced),
+            "promotion_missed" => rollout.promote(),
+            _ => rollout.restore_count(finding.group.as_deref()?)?,
+        };
+        plan.harm = rollout.harm_of_any(plan.action.kind).or(plan.harm);
+        Some(plan)
+    }
+}
+
+fn first_harm<const N: usize>(harms: [(bool, &'static str); N]) -> Option<&'static str> {
+    harms.into_iter().find_map(|(applies, harm)| applies.then_some(harm))
+}
+
+impl Rollout<'_> {
+    fn plan(&self, kind: ActionKind, write: Write, harm: Option<&'static str>) -> Plan {
+        let (object, case) = (ActionObject::Job(self.key.clone()), self.deployment.id.to_string());
+        Plan { action: Action { kind, object, case, write }, harm }
+    }
+
+    fn harm_of_any(&self, kind: ActionKind) -> Option<&'static str> {
+        let Self { job, deployment, .. } = self;
+        let is_system = job.kind() != Some(JobKind::Service);
+        let is_unplaced = job.groups.values().any(|group| group.unplaced.is_some())
+            || deployment.groups.iter().any(|group| group.placed == 0 && !group.is_done());
+        first_harm([
+            (
+                job.is_stopped() || job.version() != Some(deployment.job_version),
+                "the job has moved on from that deployment",
+            ),
+            // Every write here makes Nomad evaluate the job.
+            (
+                is_system && is_unplaced,
+                "it is a system job that cannot be placed, and each evaluation stops one more allocation",
+            ),
+            (is_system && kind == ActionKind::FailUnplaced, "that is only done to service jobs"),
+        ])
+    }
+
+    fn unpromoted(&self) -> impl Iterator<Item = &GroupProgress> {
+        self.deployment.groups.iter().filter(|group| group.awaits_promotion())
+    }
+
+    /// Whether one of the groups runs nothing but canaries that `stops` would stop.
+    fn would_empty_a_group(&self, stops: impl Fn(&Allocation) -> bool) -> bool {
+        self.unpromoted().any(|progress| {
+            let running = self
+                .job
+                .groups
+                .get(&progress.name)
+                .map_or(0, |group| group.count(AllocationPhase::Running));
+            let stopped = self
+                .job
+                .canaries(progress)
+                .filter(|(_, it)| it.state == AllocationState::Running && stops(it));
+            running > 0 && stopped.count() >= running as usize
+        })
+    }
+
+    fn replace_canaries(&self) -> Option<Plan> {
+        let is_bad = |canary: &Allocation| canary.state.is_live() && canary.healthy == Some(false);
+        let canaries = self.unpromoted().flat_map(|progress| self.job.canaries(progress));
+        let bad: Vec<Id> =
+            canaries.filter(|(_, canary)| is_bad(canary)).map(|(id, _)| id.clone()).collect();
+        let harm = first_harm([(
+            self.would_empty_a_group(is_bad),
+            "it is the group's last running allocation",
+        )]);
+        (!bad.is_empty())
+            .then(|| self.plan(ActionKind::ReplaceCanary, Write::StopAllocations(bad), harm))
+    }
+
+    fn fail(&self, kind: ActionKind) -> Plan {
+        let mut canaries = self.unpromoted().flat_map(|progress| self.job.canaries(progress));
+        let is_on_trial = kind == ActionKind::FailDeployment
+            && canaries.any(|(_, it)| it.state.is_live() && it.healthy.is_none());
+        let harm = first_harm([
+            (
+                self.would_empty_a_group(|_| true),
+                "that stops the canaries, which are the group's last running allocations",
+            ),
+            (
+                self.deployment.groups.iter().all(GroupProgress::is_done),
+                "every group has finished, so there is nothing to undo",
+            ),
+            // Someone has replaced it, perhaps by hand.
+            (is_on_trial, "a new canary is still on trial"),
+        ]);
+        self.plan(kind, Write::Fail(self.deployment.id.clone()), harm)
+    }
+
+    fn promote(&self) -> Plan {
+        let harm = first_harm([
+            (
+                self.unpromoted().any(|group| !group.auto_promote),
+                "a group waits for a person to promote it",
+            ),
+            (
+                self.unpromoted().any(|it| self.job.good_canaries(it) < it.desired_canaries),
+                "not every canary is running and healthy",
+            ),
+        ]);
+        self.plan(ActionKind::Promote, Write::Promote(self.deployment.id.clone()), harm)
+    }
+
+    /// Scaling to the same count makes a new version, which frees Nomad to replace the dead.
+    fn restore_count(&self, name: &str) -> Option<Plan> {
+        let Self { job, deployment, .. } = self;
+        let version = Some(deployment.job_version);
+        let is_dead = |it: &&Allocation| {
+            matches!(it.state, AllocationState::Failed { wanted: true, .. })
+                && it.job_version == version
+        };
+        let dead: Vec<&Allocation> =
+            job.groups.get(name)?.allocations().map(|(_, it)| it).filter(is_dead).collect();
+        if dead.is_empty() || !matches!(deployment.state, DeploymentState::Failed { .. }) {
+            return None;
+        }
+        // It also deploys the failed spec again, and only canaries keep that from what still runs.
+        let exposes_older = job.groups.iter().any(|(name, group)| {
+            let runs_older =
+                group.allocations().any(|(_, it)| it.state.is_live() && it.job_version != version);
+            runs_older && !deployment.group(name).is_some_and(GroupProgress::awaits_promotion)
+        });
+        let harm = first_harm([(
+            exposes_older,
+            "that would roll the failed version out over allocations that still run",
+        )]);
+        let group = job.spec()?.group(name)?;
+        let write = Write::Scale {
+            group: group.name.clone(),
+            count: group.count,
+            spec_index: job.definition.as_ref()?.spec_index,
+        };
+        Some(self.plan(ActionKind::RestoreCount, write, harm))
+    }
+}
+
+fn make_eligible(id: &Id, finding: &Finding, cluster: &Cluster) -> Option<Plan> {
+    let mut since_eligible = cluster
+        .node(id)?
+        .events()
+        .iter()
+        .rev()
+        .take_while(|(_, event)| *event != NodeEvent::MadeEligible);
+    let was_rejected = since_eligible.any(|(_, event)| *event == NodeEvent::PlansRejected);
+    let (object, case) = (ActionObject::Node(id.clone()), finding.started_at.to_string());
+    Some(Plan {
+        action: Action { kind: ActionKind::MakeEligible, object, case, write: Write::MakeEligible },
+        harm: first_harm([(was_rejected, "Nomad itself took it out, for rejected plans")]),
+    })
+}

@@ -1,0 +1,90 @@
+//! One look at the cluster, and one round of remediation on what it found.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::mpsc;
+
+use super::{BATCHES_QUEUED, now};
+use crate::config::Config;
+use crate::coordination::StateDirectory;
+use crate::engine::Engine;
+use crate::model::{Action, Decision};
+use crate::nomad::{self, Client, Feed};
+
+/// A running watchdog holds the state directory itself, so fixes by hand are recorded below it.
+const FIXES: &str = "fixes";
+
+pub struct Audit {
+    pub engine: Engine,
+    /// What had to be left out, and why.
+    pub omissions: Vec<String>,
+    client: Client,
+    state_dir: Option<PathBuf>,
+    /// Without the ledgers, the guards that they hold cannot be kept.
+    unread_ledger: Option<anyhow::Error>,
+}
+
+impl Audit {
+    pub async fn new(config: &Config) -> Result<Self> {
+        let client = Client::new(config.connection()?)?;
+        let mut engine = Engine::live(config.engine(), now());
+        let state_dir = config.state_dir();
+        let unread_ledger =
+            state_dir.as_ref().and_then(|path| adopt_guards(&mut engine, path, config).err());
+
+        let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
+        let feed = Feed::new(client.clone(), config.feed(), sender, Arc::default());
+        let (omissions, ()) = tokio::join!(feed.list_once(), async {
+            while let Some(batch) = batches.recv().await {
+                engine.handle_observations(now(), batch);
+            }
+        });
+        let mut omissions = omissions?;
+        omissions.extend(unread_ledger.iter().map(|error| format!("{error:#}")));
+        Ok(Self { engine, omissions, client, state_dir, unread_ledger })
+    }
+
+    /// Takes those of `actions` that the guards still allow, and returns what was decided.
+    pub async fn fix(&mut self, config: &Config, actions: Vec<Action>) -> Result<Vec<Decision>> {
+        self.unread_ledger.take().map_or(Ok(()), Err)?;
+        let path = self
+            .state_dir
+            .clone()
+            .context("there is no directory in which to record fixes; set state_dir")?;
+        let directory = StateDirectory::open(&path.join(FIXES))?;
+        let engine = &mut self.engine;
+        while engine.poll_decision().is_some() {}
+        // The question may have waited long for its answer, during which anything may have been halted.
+        adopt_guards(engine, &path, config)?;
+        engine.confirm_only(actions);
+        engine.handle_time(now());
+
+        while let Some(object) = engine.poll_look() {
+            let seen = nomad::look(&self.client, &object).await;
+            engine.handle_look(now(), seen.map_err(|error| error.to_string()));
+            if !engine.poll_intent() {
+                continue;
+            }
+            directory.save(&engine.ledger())?;
+            if let Some(action) = engine.release_action(now(), true) {
+                let result = nomad::perform(&self.client, &action).await;
+                // The next action must not begin on a view from before this one.
+                engine.handle_observations(
+                    now(),
+                    nomad::look(&self.client, &object).await.unwrap_or_default(),
+                );
+                engine.handle_write(now(), result);
+            }
+        }
+        directory.save(&engine.ledger())?;
+        Ok(std::iter::from_fn(|| engine.poll_decision()).collect())
+    }
+}
+
+fn adopt_guards(engine: &mut Engine, state_dir: &Path, config: &Config) -> Result<()> {
+    let read = |path: &Path| StateDirectory::read(path, &config.cluster());
+    engine.adopt_guards(read(state_dir)?, read(&state_dir.join(FIXES))?);
+    Ok(())
+}
