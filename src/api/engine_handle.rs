@@ -9,8 +9,8 @@ use crate::engine::Engine;
 /// Run by the engine's owner between two batches, so it must be quick.
 pub struct Errand {
     pub run: Box<dyn FnOnce(&mut Engine) + Send>,
-    /// To be told once the ledger holds what the errand changed, or cannot be made to.
-    pub saved: Option<oneshot::Sender<()>>,
+    /// To be told whether the ledger has taken what the errand changed.
+    pub saved: Option<oneshot::Sender<bool>>,
 }
 
 #[derive(Clone)]
@@ -31,13 +31,18 @@ impl EngineHandle {
     ) -> Result<T, Problem> {
         let (saved, is_saved) = oneshot::channel();
         let answer = self.send(errand, Some(saved)).await?;
-        is_saved.await.map(|()| answer).map_err(|_| shutting_down())
+        let unsaved =
+            "it is in force, but the ledger could not be saved, so a restart would undo it";
+        match is_saved.await.map_err(|_| shutting_down())? {
+            true => Ok(answer),
+            false => Err(Problem(StatusCode::INSUFFICIENT_STORAGE, unsaved.into())),
+        }
     }
 
     async fn send<T: Send + 'static>(
         &self,
         errand: impl FnOnce(&mut Engine) -> T + Send + 'static,
-        saved: Option<oneshot::Sender<()>>,
+        saved: Option<oneshot::Sender<bool>>,
     ) -> Result<T, Problem> {
         let (answer, answered) = oneshot::channel();
         let run = Box::new(|engine: &mut Engine| drop(answer.send(errand(engine))));

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 const REDACTED: &str = "[redacted]";
 
 /// Removes from an error message what can hold a secret, and cuts it to a readable length.
@@ -66,6 +68,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     escaped.into()
+}
+
+pub fn url_segment(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED)
 }
 
 /// The innermost error's message. reqwest's outer ones print the URL, which can be a secret.

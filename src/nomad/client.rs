@@ -10,7 +10,7 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{Address, Connection, Error};
-use crate::model::text::{redact, root_cause};
+use crate::model::text::{redact, root_cause, url_segment};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
@@ -158,9 +158,14 @@ impl Client {
 
     async fn build(&self, method: Method, request: &Request) -> Result<RequestBuilder, Error> {
         let mut url = Url::clone(&self.base);
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().push("v1").extend(&request.path);
-        }
+        // `Url`'s own encoding drops tabs and newlines, which a job's ID may hold.
+        let segments: Vec<String> =
+            request.path.iter().map(|segment| url_segment(segment).to_string()).collect();
+        url.set_path(&format!(
+            "{}/v1/{}",
+            self.base.path().trim_end_matches('/'),
+            segments.join("/")
+        ));
         let mut builder = self.http.request(method, url).query(&request.query);
         if let Some(region) = &self.connection.region {
             builder = builder.query(&[("region", region)]);

@@ -46,7 +46,7 @@ enum Outcome {
 
 enum Effect {
     Deliver(Delivery),
-    Confirm(oneshot::Sender<()>),
+    Confirm(oneshot::Sender<bool>),
     Act,
 }
 
@@ -168,7 +168,9 @@ impl<A: FnMut(Finding)> Driver<A> {
                 Effect::Deliver(Delivery { receiver, message }) => {
                     _ = self.workers.get(&receiver).map(|it| it.try_send(message))
                 }
-                Effect::Confirm(saved) => _ = saved.send(()),
+                Effect::Confirm(saved) => {
+                    _ = saved.send(self.keeper.has_saved(revision) || !self.keeper.keeps_ledger())
+                }
                 // Unlike a page, an action never goes ahead unrecorded.
                 Effect::Act => {
                     if let Some(action) =

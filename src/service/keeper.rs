@@ -79,6 +79,10 @@ impl Keeper {
         self.directory.is_none() || self.settled >= revision
     }
 
+    pub fn keeps_ledger(&self) -> bool {
+        self.directory.is_some()
+    }
+
     pub fn has_saved(&self, revision: u64) -> bool {
         self.directory.is_some() && self.saved >= revision
     }

@@ -13,7 +13,7 @@ pub struct Deployment {
     pub groups: Vec<GroupProgress>,
     pub create_index: u64,
     /// Unknown only until [`Self::date`], for one that an old Nomad made before the watch began.
-    started_at: Option<Time>,
+    pub(super) started_at: Option<Time>,
     /// The last change of status, placements, health or promotion.
     moved_at: Option<Time>,
     pub(super) stamp: Stamp,
@@ -112,6 +112,13 @@ impl Deployment {
     pub(super) fn date(&mut self, effects: impl Iterator<Item = Time> + Clone, now: Time) {
         let started_at = *self.started_at.get_or_insert(effects.clone().min().unwrap_or(now));
         self.moved_at.get_or_insert(effects.fold(started_at, Time::max));
+    }
+
+    /// Nomad leaves a failure undated if an allocation's health caused it. A rollback begins at once.
+    pub(super) fn date_failure(&mut self, next_started_at: Option<Time>) {
+        if let DeploymentState::Failed { at: at @ None, .. } = &mut self.state {
+            *at = next_started_at;
+        }
     }
 
     pub fn started_at(&self) -> Time {

@@ -245,8 +245,17 @@ impl Job {
         self.version().filter(|_| just_planned && !may_be_older)
     }
 
-    /// Dates the latest deployment by its allocations and placement failures.
-    pub(super) fn date_deployment(&mut self, now: Time) {
+    pub(super) fn date_deployments(&mut self, now: Time) {
+        self.date_latest_deployment(now);
+        let mut next_started_at = None;
+        for deployment in self.deployments.iter_mut().rev() {
+            deployment.date_failure(next_started_at);
+            next_started_at = deployment.started_at;
+        }
+    }
+
+    /// By its allocations and placement failures.
+    fn date_latest_deployment(&mut self, now: Time) {
         let Some(deployment) =
             self.deployments.last_mut().filter(|deployment| !deployment.is_dated())
         else {

@@ -208,7 +208,7 @@ impl Cluster {
     /// Completes what can be worked out only once a job's whole state is in.
     pub fn settle(&mut self, key: &JobKey, now: Time) {
         if let Some(job) = self.jobs.get_mut(key) {
-            job.date_deployment(now);
+            job.date_deployments(now);
         }
     }
 

@@ -15,6 +15,8 @@ pub enum Tag {
     Drain(JobKey),
     /// The job is part of a storm, with this cause.
     Storm(JobKey, &'static str),
+    /// There is a storm of more than routine restarts.
+    Storms,
     /// A new version of the job replaced allocations for no reason of their own.
     Respec(JobKey),
 }

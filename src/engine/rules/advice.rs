@@ -2,12 +2,8 @@
 
 use std::fmt::Display;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
+use crate::model::text::{printable, url_segment};
 use crate::model::{Id, JobKey};
-
-const NOT_UNRESERVED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// `nomad SUBCOMMAND -namespace=… ARGUMENTS`, ready to paste into a shell.
 pub fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> String {
@@ -31,24 +27,20 @@ pub fn node_command(subcommand: &str, node: &Id) -> String {
 
 fn quoted(word: &str) -> String {
     // Control characters act on a terminal even between quotes, as soon as they are pasted.
-    let word = crate::model::text::printable(word);
+    let word = printable(word);
     shlex::try_quote(&word).unwrap_or_default().into_owned()
 }
 
 pub fn job_page(job: &JobKey, tab: &str) -> String {
-    format!("jobs/{}@{}/{tab}", encoded(&job.id), encoded(&job.namespace))
+    format!("jobs/{}@{}/{tab}", url_segment(&job.id), url_segment(&job.namespace))
 }
 
 pub fn allocation_page(id: &Id) -> String {
-    format!("allocations/{}", encoded(&id.to_string()))
+    format!("allocations/{}", url_segment(&id.to_string()))
 }
 
 pub fn node_page(id: &Id) -> String {
-    format!("clients/{}", encoded(&id.to_string()))
-}
-
-fn encoded(segment: &str) -> impl Display {
-    utf8_percent_encode(segment, NOT_UNRESERVED)
+    format!("clients/{}", url_segment(&id.to_string()))
 }
 
 #[cfg(test)]

@@ -30,7 +30,9 @@ pub fn judge(judge: &mut Judge<'_>, engine: &Engine) {
     // One storm per cause, so that one of routine rotations never hides one of crashes.
     let mut rest = Vec::new();
     for (cause, moments) in by_cause {
-        if !fire_if_storm(judge, cause.into(), moments.clone()) {
+        // A mixed storm goes on when one cause in it grows into a storm of its own.
+        let is_mixed = judge.open(Rule::RestartStorm).any(|finding| &*finding.reason == "mixed");
+        if !fire_if_storm(judge, cause.into(), moments.clone()) || is_mixed {
             rest.extend(
                 moments.into_iter().filter(|moment| severity(moment.restart) > Severity::Info),
             );
@@ -132,11 +134,15 @@ fn fire_if_storm(judge: &mut Judge<'_>, reason: &'static str, moments: Vec<Momen
             .offers
             .extend(restart.cause.is_failure().then(|| Tag::group(job, &restart.place.group)));
     }
+    let severity = members.iter().map(|member| severity(member.restart)).max();
+    if severity > Some(Severity::Info) {
+        links.share(Tag::Storms);
+    }
     let look = command("alloc status", first.job, &[&first.restart.place.allocation]);
     let draft = Draft {
         reason,
         trigger,
-        severity: members.iter().map(|member| severity(member.restart)).max(),
+        severity,
         summary: format!(
             "{} restarted within {} ({}); they share {shared}",
             counted(members.len(), "job"),

@@ -3,12 +3,6 @@ use crate::model::*;
 
 const WEDGED: [&str; 1] = ["deployment_stalled/canary_wedged"];
 
-fn wedge(world: &mut World) -> Id {
-    let canary = world.canary_deployment("shop", true);
-    world.set_health(&canary, false);
-    canary
-}
-
 fn failure(cause: FailureCause, rollback: Rollback) -> DeploymentStatus {
     DeploymentStatus::Failed(DeploymentFailure { cause, rollback })
 }
@@ -21,7 +15,7 @@ fn assert_stalls_after(world: &mut World, threshold: std::time::Duration, reason
 #[test]
 fn a_wedged_canary_is_reported_at_the_instant_that_its_grace_ends() {
     let mut world = World::new();
-    wedge(&mut world);
+    world.wedge("shop");
     let deadline = world.deployments["shop"].1.groups[0].require_progress_by.unwrap();
     assert_eq!(world.engine.next_deadline(), Some(deadline + MINUTE));
 
@@ -35,7 +29,7 @@ fn a_wedged_canary_is_reported_at_the_instant_that_its_grace_ends() {
 #[test]
 fn a_wedge_outlasts_a_deadline_that_another_allocation_moves() {
     let mut world = World::new();
-    wedge(&mut world);
+    world.wedge("shop");
     world.wait(MINUTE * 12);
     let later = world.now + MINUTE * 10;
     world.deployment("shop", |it| {
@@ -48,7 +42,7 @@ fn a_wedge_outlasts_a_deadline_that_another_allocation_moves() {
 #[test]
 fn a_wedge_resolves_when_a_new_canary_turns_healthy() {
     let mut world = World::new();
-    wedge(&mut world);
+    world.wedge("shop");
     world.wait(MINUTE * 12);
     let canary = world.place_canary("shop");
     assert_eq!(world.firing(), WEDGED);
@@ -59,7 +53,7 @@ fn a_wedge_resolves_when_a_new_canary_turns_healthy() {
 #[test]
 fn a_stall_of_fifteen_days_is_found_at_a_cold_start_with_its_true_start() {
     let mut world = World::new();
-    wedge(&mut world);
+    world.wedge("shop");
     // As Nomad describes it before 1.9.2.
     world.deployment("shop", |it| (it.created_at, it.modified_at) = (None, None));
     world.wait(HOUR * 24 * 15 + SECOND);
@@ -206,7 +200,7 @@ fn a_failure_without_rollback_stands_until_the_job_moves_on() {
 #[test]
 fn a_deployment_that_a_person_fails_is_not_news() {
     let mut world = World::new();
-    wedge(&mut world);
+    world.wedge("shop");
     world.wait(MINUTE * 12);
     world.deployment("shop", |it| {
         it.status = failure(FailureCause::Requested, Rollback::NotAskedFor)
@@ -217,7 +211,7 @@ fn a_deployment_that_a_person_fails_is_not_news() {
 #[test]
 fn nothing_opens_or_resolves_while_blind() {
     let mut world = World::new();
-    wedge(&mut world);
+    world.wedge("shop");
     world.go_blind();
     world.wait(SECOND * 30 + MINUTE * 11);
     assert!(world.said.iter().all(|finding| finding.job.is_none()));

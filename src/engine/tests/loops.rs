@@ -108,3 +108,16 @@ fn a_storm_of_routine_rotations_does_not_hide_a_crash() {
     world.crash(&ids[0]);
     assert!(world.incidents().contains(&"unexpected_restart/crash".into()));
 }
+
+#[test]
+fn a_mixed_storm_still_speaks_for_all_when_one_cause_comes_to_dominate() {
+    let mut world = World::new();
+    let ids = services(&mut world, 7);
+    ids[..2].iter().for_each(|id| world.restart_for(id, Requester::HealthCheck("db".into())));
+    ids[2..].iter().for_each(|id| world.crash(id));
+    assert_eq!(world.incidents(), ["restart_storm/mixed"]);
+    assert_eq!(
+        world.engine.findings.incidents().values().next().unwrap().members.len(),
+        world.firing().len()
+    );
+}

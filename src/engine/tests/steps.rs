@@ -162,7 +162,10 @@ impl World {
     pub fn update_in_place(&mut self, id: &Id) {
         let (evaluation, version) =
             (self.fresh_id("e"), self.version(&self.allocations[id].1.job.id));
-        self.allocation(id, |it| (it.evaluation, it.job_version) = (evaluation, Some(version)));
+        let deployment = self.plan(&self.allocations[id].1.job.id, 0, "").deployment;
+        self.allocation(id, |it| {
+            (it.evaluation, it.job_version, it.deployment) = (evaluation, Some(version), deployment)
+        });
     }
 
     /// Appends events as a client does, keeping ten, and reports them in one write.
@@ -275,6 +278,13 @@ impl World {
             (it.groups[0].desired_canaries, it.groups[0].auto_promote) = (1, auto_promote)
         });
         self.place_canary(job)
+    }
+
+    /// Returns the bad canary. The stall is reported eleven minutes later.
+    pub fn wedge(&mut self, job: &str) -> Id {
+        let canary = self.canary_deployment(job, true);
+        self.set_health(&canary, false);
+        canary
     }
 
     pub fn node_event(

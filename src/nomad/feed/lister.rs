@@ -16,6 +16,8 @@ use crate::nomad::{Error, wire};
 const ORDER: [Topic; 5] =
     [Topic::Node, Topic::Job, Topic::Evaluation, Topic::Allocation, Topic::Deployment];
 
+const LONGEST_ID: usize = 16_000;
+
 pub struct Lister {
     link: Link,
     /// The revision of each whole object that the engine had after the last complete listing.
@@ -168,7 +170,9 @@ impl Whole {
     fn of((modify_index, object): &(u64, Object)) -> Option<(Self, u64)> {
         match object {
             // Children are many, short-lived and never updated.
-            Object::Job(job) if job.key.is_child() || (job.stopped && job.dead) => None,
+            Object::Job(job) if job.key.is_child() => None,
+            // It would fit in no URL.
+            Object::Job(job) if job.key.id.len() > LONGEST_ID => None,
             Object::Job(job) => Some((Self::Job(job.key.clone()), job.spec_index)),
             Object::Node(node) => Some((Self::Node(node.id.clone()), *modify_index)),
             _ => None,

@@ -18,7 +18,8 @@ use crate::nomad::{Error, wire};
 const NAMESPACE_WAIT: Duration = Duration::from_secs(30);
 /// Long enough for Nomad to say that it has no leader, which takes it 5 s.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(15);
-const ANY_JOBS: &str = "list-jobs and read-job in any namespace, or is unknown or expired";
+const ANY_JOBS: &str =
+    "list-jobs and read-job in some namespace (an unknown or expired token has neither)";
 
 #[derive(Debug)]
 pub struct Scope {
