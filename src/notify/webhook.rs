@@ -73,11 +73,17 @@ impl Webhook {
         }
         match self.post(http, id, &items).await {
             Err(Failure { status: Some(StatusCode::PAYLOAD_TOO_LARGE), .. }) => {
+                let mut outcome = Ok(());
                 for (number, item) in items.iter_mut().enumerate() {
                     item.finding.evidence.truncate(1);
-                    self.post(http, &format!("{id}_{number}"), std::slice::from_ref(item)).await?;
+                    let id = format!("{id}_{number}");
+                    match self.post(http, &id, std::slice::from_ref(item)).await {
+                        // Nothing is sent again after a refusal, so the others must go now.
+                        Err(refusal) if refusal.is_final => outcome = Err(refusal),
+                        result => result?,
+                    }
                 }
-                Ok(())
+                outcome
             }
             result => result,
         }
