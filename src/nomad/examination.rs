@@ -15,6 +15,10 @@ const OLDEST: [u32; 2] = [1, 4];
 const NEWEST: [u32; 2] = [2, 0];
 /// Deadlines are compared with this machine's clock, and the `Date` header has whole seconds.
 const SKEW_TOLERATED: Duration = Duration::from_secs(5);
+const WHOLE_POLICY: &str = concat!(
+    "set NOMAD_TOKEN to a token that `nomad acl token self` accepts, with the policy ",
+    r#"namespace "*" { capabilities = ["list-jobs", "read-job"] } node { policy = "read" }"#
+);
 
 #[derive(Debug, Serialize)]
 pub struct Checkup {
@@ -78,6 +82,15 @@ pub async fn examine(client: &Client, settings: &FeedSettings) -> Vec<Checkup> {
     let (read_job, readable) = capability(client, "read-job", Topic::Deployment, &namespaces).await;
     let nodes =
         client.get(&list_request(Topic::Node, "").with("per_page", 1).within(TIMEOUT)).await;
+    // Nomad answers an unknown token as it does one with an empty policy.
+    if let Err(error @ Error::Forbidden(_)) = &nodes
+        && [&list_jobs, &read_job].iter().all(|checkup| checkup.status == Status::Failed)
+    {
+        let detail = format!("Nomad refuses jobs, deployments and nodes alike ({error})");
+        checkups.retain(|checkup| checkup.check != "version");
+        checkups.push(Checkup::failed("token", detail, WHOLE_POLICY));
+        return checkups;
+    }
     checkups.extend([list_jobs, read_job]);
     checkups.push(match &nodes {
         Ok(_) => Checkup::ok("node read", "granted"),
