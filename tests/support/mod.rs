@@ -1,28 +1,40 @@
 //! Real servers and stand-ins for black-box tests. All of them listen only on loopback, and
 //! stop when dropped. If a test fails, they print the end of their logs.
 
+mod alertmanager;
+mod endpoint;
 mod finding;
 mod http;
 mod metrics;
 mod nomad;
+mod pagerduty;
 mod ports;
 mod process;
 mod prometheus;
 mod relay;
+mod signature;
+mod slack;
+mod small_disk;
 mod stand_in;
 mod wait;
 mod watchdog;
 mod webhook;
 
 pub use self::{
+    alertmanager::Alertmanager,
+    endpoint::{Call, Endpoint, Reply},
     finding::Finding,
     http::HttpServer,
     metrics::Metrics,
     nomad::{Cluster, Job, LATEST, READ_EVERYTHING, nomad_binary},
+    pagerduty::{PagerDuty, ROUTING_KEY},
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},
     relay::Relay,
-    stand_in::StandIn,
+    signature::{SIGNING_SECRET, is_signed_with},
+    slack::{BOT_TOKEN, HOOK_PATH, Slack},
+    small_disk::SmallDisk,
+    stand_in::{StandIn, objects},
     wait::wait_for,
     watchdog::{WATCHDOG_BINARY, Watchdog, WatchdogCommand},
     webhook::Webhook,

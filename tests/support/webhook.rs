@@ -1,49 +1,71 @@
 //! A webhook receiver that keeps what it is sent.
 
-use std::sync::{Arc, Mutex};
+use std::ops::Deref;
 
-use axum::{Router, routing::post};
 use serde::Deserialize;
 
-use super::{Finding, HttpServer, wait_for};
+use super::{Endpoint, Finding, wait_for};
 
-pub struct Webhook {
-    server: HttpServer,
-    bodies: Arc<Mutex<Vec<String>>>,
-}
+pub struct Webhook(Endpoint);
 
 #[derive(Deserialize)]
 struct Body {
     version: u32,
     cluster: String,
-    findings: Vec<Finding>,
+    findings: Vec<Item>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Item {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub incident: String,
+    pub notification: String,
 }
 
 impl Webhook {
     pub fn start() -> Self {
-        let bodies = Arc::new(Mutex::new(Vec::new()));
-        let kept = Arc::clone(&bodies);
-        let keep = async move |body: String| kept.lock().unwrap().push(body);
-        let server = HttpServer::start(Router::new().route("/", post(keep)));
-        Self { server, bodies }
+        Self(Endpoint::accepting())
     }
 
     /// The section of the watchdog's configuration that sends everything here.
     pub fn receiver_config(&self) -> String {
-        let url = self.server.url();
-        format!("[[receivers]]\nname = 'test'\nkind = 'webhook'\nurl = '{url}/'")
+        self.receiver_named("test")
     }
 
-    /// Every finding received, oldest first.
-    pub fn findings(&self) -> Vec<Finding> {
-        let bodies = self.bodies.lock().unwrap().clone();
-        let findings_in = |text: &String| {
+    pub fn receiver_named(&self, name: &str) -> String {
+        format!("[[receivers]]\nname = '{name}'\nkind = 'webhook'\nurl = '{}/'", self.url())
+    }
+
+    /// Everything accepted, oldest first.
+    pub fn items(&self) -> Vec<Item> {
+        let items_in = |text: String| {
             let body: Body =
-                serde_json::from_str(text).unwrap_or_else(|error| panic!("{error}: {text}"));
+                serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error}: {text}"));
             assert_eq!((body.version, body.cluster.as_str()), (1, "nomad"));
             body.findings
         };
-        bodies.iter().flat_map(findings_in).collect()
+        let accepted = self.calls().into_iter().filter(|call| !call.met_fault);
+        accepted.flat_map(|call| items_in(call.body)).collect()
+    }
+
+    pub fn findings(&self) -> Vec<Finding> {
+        self.items().into_iter().map(|item| item.finding).collect()
+    }
+
+    /// A line for each item, such as `opened shop`. The rule stands in where there is no job.
+    pub fn story(&self) -> Vec<String> {
+        let line = |Item { finding, notification, .. }| {
+            format!("{notification} {}", finding.job.unwrap_or(finding.rule))
+        };
+        self.items().into_iter().map(line).collect()
+    }
+
+    /// Waits for a line of the [`story`](Self::story), and returns the story so far.
+    #[track_caller]
+    pub fn wait_to_hear(&self, line: &str) -> Vec<String> {
+        let what = format!("{line:?} at the webhook");
+        wait_for(&what, || self.story(), |story| story.iter().any(|told| told == line))
     }
 
     /// Waits for a finding in `state` whose [`Finding::kind`] is `kind`.
@@ -53,5 +75,13 @@ impl Webhook {
         let what = format!("a {state} {kind} at the webhook");
         let findings = wait_for(&what, || self.findings(), |all| all.iter().any(wanted));
         findings.into_iter().find(wanted).unwrap()
+    }
+}
+
+impl Deref for Webhook {
+    type Target = Endpoint;
+
+    fn deref(&self) -> &Endpoint {
+        &self.0
     }
 }

@@ -1,6 +1,10 @@
 //! How the watchdog under test is started.
 
-use std::{ffi::OsStr, fs};
+use std::{
+    ffi::OsStr,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use tempfile::TempDir;
 
@@ -16,13 +20,14 @@ pub struct WatchdogCommand {
     variables: Vec<(String, String)>,
     flags: Vec<String>,
     config: String,
+    listen: &'static str,
 }
 
 impl WatchdogCommand {
     /// The address is required so that no test can reach a Nomad on the default port.
     pub fn new(nomad_address: &str) -> Self {
         let variables = vec![("NOMAD_ADDR".to_owned(), nomad_address.to_owned())];
-        Self { variables, flags: Vec::new(), config: String::new() }
+        Self { variables, flags: Vec::new(), config: String::new(), listen: "127.0.0.1:0" }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -41,6 +46,10 @@ impl WatchdogCommand {
         self
     }
 
+    pub fn listen(self, listen: &'static str) -> Self {
+        Self { listen, ..self }
+    }
+
     /// Starts `run` and waits until it has listed the cluster.
     #[track_caller]
     pub fn watch(&self) -> Watchdog {
@@ -52,28 +61,51 @@ impl WatchdogCommand {
     /// Starts `run` and waits only until it listens.
     #[track_caller]
     pub fn start(&self) -> Watchdog {
-        let (mut process, directory) =
-            self.spawn(&["run", "--listen=127.0.0.1:0", "--log-format=json"]);
+        let (mut process, directory) = self.spawn_service();
         process.wait_to_print("listening");
         Watchdog::attach(Some(process), directory)
+    }
+
+    /// Starts `run`, which must give up, and returns what it said.
+    #[track_caller]
+    pub fn fail_to_start(&self) -> String {
+        let (mut process, _directory) = self.spawn_service();
+        let outcome = process.wait();
+        assert!(outcome.status.code().is_some_and(|code| code != 0), "{outcome:#?}");
+        outcome.stderr
+    }
+
+    /// Runs any command to its end.
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        let (mut process, _directory) = self.spawn(arguments);
+        process.wait()
     }
 
     /// Runs `check` with its readable output.
     #[track_caller]
     pub fn check(&self) -> Outcome {
-        let (mut process, _directory) = self.spawn(&["check"]);
-        process.wait()
+        self.run(&["check"])
     }
 
     /// Runs `check --json`, whose exit code must agree with what it prints.
     #[track_caller]
     pub fn check_findings(&self) -> Vec<Finding> {
-        let (mut process, _directory) = self.spawn(&["check", "--json"]);
-        let outcome = process.wait();
+        let outcome = self.run(&["check", "--json"]);
         let code = i32::from(!outcome.stdout.is_empty());
         let parse =
             |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}: {line}"));
         outcome.expect_code(code).stdout.lines().map(parse).collect()
+    }
+
+    pub(super) fn write_config(&self, directory: &Path) -> PathBuf {
+        let path = directory.join("watchdog.toml");
+        fs::write(&path, &self.config).unwrap();
+        path
+    }
+
+    fn spawn_service(&self) -> (Process, TempDir) {
+        self.spawn(&["run", "--listen", self.listen, "--log-format=json"])
     }
 
     fn spawn(&self, arguments: &[&str]) -> (Process, TempDir) {
@@ -85,9 +117,7 @@ impl WatchdogCommand {
             .envs(self.variables.iter().cloned())
             .env("XDG_STATE_HOME", directory.path());
         if !self.config.is_empty() {
-            let path = directory.path().join("watchdog.toml");
-            fs::write(&path, &self.config).unwrap();
-            command.arg("--config").arg(path);
+            command.arg("--config").arg(self.write_config(directory.path()));
         }
         (Process::spawn(&mut command, directory.path()), directory)
     }

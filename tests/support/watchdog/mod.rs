@@ -5,8 +5,12 @@ mod command;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use reqwest::blocking::{Client, Response};
+use reqwest::{
+    Method,
+    blocking::{Client, RequestBuilder, Response},
+};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::command::{WATCHDOG_BINARY, WatchdogCommand};
@@ -64,6 +68,55 @@ impl Watchdog {
         self.get("/api/v1/findings").json::<Body>().unwrap().findings
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.client.request(method, self.url() + path)
+    }
+
+    pub fn text_of(&self, path: &str) -> String {
+        self.get(path).error_for_status().unwrap().text().unwrap()
+    }
+
+    /// What `/api/v1/receivers` says of one receiver.
+    #[track_caller]
+    pub fn receiver(&self, name: &str) -> Value {
+        let body: Value = self.get("/api/v1/receivers").json().unwrap();
+        let found = body["receivers"].as_array().unwrap().iter().find(|it| it["name"] == name);
+        found.unwrap_or_else(|| panic!("no {name} in {body}")).clone()
+    }
+
+    pub fn log(&self) -> String {
+        read_lines(&self.directory.path().join("stderr"))
+    }
+
+    #[track_caller]
+    pub fn wait_to_log(&self, text: &str) {
+        wait_for(&format!("{text:?} in the log"), || self.log().contains(text), |&found| found);
+    }
+
+    /// Puts the command's configuration file in place of its own, and sends SIGHUP. Waits until
+    /// the reload is counted under `outcome`.
+    #[track_caller]
+    pub fn reload(&self, command: &WatchdogCommand, outcome: &str) {
+        let selector = format!("config_reloads_total{{outcome={outcome}}}");
+        let before = self.metrics().sum(&selector).unwrap();
+        command.write_config(self.directory.path());
+        self.process.as_ref().expect("Nomad runs this watchdog").signal(Signal::SIGHUP);
+        self.wait_for_metric(&selector, before + 1.0);
+    }
+
+    /// Returns once all that has happened so far is in the ledger, by adding a silence that
+    /// matches nothing: that is answered only when it has been saved.
+    #[track_caller]
+    pub fn wait_until_saved(&self) {
+        let silence = json!({"matchers": {"job": "none"}, "duration": "1h", "comment": "save"});
+        let response = self.request(Method::POST, "/api/v1/silences").json(&silence).send();
+        response.unwrap().error_for_status().unwrap();
+    }
+
     /// The messages in which it has said that it is blind.
     pub fn blindness_warnings(&self) -> Vec<String> {
         log(self.directory.path())
@@ -112,14 +165,14 @@ impl Watchdog {
     }
 
     fn get(&self, path: &str) -> Response {
-        self.client.get(format!("http://{}{path}", self.address)).send().unwrap()
+        self.request(Method::GET, path).send().unwrap()
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
         if self.process.is_none() {
-            print_if_failing("the watchdog", &read_lines(&self.directory.path().join("stderr")));
+            print_if_failing("the watchdog", &self.log());
         }
     }
 }

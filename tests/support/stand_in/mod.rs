@@ -1,5 +1,8 @@
 //! A scripted Nomad, for faults that a real one does not produce on demand.
 
+mod changes;
+pub mod objects;
+
 use std::{
     convert::Infallible,
     sync::{Arc, Mutex, MutexGuard},
@@ -9,17 +12,20 @@ use std::{
 use axum::{
     Json, Router,
     body::Body,
-    http::{HeaderMap, Uri},
-    response::{IntoResponse, Response},
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, IntoResponseParts, Response},
 };
 use futures_util::stream;
+use jiff::{SignedDuration, Timestamp};
+use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::sleep};
 
-use super::{HttpServer, WatchdogCommand, wait_for};
+use super::{HttpServer, LATEST, WatchdogCommand, wait_for};
 
 /// Makes requests that are sent together overlap.
 const LATENCY: Duration = Duration::from_millis(5);
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 pub struct StandIn {
     server: HttpServer,
@@ -27,13 +33,22 @@ pub struct StandIn {
 }
 
 /// What the stand-in answers. Its only namespace is `default`.
+#[derive(Default)]
 pub struct Script {
     /// The index of every list.
     pub index: u64,
     pub jobs: Vec<Value>,
     pub allocations: Vec<Value>,
+    pub deployments: Vec<Value>,
+    pub nodes: Vec<Value>,
     /// What a new subscription is sent at once.
     pub greeting: String,
+    pub has_heartbeats: bool,
+    /// The answer to every request instead.
+    pub failure: Option<(StatusCode, String)>,
+    /// How far the `Date` header is ahead of this machine's clock.
+    pub clock_lead: SignedDuration,
+    pub version: &'static str,
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +74,7 @@ impl Request {
 impl StandIn {
     pub fn start() -> Self {
         let script =
-            Script { index: 10, jobs: vec![], allocations: vec![], greeting: "{}\n".into() };
+            Script { index: 10, greeting: "{}\n".into(), version: LATEST, ..Script::default() };
         let state =
             State { script, requests: vec![], streams: vec![], in_flight: 0, most_in_flight: 0 };
         let state = Arc::new(Mutex::new(state));
@@ -82,11 +97,21 @@ impl StandIn {
 
     /// Writes to every open stream.
     pub fn send(&self, text: &str) {
-        self.state().streams.retain(|stream| stream.send(text.into()).is_ok());
+        self.state().send(text);
     }
 
     pub fn end_streams(&self) {
         self.state().streams.clear();
+    }
+
+    /// Ends the streams, and gives every request this answer until it recovers.
+    pub fn fail_with(&self, status: u16, body: &str) {
+        self.script(|script| script.failure = Some((status.try_into().unwrap(), body.into())));
+        self.end_streams();
+    }
+
+    pub fn recover(&self) {
+        self.script(|script| script.failure = None);
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -130,29 +155,59 @@ async fn serve(state: &Mutex<State>, request: Request) -> Response {
 }
 
 impl State {
+    fn send(&mut self, text: &str) {
+        self.streams.retain(|stream| stream.send(text.into()).is_ok());
+    }
+
     fn answer(&mut self, request: &Request) -> Response {
-        let Script { index, jobs, allocations, .. } = &self.script;
+        if let Some(failure) = self.script.failure.clone() {
+            return failure.into_response();
+        }
+        let Script { index, jobs, allocations, deployments, nodes, clock_lead, version, .. } =
+            &self.script;
+        let date = (Timestamp::now() + *clock_lead).strftime("%a, %d %b %Y %T GMT").to_string();
+        let headers = [("X-Nomad-Index", index.to_string()), ("Date", date)];
         let (_, path) = request.uri.path().split_once("/v1/").unwrap_or_default();
         let body = match path.split_once('/').unwrap_or((path, "")) {
             ("event", "stream") => return self.subscribe(),
             ("namespaces", _) => json!([{"Name": "default"}]),
             ("jobs", _) => jobs.iter().map(stub).collect(),
-            ("job", id) => json!(jobs.iter().find(|job| job["ID"] == id)),
+            ("job", id) => return find(jobs, id, headers),
+            ("nodes", _) => json!(nodes),
+            ("node", id) => return find(nodes, id, headers),
+            ("deployments", _) => json!(deployments),
+            ("agent", "members") => {
+                json!({"Members": [{"Status": "alive", "Tags": {"build": version}}]})
+            }
             ("allocations", _) => json!(allocations),
             _ => json!([]),
         };
-        ([("X-Nomad-Index", index.to_string())], Json(body)).into_response()
+        (headers, Json(body)).into_response()
     }
 
     fn subscribe(&mut self) -> Response {
         let (sender, mut texts) = mpsc::unbounded_channel();
         sender.send(self.script.greeting.clone()).unwrap();
+        if self.script.has_heartbeats {
+            let stream = sender.downgrade();
+            tokio::spawn(async move {
+                while stream.upgrade().is_some_and(|stream| stream.send("{}\n".into()).is_ok()) {
+                    sleep(HEARTBEAT).await;
+                }
+            });
+        }
         self.streams.push(sender);
         let body = stream::poll_fn(move |context| {
             texts.poll_recv(context).map(|text| text.map(Ok::<_, Infallible>))
         });
         Body::from_stream(body).into_response()
     }
+}
+
+fn find(objects: &[Value], encoded_id: &str, headers: impl IntoResponseParts) -> Response {
+    let id = percent_decode_str(encoded_id).decode_utf8_lossy();
+    let found = objects.iter().find(|object| object["ID"] == *id);
+    found.map(|object| (headers, Json(object))).ok_or(StatusCode::NOT_FOUND).into_response()
 }
 
 /// A listed job lacks its spec.
