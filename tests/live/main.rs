@@ -8,6 +8,7 @@
 mod support;
 
 mod acls;
+mod alertmanager;
 mod cleanup;
 mod demo;
 mod deployments;
@@ -17,7 +18,13 @@ mod listing;
 mod metrics;
 mod ordinary_work;
 mod outages;
+mod pagerduty;
+mod proxies;
+mod receiver_faults;
 mod replacements;
 mod restarts;
+mod routing;
 mod shutdown;
+mod slack;
 mod transports;
+mod webhooks;
