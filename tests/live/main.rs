@@ -9,6 +9,7 @@ mod support;
 
 mod acls;
 mod alertmanager;
+mod api_access;
 mod cleanup;
 mod demo;
 mod deployments;
@@ -27,6 +28,7 @@ mod restarts;
 mod routing;
 mod secrets;
 mod shutdown;
+mod silences;
 mod slack;
 mod transports;
 mod webhooks;

@@ -1,0 +1,111 @@
+//! Who may call the watchdog's routes.
+
+use reqwest::{Method, blocking::RequestBuilder};
+use serde_json::json;
+
+use crate::support::{StandIn, Watchdog};
+
+const TOKEN: &str = "api-token-for-tests";
+const READS: [&str; 4] = ["/metrics", "/api/v1/findings", "/api/v1/silences", "/api/v1/receivers"];
+
+fn add(watchdog: &Watchdog) -> RequestBuilder {
+    let silence = json!({"matchers": {"job": "shop"}, "duration": "1h", "comment": "why"});
+    watchdog.request(Method::POST, "/api/v1/silences").json(&silence)
+}
+
+fn expire(watchdog: &Watchdog) -> RequestBuilder {
+    watchdog.request(Method::DELETE, "/api/v1/silences/unknown")
+}
+
+fn status(request: RequestBuilder) -> u16 {
+    request.send().unwrap().status().as_u16()
+}
+
+#[test]
+fn with_a_token_set_changes_need_it_and_reads_do_not() {
+    let nomad = StandIn::healthy();
+    let with_token = nomad.watchdog().env("NOMAD_WATCHDOG_API_TOKEN", TOKEN);
+    let watchdog = with_token.watch();
+
+    for change in [add, expire] {
+        assert_eq!(status(change(&watchdog)), 401);
+        for wrong in ["", &TOKEN[..5], &format!("{TOKEN}x")] {
+            assert_eq!(status(change(&watchdog).bearer_auth(wrong)), 401, "{wrong:?}");
+        }
+    }
+    assert_eq!(READS.map(|path| watchdog.status_of(path)), [200; 4]);
+    assert_eq!(status(add(&watchdog).bearer_auth(TOKEN)), 201);
+
+    let url = watchdog.url();
+    let add = ["silence", "add", "--job=shop", "--for=1h", "--comment=why", "--url", &url];
+    let refused = nomad.watchdog().run(&add);
+    assert!(!refused.status.success() && refused.stderr.contains("token"), "{refused:#?}");
+    with_token.run(&add).expect_code(0);
+    assert_eq!(watchdog.metrics().sum("silences"), Some(2.0));
+}
+
+#[test]
+fn protected_reads_need_the_token_and_health_checks_do_not() {
+    let nomad = StandIn::healthy();
+    let command =
+        nomad.watchdog().config(&format!("[api]\ntoken = '{TOKEN}'\nprotect_reads = true"));
+    let watchdog = command.start();
+
+    for path in READS {
+        assert_eq!(watchdog.status_of(path), 401, "{path}");
+        assert_eq!(status(watchdog.request(Method::GET, path).bearer_auth(TOKEN)), 200, "{path}");
+    }
+    assert_eq!(watchdog.status_of("/healthz"), 200);
+    assert_ne!(watchdog.status_of("/readyz"), 401);
+    command.run(&["silence", "list", "--url", &watchdog.url()]).expect_code(0);
+}
+
+#[test]
+fn protecting_reads_without_a_token_is_a_mistake() {
+    let complaint = StandIn::start().watchdog().config("api.protect_reads = true").fail_to_start();
+    assert!(complaint.contains("token"), "{complaint}");
+}
+
+#[test]
+#[ignore = "needs IPv6 sockets"]
+fn a_listener_that_is_not_known_to_be_on_loopback_takes_no_change_without_a_token() {
+    let nomad = StandIn::healthy();
+    // The watchdog does not count this as loopback, yet it opens no port to the network.
+    let command = nomad.watchdog().listen("[::ffff:127.0.0.1]:0");
+    let watchdog = command.watch();
+    let refusal = add(&watchdog).header("Host", "localhost").send().unwrap();
+    assert_eq!(refusal.status(), 403);
+    assert!(refusal.text().unwrap().contains("api.token"));
+
+    let watchdog = command.env("NOMAD_WATCHDOG_API_TOKEN", TOKEN).watch();
+    assert_eq!(status(add(&watchdog).bearer_auth(TOKEN)), 201);
+}
+
+#[test]
+fn a_page_from_another_origin_can_change_nothing() {
+    let nomad = StandIn::healthy();
+    let watchdog = nomad.watchdog().watch();
+
+    for change in [add, expire] {
+        for (header, value) in [
+            ("Origin", "https://other.invalid"),
+            ("Origin", "http://127.0.0.1:1"),
+            ("Origin", "null"),
+            ("Sec-Fetch-Site", "cross-site"),
+            ("Sec-Fetch-Site", "same-site"),
+            // A page whose own name has come to resolve to loopback.
+            ("Host", "other.invalid"),
+        ] {
+            assert_eq!(status(change(&watchdog).header(header, value)), 403, "{header}: {value}");
+        }
+    }
+    let preflight = watchdog
+        .request(Method::OPTIONS, "/api/v1/silences")
+        .header("Origin", "https://other.invalid")
+        .header("Access-Control-Request-Method", "POST");
+    assert!(!preflight.send().unwrap().headers().contains_key("Access-Control-Allow-Origin"));
+    assert_eq!(watchdog.metrics().sum("silences"), Some(0.0));
+
+    let own = add(&watchdog).header("Origin", watchdog.url());
+    assert_eq!(status(own.header("Sec-Fetch-Site", "same-origin")), 201);
+}

@@ -1,0 +1,117 @@
+//! Silences, through the command and the API.
+
+use nix::sys::signal::SIGKILL;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{StandIn, Webhook, scratch_dir};
+
+const SILENCES: &str = "/api/v1/silences";
+const ADD: [&str; 8] = ["silence", "add", "--job", "shop", "--for", "2h", "--comment", "moving"];
+
+#[test]
+fn a_silence_from_the_command_holds_back_only_notifications_until_it_is_expired() {
+    let (nomad, webhook) = (StandIn::healthy(), Webhook::start());
+    let watchdog = nomad.watchdog().config(&webhook.receiver_config()).watch();
+    let cli = nomad.watchdog().flag("--url", watchdog.url());
+    let added = cli.run(&[&ADD[..], &["--json"]].concat()).expect_code(0).stdout;
+    let added: Value = serde_json::from_str(&added).unwrap();
+    let id = added["id"].as_str().unwrap();
+
+    nomad.add_broken_job("shop");
+    let metrics = watchdog.wait_for_metric("findings{job_id=shop}", 1.0);
+    assert_eq!((metrics.sum("silences"), watchdog.open_findings().len()), (Some(1.0), 1));
+    nomad.add_broken_job("other");
+    assert_eq!(webhook.wait_to_hear("opened other"), ["opened other"]);
+    let list = cli.run(&["silence", "list"]).expect_code(0).stdout;
+    assert!([id, "shop", "moving"].iter().all(|part| list.contains(part)), "{list}");
+
+    cli.run(&["silence", "expire", id]).expect_code(0);
+    webhook.wait_to_hear("opened shop");
+    assert_eq!(cli.run(&["silence", "list", "--json"]).expect_code(0).stdout, "");
+    let again = cli.run(&["silence", "expire", id]);
+    assert!(!again.status.success() && again.stderr.contains("no silence"), "{again:#?}");
+}
+
+#[test]
+fn a_silence_from_the_api_runs_out_by_itself() {
+    let (nomad, webhook) = (StandIn::healthy(), Webhook::start());
+    let watchdog = nomad.watchdog().config(&webhook.receiver_config()).watch();
+    let silence = json!({"matchers": {"job": "sh*"}, "duration": "3s", "comment": "brief"});
+    let response = watchdog.request(Method::POST, SILENCES).json(&silence).send().unwrap();
+    assert_eq!(response.status(), 201);
+    let ends_at = response.json::<Value>().unwrap()["ends_at"].as_str().unwrap().parse().unwrap();
+    nomad.add_broken_job("shop");
+
+    webhook.wait_to_hear("opened shop");
+    assert!(jiff::Timestamp::now() >= ends_at);
+    assert_eq!(watchdog.text_of(SILENCES), r#"{"silences":[]}"#);
+}
+
+#[test]
+fn an_incident_that_was_silenced_after_it_was_sent_still_resolves() {
+    let (nomad, webhook) = (StandIn::healthy(), Webhook::start());
+    let watchdog = nomad.watchdog().config(&webhook.receiver_config()).watch();
+    nomad.add_broken_job("shop");
+    webhook.wait_to_hear("opened shop");
+    nomad.watchdog().env("NOMAD_WATCHDOG_URL", watchdog.url()).run(&ADD).expect_code(0);
+
+    nomad.run_copies("shop", 1);
+    watchdog.wait_for_finding("job_degraded/below_count");
+    nomad.mend_job("shop");
+    assert_eq!(webhook.wait_to_hear("resolved shop"), ["opened shop", "resolved shop"]);
+}
+
+#[test]
+fn a_silence_that_was_confirmed_outlives_kill_9() {
+    let (nomad, webhook, state) = (StandIn::healthy(), Webhook::start(), scratch_dir());
+    let command =
+        nomad.watchdog().flag("--state-dir", state.path()).config(&webhook.receiver_config());
+    let watchdog = command.watch();
+    nomad.watchdog().flag("--url", watchdog.url()).run(&ADD).expect_code(0);
+    watchdog.stop_with(SIGKILL);
+
+    nomad.add_broken_job("shop");
+    let watchdog = command.watch();
+    watchdog.wait_for_finding("job_degraded/none_running");
+    nomad.add_broken_job("other");
+    assert_eq!(webhook.wait_to_hear("opened other"), ["opened other"]);
+}
+
+#[test]
+fn a_mistaken_silence_is_refused_with_the_reason() {
+    let nomad = StandIn::healthy();
+    let watchdog = nomad.watchdog().watch();
+    for (field, value, reason) in [
+        ("matchers", json!({}), "matcher"),
+        ("matchers", json!({"jbo": "shop"}), "jbo"),
+        ("matchers", json!({"rule": "job_degarded"}), "rule"),
+        ("duration", json!(null), "duration"),
+        ("duration", json!("soon"), "duration"),
+        ("duration", json!("0s"), "ended"),
+        ("comment", json!(" "), "comment"),
+        ("comment", json!("x".repeat(2000)), "comment"),
+    ] {
+        let mut silence = json!({"matchers": {"job": "shop"}, "duration": "1h", "comment": "why"});
+        silence[field] = value;
+        let response = watchdog.request(Method::POST, SILENCES).json(&silence).send().unwrap();
+        assert!(response.status().is_client_error(), "{silence}");
+        let error = response.json::<Value>().unwrap()["error"].to_string();
+        assert!(error.contains(reason), "{silence}: {error}");
+    }
+    assert_eq!(watchdog.metrics().sum("silences"), Some(0.0));
+}
+
+#[test]
+fn a_silence_for_ever_leaves_a_ledger_that_can_be_read() {
+    let (nomad, state) = (StandIn::healthy(), scratch_dir());
+    let command = nomad.watchdog().flag("--state-dir", state.path());
+    let watchdog = command.watch();
+    let silence = json!({"matchers": {"job": "shop"}, "duration": "99999999d", "comment": "ever"});
+    let response = watchdog.request(Method::POST, SILENCES).json(&silence).send().unwrap();
+    assert!(!response.status().is_server_error());
+    let silences = watchdog.text_of(SILENCES);
+    watchdog.stop_with(SIGKILL);
+
+    assert_eq!(command.watch().text_of(SILENCES), silences);
+}
