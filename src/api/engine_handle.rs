@@ -1,9 +1,9 @@
 //! Lets a request use the engine, which has one owner, without a lock.
 
 use axum::http::StatusCode;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{oneshot, watch};
 
-use super::Problem;
+use super::{Problem, Role};
 use crate::engine::Engine;
 
 /// Run by the engine's owner between two batches, so it must be quick.
@@ -14,9 +14,13 @@ pub struct Errand {
 }
 
 #[derive(Clone)]
-pub struct EngineHandle(pub mpsc::Sender<Errand>);
+pub struct EngineHandle(pub watch::Receiver<Role>);
 
 impl EngineHandle {
+    pub fn role(&self) -> Role {
+        self.0.borrow().clone()
+    }
+
     pub async fn with<T: Send + 'static>(
         &self,
         errand: impl FnOnce(&mut Engine) -> T + Send + 'static,
@@ -33,7 +37,7 @@ impl EngineHandle {
         let answer = self.send(errand, Some(saved)).await?;
         let unsaved =
             "it is in force, but the ledger could not be saved, so a restart would undo it";
-        match is_saved.await.map_err(|_| shutting_down())? {
+        match is_saved.await.map_err(|_| not_leading())? {
             true => Ok(answer),
             false => Err(Problem(StatusCode::INSUFFICIENT_STORAGE, unsaved.into())),
         }
@@ -46,11 +50,12 @@ impl EngineHandle {
     ) -> Result<T, Problem> {
         let (answer, answered) = oneshot::channel();
         let run = Box::new(|engine: &mut Engine| drop(answer.send(errand(engine))));
-        self.0.send(Errand { run, saved }).await.map_err(|_| shutting_down())?;
-        answered.await.map_err(|_| shutting_down())
+        let Role::Leader(errands) = self.role() else { return Err(not_leading()) };
+        errands.send(Errand { run, saved }).await.map_err(|_| not_leading())?;
+        answered.await.map_err(|_| not_leading())
     }
 }
 
-fn shutting_down() -> Problem {
-    Problem(StatusCode::SERVICE_UNAVAILABLE, "the watchdog is shutting down".into())
+fn not_leading() -> Problem {
+    Problem(StatusCode::SERVICE_UNAVAILABLE, "the watchdog is shutting down or handing over".into())
 }

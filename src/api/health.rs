@@ -2,18 +2,21 @@
 
 use axum::http::StatusCode;
 
-use super::{Problem, State};
+use super::{Problem, Role, State};
 
 /// Does not depend on Nomad: restarting the watchdog would not bring Nomad back.
-pub async fn alive(state: State) -> Result<&'static str, Problem> {
-    state.engine.with(|_| "ok\n").await
+pub async fn alive(state: State) -> &'static str {
+    // Only the wait matters. An engine that hangs fails the check, and having none does not.
+    _ = state.engine.with(|_| ()).await;
+    "ok\n"
 }
 
 pub async fn ready(state: State) -> Result<(StatusCode, &'static str), Problem> {
-    Ok(match state.engine.with(|engine| engine.has_seen()).await? {
-        true => (StatusCode::OK, "ready\n"),
-        false => {
-            (StatusCode::SERVICE_UNAVAILABLE, "the first listing of the cluster is not in yet\n")
+    Ok(match state.engine.role() {
+        Role::Standby { .. } => (StatusCode::OK, "standing by\n"),
+        Role::Leader(_) if state.engine.with(|engine| engine.has_seen()).await? => {
+            (StatusCode::OK, "ready\n")
         }
+        _ => (StatusCode::SERVICE_UNAVAILABLE, "the first listing of the cluster is not in yet\n"),
     })
 }

@@ -35,7 +35,11 @@ pub async fn scrape(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
-    let snapshot = state.engine.with(|engine| engine.snapshot()).await?;
+    let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+    let snapshot = state.engine.with(|engine| engine.snapshot()).await.ok();
+    let Some(snapshot) = snapshot.filter(|snapshot| snapshot.is_leading) else {
+        return Ok((content_type, metrics::render_standby()));
+    };
     let is_prometheus = headers.contains_key(SCRAPER_HEADER);
     let last_scrape =
         is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
@@ -46,5 +50,5 @@ pub async fn scrape(
     .await;
     let text =
         text.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+    Ok((content_type, text))
 }

@@ -7,6 +7,7 @@ mod health;
 mod metrics;
 mod receivers;
 mod remediation;
+mod role;
 mod silences;
 
 use std::net::SocketAddr;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router, middleware};
 use tokio::net::TcpListener;
@@ -23,6 +24,7 @@ use tokio::sync::watch;
 pub use self::access::Access;
 pub use self::engine_handle::{EngineHandle, Errand};
 pub use self::remediation::RemediationStatus;
+pub use self::role::Role;
 pub use self::silences::Silences;
 use crate::nomad::FeedStats;
 use crate::telemetry::ServiceStats;
@@ -75,13 +77,15 @@ pub async fn serve(
         scrapers: metrics::Scrapers::default(),
     });
     let routes = Router::new()
-        .route("/metrics", get(metrics::scrape))
+        .route("/", get(async || Redirect::temporary("api/v1/findings")))
         .route("/api/v1/findings", get(findings::list))
         .route("/api/v1/receivers", get(receivers::list))
         .route("/api/v1/remediation", get(remediation::status))
         .route("/api/v1/remediation/halt", post(remediation::halt).delete(remediation::resume))
         .route("/api/v1/silences", get(silences::list).post(silences::add))
         .route("/api/v1/silences/{id}", delete(silences::expire))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), role::send_to_leader))
+        .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))
         // Health checks carry no token.
         .route("/healthz", get(health::alive))

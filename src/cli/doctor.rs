@@ -9,13 +9,13 @@ use anyhow::Result;
 
 use super::{Common, block_on};
 use crate::config::{Config, NomadOptions};
-use crate::coordination::{OpenError, StateDirectory};
+use crate::coordination::{HaSettings, OpenError, StateDirectory, VariableStore};
 use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::text::{counted, printable};
 use crate::model::{
     Finding, FindingId, FindingState, Message, Notification, NotificationKind, Rule, Severity,
 };
-use crate::nomad::{Checkup, Status, examine};
+use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
 use crate::service::{Parts, now};
 
@@ -72,7 +72,10 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
             "set api.token",
         ));
     }
-    checkups.push(ledger(config));
+    checkups.push(match config.ha() {
+        Some(ha) => shared_ledger(&ha, &parts.client, config).await,
+        None => ledger(config),
+    });
     checkups.extend(examine(&parts.client, &parts.feed).await);
     for (route, (key, worker)) in
         parts.settings.routes.iter().zip(parts.workers).filter(|_| sends_test_alerts)
@@ -88,6 +91,21 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         });
     }
     checkups
+}
+
+async fn shared_ledger(ha: &HaSettings, client: &Client, config: &Config) -> Checkup {
+    let remedy = "ha needs Nomad 1.7 or later, and read and write on its variables";
+    let checked = async {
+        ha.check_access(client).await?;
+        VariableStore::read(ha, client, &config.cluster()).await
+    };
+    match checked.await {
+        Ok(_) => Checkup::ok(
+            "ledger",
+            format!("in the variables under {} in namespace {}", ha.path, ha.namespace),
+        ),
+        Err(error) => Checkup::failed("ledger", format!("{error:#}"), remedy),
+    }
 }
 
 fn ledger(config: &Config) -> Checkup {

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result, anyhow, bail};
-use reqwest::Method;
+use reqwest::{Method, StatusCode, header};
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -40,20 +40,36 @@ impl Remote {
         let base = self.url.clone().unwrap_or_else(|| format!("http://{local}"));
         let base: SecretUrl = base.parse().map_err(|expected| anyhow!("--url: {expected}"))?;
         let mut url = base.with_ending("", "/api/v1");
-        let origin = url.origin().ascii_serialization();
         url.path_segments_mut().map_err(|()| anyhow!("--url has no path"))?.extend(path);
-
-        let mut request = client_for(&base)?.request(method, url);
-        if let Some(token) = config.access()?.token {
-            request = request.bearer_auth(token.expose_secret());
-        }
-        if let Some(body) = body {
-            request = request.json(&body);
-        }
-        block_on(async {
+        let token = config.access()?.token;
+        let send = async |url: &str| {
+            let url: SecretUrl =
+                url.parse().map_err(|expected| anyhow!("the leader's address: {expected}"))?;
+            let origin = url.expose().origin().ascii_serialization();
+            let mut request = client_for(&url)?.request(method.clone(), url.expose());
+            if let Some(token) = &token {
+                request = request.bearer_auth(token.expose_secret());
+            }
+            if let Some(body) = &body {
+                request = request.json(body);
+            }
             let response = request.send().await.map_err(|error| {
                 anyhow!("cannot reach a watchdog at {origin}: {}; is `run` running, or is --url needed?", root_cause(&error))
             })?;
+            anyhow::Ok((origin, response))
+        };
+        block_on(async {
+            let (mut origin, mut response) = send(url.as_str()).await?;
+            // A standby names the leader, which shares its token.
+            if response.status() == StatusCode::TEMPORARY_REDIRECT
+                && let Some(leader) = response
+                    .headers()
+                    .get(header::LOCATION)
+                    .and_then(|it| it.to_str().ok())
+                    .map(String::from)
+            {
+                (origin, response) = send(&leader).await?;
+            }
             let status = response.status();
             let answer: Value = response.json().await.unwrap_or_default();
             if !status.is_success() {

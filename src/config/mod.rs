@@ -4,6 +4,7 @@
 //! file was written for the watchdog.
 
 mod document;
+mod ha;
 mod nomad;
 mod receivers;
 mod secret;
@@ -19,10 +20,12 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use self::document::{Document, Mistake};
+use self::ha::HaTable;
 pub use self::nomad::NomadOptions;
 use self::receivers::ReceiverEntry;
 use self::secret::Secret;
 use crate::api::Access;
+use crate::coordination::HaSettings;
 use crate::engine::{self, Levels, Override, Policy, ThresholdChanges, Tuning};
 use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings};
@@ -51,6 +54,7 @@ struct File {
     overrides: Vec<Override>,
     receivers: Vec<ReceiverEntry>,
     remediation: Policy,
+    ha: HaTable,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -92,6 +96,7 @@ impl File {
         {
             return Err(Mistake::new("heartbeat.interval", "expected more than 0s"));
         }
+        self.ha.validate()?;
         self.nomad.validate()?;
         receivers::validate(&self.receivers)
     }
@@ -149,6 +154,10 @@ impl Config {
         state_dir::default(self.variables, &identity)
     }
 
+    pub fn ha(&self) -> Option<HaSettings> {
+        self.file.ha.settings(self.variables)
+    }
+
     pub fn log(&self) -> Log {
         self.file.log
     }
@@ -158,6 +167,8 @@ impl Config {
         let File { thresholds, rules, overrides, .. } = &self.file;
         engine::Settings {
             cluster: self.cluster(),
+            shard: self.file.ha.shard(),
+            owns_nodes: self.file.ha.owns_nodes(),
             ui_url: self.file.nomad.ui_url(self.variables),
             tuning: Tuning {
                 thresholds: thresholds.clone(),

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 
 use super::format;
 use crate::engine::Ledger;
@@ -52,14 +52,9 @@ impl StateDirectory {
         };
         let advice =
             "it was left as it is; to start afresh, which repeats open alerts, move it away";
-        let ledger = format::decode(&bytes)
-            .map_err(|error| anyhow!("the ledger {name} {error}; {advice}"))?;
-        ensure!(
-            &*ledger.cluster == cluster,
-            "the ledger {name} is that of cluster {}, not {cluster}; {advice}",
-            ledger.cluster
-        );
-        Ok(Some(ledger))
+        format::decode(&bytes, cluster)
+            .map(Some)
+            .map_err(|error| anyhow!("the ledger {name} {error}; {advice}"))
     }
 
     /// Either the old ledger or the new one is in place afterwards, whatever goes wrong.

@@ -18,7 +18,7 @@ pub fn encode(ledger: &Ledger) -> serde_json::Result<Vec<u8>> {
 }
 
 /// The error completes "the ledger …".
-pub fn decode(bytes: &[u8]) -> Result<Ledger> {
+pub fn decode(bytes: &[u8], cluster: &str) -> Result<Ledger> {
     #[derive(Deserialize)]
     struct Header {
         version: u64,
@@ -29,5 +29,7 @@ pub fn decode(bytes: &[u8]) -> Result<Ledger> {
         version == VERSION,
         "has version {version}, and this release reads version {VERSION}; run a newer release"
     );
-    Ok(serde_json::from_slice::<Stored<Ledger>>(bytes).map_err(corrupt)?.ledger)
+    let Stored::<Ledger> { ledger, .. } = serde_json::from_slice(bytes).map_err(corrupt)?;
+    ensure!(&*ledger.cluster == cluster, "is that of cluster {}, not {cluster}", ledger.cluster);
+    Ok(ledger)
 }

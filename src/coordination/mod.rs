@@ -1,6 +1,12 @@
-//! Keeps the ledger, and makes sure that only one process writes it.
+//! Keeps the ledger, in a file or in Nomad's variables, and makes sure that one process writes it.
 
 mod directory;
+mod election;
 mod format;
+mod lease;
+mod variable_store;
 
 pub use self::directory::{OpenError, StateDirectory};
+pub use self::election::{Election, HaSettings};
+pub use self::lease::{Lease, Standing};
+pub use self::variable_store::{Fenced, VariableStore};

@@ -69,8 +69,9 @@ impl Engine {
         self.remediation.due_at = Some(self.now);
     }
 
-    /// Like [`Self::live`], but carrying on where `ledger` left off.
-    pub fn resuming(settings: Settings, ledger: Ledger, now: Time) -> Self {
+    /// Like [`Self::live`], but carrying on where `ledger` left off, if there is one.
+    pub fn resuming(settings: Settings, ledger: Option<Ledger>, now: Time) -> Self {
+        let Some(ledger) = ledger else { return Self::live(settings, now) };
         let mut engine = Self::watching(settings.clone(), ledger.accounts.clone(), now);
         engine.last_seen_at = ledger.accounts.to;
         engine.conditions = ledger.conditions.into_iter().collect();

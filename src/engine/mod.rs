@@ -11,6 +11,7 @@ mod remediation;
 mod routing;
 mod rules;
 mod settings;
+mod sight;
 mod snapshot;
 mod subject;
 #[cfg(test)]
@@ -19,7 +20,6 @@ mod timers;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
 
 use self::cluster::{Accounts, Cluster};
 pub use self::cluster::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
@@ -40,15 +40,15 @@ pub use self::tuning::selector::Patterns;
 pub use self::tuning::{Levels, Override, RulePattern, ThresholdChanges, Tuning};
 use crate::model::{Blindness, Finding, JobKey, Observation, Sight, Time};
 
-/// After so long out of sight, Nomad may have collected the evidence that a condition ended.
-const CONDITIONS_SURVIVE: Duration = Duration::from_hours(1);
-
 /// Call any `handle_*` method, then drain the `poll_*` methods, and call [`Self::handle_time`]
 /// again no later than [`Self::next_deadline`].
 pub struct Engine {
     settings: Settings,
     now: Time,
+    /// The feed's, unless the lease is in doubt.
     sight: Sight,
+    feed_sight: Sight,
+    doubt: Option<sight::Doubt>,
     blind_since: Option<Time>,
     last_seen_at: Time,
     has_seen: bool,
@@ -98,6 +98,8 @@ impl Engine {
             settings,
             now: Time::default(),
             sight: Sight::Clear,
+            feed_sight: Sight::Clear,
+            doubt: None,
             blind_since: None,
             last_seen_at: Time::default(),
             has_seen: true,
@@ -168,8 +170,7 @@ impl Engine {
     }
 
     pub fn handle_delivery(&mut self, now: Time, receiver: &str, outcome: DeliveryOutcome) {
-        self.revision += u64::from(!matches!(outcome, DeliveryOutcome::Failed { .. }));
-        self.router.conclude(receiver, outcome, now);
+        self.revision += u64::from(self.router.conclude(receiver, outcome, now));
         self.handle_time(now);
     }
 
@@ -199,26 +200,6 @@ impl Engine {
         let ended = self.findings.end_silences(|silence| &*silence.id == id).pop();
         self.handle_time(self.now);
         ended
-    }
-
-    fn set_sight(&mut self, sight: Sight) {
-        if sight == self.sight {
-            return;
-        }
-        if sight == Sight::Clear {
-            self.blind_since = None;
-            if self.last_seen_at + CONDITIONS_SURVIVE < self.now {
-                self.conditions.clear();
-            }
-            self.has_seen = true;
-            // Routes that select by job meta could not be followed without the jobs.
-            self.findings.fold_again();
-        } else {
-            self.blind_since.get_or_insert(self.now);
-            self.was_blind = true;
-        }
-        self.sight = sight;
-        self.dirty.insert(Subject::Watchdog);
     }
 
     fn take_news(&mut self) {
@@ -295,11 +276,11 @@ impl Engine {
         self.notices.pop_front()
     }
 
-    /// The next message to send, once the ledger has been saved. Its receiver gets no other until
+    /// The next message to send. Its receiver gets no other until
     /// [`Self::handle_delivery`].
     pub fn poll_delivery(&mut self) -> Option<Delivery> {
         let delivery = self.router.poll(&self.findings, &self.settings.ui_url, self.now)?;
-        self.revision += 1;
+        self.revision += u64::from(delivery.needs_ledger);
         Some(delivery)
     }
 

@@ -7,6 +7,10 @@ use crate::model::Name;
 pub struct Settings {
     /// Part of every finding and of its ID.
     pub cluster: Name,
+    /// Tells apart the findings that each shard has of its own, such as being blind.
+    pub shard: Option<Name>,
+    /// Only one shard reports on nodes.
+    pub owns_nodes: bool,
     /// Where people reach Nomad's UI, without a trailing slash.
     pub ui_url: String,
     pub tuning: Tuning,

@@ -16,6 +16,7 @@ use crate::model::{
 pub struct Snapshot {
     pub taken_at: Time,
     pub sight: Sight,
+    pub is_leading: bool,
     /// Children are counted under their parent, here and in `families`.
     pub groups: BTreeMap<(JobKey, Name), GroupSnapshot>,
     pub families: BTreeMap<JobKey, Family>,
@@ -69,6 +70,7 @@ impl Snapshot {
         let mut snapshot = Self {
             taken_at: engine.now,
             sight: engine.sight.clone(),
+            is_leading: engine.doubt.is_none(),
             groups: BTreeMap::new(),
             families: engine.cluster.families().clone(),
             deployments: Vec::new(),
@@ -90,7 +92,13 @@ impl Snapshot {
                 snapshot.meta_mistakes.push((key.clone(), count as u32));
             }
         }
-        for node in engine.cluster.nodes().values().map(|node| &node.report) {
+        for node in engine
+            .cluster
+            .nodes()
+            .values()
+            .map(|node| &node.report)
+            .filter(|_| engine.settings.owns_nodes)
+        {
             let pool = snapshot.pools.entry(node.pool.clone()).or_default();
             *pool.by_status.entry(node.status).or_default() += 1;
             pool.ineligible += u32::from(!node.eligible && node.status != NodeStatus::Down);

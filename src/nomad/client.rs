@@ -8,6 +8,7 @@ use anyhow::Context;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 
 use super::{Address, Connection, Error};
 use crate::model::text::{redact, root_cause, url_segment};
@@ -112,10 +113,24 @@ impl Client {
     }
 
     pub(super) async fn get(&self, request: &Request) -> Result<Answer, Error> {
-        let builder = self
-            .build(Method::GET, request)
-            .await?
-            .timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        self.exchange(self.build(Method::GET, request).await?, request).await
+    }
+
+    pub(super) async fn post(&self, request: &Request, body: &Value) -> Result<(), Error> {
+        self.write(Method::POST, request, body).await.map(drop)
+    }
+
+    pub(super) async fn write(
+        &self,
+        method: Method,
+        request: &Request,
+        body: &Value,
+    ) -> Result<Answer, Error> {
+        self.exchange(self.build(method, request).await?.json(body), request).await
+    }
+
+    async fn exchange(&self, builder: RequestBuilder, request: &Request) -> Result<Answer, Error> {
+        let builder = builder.timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let mut response = self.send(builder, request).await?;
         let index =
             header(response.headers(), "X-Nomad-Index").and_then(|index| index.parse().ok());
@@ -132,18 +147,6 @@ impl Client {
             )));
         }
         Ok(Answer { body, index: index.unwrap_or_default(), next_token, date })
-    }
-
-    pub(super) async fn post(
-        &self,
-        request: &Request,
-        body: &serde_json::Value,
-    ) -> Result<(), Error> {
-        let builder = self
-            .build(Method::POST, request)
-            .await?
-            .timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
-        self.send(builder.json(body), request).await.map(drop)
     }
 
     /// Starts a response that has no end, and so no timeout.
@@ -191,6 +194,12 @@ impl Client {
         }
         let text = read_up_to(&mut response, REFUSAL_LIMIT).await.unwrap_or_default();
         let text = redact(&String::from_utf8_lossy(&text));
+        // A conflict answers with the variable, whose items must not be taken for a message.
+        let text = if status == StatusCode::CONFLICT && text.starts_with('{') {
+            String::new()
+        } else {
+            text
+        };
         let says = |phrase| text.to_lowercase().contains(phrase);
         // Before 1.9.6 a refused stream answers 500.
         let is_denied = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)

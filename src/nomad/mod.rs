@@ -9,6 +9,7 @@ mod examination;
 mod feed;
 mod lines;
 mod tls;
+mod variables;
 mod wire;
 
 pub use actions::{look, perform};
@@ -19,3 +20,4 @@ pub use error::Error;
 pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats};
 pub use tls::{Tls, with_default_roots};
+pub use variables::{Items, LockStatus, Variable, VariablePath};

@@ -15,7 +15,7 @@ const FINAL: [u16; 2] = [400, 422];
 const REFRESHES_TO_EXPIRY: u32 = 4;
 const PATH: &str = "/api/v2/alerts";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Alertmanager {
     pub url: SecretUrl,
     pub refresh_interval: Duration,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::http::{self, SecretUrl, client_for};
 
+#[derive(Clone)]
 pub struct Heartbeat {
     url: SecretUrl,
     http: reqwest::Client,

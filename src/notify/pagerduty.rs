@@ -13,7 +13,7 @@ const FINAL: [u16; 1] = [400];
 /// PagerDuty allows 1,024, and does not say whether of characters or bytes.
 const SUMMARY_BYTES: usize = 1024;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PagerDuty {
     pub url: SecretUrl,
     pub routing_key: SecretString,

@@ -25,7 +25,7 @@ const PASSING_ERRORS: [&str; 6] = [
 ];
 const EDIT_REFUSALS: [&str; 3] = ["message_not_found", "cant_update_message", "edit_window_closed"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Slack {
     /// The webhook, or for a bot the base of the Web API.
     pub(super) url: SecretUrl,

@@ -17,14 +17,14 @@ use crate::model::{Finding, Name, Notification, NotificationKind};
 const BODY_VERSION: u32 = 1;
 const FINAL: [u16; 4] = [400, 410, 413, 422];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Webhook {
     pub url: SecretUrl,
     pub key: Option<SigningKey>,
     pub headers: HeaderMap,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SigningKey(Box<hmac::Key>);
 
 impl FromStr for SigningKey {

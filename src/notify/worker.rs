@@ -14,7 +14,7 @@ use crate::model::{Message, Name};
 const LONGEST_DELAY: Duration = Duration::from_mins(1);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Receiver {
     Alertmanager(Alertmanager),
     PagerDuty(PagerDuty),
@@ -61,6 +61,18 @@ pub struct Worker {
     http: Client,
     /// Set while the receiver is failing.
     delays: Option<ExponentialBackoff>,
+}
+
+/// The copy starts with no backoff.
+impl Clone for Worker {
+    fn clone(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            receiver: self.receiver.clone(),
+            http: self.http.clone(),
+            delays: None,
+        }
+    }
 }
 
 impl Worker {

@@ -1,6 +1,6 @@
 //! One look at the cluster, and one round of remediation on what it found.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 
 use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
-use crate::coordination::StateDirectory;
+use crate::coordination::{StateDirectory, VariableStore};
 use crate::engine::Engine;
 use crate::model::{Action, Decision};
 use crate::nomad::{self, Client, Feed};
@@ -31,8 +31,7 @@ impl Audit {
         let client = Client::new(config.connection()?)?;
         let mut engine = Engine::live(config.engine(), now());
         let state_dir = config.state_dir();
-        let unread_ledger =
-            state_dir.as_ref().and_then(|path| adopt_guards(&mut engine, path, config).err());
+        let unread_ledger = adopt_guards(&mut engine, config, &client).await.err();
 
         let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
         let feed = Feed::new(client.clone(), config.feed(), sender, Arc::default());
@@ -57,7 +56,7 @@ impl Audit {
         let engine = &mut self.engine;
         while engine.poll_decision().is_some() {}
         // The question may have waited long for its answer, during which anything may have been halted.
-        adopt_guards(engine, &path, config)?;
+        adopt_guards(engine, config, &self.client).await?;
         engine.confirm_only(actions);
         engine.handle_time(now());
 
@@ -83,8 +82,16 @@ impl Audit {
     }
 }
 
-fn adopt_guards(engine: &mut Engine, state_dir: &Path, config: &Config) -> Result<()> {
-    let read = |path: &Path| StateDirectory::read(path, &config.cluster());
-    engine.adopt_guards(read(state_dir)?, read(&state_dir.join(FIXES))?);
+async fn adopt_guards(engine: &mut Engine, config: &Config, client: &Client) -> Result<()> {
+    let read = |below| {
+        config
+            .state_dir()
+            .map_or(Ok(None), |path| StateDirectory::read(&path.join(below), &config.cluster()))
+    };
+    let service = match config.ha() {
+        Some(ha) => VariableStore::read(&ha, client, &config.cluster()).await?,
+        None => read("")?,
+    };
+    engine.adopt_guards(service, read(FIXES)?);
     Ok(())
 }

@@ -7,11 +7,14 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::keeper::Keeper;
+use super::keeper::{Keeper, Urgency};
 use super::now;
 use crate::api::Errand;
+use crate::coordination::{Lease, Standing};
 use crate::engine::{Delivery, DeliveryOutcome, Engine, Settings};
-use crate::model::{self, Decision, Finding, Message, Name, Observation, WriteResult};
+use crate::model::{
+    self, Blindness, Decision, Finding, Message, Name, Observation, Sight, WriteResult,
+};
 use crate::nomad::{self, Client};
 use crate::notify::Worker;
 
@@ -19,12 +22,14 @@ use crate::notify::Worker;
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A disk that hangs must not hold back a page.
 const LONGEST_WAIT_FOR_LEDGER: Duration = Duration::from_secs(2);
-/// Twice this is within Nomad's default `kill_timeout` of 5 s.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// Three times this is within Nomad's default `kill_timeout` of 5 s.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(1500);
 
 pub struct Driver<A> {
     engine: Engine,
     keeper: Keeper,
+    lease: Option<Lease>,
+    standing: Standing,
     client: Client,
     batches: mpsc::Receiver<Vec<Observation>>,
     errands: mpsc::Receiver<Errand>,
@@ -54,6 +59,7 @@ impl<A: FnMut(Finding)> Driver<A> {
     pub fn new(
         engine: Engine,
         keeper: Keeper,
+        lease: Option<Lease>,
         client: Client,
         batches: mpsc::Receiver<Vec<Observation>>,
         errands: mpsc::Receiver<Errand>,
@@ -63,6 +69,8 @@ impl<A: FnMut(Finding)> Driver<A> {
         Self {
             engine,
             keeper,
+            lease,
+            standing: Standing::Leading,
             client,
             batches,
             errands,
@@ -92,22 +100,50 @@ impl<A: FnMut(Finding)> Driver<A> {
         self.engine.handle_settings(now(), settings);
     }
 
-    /// Runs until dropped, which loses nothing.
+    /// Runs until another process leads. Dropping it loses nothing.
     pub async fn run(&mut self) {
-        loop {
-            self.step().await;
+        self.step_while(|driver| driver.standing != Standing::Lost).await;
+    }
+
+    /// Lets the messages under way arrive, records that they did, and hands the lead on. The rest
+    /// stays owed.
+    pub async fn finish(mut self) {
+        if self.standing == Standing::Lost {
+            self.engine.handle_deposition(now());
+            self.take_on_effects();
+        }
+        self.is_stopping = true;
+        _ = timeout(SHUTDOWN_GRACE, self.step_while(|driver| driver.engine.is_delivering())).await;
+        let is_unsaved = |driver: &Self| {
+            !driver.keeper.is_fenced && !driver.keeper.has_settled(driver.engine.revision())
+        };
+        _ = timeout(SHUTDOWN_GRACE, self.step_while(is_unsaved)).await;
+        if let Some(lease) = self.lease {
+            _ = timeout(SHUTDOWN_GRACE, lease.release()).await;
         }
     }
 
-    /// Lets the messages under way arrive, and records that they did. The rest stays owed.
-    pub async fn finish(mut self) {
-        self.is_stopping = true;
-        _ = timeout(SHUTDOWN_GRACE, self.step_while(|driver| driver.engine.is_delivering())).await;
-        _ = timeout(
-            SHUTDOWN_GRACE,
-            self.step_while(|driver| !driver.keeper.has_settled(driver.engine.revision())),
-        )
-        .await;
+    /// Asked before every effect, so that a process that was frozen does nothing on waking.
+    fn check_lease(&mut self) {
+        let Some(lease) = &self.lease else { return };
+        let standing = if self.keeper.is_fenced { Standing::Lost } else { lease.standing() };
+        match (&self.standing, &standing) {
+            (Standing::Leading, Standing::InDoubt(Sight::Blind { detail, .. })) => {
+                warn!("no longer acting as the leader: {detail}")
+            }
+            (Standing::InDoubt(_), Standing::Leading) => info!("acting as the leader again"),
+            _ => {}
+        }
+        let doubt = match &standing {
+            Standing::Leading => None,
+            Standing::InDoubt(why) => Some(why.clone()),
+            Standing::Lost => Some(Sight::Blind {
+                reason: Blindness::Stale,
+                detail: "it has lost its lock".into(),
+            }),
+        };
+        self.engine.handle_doubt(now(), doubt);
+        self.standing = standing;
     }
 
     async fn step_while(&mut self, goes_on: impl Fn(&Self) -> bool) {
@@ -131,7 +167,7 @@ impl<A: FnMut(Finding)> Driver<A> {
                     Outcome::Look(seen) => self.engine.handle_look(now(), seen),
                     Outcome::Write(result) => self.engine.handle_write(now(), result),
                 }
-                self.keeper.save_if_due(&self.engine, true);
+                self.keeper.save_if_due(&self.engine, Urgency::Acknowledgement);
             }
             Some(Errand { run, saved }) = self.errands.recv() => {
                 self.engine.handle_time(now());
@@ -148,6 +184,7 @@ impl<A: FnMut(Finding)> Driver<A> {
     }
 
     fn carry_out_effects(&mut self) {
+        self.check_lease();
         while let Some(finding) = self.engine.poll_transition() {
             (self.announce)(finding);
         }
@@ -164,10 +201,7 @@ impl<A: FnMut(Finding)> Driver<A> {
             self.keeper.has_settled(*revision) || since.elapsed() > LONGEST_WAIT_FOR_LEDGER
         }) {
             match effect {
-                // The engine waits for each outcome before the next message, so there is always room.
-                Effect::Deliver(Delivery { receiver, message }) => {
-                    _ = self.workers.get(&receiver).map(|it| it.try_send(message))
-                }
+                Effect::Deliver(delivery) => self.deliver(delivery),
                 Effect::Confirm(saved) => {
                     _ = saved.send(self.keeper.has_saved(revision) || !self.keeper.keeps_ledger())
                 }
@@ -183,12 +217,34 @@ impl<A: FnMut(Finding)> Driver<A> {
                 }
             }
         }
-        self.keeper.save_if_due(&self.engine, self.is_stopping || !self.held.is_empty());
+        if self.standing == Standing::Leading || self.is_stopping {
+            let is_awaited = self.is_stopping || !self.held.is_empty();
+            self.keeper.save_if_due(
+                &self.engine,
+                if is_awaited { Urgency::Awaited } else { Urgency::Routine },
+            );
+        }
+    }
+
+    fn deliver(&mut self, Delivery { receiver, message, .. }: Delivery) {
+        if self.standing == Standing::Leading || message.is_about_blindness() {
+            // The engine waits for each outcome before the next message, so there is always room.
+            _ = self.workers.get(&receiver).map(|worker| worker.try_send(message));
+        } else {
+            let outcome = DeliveryOutcome::Failed {
+                cause: "it was not the leader".into(),
+                retry_after: Duration::ZERO,
+            };
+            self.engine.handle_delivery(now(), &receiver, outcome);
+        }
     }
 
     fn take_on_effects(&mut self) {
         while let Some(delivery) = self.engine.poll_delivery() {
-            self.hold(Effect::Deliver(delivery));
+            match delivery.needs_ledger && self.standing == Standing::Leading {
+                true => self.hold(Effect::Deliver(delivery)),
+                false => self.deliver(delivery),
+            }
         }
         if let Some(object) = self.engine.poll_look() {
             self.ask_nomad(async move |client| {

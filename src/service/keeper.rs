@@ -4,119 +4,106 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
-use tracing::{error, info, warn};
+use tracing::{error, info};
 
-use super::now;
-use crate::config::Config;
-use crate::coordination::{OpenError, StateDirectory};
-use crate::engine::{Engine, Settings};
+use super::store::Store;
+use crate::coordination::Fenced;
+use crate::engine::Engine;
 use crate::telemetry::ServiceStats;
 
 /// Also with nothing new, so that the time up to which restarts are accounted for keeps up.
 const CHECKPOINT: Duration = Duration::from_secs(30);
-/// Keeps a busy cluster from costing a write per event. Anything that waits is saved at once.
-const REST: Duration = Duration::from_millis(250);
+/// Changes that nothing waits for are batched: for this long, or ten times as long as a save takes.
+const REST: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    Routine,
+    /// Saved at once while saving is cheap. To lose it would only repeat a notification.
+    Acknowledgement,
+    Awaited,
+}
 
 pub struct Keeper {
-    directory: Option<Arc<StateDirectory>>,
+    store: Store,
     stats: Arc<ServiceStats>,
-    /// With the revision that it holds.
-    saving: Option<(u64, JoinHandle<Result<()>>)>,
+    /// With the revision that it holds, and when it began.
+    saving: Option<(u64, Instant, JoinHandle<Result<()>>)>,
     /// The last revision that was saved, or could not be.
     settled: u64,
     settled_at: Instant,
+    took: Duration,
     /// The last revision that was saved.
     saved: u64,
+    pub is_fenced: bool,
 }
 
 impl Keeper {
-    /// Opens the ledger, and returns the engine that carries on from it.
-    pub fn open(
-        config: &Config,
-        settings: Settings,
-        stats: Arc<ServiceStats>,
-    ) -> Result<(Self, Engine)> {
-        let path = config.state_dir();
-        let directory = match path.as_deref().map(StateDirectory::open) {
-            Some(Err(error @ OpenError::Unwritable(..))) if config.chosen_state_dir().is_none() => {
-                warn!("{error}");
-                None
-            }
-            opened => opened.transpose()?,
-        };
-        let engine = match directory.as_ref().zip(path) {
-            Some((directory, path)) => {
-                let engine = match StateDirectory::read(&path, &settings.cluster)? {
-                    Some(ledger) => Engine::resuming(settings, ledger, now()),
-                    None => Engine::live(settings, now()),
-                };
-                directory.save(&engine.ledger())?;
-                info!(directory = %path.display(), open_findings = engine.findings().len(), "keeping the ledger");
-                engine
-            }
-            None => {
-                warn!(
-                    "keeping no ledger, so a restart repeats alerts and forgets silences; set --state-dir"
-                );
-                Engine::live(settings, now())
-            }
-        };
-        let keeper = Self {
-            directory: directory.map(Arc::new),
+    pub fn new(store: Store, stats: Arc<ServiceStats>) -> Self {
+        Self {
+            store,
             stats,
             saving: None,
-            settled: engine.revision(),
-            saved: engine.revision(),
+            settled: 0,
             settled_at: Instant::now(),
-        };
-        Ok((keeper, engine))
+            took: Duration::ZERO,
+            saved: 0,
+            is_fenced: false,
+        }
+    }
+
+    pub fn keeps_ledger(&self) -> bool {
+        !matches!(self.store, Store::Nowhere)
     }
 
     /// A full disk counts too: an alert matters more than the record of it.
     pub fn has_settled(&self, revision: u64) -> bool {
-        self.directory.is_none() || self.settled >= revision
-    }
-
-    pub fn keeps_ledger(&self) -> bool {
-        self.directory.is_some()
+        !self.keeps_ledger() || self.settled >= revision
     }
 
     pub fn has_saved(&self, revision: u64) -> bool {
-        self.directory.is_some() && self.saved >= revision
+        self.keeps_ledger() && self.saved >= revision
     }
 
-    pub fn save_if_due(&mut self, engine: &Engine, is_awaited: bool) {
-        let Some(directory) = self.directory.clone().filter(|_| self.saving.is_none()) else {
-            return;
+    pub fn save_if_due(&mut self, engine: &Engine, urgency: Urgency) {
+        let (rested, rest) = (self.settled_at.elapsed(), self.took * 10);
+        let is_due = match urgency {
+            Urgency::Routine => rested > rest.max(REST) && engine.revision() > self.saved,
+            Urgency::Acknowledgement => rest < REST && engine.revision() > self.settled,
+            Urgency::Awaited => engine.revision() > self.settled,
         };
-        let rested = self.settled_at.elapsed();
-        if rested > CHECKPOINT
-            || (engine.revision() > self.settled && (is_awaited || rested > REST))
+        if (is_due || rested > CHECKPOINT)
+            && self.saving.is_none()
+            && self.keeps_ledger()
+            && !self.is_fenced
         {
-            let ledger = engine.ledger();
-            self.saving =
-                Some((engine.revision(), spawn_blocking(move || directory.save(&ledger))));
+            self.saving = Some((
+                engine.revision(),
+                Instant::now(),
+                tokio::spawn(self.store.clone().save(engine.ledger())),
+            ));
         }
     }
 
     /// Returns when a save has ended, which is never if none is under way.
     pub async fn saved(&mut self) {
-        let Some((revision, saving)) = &mut self.saving else {
+        let Some((revision, began, saving)) = &mut self.saving else {
             return std::future::pending().await;
         };
         let result = saving.await.unwrap_or_else(|panic| Err(panic.into()));
         if result.is_ok() {
-            self.saved = *revision;
+            (self.saved, self.took) = (*revision, began.elapsed());
         }
         (self.settled, self.settled_at, self.saving) = (*revision, Instant::now(), None);
+        self.is_fenced = result.as_ref().is_err_and(|error| error.is::<Fenced>());
         match (self.stats.ledger_saves.record(result.is_ok()), result) {
             (true, Ok(())) => info!("the ledger can be saved again"),
-            (true, Err(error)) => {
+            (true, Err(error)) if !self.is_fenced => {
                 error!("{error:#}; the last one saved is intact, and notifications go on")
             }
-            (false, _) => {}
+            _ => {}
         }
     }
 }

@@ -1,34 +1,37 @@
 //! Wires the feed, the engine, the receivers and the routes together, and takes them apart again.
 
 mod audit;
+mod control;
 mod driver;
 mod keeper;
 mod parts;
+mod store;
 mod tasks;
+mod term;
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, watch};
-use tracing::{error, info};
+use tokio::sync::{Mutex, watch};
+use tracing::{info, warn};
 
 pub use self::audit::Audit;
-use self::driver::Driver;
-use self::keeper::Keeper;
+use self::control::Control;
 pub use self::parts::Parts;
-use self::tasks::Tasks;
-use crate::api::{self, EngineHandle, Sources};
+use self::store::Store;
+use self::term::{End, Term};
+use crate::api::{self, EngineHandle, Role, Sources};
 use crate::config::Config;
+use crate::coordination::{Election, Lease, Standing, VariableStore};
+use crate::engine::{Engine, Ledger};
 use crate::model::{Finding, Time};
-use crate::nomad::FeedStats;
-use crate::telemetry::ServiceStats;
+use crate::nomad::{self, FeedStats};
 
 /// Frames and pages that may wait for the engine before the feed has to.
 const BATCHES_QUEUED: usize = 64;
-const ERRANDS_QUEUED: usize = 16;
+const CLAIM_RETRY: Duration = Duration::from_secs(1);
 
 pub fn now() -> Time {
     SystemTime::now().into()
@@ -39,66 +42,81 @@ pub fn now() -> Time {
 pub async fn run(
     config: Config,
     reload: impl Fn() -> Result<Config>,
-    announce: impl FnMut(Finding),
+    mut announce: impl FnMut(Finding),
 ) -> Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let mut hangup = signal(SignalKind::hangup())?;
-    let (stats, feed_stats) = (Arc::<ServiceStats>::default(), Arc::<FeedStats>::default());
-    let parts = Parts::new(&config)?;
-    let (keeper, engine) = Keeper::open(&config, parts.settings.clone(), stats.clone())?;
+    let mut control = Control::new(&config, &reload)?;
+    let alone = config
+        .ha()
+        .is_none()
+        .then(|| Store::open_directory(&config, control.parts.settings.clone()))
+        .transpose()?;
     let listener = TcpListener::bind(config.listen())
         .await
         .with_context(|| format!("cannot listen on {}", config.listen()))?;
-    info!(address = %listener.local_addr()?, version = env!("CARGO_PKG_VERSION"), "listening");
+    let address = listener.local_addr()?;
+    info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let (batch_sender, batches) = mpsc::channel(BATCHES_QUEUED);
-    let (errand_sender, errands) = mpsc::channel(ERRANDS_QUEUED);
-    let handle = EngineHandle(errand_sender);
-    let access = watch::Sender::new(parts.access.clone());
-    let sources = Sources {
-        engine: handle.clone(),
-        feed: feed_stats.clone(),
-        stats: stats.clone(),
-        access: access.subscribe(),
-    };
-    let mut tasks = Tasks::default();
-    tasks.spawn(async { _ = api::serve(listener, sources).await });
-    let mut driver = Driver::new(engine, keeper, parts.client.clone(), batches, errands, announce);
+    let (role, feed) = (watch::Sender::new(Role::Undecided), Arc::<FeedStats>::default());
+    let (engine, access) = (EngineHandle(role.subscribe()), control.access.subscribe());
+    tokio::spawn(api::serve(
+        listener,
+        Sources { engine, feed: feed.clone(), stats: control.stats.clone(), access },
+    ));
 
-    let mut new_parts = Some(parts);
-    loop {
-        if let Some(parts) = new_parts.take() {
-            driver.configure(parts.settings, parts.workers, parts.client.clone());
-            tasks.feed(parts.client, parts.feed, &batch_sender, &feed_stats);
-            tasks.heartbeat(parts.heartbeat, &handle, &stats);
-            access.send_replace(parts.access);
-        }
-        tokio::select! {
-            () = driver.run() => {}
-            _ = hangup.recv() => new_parts = reloaded(&config, reload(), &stats),
-            _ = interrupt.recv() => break,
-            _ = terminate.recv() => break,
-            failure = tasks.failure() => return Err(failure),
+    if let Some((store, engine)) = alone {
+        Term { engine, store, lease: None }.serve(&mut control, &role, &feed, announce).await?;
+    } else if let Some(settings) = config.ha() {
+        let own_url = settings.advertise.clone().unwrap_or_else(|| format!("http://{address}"));
+        let election = Election { settings, client: control.client.subscribe(), own_url };
+        loop {
+            let (lease, store, ledger) = tokio::select! {
+                taken = take_over(&election, &role, &config) => taken?,
+                () = control.until_stop() => break,
+            };
+            let engine = Engine::resuming(control.parts.settings.clone(), ledger, now());
+            info!(open_findings = engine.findings().len(), "leading");
+            let term = Term {
+                engine,
+                store: Store::Variables(Arc::new(Mutex::new(store))),
+                lease: Some(lease),
+            };
+            if term.serve(&mut control, &role, &feed, &mut announce).await? == End::Stopped {
+                break;
+            }
         }
     }
-    info!("shutting down");
-    tasks.stop_feed();
-    driver.finish().await;
     Ok(())
 }
 
-fn reloaded(first: &Config, new: Result<Config>, stats: &ServiceStats) -> Option<Parts> {
-    let parts = new.and_then(|new| {
-        let is_same = (new.cluster(), new.listen(), new.chosen_state_dir())
-            == (first.cluster(), first.listen(), first.chosen_state_dir());
-        ensure!(is_same, "cluster, listen and state_dir can change only with a restart");
-        Parts::new(&new)
-    });
-    stats.reloads.record(parts.is_ok());
-    match &parts {
-        Ok(_) => info!("configuration reloaded"),
-        Err(error) => error!("cannot reload, so the old configuration stays in force: {error:#}"),
+/// Stands by until this process has both the lock and the ledger.
+async fn take_over(
+    election: &Election,
+    role: &watch::Sender<Role>,
+    config: &Config,
+) -> Result<(Lease, VariableStore, Option<Ledger>)> {
+    loop {
+        let lease = election.win(|leader| _ = role.send_replace(Role::Standby { leader })).await?;
+        role.send_replace(Role::Standby { leader: None });
+        let mut has_warned = false;
+        while lease.standing() == Standing::Leading {
+            match VariableStore::claim(
+                &election.settings,
+                election.client.clone(),
+                &config.cluster(),
+            )
+            .await
+            {
+                Ok((store, ledger)) => return Ok((lease, store, ledger)),
+                Err(error) if !error.is::<nomad::Error>() => {
+                    lease.release().await;
+                    return Err(error);
+                }
+                Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                    warn!("cannot take the ledger over: {error}; retrying")
+                }
+                Err(_) => {}
+            }
+            tokio::time::sleep(CLAIM_RETRY).await;
+        }
     }
-    parts.ok()
 }

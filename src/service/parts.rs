@@ -9,6 +9,7 @@ use crate::model::Name;
 use crate::nomad::{Client, FeedSettings};
 use crate::notify::{Heartbeat, Worker};
 
+#[derive(Clone)]
 pub struct Parts {
     pub settings: Settings,
     /// By route key.

@@ -25,7 +25,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         self.set.spawn(task)
     }
 
@@ -42,13 +42,9 @@ impl Tasks {
         }) {
             return;
         }
-        self.stop_feed();
+        self.feed.take().iter().for_each(|(.., task)| task.abort());
         let feed = Feed::new(client.clone(), settings.clone(), engine.clone(), stats.clone());
         self.feed = Some((client, settings, self.spawn(feed.run())));
-    }
-
-    pub fn stop_feed(&mut self) {
-        self.feed.take().iter().for_each(|(.., task)| task.abort());
     }
 
     pub fn heartbeat(

@@ -19,9 +19,7 @@ pub fn render(
     live: Option<(&FeedCounts, &ServiceStats)>,
     last_scrape: Option<Time>,
 ) -> String {
-    let mut out = Exposition::default();
-    out.add(&BUILD_INFO, [env!("CARGO_PKG_VERSION")], 1);
-    out.add(&LEADER, [], 1);
+    let mut out = about_process(true);
     add_findings(&mut out, snapshot);
     for deployment in &snapshot.deployments {
         add_deployment(&mut out, deployment);
@@ -46,6 +44,18 @@ pub fn render(
     add_receivers(&mut out, snapshot);
     add_remediation(&mut out, snapshot);
     out.into_text()
+}
+
+/// A thousand standbys must not mean a thousand copies of each series.
+pub fn render_standby() -> String {
+    about_process(false).into_text()
+}
+
+fn about_process(is_leader: bool) -> Exposition {
+    let mut out = Exposition::default();
+    out.add(&BUILD_INFO, [env!("CARGO_PKG_VERSION")], 1);
+    out.add(&LEADER, [], is_leader);
+    out
 }
 
 fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {

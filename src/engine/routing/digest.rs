@@ -26,7 +26,7 @@ impl Outbox {
         };
         let recent =
             self.threads.iter().find(|(_, thread)| is_recent(thread)).map(|(key, _)| key.clone());
-        let id = FindingId::new(&cluster, Rule::Digest, [&*now.to_string()]);
+        let id = FindingId::new(&cluster, Rule::Digest, [&*now.to_string(), &keys[0]]);
         let key = recent.unwrap_or_else(|| self.free_key(&id));
 
         let mut findings = Vec::new();

@@ -26,6 +26,8 @@ pub struct Delivery {
     /// The route's key.
     pub receiver: Name,
     pub message: Message,
+    /// It must wait until the ledger is saved, for the next process to be able to follow it up.
+    pub needs_ledger: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,18 +131,19 @@ impl Router {
     }
 
     pub fn poll(&mut self, open: &OpenFindings, ui_url: &str, now: Time) -> Option<Delivery> {
-        self.outboxes.iter_mut().find_map(|outbox| {
-            Some(Delivery {
-                message: outbox.poll(open, ui_url, now)?,
-                receiver: outbox.route.key.clone(),
-            })
-        })
+        self.outboxes.iter_mut().find_map(|outbox| outbox.poll(open, ui_url, now))
     }
 
-    pub fn conclude(&mut self, receiver: &str, outcome: DeliveryOutcome, now: Time) {
-        if let Some(outbox) = self.outboxes.iter_mut().find(|outbox| &*outbox.route.key == receiver)
-        {
-            outbox.conclude(outcome, now);
+    /// Returns whether the ledger has changed by it.
+    pub fn conclude(&mut self, receiver: &str, outcome: DeliveryOutcome, now: Time) -> bool {
+        let outbox = self.outboxes.iter_mut().find(|outbox| &*outbox.route.key == receiver);
+        outbox.is_some_and(|outbox| outbox.conclude(outcome, now))
+    }
+
+    pub fn speak_only_of_blindness(&mut self, only: bool) {
+        for outbox in &mut self.outboxes {
+            outbox.pace.only_blindness = only;
+            outbox.schedule();
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::thread::{Account, Pace, Thread};
 use super::threading::account_of;
-use super::{DeliveryOutcome, ReceiverStatus, Route};
+use super::{Delivery, DeliveryOutcome, ReceiverStatus, Route};
 use crate::engine::findings::OpenFindings;
 use crate::model::{ChangeEvent, FindingId, Message, Name, NotificationKind, Time};
 
@@ -43,6 +43,7 @@ impl Outbox {
                 group_wait: route.group_wait,
                 repeat_interval: route.repeat_interval,
                 flap_quiet,
+                only_blindness: false,
             },
             status: ReceiverStatus { name: route.key.clone(), ..ReceiverStatus::default() },
             route,
@@ -57,7 +58,11 @@ impl Outbox {
 
     /// Carries on under new settings, which may have mended whatever kept messages from arriving.
     pub fn reconfigured(mut self, route: Route, flap_quiet: Duration, now: Time) -> Self {
-        (self.pace, self.route) = (Self::new(route.clone(), flap_quiet).pace, route);
+        self.pace = Pace {
+            only_blindness: self.pace.only_blindness,
+            ..Self::new(route.clone(), flap_quiet).pace
+        };
+        self.route = route;
         for thread in self.threads.values_mut() {
             thread.told.take_if(|told| told.was_refused && told.count == 1);
         }
@@ -113,25 +118,37 @@ impl Outbox {
                 .threads
                 .values()
                 .filter_map(next)
-                .chain(self.changes.front().map(|_| Time::default()))
+                .chain(self.next_change().map(|_| Time::default()))
                 .min(),
         };
     }
 
-    pub fn poll(&mut self, open: &OpenFindings, ui_url: &str, now: Time) -> Option<Message> {
+    fn next_change(&self) -> Option<&ChangeEvent> {
+        self.changes.front().filter(|_| !self.pace.only_blindness)
+    }
+
+    pub fn poll(&mut self, open: &OpenFindings, ui_url: &str, now: Time) -> Option<Delivery> {
         self.deadline.filter(|&deadline| deadline <= now)?;
-        if self.attempt.is_none() {
-            let change = self.changes.front().cloned().map(Message::Change);
+        self.attempt
+            .take_if(|attempt| self.pace.only_blindness && !attempt.message.is_about_blindness());
+        let is_retry = self.attempt.is_some();
+        if !is_retry {
+            let change = self.next_change().cloned().map(Message::Change);
             let change =
                 change.map(|message| Attempt { message, accounts: Vec::new(), retry_at: None });
             self.attempt = self.next_notifications(open, ui_url, now).or(change);
         }
-        let message = self.attempt.as_mut().map(|attempt| {
+        let delivery = self.attempt.as_mut().map(|attempt| {
             attempt.retry_at = None;
-            attempt.message.clone()
+            let needs_ledger = !is_retry && !attempt.message.is_only_reminders();
+            Delivery {
+                receiver: self.route.key.clone(),
+                message: attempt.message.clone(),
+                needs_ledger,
+            }
         });
         self.schedule();
-        message
+        delivery
     }
 
     fn due(&self, now: Time) -> Vec<(NotificationKind, Name)> {
@@ -200,8 +217,10 @@ impl Outbox {
         (!accounts.is_empty()).then_some(Attempt { message, accounts, retry_at: None })
     }
 
-    pub fn conclude(&mut self, outcome: DeliveryOutcome, now: Time) {
-        let Some(mut attempt) = self.attempt.take() else { return };
+    /// Returns whether the ledger has changed in more than the time of a reminder.
+    pub fn conclude(&mut self, outcome: DeliveryOutcome, now: Time) -> bool {
+        let Some(mut attempt) = self.attempt.take() else { return false };
+        let is_reminder = attempt.message.is_only_reminders();
         self.status.record(&outcome, now);
         match outcome {
             DeliveryOutcome::Delivered { reference } => self.settle(attempt, reference, false, now),
@@ -212,6 +231,7 @@ impl Outbox {
             }
         }
         self.schedule();
+        self.attempt.is_none() && !is_reminder
     }
 
     fn settle(

@@ -74,6 +74,8 @@ pub struct Pace {
     pub group_wait: Duration,
     pub repeat_interval: Option<Duration>,
     pub flap_quiet: Duration,
+    /// Another process may be speaking for everything else.
+    pub only_blindness: bool,
 }
 
 impl Account {
@@ -125,6 +127,9 @@ impl Thread {
 
     /// What the receiver is owed next, and from when.
     pub fn next(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
+        if pace.only_blindness && self.latest.finding.rule != Rule::WatchdogBlind {
+            return None;
+        }
         let Some(told) = &self.told else {
             let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
             return self

@@ -139,11 +139,15 @@ impl<'a> Judge<'a> {
         };
         let node_id =
             if let Subject::Node(id) = self.subject { Some(id.to_string()) } else { None };
+        let shard = settings
+            .shard
+            .as_deref()
+            .filter(|_| matches!(self.subject, Subject::Watchdog | Subject::Storms));
         let job = self.subject.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id]);
         let id = FindingId::new(
             &settings.cluster,
             rule,
-            job.chain(node_id.as_deref()).chain(within.iter().copied()),
+            job.chain(node_id.as_deref()).chain(shard).chain(within.iter().copied()),
         );
         let finding = Finding {
             trigger: draft.trigger,
@@ -153,7 +157,8 @@ impl<'a> Judge<'a> {
             group: draft.group,
             task: draft.task,
             node: draft.node.map(|id| self.node_name(&id)),
-            summary: draft.summary,
+            summary: shard.map(|shard| format!("shard {shard}: ")).unwrap_or_default()
+                + &draft.summary,
             evidence: draft.evidence,
             next_steps: draft.next_steps,
             url: format!("{}/ui/{}", settings.ui_url, draft.path),

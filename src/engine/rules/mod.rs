@@ -55,7 +55,9 @@ pub fn judge(engine: &Engine, subject: &Subject) -> Verdicts {
             }
         }
         Subject::Node(id) => {
-            if let Some(node) = engine.cluster.nodes().get(id) {
+            if let Some(node) =
+                engine.cluster.nodes().get(id).filter(|_| engine.settings.owns_nodes)
+            {
                 node_stuck::judge(&mut judge, node);
             }
         }

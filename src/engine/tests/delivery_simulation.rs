@@ -40,7 +40,9 @@ impl Simulation {
 
     fn start_deliveries(&mut self) {
         while let Some(delivery) = self.world.engine.poll_delivery() {
-            self.save();
+            if delivery.needs_ledger {
+                self.save();
+            }
             self.in_flight.push(delivery);
         }
     }

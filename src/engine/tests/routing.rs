@@ -1,5 +1,5 @@
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Matchers, Picking, Route, Selectors, Silence};
+use crate::engine::{DeliveryOutcome, Matchers, Picking, Route, Selectors, Settings, Silence};
 use crate::model::*;
 
 fn crash(world: &mut World, job: &str) -> Id {
@@ -45,13 +45,13 @@ fn a_receiver_that_was_down_throughout_gets_the_same_message_and_then_its_resolu
     let mut world = World::routed([route("hook")]);
     world.delivers = false;
     crash(&mut world, "shop");
-    let first = format!("{:?}", world.engine.poll_delivery().unwrap());
+    let first = format!("{:?}", world.engine.poll_delivery().unwrap().message);
     let failed = DeliveryOutcome::Failed { cause: "down".into(), retry_after: HOUR };
     world.engine.handle_delivery(world.now, "hook", failed.clone());
     world.wait(HOUR - SECOND);
     assert!(world.engine.poll_delivery().is_none());
     world.wait(SECOND);
-    assert_eq!(format!("{:?}", world.engine.poll_delivery().unwrap()), first);
+    assert_eq!(format!("{:?}", world.engine.poll_delivery().unwrap().message), first);
     world.engine.handle_delivery(world.now, "hook", failed);
     world.delivers = true;
     world.wait(HOUR);
@@ -245,4 +245,39 @@ fn only_receivers_that_ask_get_a_deployments_beginning_and_end() {
         ["began", "succeeded"]
             .map(|what| format!("pager shop: the deployment of version 0 {what}"))
     );
+}
+
+#[test]
+fn with_its_lease_in_doubt_it_says_only_that_it_is_blind_and_takes_that_back_when_deposed() {
+    for is_deposed in [true, false] {
+        let mut world = World::routed([Route { group_wait: SECOND * 10, ..route("pager") }]);
+        crash(&mut world, "shop");
+        world.engine.handle_doubt(
+            world.now,
+            Some(Sight::Blind { reason: Blindness::NoLeader, detail: "no quorum".into() }),
+        );
+        world.wait(MINUTE * 2);
+        assert_eq!(world.take_sent(), ["Opened watchdog_blind/no_leader"]);
+        match is_deposed {
+            true => world.engine.handle_deposition(world.now),
+            false => world.engine.handle_doubt(world.now, None),
+        }
+        world.wait(SECOND);
+        let expected = ["Opened unexpected_restart/crash", "Resolved watchdog_blind/no_leader"];
+        assert_eq!(world.take_sent(), expected[usize::from(is_deposed)..]);
+    }
+}
+
+#[test]
+fn shards_are_blind_under_keys_of_their_own_and_only_one_reports_nodes() {
+    let findings = [(None, true), (Some("team".into()), false)].map(|(shard, owns_nodes)| {
+        let mut world = World::with(Settings { shard, owns_nodes, ..settings() });
+        world.lose_node("node-a", None);
+        world.wait(MINUTE * 2);
+        world.go_blind();
+        world.wait(MINUTE * 2);
+        (world.firing().len(), world.finding(Rule::WatchdogBlind).id)
+    });
+    assert_eq!((findings[0].0, findings[1].0), (2, 1));
+    assert_ne!(findings[0].1, findings[1].1);
 }

@@ -37,6 +37,8 @@ pub struct World {
 pub fn settings() -> Settings {
     Settings {
         cluster: "test".into(),
+        shard: None,
+        owns_nodes: true,
         ui_url: "http://nomad".into(),
         tuning: Tuning::default(),
         remediation: Policy::default(),
@@ -192,7 +194,7 @@ impl World {
     pub fn resume_from(&mut self, ledger: &str) {
         self.engine = Engine::resuming(
             self.engine.settings.clone(),
-            serde_json::from_str(ledger).unwrap(),
+            Some(serde_json::from_str(ledger).unwrap()),
             self.now,
         );
         self.is_stream_cut = true;
