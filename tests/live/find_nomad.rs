@@ -44,7 +44,7 @@ fn a_release_with_the_wrong_checksum_is_refused_and_not_kept() {
 fn a_nomad_on_path_is_used_only_if_its_version_suits() {
     let machine = Machine::new();
     let on_path = machine.path("bin/nomad");
-    write_fake_nomad(&on_path, "1.10.2");
+    write_fake(&on_path, "Nomad", "1.10.2");
     let uses_path = |arguments| {
         Path::new(machine.find_nomad(arguments).expect_code(0).stdout.trim_end()) == on_path
     };
@@ -53,6 +53,17 @@ fn a_nomad_on_path_is_used_only_if_its_version_suits() {
     assert!(uses_path(&[VERSION, "1.7"]));
     assert!(!uses_path(&[VERSION]));
     assert!(!uses_path(&[VERSION, "1.11"]));
+}
+
+#[test]
+#[ignore = "needs curl, zip and unzip"]
+fn a_vault_is_fetched_in_the_same_way_and_not_taken_for_nomad() {
+    let machine = Machine::new();
+    for (arguments, title) in [(&["--vault", VERSION][..], "Vault"), (&[VERSION], "Nomad")] {
+        let found = machine.find_nomad(arguments).expect_code(0).stdout;
+        let version = run(Command::new(found.trim_end()).arg("version")).stdout;
+        assert_eq!(version, format!("{title} v{VERSION}\n"));
+    }
 }
 
 /// A machine with neither Nomad nor conda, and a release site that has [`VERSION`].
@@ -72,7 +83,8 @@ impl Machine {
             HttpServer::start(Router::new().route(&format!("/{VERSION}/{{name}}"), get(serve)));
         let machine = Self { site, directory };
 
-        write_fake_nomad(&machine.path("nomad"), VERSION);
+        write_fake(&machine.path("nomad"), "Nomad", VERSION);
+        write_fake(&machine.path("vault"), "Vault", VERSION);
         machine.shell(
             r#"
             mkdir bin site
@@ -82,8 +94,10 @@ impl Machine {
             cd site
             for platform in linux_amd64 linux_arm64 darwin_amd64 darwin_arm64; do
               zip -qj nomad_${VERSION}_$platform.zip ../nomad
+              zip -qj vault_${VERSION}_$platform.zip ../vault
             done
             (sha256sum *.zip || shasum -a 256 *.zip) > nomad_${VERSION}_SHA256SUMS
+            cp nomad_${VERSION}_SHA256SUMS vault_${VERSION}_SHA256SUMS
             "#,
         );
         machine
@@ -111,7 +125,7 @@ impl Machine {
     }
 }
 
-fn write_fake_nomad(path: &Path, version: &str) {
-    fs::write(path, format!("#!/bin/sh\necho 'Nomad v{version}'\n")).unwrap();
+fn write_fake(path: &Path, title: &str, version: &str) {
+    fs::write(path, format!("#!/bin/sh\necho '{title} v{version}'\n")).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
