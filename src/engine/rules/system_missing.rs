@@ -110,10 +110,17 @@ fn find_gaps<'a>(
         let (exhausted, ruled_out) =
             (nodes(&unplaced.failure.exhausted), nodes(&unplaced.failure.constraints));
         // With fewer bare nodes left than it spoke of, the full ones may be those that have gone.
-        let still_bare = bare.iter().filter(|node| node.create_index < unplaced.index).count();
-        if still_bare >= exhausted + ruled_out {
-            gaps.extend((0..exhausted).map(|_| Gap {
-                node: None,
+        let still_bare: Vec<_> =
+            bare.iter().filter(|node| node.create_index < unplaced.index).collect();
+        if still_bare.len() >= exhausted + ruled_out {
+            // The scheduler names no nodes, but with no others to choose from it need not.
+            let full =
+                (0..exhausted).map(|nth| (still_bare.len() == exhausted).then(|| *still_bare[nth]));
+            let is_on = |node: &Option<&NodeReport>| {
+                node.is_none_or(|node| judge.is_on(Rule::JobDegraded, "system_missing", &node.id))
+            };
+            gaps.extend(full.filter(is_on).map(|node| Gap {
+                node,
                 dead: None,
                 since: unplaced.since,
             }));
@@ -153,6 +160,10 @@ fn explain(
     });
     let look = dead.map(|(id, _)| command("alloc status", key, &[id]));
     let look = look.or(nodes().next().map(|node| node_command("status", &node.id)));
+    let remedy = match dead {
+        Some(_) => Some(command("job eval", key, &[&key.id])),
+        None => exhausted.map(|unplaced| command("eval status", key, &[&unplaced.evaluation])),
+    };
     let mut links = Links::default();
     links.share(Tag::group(key, &spec.name));
     Draft {
@@ -168,7 +179,11 @@ fn explain(
         ),
         started_at: since,
         evidence: [format!("missing since {since}")].into_iter().chain(evidence).collect(),
-        next_steps: [command("job status", key, &[&key.id])].into_iter().chain(look).collect(),
+        next_steps: [command("job status", key, &[&key.id])]
+            .into_iter()
+            .chain(look)
+            .chain(remedy)
+            .collect(),
         path: job_page(key, "clients"),
         links,
         ..Draft::default()
