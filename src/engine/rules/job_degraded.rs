@@ -9,6 +9,7 @@ use crate::engine::findings::{Links, Tag};
 use crate::model::{GroupSpec, Id, JobKey, Rule, Severity, Time};
 
 const ALLOCATIONS_SHOWN: usize = 3;
+const GIVEN_UP: &str = "rescheduling has given up";
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let never_placed = Group::default();
@@ -109,6 +110,11 @@ impl Shortage<'_> {
         let evidence = casualties.map(|(id, allocation)| {
             format!("allocation {}", wording::allocation(judge, id, allocation))
         });
+        // Whether the job allows rescheduling is not known here, only that none has happened.
+        let is_untried = |(_, it): (_, &Allocation)| !it.state.is_live() && !it.rescheduled;
+        let caveat = (why == GIVEN_UP && self.casualties().any(is_untried)).then(|| {
+            "if its reschedule block allows no attempts, forcing one does nothing: only a changed job replaces it".into()
+        });
         let look = self.casualties().next().map(|(id, _)| command("alloc status", self.key, &[id]));
         let mut links = Links {
             seeks: capacity_tags(self.key, self.job, &self.spec.name, since),
@@ -127,6 +133,7 @@ impl Shortage<'_> {
             evidence: [format!("short of its count since {since}")]
                 .into_iter()
                 .chain(evidence)
+                .chain(caveat)
                 .collect(),
             next_steps: [command("job status", self.key, &[&self.key.id])]
                 .into_iter()
@@ -172,7 +179,7 @@ impl Shortage<'_> {
                 "its unfinished deployment holds replacements back".into(),
                 Some(command("deployment status", key, &[&deployment.id])),
             ),
-            _ => ("rescheduling has given up".into(), force),
+            _ => (GIVEN_UP.into(), force),
         }
     }
 }
