@@ -1,12 +1,17 @@
 # A service whose new allocations do not start while `gate_file` exists.
 variable "gate_file" {}
+variable "id" { default = "shop" }
+variable "memory" { default = 300 }
+variable "auto_promote" { default = true }
 variable "release" { default = "1" }
 variable "canary" { default = 0 }
 variable "health_check" { default = "task_states" }
 variable "healthy_deadline" { default = "5m" }
 variable "progress_deadline" { default = "10m" }
 
-job "shop" {
+job "gated" {
+  id          = var.id
+  name        = var.id
   datacenters = ["dc1"]
 
   group "web" {
@@ -14,7 +19,7 @@ job "shop" {
 
     update {
       canary            = var.canary
-      auto_promote      = var.canary > 0
+      auto_promote      = var.canary > 0 && var.auto_promote
       auto_revert       = true
       health_check      = var.health_check
       min_healthy_time  = "500ms"
@@ -41,6 +46,10 @@ job "shop" {
       config {
         command = "/bin/sh"
         args    = ["-c", "exec sleep 900"]
+      }
+
+      resources {
+        memory = var.memory
       }
 
       env {

@@ -15,12 +15,14 @@ pub struct Finding {
     pub job: Option<String>,
     pub group: Option<String>,
     pub task: Option<String>,
+    pub node: Option<String>,
     pub summary: String,
     pub started_at: Timestamp,
     pub resolved_at: Option<Timestamp>,
     pub evidence: Vec<String>,
     pub next_steps: Vec<String>,
     pub url: Option<String>,
+    pub folded_into: Option<String>,
 }
 
 impl Finding {

@@ -2,6 +2,7 @@
 //! stop when dropped. If a test fails, they print the end of their logs.
 
 mod alertmanager;
+mod binary;
 mod endpoint;
 mod finding;
 mod http;
@@ -16,17 +17,20 @@ mod signature;
 mod slack;
 mod small_disk;
 mod stand_in;
+mod vault;
+mod verdicts;
 mod wait;
 mod watchdog;
 mod webhook;
 
 pub use self::{
     alertmanager::Alertmanager,
+    binary::nomad_binary,
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,
     http::HttpServer,
     metrics::Metrics,
-    nomad::{Cluster, Job, LATEST, READ_EVERYTHING, nomad_binary},
+    nomad::{Cluster, Job, LATEST, READ_EVERYTHING},
     pagerduty::{PagerDuty, ROUTING_KEY},
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},
@@ -35,6 +39,7 @@ pub use self::{
     slack::{BOT_TOKEN, HOOK_PATH, Slack},
     small_disk::SmallDisk,
     stand_in::{StandIn, objects},
+    vault::Vault,
     wait::wait_for,
     watchdog::{WATCHDOG_BINARY, Watchdog, WatchdogCommand},
     webhook::Webhook,

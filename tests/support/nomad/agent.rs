@@ -106,6 +106,15 @@ impl Agent {
         self.start();
     }
 
+    /// Hangs the agent until [`Self::thaw`]. Its tasks keep running.
+    pub fn freeze(&self) {
+        self.process.as_ref().expect("the agent is not running").signal(Signal::SIGSTOP);
+    }
+
+    pub fn thaw(&self) {
+        self.process.as_ref().expect("the agent is not running").signal(Signal::SIGCONT);
+    }
+
     /// Ends the agent as a crash would. Its tasks keep running.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Cluster, agent::Agent, api::Api, binary::nomad_binary, tls::Certificates};
-use crate::support::{http, ports::Ports, scratch_dir, wait_for};
+use super::{Cluster, agent::Agent, api::Api, tls::Certificates};
+use crate::support::{Vault, http, nomad_binary, ports::Ports, scratch_dir, wait_for};
 
 /// One server and one client, each its own agent, unless told otherwise.
 #[must_use]
@@ -12,6 +12,7 @@ pub struct ClusterBuilder {
     servers: usize,
     client_configs: Vec<String>,
     server_config: String,
+    vault_config: String,
     acls: bool,
     tls: bool,
 }
@@ -23,6 +24,7 @@ impl ClusterBuilder {
             servers: 1,
             client_configs: vec![String::new()],
             server_config: String::new(),
+            vault_config: String::new(),
             acls: false,
             tls: false,
         }
@@ -42,6 +44,21 @@ impl ClusterBuilder {
         let pairs: Vec<_> =
             meta.iter().map(|(key, value)| format!("{key:?} = {value:?}")).collect();
         self.client_configs.push(format!("client {{ meta {{ {} }} }}", pairs.join(", ")));
+        self
+    }
+
+    /// Replaces the clients by one for each of these values of the meta key `rack`.
+    pub fn racks(self, racks: &[&str]) -> Self {
+        racks.iter().fold(self.without_clients(), |all, rack| all.extra_client(&[("rack", rack)]))
+    }
+
+    /// A silent client is down after some ten seconds. Any less, and a busy machine loses nodes.
+    pub fn short_heartbeats(self) -> Self {
+        self.server_setting("min_heartbeat_ttl = \"2s\"\nheartbeat_grace = \"8s\"")
+    }
+
+    pub fn vault(mut self, vault: &Vault) -> Self {
+        self.vault_config = vault.agent_config();
         self
     }
 
@@ -85,7 +102,13 @@ impl ClusterBuilder {
             let acl = format!("acl {{ enabled = {} }}", self.acls);
             let tls = certificates.as_ref().map(|all| all.agent_config(role)).unwrap_or_default();
             let name = format!("{role}-{number}");
-            Agent::new(&binary, directory.path(), &name, ports, &[role_config, extra, &acl, &tls])
+            Agent::new(
+                &binary,
+                directory.path(),
+                &name,
+                ports,
+                &[role_config, extra, &acl, &tls, &self.vault_config],
+            )
         };
 
         let server_ports: Vec<_> = (0..self.servers).map(|_| Ports::reserve()).collect();

@@ -32,6 +32,11 @@ impl Job {
         Self::from_file("service", id).with("id", id)
     }
 
+    /// A service with group `web` and task `app` that has no deployments and runs `script`.
+    pub fn scripted(id: &str) -> Self {
+        Self::from_file("scripted", id).with("id", id)
+    }
+
     pub fn in_namespace(mut self, namespace: &str) -> Self {
         self.namespace = namespace.to_owned();
         self
@@ -71,6 +76,23 @@ impl Cluster {
         self.wait_until_deployed(job);
     }
 
+    /// Registers the job and waits until `count` of its allocations run.
+    #[track_caller]
+    pub fn launch(&self, job: &Job, count: usize) {
+        self.submit(job);
+        self.wait_until_running(job, count);
+    }
+
+    #[track_caller]
+    pub fn wait_until_running(&self, job: &Job, count: usize) {
+        self.wait_for_allocations(job, count, |allocation| allocation["ClientStatus"] == "running");
+    }
+
+    #[track_caller]
+    pub fn stop(&self, job: &Job) {
+        self.api.delete(&job.path(""));
+    }
+
     #[track_caller]
     pub fn scale(&self, job: &Job, group: &str, count: u32) {
         self.api.put(&job.path("/scale"), &json!({"Count": count, "Target": {"Group": group}}));
@@ -79,6 +101,13 @@ impl Cluster {
     #[track_caller]
     pub fn purge(&self, job: &Job) {
         self.api.delete(&format!("{}&purge=true", job.path("")));
+    }
+
+    /// Writes the variable that the job's tasks may read.
+    #[track_caller]
+    pub fn set_variable(&self, job: &Job, value: &str) {
+        let path = format!("/v1/var/nomad/jobs/{}?namespace={}", job.id, job.namespace);
+        self.api.put(&path, &json!({"Items": {"value": value}}));
     }
 
     /// Makes a task of a [`Job::service`] exit with code 3, whether or not a server is up.

@@ -3,9 +3,9 @@
 mod acl;
 mod agent;
 mod api;
-mod binary;
 mod builder;
 mod job;
+mod node;
 mod scenarios;
 mod tls;
 
@@ -15,7 +15,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub use self::{acl::READ_EVERYTHING, binary::nomad_binary, job::Job};
+pub use self::{acl::READ_EVERYTHING, job::Job};
 use self::{agent::Agent, api::Api, builder::ClusterBuilder, tls::Certificates};
 use super::{WatchdogCommand, process::isolated, run, wait::poll, wait_for};
 
@@ -71,6 +71,13 @@ impl Cluster {
                 .env("NOMAD_CLIENT_KEY", &certificates.cli_key);
         }
         run(&mut command).expect_code(0);
+    }
+
+    /// Runs one of a finding's next steps as it is written.
+    #[track_caller]
+    pub fn follow(&self, step: &str) {
+        let arguments = step.strip_prefix("nomad ").expect("not a Nomad command");
+        self.cli(&arguments.split(' ').collect::<Vec<_>>());
     }
 
     pub fn create_namespace(&self, name: &str) {
