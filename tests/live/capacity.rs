@@ -1,0 +1,115 @@
+//! Jobs that run fewer allocations than they ask for.
+
+use std::fs;
+
+use crate::support::{Cluster, Finding, Job, LATEST, wait_for};
+
+/// Long enough for a busy scheduler to place what it can.
+const THRESHOLDS: &str = "[thresholds]\njob_degraded = '6s'\njob_down = '4s'";
+const NO_REPLACEMENTS: &str = "[rules]\nunexpected_replacement = 'off'";
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_service_that_runs_short_is_reported_with_the_reason_and_one_meant_to_be_idle_is_not() {
+    let nomad = Cluster::start(LATEST);
+    let command = nomad.watchdog().config(THRESHOLDS);
+    let watchdog = command.watch();
+    let [idle, stopped] = ["idle", "stopped"].map(Job::scripted);
+    nomad.launch(&idle, 1);
+    nomad.scale(&idle, "web", 0);
+    nomad.launch(&stopped, 1);
+    nomad.stop(&stopped);
+    nomad.submit(&Job::scripted("finished").with("type", "batch").with("script", "true"));
+    nomad.submit(&Job::scripted("queued").with("type", "batch").with("rack", "z"));
+    nomad.submit(&Job::from_file("batch", "report"));
+
+    let big = Job::scripted("big").with("count", 2).with("memory", 600_000);
+    let picky = Job::scripted("picky");
+    nomad.submit(&big);
+    nomad.submit(&picky.with("rack", "z"));
+
+    let short = ["job_degraded/below_count big", "job_degraded/none_running picky"];
+    for [big, picky] in [watchdog.wait_for_exactly(short), command.check_finds_exactly(short)] {
+        big.expect_to_say("only 1 of 2 allocations running");
+        big.expect_to_say("memory is exhausted on 1 node");
+        picky.expect_to_say("constraint ${meta.rack} = z rules out 1 node");
+        assert_eq!([big.severity, picky.severity], ["warning", "critical"]);
+    }
+
+    nomad.scale(&big, "web", 1);
+    nomad.submit(&picky);
+    watchdog.wait_for_exactly([]);
+    command.check_finds_exactly([]);
+    watchdog.expect_never_reported(&["idle", "stopped", "finished", "queued", "report"]);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_service_that_nomad_has_given_up_on_comes_with_advice_that_works() {
+    let nomad = Cluster::start(LATEST);
+    let command = nomad.watchdog().config(THRESHOLDS).config(NO_REPLACEMENTS);
+    let watchdog = command.watch();
+    let mended = nomad.path("mended");
+    let script = format!("[ -e {mended:?} ] && exec sleep 900; exit 3");
+    let [tired, strict] = ["tired", "strict"].map(|id| Job::scripted(id).with("script", &script));
+    nomad.submit(&strict.with("reschedules", 0));
+    nomad.submit(&tired.with("reschedules", 1));
+    nomad.wait_for_allocations(&tired, 2, |allocation| allocation["ClientStatus"] == "failed");
+
+    let down = ["job_degraded/none_running tired", "job_degraded/none_running strict"];
+    let has_given_up = |finding: &Finding| finding.summary.contains("rescheduling has given up");
+    wait_for(
+        "both to be given up",
+        || watchdog.wait_for_exactly(down),
+        |all| all.iter().all(has_given_up),
+    );
+    // To a cold start, a job has been down only since its last allocation failed.
+    wait_for("check to agree", || command.check_findings(), |all| all.len() == 2);
+    let found = command.check_finds_exactly(down);
+    assert!(found.iter().all(has_given_up), "{found:#?}");
+    let doubts_forcing = |it: &Finding| it.evidence.concat().contains("only a changed job");
+    assert_eq!(found.each_ref().map(doubts_forcing), [false, true], "{found:#?}");
+
+    fs::write(&mended, "").unwrap();
+    nomad.follow(found[0].next_steps.last().unwrap());
+    nomad.submit(&Job::scripted("strict").with("reschedules", 0));
+    watchdog.wait_for_exactly([]);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_system_job_is_missed_only_on_nodes_where_the_scheduler_would_place_it() {
+    let nomad = Cluster::builder(LATEST).racks(&["a", "b"]).start();
+    let command = nomad.watchdog().config(THRESHOLDS).config(NO_REPLACEMENTS);
+    let watchdog = command.watch();
+    let system = |id| Job::scripted(id).with("type", "system");
+    nomad.launch(&system("only-a").with("rack", "a"), 1);
+    nomad.submit(&system("nowhere").with("rack", "z"));
+
+    let ballast = Job::scripted("ballast").with("rack", "a").with("memory", 600_000);
+    nomad.launch(&ballast, 1);
+    nomad.submit(&system("big").with("memory", 600_000));
+    let poison = nomad.path("client-1.poison");
+    fs::write(&poison, "").unwrap();
+    let own_poison = nomad.path("${node.unique.name}.poison");
+    let logs =
+        system("logs").with("script", format!("[ -e {own_poison:?} ] && exit 3; exec sleep 900"));
+    nomad.submit(&logs);
+
+    let missing = ["job_degraded/system_missing big", "job_degraded/system_missing logs"];
+    let found = [watchdog.wait_for_exactly(missing), command.check_finds_exactly(missing)];
+    for [big, logs] in &found {
+        big.expect_to_say("missing from 1 node (client-0)");
+        big.expect_to_say("memory is exhausted on 1 node");
+        logs.expect_to_say("missing from 1 node (client-1)");
+        logs.expect_to_say("it failed there");
+    }
+
+    nomad.stop(&ballast);
+    fs::remove_file(&poison).unwrap();
+    nomad.follow(found[0][1].next_steps.last().unwrap());
+    nomad.wait_until_running(&logs, 2);
+    watchdog.wait_for_exactly([]);
+    command.check_finds_exactly([]);
+    watchdog.expect_never_reported(&["only-a", "nowhere", "ballast"]);
+}
