@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::support::{Cluster, Finding, Job, LATEST, Webhook};
+use crate::support::{Cluster, Finding, Job, LATEST, Webhook, wait_for};
 
 const WEDGED: &str = "deployment_stalled/canary_wedged";
 
@@ -77,4 +77,36 @@ fn a_deployment_that_nomad_fails_is_reported_with_its_rollback() {
 
     let finding = watchdog.wait_for_finding("deployment_failed/rolled_back");
     assert_eq!(finding.job.as_deref(), Some("shop"));
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_third_rollback_makes_a_loop_and_a_failure_with_nothing_to_go_back_to_stands() {
+    let nomad = Cluster::start(LATEST);
+    let gate = nomad.path("gate");
+    let gated = |id| Job::from_file("gated", id).with("id", id).with("gate_file", gate.display());
+    let doomed = |job: &Job| job.with("healthy_deadline", "1s").with("progress_deadline", "0s");
+    let (shop, new) = (gated("shop"), gated("new"));
+    nomad.deploy(&shop);
+    let command = nomad.watchdog();
+    let watchdog = command.clone().config("thresholds.event_quiet = '15s'").watch();
+
+    std::fs::write(&gate, "").unwrap();
+    nomad.submit(&doomed(&new));
+    let stands = "deployment_failed/not_rolled_back new";
+    for (round, reason) in (1..).zip(["rolled_back", "rolled_back", "rollback_loop"]) {
+        nomad.submit(&doomed(&shop).with("release", 2).with("canary", 1));
+        wait_for(
+            "the rollback to succeed",
+            || nomad.api.get(&shop.path("/deployment")),
+            |it| it["JobVersion"] == 2 * round && it["Status"] == "successful",
+        );
+        let failed = [&format!("deployment_failed/{reason} shop"), stands];
+        command.check_finds_exactly(failed);
+        watchdog.wait_for_exactly(failed);
+    }
+
+    std::fs::remove_file(&gate).unwrap();
+    nomad.deploy(&new.with("release", 2));
+    watchdog.wait_for_exactly([]);
 }

@@ -41,6 +41,7 @@ mod secrets;
 mod shutdown;
 mod silences;
 mod slack;
+mod stalls;
 mod state_directory;
 mod transports;
 mod tuning;
