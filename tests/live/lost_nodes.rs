@@ -66,8 +66,9 @@ fn a_lost_node_is_one_incident_with_all_it_took_down_and_a_scale_in_is_none() {
     }
     nomad.clients[0].start();
     webhook.wait_for("resolved", "node_stuck/down");
-    let sent = webhook.findings();
-    assert!(sent.iter().all(|finding| finding.id == node.id), "{sent:#?}");
+    let sent = webhook.items();
+    assert!(sent.iter().all(|item| item.finding.id == node.id), "{sent:#?}");
+    assert!(sent.iter().all(|item| item.incident == sent[0].incident), "{sent:#?}");
     watchdog.expect_never_reported(&["client-1", "logs"]);
 }
 
