@@ -25,17 +25,18 @@ impl OpenFindings {
         ranked.sort_by_key(|open| (open.finding.rule, open.finding.started_at));
         // Only what is ranked earlier can be a parent, so one pass settles everything.
         let mut placed: BTreeMap<FindingId, (usize, FindingId)> = BTreeMap::new();
-        let mut offered = BTreeMap::new();
+        let (mut offered, mut silenced) = (BTreeMap::new(), BTreeMap::<FindingId, Name>::new());
         let mut last_outage: Option<(FindingId, Time)> = None;
         self.incidents.clear();
         for (rank, open) in ranked.into_iter().enumerate() {
             let (id, started_at, ends_at) =
                 (open.finding.id.clone(), open.finding.started_at, open.links.ends_at);
-            // What a silence hides cannot speak for others.
+            // What a silence hides cannot speak for others, or silencing one node of thirty would
+            // hide the rest. But whoever silences the ID in a notification means the whole incident.
             let silence =
                 self.silences.iter().find(|silence| silence.matchers.matches(&open.finding));
             open.finding.silenced_by = silence.map(|silence| silence.id.clone());
-            if silence.is_some() {
+            if silence.is_some_and(|silence| silence.matchers.id.is_none()) {
                 (open.fold, open.finding.folded_into) = (Fold::Alone, None);
                 continue;
             }
@@ -68,7 +69,13 @@ impl OpenFindings {
             if open.links.is_outage {
                 last_outage = Some((id.clone(), started_at));
             }
-            self.incidents.entry(lead.clone()).or_default().members.push(id.clone());
+            match open.finding.silenced_by.clone().or_else(|| silenced.get(&lead).cloned()) {
+                Some(silence) => {
+                    open.finding.silenced_by =
+                        Some(silenced.entry(id.clone()).or_insert(silence).clone())
+                }
+                None => self.incidents.entry(lead.clone()).or_default().members.push(id.clone()),
+            }
             placed.insert(id, (rank, lead));
         }
         true

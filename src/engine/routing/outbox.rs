@@ -10,6 +10,8 @@ use crate::engine::findings::OpenFindings;
 use crate::model::{ChangeEvent, FindingId, Message, Name, NotificationKind, Time};
 
 const RATE_WINDOW: Duration = Duration::from_mins(1);
+/// How long a resolution that the receiver keeps refusing is offered again.
+const REFUSED_END_KEPT: Duration = Duration::from_hours(24);
 const CHANGES_KEPT: usize = 200;
 
 pub struct Outbox {
@@ -24,6 +26,7 @@ pub struct Outbox {
     /// When each notification of the last minute was sent.
     recently_sent: VecDeque<Time>,
     attempt: Option<Attempt>,
+    changes_due_at: Time,
     /// Worked out on each change, so that asking for it costs nothing.
     deadline: Option<Time>,
 }
@@ -52,6 +55,7 @@ impl Outbox {
             openings: BTreeMap::new(),
             recently_sent: VecDeque::new(),
             attempt: None,
+            changes_due_at: Time::default(),
             deadline: None,
         }
     }
@@ -63,18 +67,12 @@ impl Outbox {
             ..Self::new(route.clone(), flap_quiet).pace
         };
         self.route = route;
-        for thread in self.threads.values_mut() {
-            thread.told.take_if(|told| told.was_refused && told.count == 1);
-        }
-        self.hurry_retry(now);
-        self
-    }
-
-    pub fn hurry_retry(&mut self, now: Time) {
+        self.threads.values_mut().for_each(|thread| thread.refused_at = None);
         if let Some(Attempt { retry_at: Some(retry_at), .. }) = &mut self.attempt {
             *retry_at = now;
         }
         self.schedule();
+        self
     }
 
     pub fn add_change(&mut self, change: ChangeEvent) {
@@ -118,7 +116,7 @@ impl Outbox {
                 .threads
                 .values()
                 .filter_map(next)
-                .chain(self.next_change().map(|_| Time::default()))
+                .chain(self.next_change().map(|_| self.changes_due_at))
                 .min(),
         };
     }
@@ -133,7 +131,11 @@ impl Outbox {
             .take_if(|attempt| self.pace.only_blindness && !attempt.message.is_about_blindness());
         let is_retry = self.attempt.is_some();
         if !is_retry {
-            let change = self.next_change().cloned().map(Message::Change);
+            let change = self
+                .next_change()
+                .filter(|_| self.changes_due_at <= now)
+                .cloned()
+                .map(Message::Change);
             let change =
                 change.map(|message| Attempt { message, accounts: Vec::new(), retry_at: None });
             self.attempt = self.next_notifications(open, ui_url, now).or(change);
@@ -158,6 +160,7 @@ impl Outbox {
             .filter_map(|(key, thread)| Some((thread.next(self.pace)?, key, thread)));
         // The wait is for company: once one incident is due, those that came meanwhile go with it.
         let is_opening = |kind| kind == NotificationKind::Opened;
+        let next = next.filter(|((at, _), _, thread)| *at <= now || thread.refused_at.is_none());
         let takes_company = self.route.batch_size > 1
             && next.clone().any(|((at, kind), ..)| at <= now && is_opening(kind));
         let mut due: Vec<_> = next
@@ -223,8 +226,14 @@ impl Outbox {
         let is_reminder = attempt.message.is_only_reminders();
         self.status.record(&outcome, now);
         match outcome {
-            DeliveryOutcome::Delivered { reference } => self.settle(attempt, reference, false, now),
-            DeliveryOutcome::Refused { .. } => self.settle(attempt, None, true, now),
+            DeliveryOutcome::Delivered { reference } => self.settle(attempt, reference, now),
+            DeliveryOutcome::Refused { .. } => self.set_back(attempt, now),
+            // A change event that does not get through must not hold up a page.
+            DeliveryOutcome::Failed { retry_after, .. }
+                if matches!(attempt.message, Message::Change(_)) =>
+            {
+                self.changes_due_at = now + retry_after;
+            }
             DeliveryOutcome::Failed { retry_after, .. } => {
                 attempt.retry_at = Some(now + retry_after);
                 self.attempt = Some(attempt);
@@ -234,13 +243,25 @@ impl Outbox {
         self.attempt.is_none() && !is_reminder
     }
 
-    fn settle(
-        &mut self,
-        attempt: Attempt,
-        reference: Option<String>,
-        was_refused: bool,
-        now: Time,
-    ) {
+    fn set_back(&mut self, attempt: Attempt, now: Time) {
+        let Message::Incidents { notifications, .. } = attempt.message else {
+            self.changes.pop_front();
+            return;
+        };
+        for sent in notifications {
+            let Some(thread) = self.threads.get_mut(&sent.incident) else { continue };
+            thread.refused_at = Some(now);
+            // Nothing is owed about an incident that is over and that the receiver never took.
+            if thread.told.is_none() && thread.ended_at.is_some() {
+                self.threads.remove(&sent.incident);
+            }
+        }
+        self.threads.retain(|_, thread| {
+            thread.refused_at.and(thread.ended_at).is_none_or(|at| at + REFUSED_END_KEPT > now)
+        });
+    }
+
+    fn settle(&mut self, attempt: Attempt, reference: Option<String>, now: Time) {
         let Message::Incidents { notifications, .. } = attempt.message else {
             self.changes.pop_front();
             return;
@@ -248,7 +269,7 @@ impl Outbox {
         for (sent, account) in notifications.iter().zip(attempt.accounts) {
             let Some(thread) = self.threads.get_mut(&sent.incident) else { continue };
             if sent.kind != NotificationKind::Resolved {
-                thread.acknowledge(sent, account, reference.clone(), was_refused, now);
+                thread.acknowledge(sent, account, reference.clone(), now);
             } else if thread.ended_at.is_none() && !thread.is_muted {
                 // It came back while its end was on the way.
                 (thread.told, thread.was_offered, thread.opened_at) = (None, false, now);

@@ -15,6 +15,8 @@ use crate::model::{
 const PROMPT_NOTIFICATIONS: u32 = 4;
 /// Nodes drop out one by one, so how many there are is told once the count has had time to settle.
 const SPREAD_INTERVAL: Duration = Duration::from_mins(2);
+/// A refusal holds up no other incident, and can be mended at the receiver, as by unarchiving a channel.
+const REFUSAL_REST: Duration = Duration::from_hours(1);
 const DIGEST_INTERVAL: Duration = Duration::from_mins(1);
 
 /// Stored in the ledger as it is: a field can be added with a default, and none changed.
@@ -31,6 +33,9 @@ pub struct Thread {
     /// It has been sent, so the receiver may have it even with no acknowledgement on record.
     #[serde(default)]
     pub was_offered: bool,
+    /// When the receiver last turned it down. A reload or restart clears this.
+    #[serde(skip)]
+    pub refused_at: Option<Time>,
     /// A digest speaks for it, unless it gets worse than it then was.
     pub digest: Option<(Name, Severity)>,
     /// For a digest: how many incidents of each rule it stands for.
@@ -64,9 +69,6 @@ pub struct Told {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Arc<Finding>>,
     pub reference: Option<String>,
-    /// The receiver turned it down for good. It is offered again after a reload or a restart.
-    #[serde(default)]
-    pub was_refused: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -109,6 +111,7 @@ impl Thread {
             latest,
             told: None,
             was_offered: false,
+            refused_at: None,
             digest: None,
             digested: BTreeMap::new(),
             is_muted: false,
@@ -127,6 +130,11 @@ impl Thread {
 
     /// What the receiver is owed next, and from when.
     pub fn next(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
+        let (at, kind) = self.next_unless_refused(pace)?;
+        Some((self.refused_at.map_or(at, |refused_at| at.max(refused_at + REFUSAL_REST)), kind))
+    }
+
+    fn next_unless_refused(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
         if pace.only_blindness && self.latest.finding.rule != Rule::WatchdogBlind {
             return None;
         }
@@ -137,12 +145,19 @@ impl Thread {
                 .is_none()
                 .then_some((self.opened_at + wait, NotificationKind::Opened));
         };
+        let reminder =
+            pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
         // An action, or the incidents in a digest, must be told even if it is only to end them.
         let is_behind = (self.is_digest() && self.latest.weight > told.account.weight)
             || (self.latest.has_acted_since(&told.account) && !self.is_muted);
         if let Some(ended_at) = self.ended_at.filter(|_| !is_behind) {
             let hold = if self.is_flapping { pace.flap_quiet } else { Duration::ZERO };
-            return Some((ended_at + hold, NotificationKind::Resolved));
+            // Alertmanager would let it expire during the hold.
+            let reminder = reminder.filter(|_| self.is_flapping && !self.is_muted);
+            return reminder
+                .into_iter()
+                .chain([(ended_at + hold, NotificationKind::Resolved)])
+                .min();
         }
         if self.is_muted {
             return None;
@@ -160,8 +175,7 @@ impl Thread {
             };
             (told.at + hold, NotificationKind::Changed)
         });
-        let reminder =
-            pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
+
         let has_spread = self.latest.nodes > told.account.nodes.max(1);
         let settling =
             if told.count < PROMPT_NOTIFICATIONS { SPREAD_INTERVAL } else { pace.flap_quiet };
@@ -209,9 +223,9 @@ impl Thread {
         sent: &Notification,
         account: Account,
         reference: Option<String>,
-        was_refused: bool,
         now: Time,
     ) {
+        self.refused_at = None;
         let before = self.told.take();
         let mut former = Vec::new();
         if let Some(before) = &before {
@@ -230,7 +244,6 @@ impl Thread {
             reference: reference.or(before.and_then(|told| told.reference)),
             account,
             former,
-            was_refused,
         });
     }
 }

@@ -36,7 +36,9 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let rollbacks = rollbacks_since(job, at - judge.thresholds.rollback_loop_window);
     draft.reason = if !is_rollback {
         "not_rolled_back"
-    } else if rollbacks < judge.thresholds.rollback_loop_count as usize {
+    } else if rollbacks < judge.thresholds.rollback_loop_count as usize
+        || !judge.allows(Rule::DeploymentFailed, "rollback_loop")
+    {
         "rolled_back"
     } else {
         let window = Elapsed(judge.thresholds.rollback_loop_window);

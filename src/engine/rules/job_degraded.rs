@@ -31,7 +31,9 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         let unplaced_since = group.unplaced.as_ref().map(|unplaced| unplaced.since);
         let estimate = || unplaced_since.or_else(|| shortage.last_change());
         let short_since = judge.held_since(format!("short {}", spec.name), estimate);
-        let down_since = (running + starting == 0).then(|| {
+        let down_since = (running + starting == 0
+            && judge.allows(Rule::JobDegraded, "none_running"))
+        .then(|| {
             judge.held_since(format!("down {}", spec.name), || {
                 unplaced_since.max(shortage.last_change())
             })

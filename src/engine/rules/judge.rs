@@ -125,6 +125,12 @@ impl<'a> Judge<'a> {
         self.engine.settings.tuning.level(self.target(Some(node)), rule, reason) != Level::Off
     }
 
+    /// For a rule with a lesser reason to fall back on.
+    pub fn allows(&self, rule: Rule, reason: &str) -> bool {
+        let node = if let Subject::Node(id) = self.subject { Some(id) } else { None };
+        self.engine.settings.tuning.level(self.target(node), rule, reason) != Level::Off
+    }
+
     /// `within` tells this finding from the subject's others of the same rule.
     pub fn fire(&mut self, rule: Rule, within: &[&str], draft: Draft) {
         debug_assert!(

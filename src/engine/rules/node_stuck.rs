@@ -38,7 +38,8 @@ fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
     let window = judge.thresholds.node_flap_window;
     let recent: Vec<Time> =
         node.outages.iter().copied().filter(|&at| !judge.is_past(at + window)).collect();
-    (recent.len() >= judge.thresholds.node_flap_count as usize).then(|| Draft {
+    let is_flapping = recent.len() >= judge.thresholds.node_flap_count as usize;
+    (is_flapping && judge.allows(Rule::NodeStuck, "flapping")).then(|| Draft {
         reason: "flapping",
         summary: format!(
             "node {} has dropped out {} times in {}",

@@ -19,7 +19,10 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
 
     // Nomad collects finished children, so their absence counts only while it is being watched.
     // A child that is still there proves that none came after it, unless it outlived them.
-    let watched_since = judge.held_since("watched".into(), || None);
+    let watched_since =
+        judge.held_since("watched".into(), || None).max(last_launch.unwrap_or_default());
+    // Conditions are in the ledger, so the next process knows of a launch whose child is gone.
+    judge.verdicts.conditions.insert("watched".into(), watched_since);
     let is_proven = blocker.is_some() || newest.is_some_and(|child| !is_unfinished(&child));
     // The launches that an overlap prevented are no fault of the scheduler's.
     let unblocked_since = (schedule.prohibits_overlap && blocker.is_none())

@@ -26,7 +26,10 @@ pub fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
         let Some(group) = job.groups.get(&spec.name) else { continue };
         let is_down = group.allocations().all(|(_, allocation)| !is_present(allocation));
         let mut gaps = find_gaps(judge, job, spec, group);
-        let down_since = (is_down && !gaps.is_empty()).then(|| {
+        let down_since = (is_down
+            && !gaps.is_empty()
+            && judge.allows(Rule::JobDegraded, "none_running"))
+        .then(|| {
             judge.held_since(format!("down {}", spec.name), || {
                 gaps.iter().map(|gap| gap.since).max()
             })

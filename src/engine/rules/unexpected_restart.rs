@@ -114,11 +114,11 @@ fn explain(
 }
 
 fn after_trigger(judge: &Judge<'_>, restart: &Restart) -> String {
-    // The cause of a failed restore already names the agent.
-    let Some(trigger) = restart.trigger.as_ref().filter(|_| restart.cause != Cause::NotRestored)
-    else {
-        return String::new();
-    };
+    let Some(trigger) = &restart.trigger else { return String::new() };
+    // The cause of a failed restore already speaks of the agent.
+    if restart.cause == Cause::NotRestored {
+        return format!(" on {}", judge.node_name(&restart.place.node));
+    }
     let event = match (trigger.kind, &trigger.change) {
         (Trigger::AgentRestart, _) => {
             format!("the agent on {} restarted", judge.node_name(&restart.place.node))

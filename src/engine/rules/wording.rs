@@ -39,7 +39,7 @@ pub fn cause(cause: &Cause) -> String {
             format!("after it died of the signal sent {}", request(requester))
         }
         Cause::StartFailed(error) => format!("because it could not start ({error})"),
-        Cause::NotRestored => "because it was gone when its node's agent came back".into(),
+        Cause::NotRestored => "because it was gone when the Nomad agent came back".into(),
         Cause::Unknown => "for a cause that its last ten events no longer show".into(),
     }
 }

@@ -61,3 +61,16 @@ fn children_that_nomad_collected_before_the_watch_are_not_missed() {
     world.wait(HOUR * 100);
     assert_eq!(world.firing(), NOTHING);
 }
+
+#[test]
+fn a_launch_whose_child_nomad_has_collected_is_remembered_across_a_restart() {
+    let mut world = hourly(false);
+    for _ in 0..5 {
+        world.wait(HOUR);
+        let child = launch(&mut world);
+        world.purge(&child);
+    }
+    world.resume_from(&world.ledger());
+    world.list();
+    assert_eq!(world.firing(), NOTHING);
+}

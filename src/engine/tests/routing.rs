@@ -1,5 +1,5 @@
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Matchers, Picking, Route, Selectors, Settings, Silence};
+use crate::engine::{DeliveryOutcome, Matchers, Picking, Route, Selectors, Settings};
 use crate::model::*;
 
 fn crash(world: &mut World, job: &str) -> Id {
@@ -9,16 +9,7 @@ fn crash(world: &mut World, job: &str) -> Id {
 }
 
 fn silence(world: &mut World, job: &str, duration: std::time::Duration) {
-    let matchers = Matchers { job: Some(job.into()), ..Matchers::default() };
-    let (starts_at, ends_at) = (world.now, world.now + duration);
-    world.engine.add_silence(Silence {
-        id: "s1".into(),
-        matchers,
-        comment: "work".into(),
-        created_by: None,
-        starts_at,
-        ends_at,
-    });
+    world.silence(Matchers { job: Some(job.into()), ..Matchers::default() }, duration);
 }
 
 #[test]
@@ -62,7 +53,7 @@ fn a_receiver_that_was_down_throughout_gets_the_same_message_and_then_its_resolu
 }
 
 #[test]
-fn a_refused_incident_is_counted_and_offered_again_after_a_reload() {
+fn a_refused_notification_is_counted_and_offered_again_after_a_reload_or_an_hour() {
     let mut world = World::routed([route("hook")]);
     world.delivers = false;
     crash(&mut world, "shop");
@@ -78,6 +69,20 @@ fn a_refused_incident_is_counted_and_offered_again_after_a_reload() {
     world.engine.handle_settings(world.now, world.engine.settings.clone());
     world.wait(SECOND);
     assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
+
+    world.delivers = false;
+    world.wait(MINUTE * 10);
+    world.engine.poll_delivery().unwrap();
+    world.engine.handle_delivery(
+        world.now,
+        "hook",
+        DeliveryOutcome::Refused { cause: "archived".into() },
+    );
+    world.delivers = true;
+    world.wait(HOUR - SECOND);
+    assert_eq!(world.take_sent(), NOTHING);
+    world.wait(SECOND);
+    assert_eq!(world.take_sent(), ["Resolved unexpected_restart/crash"]);
 }
 
 #[test]
@@ -280,4 +285,59 @@ fn shards_are_blind_under_keys_of_their_own_and_only_one_reports_nodes() {
     });
     assert_eq!((findings[0].0, findings[1].0), (2, 1));
     assert_ne!(findings[0].1, findings[1].1);
+}
+
+#[test]
+fn a_change_event_that_keeps_failing_holds_up_no_page() {
+    let mut world = World::routed([Route { takes_changes: true, ..route("pager") }]);
+    world.delivers = false;
+    let id = world.service("shop", 1).remove(0);
+    world.deploy("shop", |_| {});
+    assert!(matches!(world.engine.poll_delivery().unwrap().message, Message::Change(_)));
+    world.engine.handle_delivery(
+        world.now,
+        "pager",
+        DeliveryOutcome::Failed { cause: "404".into(), retry_after: MINUTE },
+    );
+    world.delivers = true;
+    world.crash(&id);
+    assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
+}
+
+#[test]
+fn silencing_the_id_of_a_page_covers_its_incident_and_silencing_a_node_only_that_node() {
+    for is_by_id in [true, false] {
+        let mut world = World::routed([route("pager")]);
+        world.service("shop", 1);
+        world.lose_node("node-a", None);
+        let matchers = match is_by_id {
+            true => Matchers {
+                id: Some(world.sent[0].1.finding.id.as_str().into()),
+                ..Matchers::default()
+            },
+            false => Matchers { node: Some("node-a".into()), ..Matchers::default() },
+        };
+        world.silence(matchers, HOUR);
+        world.sent.clear();
+        world.wait(MINUTE * 30);
+        assert_eq!(world.finding(Rule::JobDegraded).silenced_by.is_some(), is_by_id);
+        assert_eq!(world.sent.is_empty(), is_by_id);
+    }
+}
+
+#[test]
+fn a_flapping_incident_is_still_refreshed_while_its_end_is_held() {
+    let mut world =
+        World::routed([Route { repeat_interval: Some(MINUTE), ..route("alertmanager") }]);
+    world.register("shop", JobKind::Service, 1);
+    for round in 0..3 {
+        world.wait(MINUTE + SECOND);
+        let id = world.run("shop", 0, "node-a");
+        if round < 2 {
+            world.allocation(&id, |it| it.status = ClientStatus::Complete);
+        }
+    }
+    world.sent.clear();
+    world.wait(MINUTE * 5);
+    assert_eq!(world.take_sent(), ["Reminder job_degraded/none_running"; 5]);
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::world::*;
+use crate::engine::{Matchers, Silence};
 use crate::model::*;
 
 impl World {
@@ -362,6 +363,18 @@ impl World {
             ..PlacementFailure::default()
         };
         self.evaluate(job, EvaluationTrigger::Other, vec![("web".into(), failure)]);
+    }
+
+    pub fn silence(&mut self, matchers: Matchers, duration: Duration) {
+        let (starts_at, ends_at) = (self.now, self.now + duration);
+        self.engine.add_silence(Silence {
+            id: "s1".into(),
+            matchers,
+            comment: "work".into(),
+            created_by: None,
+            starts_at,
+            ends_at,
+        });
     }
 
     pub fn set_meta(&mut self, job: &str, meta: &[(&str, &str)]) {

@@ -100,3 +100,14 @@ fn new_settings_apply_to_what_is_already_open() {
     world.engine.handle_settings(world.now, tuned("rules.job_degraded = 'info'"));
     assert_eq!(world.the_finding().severity, Severity::Info);
 }
+
+#[test]
+fn a_reason_that_is_off_gives_way_to_the_next() {
+    let mut world = World::with(tuned(
+        "thresholds.node_flap_count = 1\nrules = { 'node_stuck/flapping' = 'off', 'job_degraded/none_running' = 'off' }",
+    ));
+    world.register("shop", JobKind::Service, 1);
+    world.lose_node("node-a", None);
+    world.wait(MINUTE * 6);
+    assert_eq!(world.firing(), ["job_degraded/below_count", "node_stuck/down"]);
+}
