@@ -57,9 +57,14 @@ impl Memory {
         self.trail.push_back(decision);
     }
 
-    pub fn forget_old_attempts(&mut self, is_open: impl Fn(&FindingId) -> bool, now: Time) {
-        self.attempts.retain(|attempt| {
-            attempt.at + ATTEMPTS_KEPT_FOR > now || is_open(&attempt.decision.finding)
-        });
+    pub fn forget_old_attempts(
+        &mut self,
+        is_open: impl Fn(&FindingId) -> bool,
+        cooldown: Duration,
+        now: Time,
+    ) {
+        let kept_for = ATTEMPTS_KEPT_FOR.max(cooldown);
+        self.attempts
+            .retain(|attempt| attempt.at + kept_for > now || is_open(&attempt.decision.finding));
     }
 }

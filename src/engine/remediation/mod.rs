@@ -135,13 +135,23 @@ impl Engine {
             return;
         }
         self.judge_attempts();
-        self.remediation.memory.forget_old_attempts(|id| self.findings.get(id).is_some(), self.now);
+        let Remediation { memory, policy, .. } = &mut self.remediation;
+        memory.forget_old_attempts(
+            |id| self.findings.get(id).is_some(),
+            policy.cooldown.0,
+            self.now,
+        );
 
         let mut findings: Vec<_> = self
             .remediable()
             .filter(|(_, finding)| !self.remediation.is_watching(&finding.id))
             .collect();
-        findings.sort_by_key(|(_, finding)| finding.urgency());
+        // One that keeps being abandoned must not take every turn.
+        findings.sort_by_key(|(_, finding)| {
+            let abandoned =
+                finding.remediation.as_ref().filter(|it| it.outcome == Outcome::Abandoned);
+            (abandoned.map(|it| it.at), finding.urgency())
+        });
         let proposals: Vec<Proposal> = findings
             .into_iter()
             .filter_map(|(subject, finding)| self.propose(subject, finding))
@@ -202,7 +212,7 @@ impl Engine {
         self.revision += 1;
     }
 
-    /// From now on, takes no action but these.
+    /// From now on, takes no action but these, and tries each once.
     pub fn confirm_only(&mut self, actions: Vec<Action>) {
         self.remediation.confirmed = Some(actions);
         self.remediation.step = Step::Idle;

@@ -65,6 +65,20 @@ fn first_harm<const N: usize>(harms: [(bool, &'static str); N]) -> Option<&'stat
     harms.into_iter().find_map(|(applies, harm)| applies.then_some(harm))
 }
 
+fn is_unplaced(job: &Job) -> bool {
+    let mut rollouts = job.latest_deployment().into_iter().flat_map(|it| &it.groups);
+    job.groups.values().any(|group| group.unplaced.is_some())
+        || rollouts.any(|group| group.placed == 0 && !group.is_done())
+}
+
+/// A system job whose next evaluation would stop an old allocation and place none instead.
+fn is_hurt_by_evaluation(job: &Job) -> bool {
+    let mut allocations = job.groups.values().flat_map(|group| group.allocations());
+    job.kind() == Some(JobKind::System)
+        && is_unplaced(job)
+        && allocations.any(|(_, it)| it.state.is_live() && it.job_version != job.version())
+}
+
 impl Rollout<'_> {
     fn plan(&self, kind: ActionKind, write: Write, harm: Option<&'static str>) -> Plan {
         let (object, case) = (ActionObject::Job(self.key.clone()), self.deployment.id.to_string());
@@ -74,8 +88,6 @@ impl Rollout<'_> {
     fn harm_of_any(&self, kind: ActionKind) -> Option<&'static str> {
         let Self { job, deployment, .. } = self;
         let is_system = job.kind() != Some(JobKind::Service);
-        let is_unplaced = job.groups.values().any(|group| group.unplaced.is_some())
-            || deployment.groups.iter().any(|group| group.placed == 0 && !group.is_done());
         first_harm([
             (
                 job.is_stopped() || job.version() != Some(deployment.job_version),
@@ -83,7 +95,7 @@ impl Rollout<'_> {
             ),
             // Every write here makes Nomad evaluate the job.
             (
-                is_system && is_unplaced,
+                is_system && is_unplaced(job),
                 "it is a system job that cannot be placed, and each evaluation stops one more allocation",
             ),
             (is_system && kind == ActionKind::FailUnplaced, "that is only done to service jobs"),
@@ -200,6 +212,12 @@ fn make_eligible(id: &Id, finding: &Finding, cluster: &Cluster) -> Option<Plan> 
     let (object, case) = (ActionObject::Node(id.clone()), finding.started_at.to_string());
     Some(Plan {
         action: Action { kind: ActionKind::MakeEligible, object, case, write: Write::MakeEligible },
-        harm: first_harm([(was_rejected, "Nomad itself took it out, for rejected plans")]),
+        harm: first_harm([
+            (was_rejected, "Nomad itself took it out, for rejected plans"),
+            (
+                cluster.jobs().any(|(_, job)| is_hurt_by_evaluation(job)),
+                "that evaluates every system job, and one that cannot be placed would lose an allocation",
+            ),
+        ]),
     })
 }

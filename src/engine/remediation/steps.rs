@@ -42,12 +42,15 @@ impl Step {
 impl Engine {
     pub(super) fn begin(&mut self, action: Action, decision: Decision) {
         let remediation = &mut self.remediation;
-        let is_confirmed =
-            remediation.confirmed.as_ref().is_none_or(|confirmed| confirmed.contains(&action));
-        if matches!(remediation.step, Step::Idle)
-            && remediation.rest_until <= self.now
-            && is_confirmed
-        {
+        if !matches!(remediation.step, Step::Idle) {
+            return;
+        }
+        let may_begin = match &mut remediation.confirmed {
+            // Each is tried once, so a rest would only skip the others.
+            Some(confirmed) => confirmed.extract_if(.., |it| *it == action).count() > 0,
+            None => remediation.rest_until <= self.now,
+        };
+        if may_begin {
             remediation.step = Step::Looking { action, decision, is_taken: false };
         }
     }

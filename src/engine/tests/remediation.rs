@@ -191,6 +191,68 @@ fn only_selected_nodes_are_made_eligible_and_none_that_nomad_took_out() {
     assert_eq!(attempted.unwrap().node, Some("spot-1".into()));
 }
 
+#[test]
+fn no_node_is_made_eligible_while_that_would_cost_a_system_job_an_allocation() {
+    let mut world = World::enforcing("nodes = ['*']");
+    world.add_node("spot-1");
+    world.node_event("spot-1", NodeEvent::MadeIneligible, |node| node.eligible = false);
+    world.register("agent", JobKind::System, 1);
+    world.run("agent", 0, "node-a");
+    world.new_version("agent", |_| {});
+    world.deploy("agent", |_| {});
+    world.wait(MINUTE * 20);
+    world.assert_refuses("evaluates every system job");
+}
+
+#[test]
+fn a_cooldown_of_more_than_a_week_is_kept() {
+    let mut world = World::enforcing("cooldown = '720h'");
+    let overdue = |it: &mut DeploymentReport| it.groups[0].require_progress_by = it.created_at;
+    world.service("shop", 1);
+    world.deploy("shop", overdue);
+    assert_eq!(world.actions_within(MINUTE * 2), [FailDeployment]);
+    world.fail_deployment("shop");
+    world.wait(HOUR * 24 * 8);
+    // Old attempts are swept out only when there is news.
+    world.add_node("node-b");
+    world.lose_node("node-b", None);
+    world.wait(HOUR);
+    world.new_version("shop", |_| {});
+    world.deploy("shop", overdue);
+    world.assert_refuses("cooldown");
+}
+
+/// Two wedged jobs, of which the first cannot be read.
+fn one_of_two_is_unreadable(is_by_hand: bool) -> World {
+    let (mut world, _) = wedged("");
+    world.wedge("blog");
+    world.wait(MINUTE * 12);
+    if is_by_hand {
+        let actions = world.engine.proposals().into_iter().filter_map(|(_, it)| it).collect();
+        world.engine.confirm_only(actions);
+        world.wait(SECOND);
+    }
+    assert_eq!(world.engine.poll_look(), Some(ActionObject::Job(key("shop"))));
+    world.engine.handle_look(world.now, Err("malformed".into()));
+    world
+}
+
+#[test]
+fn a_job_that_cannot_be_read_does_not_hold_up_the_others() {
+    let mut world = one_of_two_is_unreadable(false);
+    world.wait(MINUTE);
+    assert_eq!(world.engine.poll_look(), Some(ActionObject::Job(key("blog"))));
+}
+
+#[test]
+fn each_confirmed_action_is_tried_once_whatever_became_of_the_one_before() {
+    let mut world = one_of_two_is_unreadable(true);
+    assert_eq!(world.engine.poll_look(), Some(ActionObject::Job(key("blog"))));
+    world.engine.handle_look(world.now, Err("malformed".into()));
+    world.wait(MINUTE);
+    assert_eq!(world.engine.poll_look(), None);
+}
+
 fn halt(world: &mut World) {
     world.engine.set_halt(Some(Halt { at: world.now, by: None, comment: None }));
 }
