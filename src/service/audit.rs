@@ -67,6 +67,8 @@ impl Audit {
                 continue;
             }
             directory.save(&engine.ledger())?;
+            // The kill switch and silences also stop a round that is under way.
+            adopt_guards(engine, config, &self.client).await?;
             if let Some(action) = engine.release_action(now(), true) {
                 let result = nomad::perform(&self.client, &action).await;
                 // The next action must not begin on a view from before this one.
