@@ -17,9 +17,11 @@ mod signature;
 mod slack;
 mod small_disk;
 mod stand_in;
+mod tap;
 mod vault;
 mod verdicts;
 mod wait;
+mod ward;
 mod watchdog;
 mod webhook;
 
@@ -39,8 +41,10 @@ pub use self::{
     slack::{BOT_TOKEN, HOOK_PATH, Slack},
     small_disk::SmallDisk,
     stand_in::{StandIn, objects},
+    tap::{Held, Tap},
     vault::Vault,
     wait::wait_for,
+    ward::{Ward, in_wards},
     watchdog::{WATCHDOG_BINARY, Watchdog, WatchdogCommand},
     webhook::Webhook,
 };

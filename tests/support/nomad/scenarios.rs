@@ -1,6 +1,6 @@
 //! Trouble that takes several steps to provoke.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 
@@ -15,7 +15,12 @@ impl Cluster {
     pub fn wedge_canary(&self) -> Value {
         let gate = self.path("gate");
         let shop = Job::from_file("gated", "shop").with("gate_file", gate.display());
-        self.deploy(&shop);
+        self.wedge(&shop, &gate)
+    }
+
+    /// Like [`Self::wedge_canary`], for any job that `gate` holds back.
+    pub fn wedge(&self, shop: &Job, gate: &Path) -> Value {
+        self.deploy(shop);
 
         // Health that nobody sets holds the rollout at one new allocation and one old.
         let shop = shop.with("release", 2);
@@ -24,7 +29,7 @@ impl Cluster {
             allocation["JobVersion"] == 1 && allocation["TaskStates"]["app"]["State"] == "running"
         });
 
-        fs::write(&gate, "").unwrap();
+        fs::write(gate, "").unwrap();
         self.submit(
             &shop.with("canary", 1).with("healthy_deadline", "8s").with("progress_deadline", "10s"),
         );
@@ -32,7 +37,7 @@ impl Cluster {
             let group = &deployment["TaskGroups"]["web"];
             group["HealthyAllocs"] == 1 && group["UnhealthyAllocs"] == 1
         });
-        fs::remove_file(&gate).unwrap();
+        fs::remove_file(gate).unwrap();
         deployment
     }
 
