@@ -1,6 +1,9 @@
-# Watching, and every action on jobs, for a Nomad without fail-deployment and
-# promote-deployment. It has only submit-job for those, which also lets the
-# token run any job: confine it to the namespaces that may be mended.
+# Watching, and every action on jobs, for Nomad before 1.11.2. Failing and
+# promoting a deployment need submit-job there, which also lets the token run
+# any job: confine it to the namespaces that may be mended.
+#
+# Before 1.8.2, Nomad ignores the JobModifyIndex of a scale request, so
+# restore_count can undo a change of count made just after its fresh read.
 namespace "*" {
   capabilities = [
     "list-jobs",

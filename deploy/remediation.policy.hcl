@@ -1,5 +1,5 @@
-# Watching, and every action on jobs, for a Nomad that has the narrow deployment
-# capabilities, as 1.11.3 does. If yours rejects them, use remediation-older-nomad.policy.hcl.
+# Watching, and every action on jobs, for Nomad 1.11.2 and later. Older ones reject
+# fail-deployment and promote-deployment: use remediation-older-nomad.policy.hcl.
 #
 # To confine the writes, keep only the first two capabilities under "*" and
 # repeat the whole list under each namespace that may be mended.
