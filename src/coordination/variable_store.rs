@@ -5,14 +5,8 @@
 //! stays whole. Every write is check-and-set, which keeps a deposed leader from undoing the next.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
+use anyhow::{Result, anyhow, ensure};
 use tokio::sync::watch;
 
 use super::{HaSettings, format};
@@ -21,7 +15,6 @@ use crate::nomad::{Client, Items, Variable, VariablePath};
 
 /// A variable's keys and values may add up to 64 KiB.
 const PART: usize = 64_000;
-const LARGEST_LEDGER: u64 = 512 << 20;
 
 /// Another leader has taken the ledger over.
 #[derive(Debug, thiserror::Error)]
@@ -94,7 +87,7 @@ impl VariableStore {
 
     pub async fn save(&mut self, ledger: Ledger) -> Result<()> {
         let client = self.client.borrow().clone();
-        let text = tokio::task::spawn_blocking(move || encode(&ledger)).await??;
+        let text = tokio::task::spawn_blocking(move || format::pack(&ledger)).await??;
         let parts: Vec<String> =
             text.as_bytes().chunks(PART).map(|part| String::from_utf8_lossy(part).into()).collect();
         // Twice, because a snapshot restore puts the head back without anyone having taken it.
@@ -150,12 +143,6 @@ impl VariableStore {
     }
 }
 
-fn encode(ledger: &Ledger) -> Result<String> {
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&format::encode(ledger)?)?;
-    Ok(BASE64.encode(gzip.finish()?))
-}
-
 async fn assemble(
     head: &VariablePath,
     variable: &Variable,
@@ -172,16 +159,8 @@ async fn assemble(
         };
         text += item(&part, "data");
     }
-    // gzip's checksum shows whether the parts belong together.
-    let mut json = Vec::new();
-    let unpacked = BASE64.decode(text).context("is not base64").and_then(|gzip| {
-        GzDecoder::new(&gzip[..])
-            .take(LARGEST_LEDGER)
-            .read_to_end(&mut json)
-            .map_err(|error| anyhow!("is corrupt ({error})"))
-    });
     let VariablePath { namespace, path } = head;
-    unpacked.and_then(|_| format::decode(&json, cluster)).map(Some).map_err(|error| {
+    format::unpack(&text, cluster).map(Some).map_err(|error| {
         anyhow!(
             "the ledger in variable {path} {error}; it was left as it is; to start afresh, which repeats open alerts, \
              run `nomad var purge -namespace={namespace} {path}`"
