@@ -51,22 +51,23 @@ impl Engine {
             .iter()
             .flat_map(|ledger| &ledger.silences)
             .for_each(|silence| self.findings.add_silence(silence.clone()));
+        // One look cannot show a storm, so the service's word is taken for as long as it holds.
+        let storms = service.iter().flat_map(|it| &it.findings).filter(|it| it.finding.is_storm());
+        self.remediation.storm_until = storms.filter_map(|it| it.ends_at).max().unwrap_or_default();
         let (service, fixes) = (
             service.map(|it| it.remediation).unwrap_or_default(),
             fixes.map(|it| it.remediation).unwrap_or_default(),
         );
         let memory = &mut self.remediation.memory;
         (memory.halt, memory.trail) = (service.halt, fixes.trail);
-        for attempt in service.attempts.into_iter().chain(fixes.attempts) {
-            if memory
-                .attempts
-                .iter()
-                .all(|known| (&known.action, known.is_dry) != (&attempt.action, attempt.is_dry))
-            {
-                memory.attempts.push(attempt);
-            }
-        }
+        memory.learn_of(service.attempts.into_iter().chain(fixes.attempts));
         self.remediation.due_at = Some(self.now);
+    }
+
+    /// Counts what was fixed by hand against the limits, and watches whether it helps.
+    pub fn adopt_fixes(&mut self, fixes: Ledger) {
+        self.remediation.memory.learn_of(fixes.remediation.attempts);
+        self.forget_old_attempts();
     }
 
     /// Like [`Self::live`], but carrying on where `ledger` left off, if there is one.

@@ -79,6 +79,10 @@ impl Finding {
             != (other.state, &other.reason, other.trigger, other.severity)
     }
 
+    pub fn is_storm(&self) -> bool {
+        self.rule == Rule::RestartStorm && self.severity > Severity::Info
+    }
+
     /// Sorts the worst first, then the oldest.
     pub fn urgency(&self) -> impl Ord + use<> {
         (std::cmp::Reverse(self.severity), self.started_at, self.id.clone())

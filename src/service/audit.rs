@@ -1,11 +1,11 @@
 //! One look at the cluster, and one round of remediation on what it found.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
 
+use super::fixes::Fixes;
 use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
 use crate::coordination::{StateDirectory, VariableStore};
@@ -13,15 +13,11 @@ use crate::engine::Engine;
 use crate::model::{Action, Decision};
 use crate::nomad::{self, Client, Feed};
 
-/// A running watchdog holds the state directory itself, so fixes by hand are recorded below it.
-const FIXES: &str = "fixes";
-
 pub struct Audit {
     pub engine: Engine,
     /// What had to be left out, and why.
     pub omissions: Vec<String>,
     client: Client,
-    state_dir: Option<PathBuf>,
     /// Without the ledgers, the guards that they hold cannot be kept.
     unread_ledger: Option<anyhow::Error>,
 }
@@ -30,7 +26,6 @@ impl Audit {
     pub async fn new(config: &Config) -> Result<Self> {
         let client = Client::new(config.connection()?)?;
         let mut engine = Engine::live(config.engine(), now());
-        let state_dir = config.state_dir();
         let unread_ledger = adopt_guards(&mut engine, config, &client).await.err();
 
         let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
@@ -42,17 +37,16 @@ impl Audit {
         });
         let mut omissions = omissions?;
         omissions.extend(unread_ledger.iter().map(|error| format!("{error:#}")));
-        Ok(Self { engine, omissions, client, state_dir, unread_ledger })
+        Ok(Self { engine, omissions, client, unread_ledger })
     }
 
     /// Takes those of `actions` that the guards still allow, and returns what was decided.
     pub async fn fix(&mut self, config: &Config, actions: Vec<Action>) -> Result<Vec<Decision>> {
         self.unread_ledger.take().map_or(Ok(()), Err)?;
-        let path = self
-            .state_dir
-            .clone()
+        let path = Fixes::of(config)
+            .path
             .context("there is no directory in which to record fixes; set state_dir")?;
-        let directory = StateDirectory::open(&path.join(FIXES))?;
+        let directory = StateDirectory::open(&path)?;
         let engine = &mut self.engine;
         while engine.poll_decision().is_some() {}
         // The question may have waited long for its answer, during which anything may have been halted.
@@ -85,15 +79,11 @@ impl Audit {
 }
 
 async fn adopt_guards(engine: &mut Engine, config: &Config, client: &Client) -> Result<()> {
-    let read = |below| {
-        config
-            .state_dir()
-            .map_or(Ok(None), |path| StateDirectory::read(&path.join(below), &config.cluster()))
+    let service = match (config.ha(), config.state_dir()) {
+        (Some(ha), _) => VariableStore::read(&ha, client, &config.cluster()).await?,
+        (None, Some(path)) => StateDirectory::read(&path, &config.cluster())?,
+        (None, None) => None,
     };
-    let service = match config.ha() {
-        Some(ha) => VariableStore::read(&ha, client, &config.cluster()).await?,
-        None => read("")?,
-    };
-    engine.adopt_guards(service, read(FIXES)?);
+    engine.adopt_guards(service, Fixes::of(config).read()?);
     Ok(())
 }

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+use super::fixes::Fixes;
 use super::keeper::{Keeper, Urgency};
 use super::now;
 use crate::api::Errand;
 use crate::coordination::{Lease, Standing};
-use crate::engine::{Delivery, DeliveryOutcome, Engine, Settings};
+use crate::engine::{Delivery, DeliveryOutcome, Engine, Ledger, Settings};
 use crate::model::{
     self, Blindness, Decision, Finding, Message, Name, Observation, Sight, WriteResult,
 };
@@ -31,6 +33,7 @@ pub struct Driver<A> {
     lease: Option<Lease>,
     standing: Standing,
     client: Client,
+    fixes: Fixes,
     batches: mpsc::Receiver<Vec<Observation>>,
     errands: mpsc::Receiver<Errand>,
     announce: A,
@@ -45,7 +48,8 @@ pub struct Driver<A> {
 
 enum Outcome {
     Delivery(Name, DeliveryOutcome),
-    Look(Result<Vec<Observation>, String>),
+    /// With what has been fixed by hand.
+    Look(Result<Vec<Observation>, String>, Option<Box<Ledger>>),
     Write(WriteResult),
 }
 
@@ -72,6 +76,7 @@ impl<A: FnMut(Finding)> Driver<A> {
             lease,
             standing: Standing::Leading,
             client,
+            fixes: Fixes::default(),
             batches,
             errands,
             announce,
@@ -83,8 +88,14 @@ impl<A: FnMut(Finding)> Driver<A> {
     }
 
     /// A worker that is replaced still finishes the message that it has.
-    pub fn configure(&mut self, settings: Settings, workers: Vec<(Name, Worker)>, client: Client) {
-        self.client = client;
+    pub fn configure(
+        &mut self,
+        settings: Settings,
+        workers: Vec<(Name, Worker)>,
+        client: Client,
+        fixes: Fixes,
+    ) {
+        (self.client, self.fixes) = (client, fixes);
         let start = |(key, mut worker): (Name, Worker)| {
             let (sender, mut messages) = mpsc::channel(1);
             let (outcomes, name) = (self.outcomes.0.clone(), key.clone());
@@ -164,7 +175,10 @@ impl<A: FnMut(Finding)> Driver<A> {
             Some(outcome) = self.outcomes.1.recv() => {
                 match outcome {
                     Outcome::Delivery(receiver, outcome) => self.engine.handle_delivery(now(), &receiver, outcome),
-                    Outcome::Look(seen) => self.engine.handle_look(now(), seen),
+                    Outcome::Look(seen, fixes) => {
+                        fixes.into_iter().for_each(|fixes| self.engine.adopt_fixes(*fixes));
+                        self.engine.handle_look(now(), seen);
+                    }
                     Outcome::Write(result) => self.engine.handle_write(now(), result),
                 }
                 self.keeper.save_if_due(&self.engine, Urgency::Acknowledgement);
@@ -247,8 +261,14 @@ impl<A: FnMut(Finding)> Driver<A> {
             }
         }
         if let Some(object) = self.engine.poll_look() {
+            let fixes = self.fixes.clone();
             self.ask_nomad(async move |client| {
-                Outcome::Look(nomad::look(&client, &object).await.map_err(|it| it.to_string()))
+                let seen = nomad::look(&client, &object).await.map_err(|it| it.to_string());
+                match spawn_blocking(move || fixes.read()).await.unwrap_or_else(|it| Err(it.into()))
+                {
+                    Ok(fixes) => Outcome::Look(seen, fixes.map(Box::new)),
+                    Err(error) => Outcome::Look(Err(format!("{error:#}")), None),
+                }
             });
         }
         if self.engine.poll_intent() {

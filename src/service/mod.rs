@@ -3,6 +3,7 @@
 mod audit;
 mod control;
 mod driver;
+mod fixes;
 mod keeper;
 mod parts;
 mod store;

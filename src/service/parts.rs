@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::fixes::Fixes;
 use crate::api::Access;
 use crate::config::Config;
 use crate::engine::Settings;
@@ -18,6 +19,7 @@ pub struct Parts {
     pub feed: FeedSettings,
     pub access: Access,
     pub heartbeat: Option<Heartbeat>,
+    pub fixes: Fixes,
 }
 
 impl Parts {
@@ -29,6 +31,7 @@ impl Parts {
         }
         let client = Client::new(config.connection()?)?;
         Ok(Self {
+            fixes: Fixes::of(config),
             settings,
             workers,
             client,

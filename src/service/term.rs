@@ -57,7 +57,7 @@ impl Term {
         let mut tasks = Tasks::default();
         let end = loop {
             let parts = control.parts.clone();
-            driver.configure(parts.settings, parts.workers, parts.client.clone());
+            driver.configure(parts.settings, parts.workers, parts.client.clone(), parts.fixes);
             tasks.feed(parts.client, parts.feed, &batch_sender, feed_stats);
             tasks.heartbeat(parts.heartbeat, &EngineHandle(role.subscribe()), &control.stats);
             tokio::select! {

@@ -27,8 +27,8 @@ pub struct Open {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SavedFinding {
     subject: Subject,
-    finding: Finding,
-    ends_at: Option<Time>,
+    pub finding: Finding,
+    pub ends_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Attempt, Mode, Progress};
 use crate::engine::Engine;
-use crate::model::{Action, ActionKind, ActionObject, Finding, Rule, Severity, Sight};
+use crate::model::{Action, ActionKind, ActionObject, Finding, Sight};
 
 const HOUR: Duration = Duration::from_hours(1);
 const DAY: Duration = Duration::from_hours(24);
@@ -56,9 +56,7 @@ impl Engine {
 
     fn is_no_time_to_act(&self, finding: &Finding) -> Option<&'static str> {
         let is_storm = || {
-            self.findings
-                .iter()
-                .any(|it| it.rule == Rule::RestartStorm && it.severity > Severity::Info)
+            self.remediation.storm_until > self.now || self.findings.iter().any(Finding::is_storm)
         };
         let lost_nodes = self.cluster.nodes().values().filter(|node| {
             let was_in_service = node.report.eligible || !node.losses.is_empty();
@@ -70,7 +68,9 @@ impl Engine {
             Some("remediation is halted")
         } else if self.sight != Sight::Clear {
             Some("the watchdog cannot see Nomad")
-        } else if self.silences().iter().any(|silence| silence.matchers.matches(finding)) {
+        } else if finding.silenced_by.is_some()
+            || self.silences().iter().any(|silence| silence.matchers.matches(finding))
+        {
             Some("the finding is silenced")
         } else if is_storm() {
             Some("a restart storm is under way")

@@ -57,6 +57,16 @@ impl Memory {
         self.trail.push_back(decision);
     }
 
+    pub fn learn_of(&mut self, attempts: impl IntoIterator<Item = Attempt>) {
+        for attempt in attempts {
+            let is_same =
+                |known: &Attempt| known.action == attempt.action && known.is_dry == attempt.is_dry;
+            if !self.attempts.iter().any(is_same) {
+                self.attempts.push(attempt);
+            }
+        }
+    }
+
     pub fn forget_old_attempts(
         &mut self,
         is_open: impl Fn(&FindingId) -> bool,

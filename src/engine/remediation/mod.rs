@@ -35,6 +35,8 @@ pub struct Remediation {
     pub memory: Memory,
     pub counts: BTreeMap<(ActionKind, Outcome), u64>,
     pub due_at: Option<Time>,
+    /// The end of a storm that another process has seen.
+    pub storm_until: Time,
     step: Step,
     /// No action begins before this, after one that could not go ahead.
     rest_until: Time,
@@ -135,12 +137,7 @@ impl Engine {
             return;
         }
         self.judge_attempts();
-        let Remediation { memory, policy, .. } = &mut self.remediation;
-        memory.forget_old_attempts(
-            |id| self.findings.get(id).is_some(),
-            policy.cooldown.0,
-            self.now,
-        );
+        self.forget_old_attempts();
 
         let mut findings: Vec<_> = self
             .remediable()
@@ -173,6 +170,15 @@ impl Engine {
                 self.record(decision, Outcome::Refused, summary);
             }
         }
+    }
+
+    pub(super) fn forget_old_attempts(&mut self) {
+        let Remediation { memory, policy, .. } = &mut self.remediation;
+        memory.forget_old_attempts(
+            |id| self.findings.get(id).is_some(),
+            policy.cooldown.0,
+            self.now,
+        );
     }
 
     fn record(&mut self, about: Decision, outcome: Outcome, summary: String) {

@@ -368,3 +368,32 @@ fn only_a_request_that_never_left_is_sent_again() {
         assert_eq!(world.actions_within(MINUTE * 5), expected);
     }
 }
+
+#[test]
+fn what_was_fixed_by_hand_is_not_done_again_and_its_outcome_is_checked() {
+    let (mut world, _) = wedged("");
+    let before = world.ledger();
+    assert_eq!(world.actions_within(MINUTE * 13), [ReplaceCanary]);
+    let fixes = world.engine.ledger();
+
+    world.resume_from(&before);
+    world.list();
+    world.engine.adopt_fixes(fixes);
+    assert_eq!(world.actions_within(HOUR), [FailDeployment]);
+    assert!(world.trail().contains(&(ReplaceCanary, Failed)), "{:?}", world.trail());
+}
+
+#[test]
+fn a_fix_by_hand_waits_for_the_end_of_a_storm_that_only_the_service_has_seen() {
+    let (mut world, _) = wedged("[thresholds]\nevent_quiet = '1h'");
+    for number in 0..5 {
+        let id = world.service(&format!("job-{number}"), 1).remove(0);
+        world.crash(&id);
+    }
+    let service = world.engine.ledger();
+    world.wait(MINUTE * 30);
+    world.cold_start();
+    world.engine.adopt_guards(Some(service), None);
+    assert_eq!(world.actions_within(MINUTE * 29), []);
+    assert_eq!(world.actions_within(MINUTE * 2), [ReplaceCanary]);
+}
