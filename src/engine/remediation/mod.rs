@@ -22,8 +22,7 @@ pub use self::policy::{Mode, Policy};
 use self::steps::Step;
 use super::{Engine, Subject};
 use crate::model::{
-    Action, ActionKind, ActionObject, ChangeEvent, Decision, Finding, FindingId, Outcome, Sight,
-    Time,
+    Action, ActionKind, ActionObject, Decision, Finding, FindingId, Outcome, Sight, Time,
 };
 
 /// Guards depend on time and on the whole cluster, so they are tried again at this interval.
@@ -184,19 +183,10 @@ impl Engine {
     fn record(&mut self, about: Decision, outcome: Outcome, summary: String) {
         let decision = Decision { at: self.now, outcome, summary, ..about };
         *self.remediation.counts.entry((decision.action, outcome)).or_default() += 1;
-        if let Some(finding) =
-            self.findings.get(&decision.finding).filter(|_| outcome == Outcome::Attempted)
-        {
-            let subject =
-                finding.job.as_ref().or(finding.node.as_ref()).cloned().unwrap_or_default();
-            let (namespace, job, url) =
-                (finding.namespace.clone(), finding.job.clone(), finding.url.clone());
-            let summary = format!("{subject}: nomad-watchdog {}", decision.summary);
-            self.router.announce(
-                &ChangeEvent { at: self.now, namespace, job, summary, url },
-                &self.cluster,
-            );
-        }
+        self.put_on_record(decision);
+    }
+
+    fn put_on_record(&mut self, decision: Decision) {
         self.findings.set_remediation(&decision);
         self.remediation.memory.add_to_trail(decision.clone());
         self.remediation.decisions.push_back(decision);

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::{Attempt, Mode, Progress};
 use crate::engine::{Engine, Subject};
 use crate::model::{
-    Action, ActionKind, ActionObject, Decision, Name, Observation, Outcome, Time, WriteResult,
+    Action, ActionKind, ActionObject, ChangeEvent, Decision, Finding, Name, Observation, Outcome,
+    Time, WriteResult,
 };
 
 /// A look is no longer fresh after this long, as when the ledger was slow to save.
@@ -163,8 +164,18 @@ impl Engine {
             return None;
         }
         self.remediation.memory.attempts.push(attempt);
+        self.announce_change(&decision);
         self.remediation.step = Step::Writing { action: action.clone(), decision };
         Some(action)
+    }
+
+    fn announce_change(&mut self, decision: &Decision) {
+        let Some(finding) = self.findings.get(&decision.finding) else { return };
+        let Finding { namespace, job, node, url, .. } = finding.clone();
+        let subject = job.as_deref().or(node.as_deref()).unwrap_or_default();
+        let summary = format!("{subject}: nomad-watchdog {}", decision.summary);
+        let change = ChangeEvent { at: self.now, namespace, job, summary, url };
+        self.router.announce(&change, &self.cluster);
     }
 
     pub fn handle_write(&mut self, now: Time, result: WriteResult) {
@@ -179,7 +190,8 @@ impl Engine {
                 let summary = format!(
                     "cannot tell whether Nomad took the request to {write} ({cause}); it is watched, not sent again"
                 );
-                self.record(decision, Outcome::Attempted, summary);
+                // It was counted as an attempt already.
+                self.put_on_record(Decision { at: now, summary, ..decision });
             }
             WriteResult::Refused(cause) => {
                 let attempt = self

@@ -2,7 +2,7 @@ use ActionKind::*;
 use Outcome::*;
 
 use super::world::*;
-use crate::engine::{Halt, Matchers, Settings, Silence};
+use crate::engine::{DeliveryOutcome, Halt, Matchers, Route, Settings, Silence};
 use crate::model::*;
 
 fn wedged(extra: &str) -> (World, Id) {
@@ -396,4 +396,28 @@ fn a_fix_by_hand_waits_for_the_end_of_a_storm_that_only_the_service_has_seen() {
     world.engine.adopt_guards(Some(service), None);
     assert_eq!(world.actions_within(MINUTE * 29), []);
     assert_eq!(world.actions_within(MINUTE * 2), [ReplaceCanary]);
+}
+
+#[test]
+fn an_action_is_one_change_event_and_only_once_it_is_sent() {
+    for is_sent in [true, false] {
+        let (mut world, _) = wedged("");
+        let routes = vec![Route { takes_changes: true, ..route("pager") }];
+        world
+            .engine
+            .handle_settings(world.now, Settings { routes, ..world.engine.settings.clone() });
+        world.wait(MINUTE * 12);
+        assert!(world.look());
+        if world.engine.release_action(world.now, is_sent).is_some() {
+            world.engine.handle_write(world.now, WriteResult::Unclear("timed out".into()));
+        }
+        let mut changes = 0;
+        while let Some(delivery) = world.engine.poll_delivery() {
+            changes += usize::from(matches!(delivery.message, Message::Change(_)));
+            let delivered = DeliveryOutcome::Delivered { reference: None };
+            world.engine.handle_delivery(world.now, "pager", delivered);
+        }
+        assert_eq!(changes, usize::from(is_sent));
+        assert_eq!(world.engine.snapshot().decisions[&(ReplaceCanary, Attempted)], 1);
+    }
 }
