@@ -57,5 +57,6 @@ impl EngineHandle {
 }
 
 fn not_leading() -> Problem {
-    Problem(StatusCode::SERVICE_UNAVAILABLE, "the watchdog is shutting down or handing over".into())
+    let why = "this watchdog is shutting down, or may no longer be the leader";
+    Problem(StatusCode::SERVICE_UNAVAILABLE, why.into())
 }

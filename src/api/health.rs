@@ -17,6 +17,9 @@ pub async fn ready(state: State) -> Result<(StatusCode, &'static str), Problem> 
         Role::Leader(_) if state.engine.with(|engine| engine.has_seen()).await? => {
             (StatusCode::OK, "ready\n")
         }
-        _ => (StatusCode::SERVICE_UNAVAILABLE, "the first listing of the cluster is not in yet\n"),
+        Role::Undecided => (StatusCode::SERVICE_UNAVAILABLE, "it cannot tell who leads\n"),
+        Role::Leader(_) => {
+            (StatusCode::SERVICE_UNAVAILABLE, "the first listing of the cluster is not in yet\n")
+        }
     })
 }

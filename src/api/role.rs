@@ -10,7 +10,7 @@ use super::{Errand, Problem, State};
 
 #[derive(Clone)]
 pub enum Role {
-    /// It has not yet learned whether it leads.
+    /// It has not yet learned who leads, or cannot reach the lock.
     Undecided,
     Standby {
         leader: Option<String>,

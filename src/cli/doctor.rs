@@ -73,7 +73,7 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         ));
     }
     checkups.push(match config.ha() {
-        Some(ha) => shared_ledger(&ha, &parts.client, config).await,
+        Some(ha) => shared_ledger(&ha, &parts.client).await,
         None => ledger(config),
     });
     checkups.extend(examine(&parts.client, &parts.feed).await);
@@ -93,11 +93,11 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
     checkups
 }
 
-async fn shared_ledger(ha: &HaSettings, client: &Client, config: &Config) -> Checkup {
+async fn shared_ledger(ha: &HaSettings, client: &Client) -> Checkup {
     let remedy = "ha needs Nomad 1.7 or later, and read and write on its variables";
     let checked = async {
         ha.check_access(client).await?;
-        VariableStore::read(ha, client, &config.cluster()).await
+        VariableStore::read(ha, client).await
     };
     match checked.await {
         Ok(_) => Checkup::ok(

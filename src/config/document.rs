@@ -84,9 +84,12 @@ impl Document {
     }
 }
 
-/// serde quotes a value of the wrong type, as in `invalid type: string "…", expected a table`.
+/// serde quotes a wrong value, as in `invalid type: string "…", expected a table`.
 fn without_value(message: &str) -> String {
-    match message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid type")) {
+    let has_value = ["invalid type", "invalid value", "unknown variant"]
+        .iter()
+        .any(|it| message.starts_with(it));
+    match message.rsplit_once(", expected ").filter(|_| has_value) {
         Some((found, expected)) => {
             let found = found.split(['"', '`']).next().unwrap_or_default().trim_end();
             format!("{found}, expected {expected}")

@@ -15,7 +15,7 @@ const MAIN_SHARD: &str = "main";
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct HaTable {
-    enabled: bool,
+    pub enabled: bool,
     lock_ttl: WrittenDuration,
     namespace: Option<Name>,
     path: String,
@@ -61,17 +61,19 @@ impl HaTable {
                 "expected up to 40 letters, digits, - and _",
             ),
             (
-                self.advertise.as_ref().is_some_and(|url| url.parse::<SecretUrl>().is_err()),
+                self.advertise
+                    .as_ref()
+                    .is_some_and(|url| url.contains('@') || url.parse::<SecretUrl>().is_err()),
                 "advertise",
-                "expected an http:// or https:// URL",
+                "expected an http:// or https:// URL without a login, since anyone may see it",
             ),
         ];
         let mistake = mistakes.into_iter().find(|(is_made, ..)| *is_made);
         mistake.map_or(Ok(()), |(_, key, message)| Err(Mistake::new(format!("ha.{key}"), message)))
     }
 
-    pub fn settings(&self, variable: Variables) -> Option<HaSettings> {
-        self.enabled.then(|| HaSettings {
+    pub fn settings(&self, variable: Variables) -> HaSettings {
+        HaSettings {
             namespace: self
                 .namespace
                 .clone()
@@ -83,7 +85,7 @@ impl HaTable {
                 .advertise
                 .clone()
                 .or(variable("NOMAD_HOST_ADDR_http").map(|address| format!("http://{address}"))),
-        })
+        }
     }
 
     /// `None` for the main one, whose findings have the same IDs as without sharding.

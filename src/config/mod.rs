@@ -155,6 +155,11 @@ impl Config {
     }
 
     pub fn ha(&self) -> Option<HaSettings> {
+        self.file.ha.enabled.then(|| self.ha_if_enabled())
+    }
+
+    /// Where a watchdog with this file would elect its leader, were `ha` enabled.
+    pub fn ha_if_enabled(&self) -> HaSettings {
         self.file.ha.settings(self.variables)
     }
 

@@ -62,6 +62,8 @@ fn a_refusal_never_repeats_a_secret() {
         "[nomad]\ntoken = hunter2",
         "[nomad]\ntoken = \"hunter2",
         "[nomad]\naddress = 'me:hunter2@host'",
+        "[[receivers]]\nname = 'a'\nkind = 'hunter2'",
+        "[ha]\nadvertise = 'http://me:hunter2@host'",
         "receivers = 'https://hooks.example/hunter2'",
         "[[receivers]]\nname = 'a'\nkind = 'webhook'\nurl = 'hooks.example/hunter2'",
         "[[receivers]]\nname = 'a'\nkind = 'webhook'\nuri = 'https://hooks.example/hunter2'",

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::format;
 use crate::engine::Ledger;
@@ -52,8 +52,17 @@ impl StateDirectory {
         };
         let advice =
             "it was left as it is; to start afresh, which repeats open alerts, move it away";
-        format::decode(&bytes, cluster)
-            .map(Some)
+        // A directory can be given to the wrong watchdog, whereas variables belong to their cluster.
+        let is_ours = |ledger: Ledger| {
+            ensure!(
+                &*ledger.cluster == cluster,
+                "is that of cluster {}, not {cluster}",
+                ledger.cluster
+            );
+            Ok(Some(ledger))
+        };
+        format::decode(&bytes)
+            .and_then(is_ours)
             .map_err(|error| anyhow!("the ledger {name} {error}; {advice}"))
     }
 

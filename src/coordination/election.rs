@@ -52,7 +52,12 @@ enum Round {
 
 impl Election {
     /// `on_standby` gets the leader's URL, if there is one, whenever that may have changed.
-    pub async fn win(&self, mut on_standby: impl FnMut(Option<String>)) -> Result<Lease> {
+    /// `on_cut_off` is called whenever the lock cannot be reached.
+    pub async fn win(
+        &self,
+        mut on_standby: impl FnMut(Option<String>),
+        on_cut_off: impl Fn(),
+    ) -> Result<Lease> {
         // With an ID of our own choosing, a request whose answer was lost is settled by the next.
         let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
             .into_uuid()
@@ -91,6 +96,7 @@ impl Election {
                 ),
                 Ok(Round::Lost) => sleep(JITTER.mul_f64(fastrand::f64())).await,
                 Err(error) => {
+                    on_cut_off();
                     let delays = delays.get_or_insert_with(|| {
                         warn!("cannot see Nomad: {error}; retrying until it is back");
                         let delays =

@@ -26,7 +26,7 @@ pub fn encode(ledger: &Ledger) -> serde_json::Result<Vec<u8>> {
 }
 
 /// The error completes "the ledger …".
-pub fn decode(bytes: &[u8], cluster: &str) -> Result<Ledger> {
+pub fn decode(bytes: &[u8]) -> Result<Ledger> {
     #[derive(Deserialize)]
     struct Header {
         version: u64,
@@ -38,7 +38,6 @@ pub fn decode(bytes: &[u8], cluster: &str) -> Result<Ledger> {
         "has version {version}, and this release reads version {VERSION}; run a newer release"
     );
     let Stored::<Ledger> { ledger, .. } = serde_json::from_slice(bytes).map_err(corrupt)?;
-    ensure!(&*ledger.cluster == cluster, "is that of cluster {}, not {cluster}", ledger.cluster);
     Ok(ledger)
 }
 
@@ -50,13 +49,13 @@ pub fn pack(ledger: &Ledger) -> Result<String> {
 }
 
 /// gzip's checksum shows whether the parts of `text` belong together.
-pub fn unpack(text: &str, cluster: &str) -> Result<Ledger> {
+pub fn unpack(text: &str) -> Result<Ledger> {
     let (gzip, mut json) = (BASE64.decode(text).context("is not base64")?, Vec::new());
     GzDecoder::new(&gzip[..])
         .take(LARGEST_LEDGER)
         .read_to_end(&mut json)
         .map_err(|error| anyhow!("is corrupt ({error})"))?;
-    decode(&json, cluster)
+    decode(&json)
 }
 
 #[cfg(test)]
@@ -85,8 +84,7 @@ mod tests {
     #[test]
     fn a_ledger_of_version_1_opens_whole_from_a_file_and_from_variables() {
         let stored: Value = serde_json::from_str(FILE_1).unwrap();
-        let cluster = stored["ledger"]["cluster"].as_str().unwrap();
-        for ledger in [decode(FILE_1.as_bytes(), cluster), unpack(VARIABLE_1.trim(), cluster)] {
+        for ledger in [decode(FILE_1.as_bytes()), unpack(VARIABLE_1.trim())] {
             let kept = serde_json::to_value(ledger.unwrap()).unwrap();
             assert_kept(&stored["ledger"], &kept, "ledger");
         }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, anyhow, ensure};
 use tokio::sync::watch;
 
-use super::{HaSettings, format};
+use super::{HaSettings, Lease, Standing, format};
 use crate::engine::Ledger;
 use crate::nomad::{Client, Items, Variable, VariablePath};
 
@@ -43,22 +43,24 @@ fn part_of(head: &VariablePath, set: &str, number: usize) -> VariablePath {
 
 impl VariableStore {
     /// Fences off the last writer, and then reads what it left. Errors that are a `nomad::Error`
-    /// can be retried; the others need a person.
+    /// or [`Fenced`] can be retried; the others need a person.
     pub async fn claim(
         settings: &HaSettings,
         client: watch::Receiver<Client>,
-        cluster: &str,
+        lease: &Lease,
     ) -> Result<(Self, Option<Ledger>)> {
         let (head, nomad) = (settings.variable("ledger"), client.borrow().clone());
         let writer = format!("{:032x}", fastrand::u128(..));
         loop {
             let mut variable = head.read(&nomad).await?.unwrap_or_default();
+            // After the read, so that a process that was frozen cannot fence off its successor.
+            ensure!(lease.standing() == Standing::Leading, Fenced);
             variable.items.insert("writer".into(), writer.clone());
             let Some(index) = head.replace(&nomad, variable.modify_index, &variable.items).await?
             else {
                 continue;
             };
-            let ledger = assemble(&head, &variable, &nomad, cluster).await?;
+            let ledger = assemble(&head, &variable, &nomad).await?;
             let set = item(&variable, "set").into();
             return Ok((
                 Self {
@@ -76,13 +78,9 @@ impl VariableStore {
     }
 
     /// For one who only looks.
-    pub async fn read(
-        settings: &HaSettings,
-        client: &Client,
-        cluster: &str,
-    ) -> Result<Option<Ledger>> {
+    pub async fn read(settings: &HaSettings, client: &Client) -> Result<Option<Ledger>> {
         let head = settings.variable("ledger");
-        assemble(&head, &head.read(client).await?.unwrap_or_default(), client, cluster).await
+        assemble(&head, &head.read(client).await?.unwrap_or_default(), client).await
     }
 
     pub async fn save(&mut self, ledger: Ledger) -> Result<()> {
@@ -147,7 +145,6 @@ async fn assemble(
     head: &VariablePath,
     variable: &Variable,
     client: &Client,
-    cluster: &str,
 ) -> Result<Option<Ledger>> {
     let mut text = item(variable, "data").to_owned();
     if text.is_empty() {
@@ -160,7 +157,7 @@ async fn assemble(
         text += item(&part, "data");
     }
     let VariablePath { namespace, path } = head;
-    format::unpack(&text, cluster).map(Some).map_err(|error| {
+    format::unpack(&text).map(Some).map_err(|error| {
         anyhow!(
             "the ledger in variable {path} {error}; it was left as it is; to start afresh, which repeats open alerts, \
              run `nomad var purge -namespace={namespace} {path}`"

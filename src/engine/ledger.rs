@@ -26,6 +26,12 @@ pub struct Ledger {
     remediation: Memory,
 }
 
+impl Ledger {
+    pub fn accounts_up_to(&self) -> Time {
+        self.accounts.to
+    }
+}
+
 impl Engine {
     pub fn ledger(&self) -> Ledger {
         Ledger {

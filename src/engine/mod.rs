@@ -48,7 +48,8 @@ pub struct Engine {
     /// The feed's, unless the lease is in doubt.
     sight: Sight,
     feed_sight: Sight,
-    doubt: Option<sight::Doubt>,
+    /// Set while another process may have become the leader.
+    doubt: Option<Sight>,
     blind_since: Option<Time>,
     last_seen_at: Time,
     has_seen: bool,

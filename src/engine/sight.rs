@@ -8,13 +8,6 @@ use crate::model::{Sight, Time};
 /// After so long out of sight, Nomad may have collected the evidence that a condition ended.
 const CONDITIONS_SURVIVE: Duration = Duration::from_hours(1);
 
-/// Another process may have become the leader.
-pub struct Doubt {
-    why: Sight,
-    /// The ledger then knows of that finding, and the next leader will end it.
-    was_already_blind: bool,
-}
-
 impl Engine {
     pub(super) fn set_sight(&mut self, feed_sight: Sight) {
         self.feed_sight = feed_sight;
@@ -23,21 +16,20 @@ impl Engine {
 
     /// While the lease is in doubt the engine is blind, and says nothing but that.
     pub fn handle_doubt(&mut self, now: Time, why: Option<Sight>) {
-        if self.doubt.as_ref().map(|doubt| &doubt.why) == why.as_ref() {
+        if self.doubt == why {
             return;
         }
         self.now = now;
-        let is_blind = self.findings.of(&Subject::Watchdog).next().is_some();
-        let was_already_blind = self.doubt.take().map_or(is_blind, |doubt| doubt.was_already_blind);
-        self.doubt = why.map(|why| Doubt { why, was_already_blind });
+        self.doubt = why;
         self.router.speak_only_of_blindness(self.doubt.is_some());
         self.update_sight();
         self.handle_time(now);
     }
 
-    /// Another process leads. Takes back an alert about being blind that it cannot know of.
-    pub fn handle_deposition(&mut self, now: Time) {
-        if self.doubt.as_ref().is_some_and(|doubt| !doubt.was_already_blind) {
+    /// Another process leads. It ends an alert about being blind only if that is in the ledger, so
+    /// any other is taken back here.
+    pub fn handle_deposition(&mut self, now: Time, is_blindness_saved: bool) {
+        if !is_blindness_saved {
             self.blind_since = None;
             self.dirty.insert(Subject::Watchdog);
         }
@@ -47,7 +39,7 @@ impl Engine {
     }
 
     fn update_sight(&mut self) {
-        let sight = self.doubt.as_ref().map_or(&self.feed_sight, |doubt| &doubt.why).clone();
+        let sight = self.doubt.as_ref().unwrap_or(&self.feed_sight).clone();
         if sight == self.sight {
             return;
         }

@@ -1,15 +1,16 @@
 //! One look at the cluster, and one round of remediation on what it found.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 
 use super::fixes::Fixes;
 use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
 use crate::coordination::{StateDirectory, VariableStore};
-use crate::engine::Engine;
+use crate::engine::{Engine, Ledger, Mode};
 use crate::model::{Action, Decision};
 use crate::nomad::{self, Client, Feed};
 
@@ -79,11 +80,31 @@ impl Audit {
 }
 
 async fn adopt_guards(engine: &mut Engine, config: &Config, client: &Client) -> Result<()> {
-    let service = match (config.ha(), config.state_dir()) {
-        (Some(ha), _) => VariableStore::read(&ha, client, &config.cluster()).await?,
-        (None, Some(path)) => StateDirectory::read(&path, &config.cluster())?,
-        (None, None) => None,
-    };
-    engine.adopt_guards(service, Fixes::of(config).read()?);
+    engine.adopt_guards(service_ledger(config, client).await?, Fixes::of(config).read()?);
     Ok(())
+}
+
+async fn service_ledger(config: &Config, client: &Client) -> Result<Option<Ledger>> {
+    if let Some(ha) = config.ha() {
+        let ledger = VariableStore::read(&ha, client).await?;
+        ensure!(
+            ledger.is_some(),
+            "there is no ledger under {} in namespace {}, so silences and the kill switch are \
+             unknown; set ha.namespace and ha.path to those of the running watchdog",
+            ha.path,
+            ha.namespace
+        );
+        return Ok(ledger);
+    }
+    let read = |path: PathBuf| StateDirectory::read(&path, &config.cluster());
+    let in_file = config.state_dir().map_or(Ok(None), read)?;
+    if config.engine().remediation.mode != Mode::Enforce {
+        return Ok(in_file);
+    }
+    // The shipped jobs enable `ha` themselves, so their file may not say so.
+    let in_variables = match VariableStore::read(&config.ha_if_enabled(), client).await {
+        Err(error) if error.is::<nomad::Error>() => None,
+        read => read?,
+    };
+    Ok(in_file.into_iter().chain(in_variables).max_by_key(Ledger::accounts_up_to))
 }

@@ -15,7 +15,7 @@ use crate::api::Errand;
 use crate::coordination::{Lease, Standing};
 use crate::engine::{Delivery, DeliveryOutcome, Engine, Ledger, Settings};
 use crate::model::{
-    self, Blindness, Decision, Finding, Message, Name, Observation, Sight, WriteResult,
+    self, Blindness, Decision, Finding, Message, Name, Observation, Rule, Sight, WriteResult,
 };
 use crate::nomad::{self, Client};
 use crate::notify::Worker;
@@ -43,6 +43,8 @@ pub struct Driver<A> {
     /// Effects go ahead only once the ledger knows of them, so that the next process can follow
     /// up whatever this one may have sent. Each has the revision that it needs.
     held: VecDeque<(u64, Instant, Effect)>,
+    /// The revision in which this process last raised `watchdog_blind`.
+    blind_in: u64,
     is_stopping: bool,
 }
 
@@ -83,6 +85,7 @@ impl<A: FnMut(Finding)> Driver<A> {
             workers: BTreeMap::new(),
             outcomes,
             held: VecDeque::new(),
+            blind_in: 0,
             is_stopping: false,
         }
     }
@@ -120,7 +123,7 @@ impl<A: FnMut(Finding)> Driver<A> {
     /// stays owed.
     pub async fn finish(mut self) {
         if self.standing == Standing::Lost {
-            self.engine.handle_deposition(now());
+            self.engine.handle_deposition(now(), self.keeper.has_saved(self.blind_in));
             self.take_on_effects();
         }
         self.is_stopping = true;
@@ -183,14 +186,21 @@ impl<A: FnMut(Finding)> Driver<A> {
                 }
                 self.keeper.save_if_due(&self.engine, Urgency::Acknowledgement);
             }
-            Some(Errand { run, saved }) = self.errands.recv() => {
-                self.engine.handle_time(now());
-                run(&mut self.engine);
-                saved.into_iter().for_each(|saved| self.hold(Effect::Confirm(saved)));
-            }
+            Some(errand) = self.errands.recv() => self.run_errand(errand),
             () = self.keeper.saved() => {}
             () = sleep(until_deadline.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)) => self.engine.handle_time(now()),
         }
+    }
+
+    fn run_errand(&mut self, Errand { run, saved }: Errand) {
+        self.check_lease();
+        // A halt or a silence must not seem to hold while another process may be acting.
+        if saved.is_some() && self.standing != Standing::Leading {
+            return;
+        }
+        self.engine.handle_time(now());
+        run(&mut self.engine);
+        saved.into_iter().for_each(|saved| self.hold(Effect::Confirm(saved)));
     }
 
     fn hold(&mut self, effect: Effect) {
@@ -200,6 +210,9 @@ impl<A: FnMut(Finding)> Driver<A> {
     fn carry_out_effects(&mut self) {
         self.check_lease();
         while let Some(finding) = self.engine.poll_transition() {
+            if finding.rule == Rule::WatchdogBlind {
+                self.blind_in = self.engine.revision();
+            }
             (self.announce)(finding);
         }
         while let Some(notice) = self.engine.poll_notice() {

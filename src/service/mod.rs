@@ -25,7 +25,7 @@ use self::store::Store;
 use self::term::{End, Term};
 use crate::api::{self, EngineHandle, Role, Sources};
 use crate::config::Config;
-use crate::coordination::{Election, Lease, Standing, VariableStore};
+use crate::coordination::{Election, Fenced, Lease, Standing, VariableStore};
 use crate::engine::{Engine, Ledger};
 use crate::model::{Finding, Time};
 use crate::nomad::{self, FeedStats};
@@ -71,7 +71,7 @@ pub async fn run(
         let election = Election { settings, client: control.client.subscribe(), own_url };
         loop {
             let (lease, store, ledger) = tokio::select! {
-                taken = take_over(&election, &role, &config) => taken?,
+                taken = take_over(&election, &role) => taken?,
                 () = control.until_stop() => break,
             };
             let engine = Engine::resuming(control.parts.settings.clone(), ledger, now());
@@ -93,21 +93,16 @@ pub async fn run(
 async fn take_over(
     election: &Election,
     role: &watch::Sender<Role>,
-    config: &Config,
 ) -> Result<(Lease, VariableStore, Option<Ledger>)> {
     loop {
-        let lease = election.win(|leader| _ = role.send_replace(Role::Standby { leader })).await?;
+        let on_standby = |leader| _ = role.send_replace(Role::Standby { leader });
+        let lease = election.win(on_standby, || _ = role.send_replace(Role::Undecided)).await?;
         role.send_replace(Role::Standby { leader: None });
         let mut has_warned = false;
         while lease.standing() == Standing::Leading {
-            match VariableStore::claim(
-                &election.settings,
-                election.client.clone(),
-                &config.cluster(),
-            )
-            .await
-            {
+            match VariableStore::claim(&election.settings, election.client.clone(), &lease).await {
                 Ok((store, ledger)) => return Ok((lease, store, ledger)),
+                Err(error) if error.is::<Fenced>() => {}
                 Err(error) if !error.is::<nomad::Error>() => {
                     lease.release().await;
                     return Err(error);

@@ -23,6 +23,7 @@ mod feed_faults;
 mod find_nomad;
 mod harmful_remedies;
 mod hostile_text;
+mod leadership_changes;
 mod ledger;
 mod listing;
 mod lost_nodes;

@@ -264,7 +264,7 @@ fn with_its_lease_in_doubt_it_says_only_that_it_is_blind_and_takes_that_back_whe
         world.wait(MINUTE * 2);
         assert_eq!(world.take_sent(), ["Opened watchdog_blind/no_leader"]);
         match is_deposed {
-            true => world.engine.handle_deposition(world.now),
+            true => world.engine.handle_deposition(world.now, false),
             false => world.engine.handle_doubt(world.now, None),
         }
         world.wait(SECOND);
