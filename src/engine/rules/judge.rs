@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::engine::cluster::Cluster;
-use crate::engine::findings::{Links, Open};
+use crate::engine::findings::{Links, Open, Tag};
 use crate::engine::tuning::{Level, Target, Thresholds};
 use crate::engine::{Engine, Subject};
 use crate::model::{Elapsed, Finding, FindingId, Id, JobKey, Name, Rule, Severity, Time, Trigger};
@@ -132,7 +132,7 @@ impl<'a> Judge<'a> {
     }
 
     /// `within` tells this finding from the subject's others of the same rule.
-    pub fn fire(&mut self, rule: Rule, within: &[&str], draft: Draft) {
+    pub fn fire(&mut self, rule: Rule, within: &[&str], mut draft: Draft) {
         debug_assert!(
             rule.reasons().contains(&draft.reason),
             "{rule} has no reason {}",
@@ -143,6 +143,10 @@ impl<'a> Judge<'a> {
         let Some(severity) = level.severity(draft.severity.unwrap_or(Severity::Warning)) else {
             return;
         };
+        // Where no node finding ties a mass loss together, its casualties do.
+        draft.links.is_outage |= !settings.owns_nodes
+            && matches!(rule, Rule::JobDegraded | Rule::UnexpectedReplacement)
+            && draft.links.seeks.iter().any(|tag| matches!(tag, Tag::Node(_)));
         let node_id =
             if let Subject::Node(id) = self.subject { Some(id.to_string()) } else { None };
         let shard = settings

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::world::*;
-use crate::engine::Route;
+use crate::engine::{Route, Settings};
 use crate::model::*;
 
 const NODES: usize = 300;
@@ -223,4 +223,19 @@ fn an_incident_that_keeps_coming_back_is_held_open() {
     world.stop("shop");
     world.wait(MINUTE * 10);
     assert_eq!(world.take_sent(), ["Resolved job_degraded/none_running"]);
+}
+
+#[test]
+fn a_mass_loss_is_one_incident_also_in_a_shard_that_does_not_judge_nodes() {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut world = fleet(&mut random);
+    let settings = Settings { owns_nodes: false, ..world.engine.settings.clone() };
+    world.engine.handle_settings(world.now, settings);
+    for number in 0..30 {
+        world.lose_node(&node(number), (number % 2 == 0).then_some("node-299"));
+        world.wait(SECOND * random.u32(..4));
+    }
+    world.wait(HOUR * 2);
+    let keys: BTreeSet<&Name> = world.sent.iter().map(|(_, it)| &it.incident).collect();
+    assert_eq!((keys.len(), world.incidents().len()), (1, 1), "{:?}", world.incidents());
 }
