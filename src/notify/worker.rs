@@ -90,7 +90,7 @@ impl Worker {
                 DeliveryOutcome::Delivered { reference }
             }
             Err(Failure { cause, is_final: true, .. }) => {
-                error!(receiver, "the receiver refused a notification for good: {cause}");
+                error!(receiver, "the receiver refused a notification: {cause}");
                 DeliveryOutcome::Refused { cause }
             }
             Err(Failure { cause, retry_after, .. }) => {

@@ -124,7 +124,7 @@ pub const FEED_RELIST_DURATION: Metric<0> =
 pub const NOTIFICATIONS: Metric<2> = metric(
     "notifications_total",
     ["receiver", "outcome"],
-    "Messages that a receiver accepted (delivered), refused for good, or that failed and will be retried.",
+    "Messages that a receiver accepted (delivered), that it refused, or that failed and will be retried.",
 );
 pub const NOTIFICATIONS_OWED: Metric<1> = metric(
     "notifications_owed",

@@ -92,12 +92,12 @@ fn an_error_under_http_200_is_retried_or_shown_as_its_code_deserves() {
 }
 
 #[test]
-fn an_archived_channel_is_a_refusal_for_good() {
+fn an_archived_channel_is_a_refusal_that_stays_owed_and_is_not_retried_at_once() {
     let (nomad, slack) = (StandIn::healthy(), Slack::start());
     slack.fail_until_mended(Reply::new(410, "channel_is_archived"));
     let watchdog = nomad.watchdog().config(&slack.hook_config()).watch();
     nomad.add_broken_job("shop");
 
     let metrics = watchdog.wait_for_metric("notifications_total{outcome=refused}", 1.0);
-    assert_eq!((metrics.sum("notifications_owed"), slack.calls().len()), (Some(0.0), 1));
+    assert_eq!((metrics.sum("notifications_owed"), slack.calls().len()), (Some(1.0), 1));
 }
