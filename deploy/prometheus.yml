@@ -1,0 +1,18 @@
+# Scrapes every copy of the watchdog. Only a leader exports series about the cluster.
+# Debian builds Prometheus without nomad_sd_configs; use an upstream build.
+scrape_configs:
+  - job_name: nomad-watchdog
+    scrape_interval: 15s
+    nomad_sd_configs:
+      - server: http://127.0.0.1:4646
+        namespace: default
+        region: global
+        refresh_interval: 30s
+        # A token with prometheus.policy.hcl. Leave this out if ACLs are off.
+        authorization:
+          type: Bearer
+          credentials_file: nomad.token
+    relabel_configs:
+      - source_labels: [__meta_nomad_service]
+        regex: nomad-watchdog
+        action: keep
