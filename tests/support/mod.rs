@@ -3,6 +3,7 @@
 
 mod alertmanager;
 mod binary;
+mod discovery;
 mod endpoint;
 mod finding;
 mod http;
@@ -13,6 +14,7 @@ mod ports;
 mod process;
 mod prometheus;
 mod relay;
+mod shipped;
 mod signature;
 mod slack;
 mod small_disk;
@@ -37,6 +39,7 @@ pub use self::{
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},
     relay::Relay,
+    shipped::{API_TOKEN, Task, shipped_policy},
     signature::{SIGNING_SECRET, is_signed_with},
     slack::{BOT_TOKEN, HOOK_PATH, Slack},
     small_disk::SmallDisk,

@@ -1,30 +1,59 @@
 //! A real Prometheus and its `promtool`, from `PATH`.
 
-use std::fs;
+use std::{fs, net::SocketAddr};
 
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Metrics, Outcome, Process, http, ports::Ports, process::isolated, run, scratch_dir};
+use super::{
+    HttpServer, Metrics, Outcome, Process, discovery, http, ports::Ports, process::isolated,
+    repository, run, scratch_dir,
+};
 
 pub struct Prometheus {
     client: Client,
     _process: Process,
     ports: Ports,
     _directory: TempDir,
+    _discovery: Option<HttpServer>,
 }
 
 impl Prometheus {
     /// Starts a server that scrapes `target`, a host and port, every second.
     pub fn scraping(target: &str) -> Self {
-        let directory = scratch_dir();
-        let ports = Ports::reserve();
         let config = json!({
             "global": {"scrape_interval": "1s"},
             "scrape_configs": [{"job_name": "watchdog", "static_configs": [{"targets": [target]}]}],
         });
-        fs::write(directory.path().join("prometheus.yml"), config.to_string()).unwrap();
+        Self::start(scratch_dir(), &config.to_string())
+    }
+
+    /// Starts a server with the shipped configuration, sped up, and with [`discovery`] in place
+    /// of its own client for `nomad`.
+    pub fn discovering(nomad: SocketAddr, token: &str) -> Self {
+        let discovery = discovery::serve(nomad);
+        let url = format!("url: {}", discovery.url());
+        let mut config = fs::read_to_string(repository().join("deploy/prometheus.yml")).unwrap();
+        for (shipped, ours) in [
+            ("nomad_sd_configs", "http_sd_configs"),
+            ("server: http://127.0.0.1:4646", &url),
+            ("namespace: default", ""),
+            ("region: global", ""),
+            ("scrape_interval: 15s", "scrape_interval: 1s"),
+            ("refresh_interval: 30s", "refresh_interval: 2s"),
+        ] {
+            assert!(config.contains(shipped), "the shipped configuration has no {shipped}");
+            config = config.replace(shipped, ours);
+        }
+        let directory = scratch_dir();
+        fs::write(directory.path().join("nomad.token"), token).unwrap();
+        Self { _discovery: Some(discovery), ..Self::start(directory, &config) }
+    }
+
+    fn start(directory: TempDir, config: &str) -> Self {
+        let ports = Ports::reserve();
+        fs::write(directory.path().join("prometheus.yml"), config).unwrap();
         let mut process = Process::spawn(
             isolated("prometheus")
                 .current_dir(&directory)
@@ -38,6 +67,7 @@ impl Prometheus {
             _process: process,
             ports,
             _directory: directory,
+            _discovery: None,
         }
     }
 

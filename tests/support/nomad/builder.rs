@@ -13,6 +13,7 @@ pub struct ClusterBuilder {
     client_configs: Vec<String>,
     server_config: String,
     vault_config: String,
+    server_agent_config: String,
     acls: bool,
     tls: bool,
 }
@@ -25,6 +26,7 @@ impl ClusterBuilder {
             client_configs: vec![String::new()],
             server_config: String::new(),
             vault_config: String::new(),
+            server_agent_config: String::new(),
             acls: false,
             tls: false,
         }
@@ -65,6 +67,13 @@ impl ClusterBuilder {
     /// Adds HCL to each server's `server` block.
     pub fn server_setting(mut self, hcl: &str) -> Self {
         self.server_config = format!("{}{hcl}\n", self.server_config);
+        self
+    }
+
+    /// Lifts the limit of 100 connections per address, since here all share one.
+    #[allow(dead_code, reason = "only the benchmark needs it")]
+    pub fn unlimited_connections(mut self) -> Self {
+        self.server_agent_config = "limits { http_max_conns_per_client = 0 }".to_owned();
         self
     }
 
@@ -116,7 +125,9 @@ impl ClusterBuilder {
         let client_role = client_role(&server_ports);
         let servers: Vec<_> = (0..)
             .zip(server_ports)
-            .map(|(number, ports)| agent("server", number, ports, &server_role, ""))
+            .map(|(number, ports)| {
+                agent("server", number, ports, &server_role, &self.server_agent_config)
+            })
             .collect();
         let clients = (0..)
             .zip(&self.client_configs)

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Display, fs, path::PathBuf};
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::support::{repository, wait_for};
+use crate::support::{WATCHDOG_BINARY, repository, wait_for};
 
 /// Holds no reference to its cluster, which stays free to stop and start agents.
 #[derive(Clone)]
@@ -25,6 +25,14 @@ impl Job {
             file: repository().join(format!("tests/jobs/{file}.nomad.hcl")),
             variables: BTreeMap::new(),
         }
+    }
+
+    /// The watchdog as `deploy/{file}.nomad.hcl` runs it, with the binary under test.
+    pub fn shipped(file: &str) -> Self {
+        let path = repository().join(format!("deploy/{file}.nomad.hcl"));
+        Self { file: path, ..Self::from_file(file, "nomad-watchdog") }
+            .with("driver", "raw_exec")
+            .with("binary", WATCHDOG_BINARY)
     }
 
     /// An ordinary service with group `web` and task `app`, which [`Cluster::crash`] can crash.
@@ -61,7 +69,7 @@ impl Cluster {
     pub fn submit(&self, job: &Job) {
         let mut arguments = vec![format!("-namespace={}", job.namespace)];
         arguments.extend(job.variables.iter().map(|(name, value)| format!("-var={name}={value}")));
-        if job.file.ends_with("service.nomad.hcl") {
+        if job.file.ends_with("jobs/service.nomad.hcl") {
             arguments.push(format!("-var=crash_file={}", self.crash_file(job).display()));
         }
         arguments.push(job.file.display().to_string());

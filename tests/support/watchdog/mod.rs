@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 pub use self::command::{WATCHDOG_BINARY, WatchdogCommand};
 use super::{
-    Finding, Metrics, Outcome, Process, http,
+    API_TOKEN, Finding, Metrics, Outcome, Process, http,
     process::{print_if_failing, read_lines},
     wait_for,
 };
@@ -104,7 +104,7 @@ impl Watchdog {
         let selector = format!("config_reloads_total{{outcome={outcome}}}");
         let before = self.metrics().sum(&selector).unwrap();
         command.write_config(self.directory.path());
-        self.process.as_ref().expect("Nomad runs this watchdog").signal(Signal::SIGHUP);
+        self.process().signal(Signal::SIGHUP);
         self.wait_for_metric(&selector, before + 1.0);
     }
 
@@ -113,7 +113,9 @@ impl Watchdog {
     #[track_caller]
     pub fn wait_until_saved(&self) {
         let silence = json!({"matchers": {"job": "none"}, "duration": "1h", "comment": "save"});
-        let response = self.request(Method::POST, "/api/v1/silences").json(&silence).send();
+        // A watchdog without a token ignores this one.
+        let request = self.request(Method::POST, "/api/v1/silences").bearer_auth(API_TOKEN);
+        let response = request.json(&silence).send();
         response.unwrap().error_for_status().unwrap();
     }
 
@@ -155,6 +157,10 @@ impl Watchdog {
             || self.blindness_warnings(),
             |warnings| warnings.iter().any(|warning| warning.contains(text)),
         );
+    }
+
+    pub fn process(&self) -> &Process {
+        self.process.as_ref().expect("Nomad runs this watchdog")
     }
 
     #[track_caller]
