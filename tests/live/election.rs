@@ -87,6 +87,12 @@ fn a_leader_that_is_cut_off_says_only_that_it_is_blind_and_later_takes_that_back
     blindness_is_taken_back("12s");
 }
 
+#[test]
+#[ignore = "needs Nomad"]
+fn a_leader_that_was_blind_before_its_lease_ran_out_takes_that_back_too() {
+    blindness_is_taken_back("3s");
+}
+
 fn blindness_is_taken_back(blind: &str) {
     let (nomad, webhook) = (Cluster::builder(LATEST).without_clients().start(), Webhook::start());
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
@@ -164,7 +170,11 @@ fn a_ledger_of_5000_findings_is_split_and_comes_back_whole() {
         nomad.api.put("/v1/jobs", &json!({"Job": job}));
     }
     let with_token = |name, rules: String| {
-        nomad.watchdog().config(HA).env("NOMAD_TOKEN", nomad.create_token(name, &rules))
+        nomad
+            .watchdog()
+            .config(HA)
+            .config("ha.lock_ttl = '30s'")
+            .env("NOMAD_TOKEN", nomad.create_token(name, &rules))
     };
     let sighted = with_token("sighted", shipped_policy("read") + &shipped_policy("election"));
     let leader = sighted.config("thresholds.job_down = '1s'").watch();
@@ -173,6 +183,15 @@ fn a_ledger_of_5000_findings_is_split_and_comes_back_whole() {
         watchdog.open_findings().into_iter().map(|it| (it.id, it.started_at)).collect()
     };
     let before = starts(&leader);
+    // On a busy machine such a save outlasts a shutdown. A silence forces one, and the second
+    // from now begins after the last finding.
+    let saves = || leader.metrics().sum("ledger_saves_total{outcome=success}").unwrap();
+    for _ in 0..2 {
+        let so_far = saves();
+        let silence = json!({"matchers": {"job": "none"}, "duration": "1h", "comment": "save"});
+        leader.request(reqwest::Method::POST, "/api/v1/silences").json(&silence).send().unwrap();
+        wait_for("a save", saves, |&count| count > so_far);
+    }
     leader.stop_with(SIGTERM).expect_code(0);
     let parts = nomad.api.list("/v1/vars?prefix=nomad-watchdog/main/ledger-");
     assert!(parts.len() > 1, "{parts:#?}");

@@ -7,7 +7,7 @@ use std::{
 };
 
 /// Only a failing test waits this long, so it can be generous to busy machines.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
 /// Returns the first observation that is `done`, or panics showing the last one.

@@ -17,6 +17,7 @@ pub use self::command::{WATCHDOG_BINARY, WatchdogCommand};
 use super::{
     API_TOKEN, Finding, Metrics, Outcome, Process, http,
     process::{print_if_failing, read_lines},
+    wait::PATIENCE,
     wait_for,
 };
 
@@ -171,7 +172,8 @@ impl Watchdog {
     }
 
     fn get(&self, path: &str) -> Response {
-        self.request(Method::GET, path).send().unwrap()
+        // A debug build with thousands of findings is slow to answer on a busy machine.
+        self.request(Method::GET, path).timeout(PATIENCE).send().unwrap()
     }
 }
 
