@@ -25,7 +25,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A disk that hangs must not hold back a page.
 const LONGEST_WAIT_FOR_LEDGER: Duration = Duration::from_secs(2);
 /// Three times this is within Nomad's default `kill_timeout` of 5 s.
-const SHUTDOWN_GRACE: Duration = Duration::from_millis(1500);
+pub const SHUTDOWN_GRACE: Duration = Duration::from_millis(1500);
 
 pub struct Driver<A> {
     engine: Engine,

@@ -16,6 +16,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, watch};
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 pub use self::audit::Audit;
@@ -70,9 +71,9 @@ pub async fn run(
         let own_url = settings.advertise.clone().unwrap_or_else(|| format!("http://{address}"));
         let election = Election { settings, client: control.client.subscribe(), own_url };
         loop {
-            let (lease, store, ledger) = tokio::select! {
-                taken = take_over(&election, &role) => taken?,
-                () = control.until_stop() => break,
+            let Some((lease, store, ledger)) = take_over(&election, &role, &mut control).await?
+            else {
+                break;
             };
             let engine = Engine::resuming(control.parts.settings.clone(), ledger, now());
             info!(open_findings = engine.findings().len(), "leading");
@@ -89,30 +90,49 @@ pub async fn run(
     Ok(())
 }
 
-/// Stands by until this process has both the lock and the ledger.
+/// Stands by until this process has both the lock and the ledger, or is told to stop.
 async fn take_over(
     election: &Election,
     role: &watch::Sender<Role>,
-) -> Result<(Lease, VariableStore, Option<Ledger>)> {
+    control: &mut Control<'_>,
+) -> Result<Option<(Lease, VariableStore, Option<Ledger>)>> {
     loop {
         let on_standby = |leader| _ = role.send_replace(Role::Standby { leader });
-        let lease = election.win(on_standby, || _ = role.send_replace(Role::Undecided)).await?;
+        let lease = tokio::select! {
+            lease = election.win(on_standby, || _ = role.send_replace(Role::Undecided)) => lease?,
+            () = control.until_stop() => return Ok(None),
+        };
         role.send_replace(Role::Standby { leader: None });
-        let mut has_warned = false;
-        while lease.standing() == Standing::Leading {
-            match VariableStore::claim(&election.settings, election.client.clone(), &lease).await {
-                Ok((store, ledger)) => return Ok((lease, store, ledger)),
-                Err(error) if error.is::<Fenced>() => {}
-                Err(error) if !error.is::<nomad::Error>() => {
-                    lease.release().await;
-                    return Err(error);
-                }
-                Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                    warn!("cannot take the ledger over: {error}; retrying")
-                }
-                Err(_) => {}
-            }
-            tokio::time::sleep(CLAIM_RETRY).await;
-        }
+        let end = tokio::select! {
+            claimed = claim_ledger(election, &lease) => match claimed {
+                Ok(Some((store, ledger))) => return Ok(Some((lease, store, ledger))),
+                Ok(None) => continue,
+                Err(error) => Err(error),
+            },
+            () = control.until_stop() => Ok(None),
+        };
+        _ = timeout(driver::SHUTDOWN_GRACE, lease.release()).await;
+        return end;
     }
+}
+
+/// `None` if the lease runs out first.
+async fn claim_ledger(
+    election: &Election,
+    lease: &Lease,
+) -> Result<Option<(VariableStore, Option<Ledger>)>> {
+    let mut has_warned = false;
+    while lease.standing() == Standing::Leading {
+        match VariableStore::claim(&election.settings, election.client.clone(), lease).await {
+            Ok(claimed) => return Ok(Some(claimed)),
+            Err(error) if error.is::<Fenced>() => {}
+            Err(error) if !error.is::<nomad::Error>() => return Err(error),
+            Err(error) if !std::mem::replace(&mut has_warned, true) => {
+                warn!("cannot take the ledger over: {error}; retrying")
+            }
+            Err(_) => {}
+        }
+        sleep(CLAIM_RETRY).await;
+    }
+    Ok(None)
 }

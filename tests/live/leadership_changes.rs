@@ -2,7 +2,9 @@
 
 use nix::sys::signal::SIGTERM;
 
-use crate::support::{Cluster, LATEST, Relay, WatchdogCommand, Webhook, in_wards, wait_for};
+use crate::support::{
+    Cluster, Held, LATEST, Relay, Tap, WatchdogCommand, Webhook, in_wards, wait_for,
+};
 
 const HA: &str = "ha.enabled = true";
 
@@ -71,4 +73,19 @@ fn a_fix_by_hand_heeds_a_halt_in_the_variables_or_says_that_it_cannot_find_them(
             assert!(ward.tap.writes().is_empty());
         })],
     );
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_copy_that_is_stopped_before_it_has_the_ledger_releases_the_lock() {
+    let nomad = Cluster::builder(LATEST).without_clients().start();
+    let tap = Tap::before(nomad.url());
+    tap.hold(Held { path: Some("/v1/var/nomad-watchdog/main/ledger"), ..Held::default() });
+    // A lease that outlasts the test's patience shows that the lock was released.
+    let config = format!("{HA}\nha.lock_ttl = '5m'");
+    let stopped = WatchdogCommand::new(&tap.url()).config(&config).start();
+    tap.wait_to_hold();
+    stopped.stop_with(SIGTERM).expect_code(0);
+
+    nomad.watchdog().config(&config).start().wait_for_metric("leader", 1.0);
 }
