@@ -50,7 +50,15 @@ impl Node {
             .filter(|drain| self.report.draining || drain.updated_at + CLOCK_SKEW >= outage)
     }
 
-    fn update(&mut self, report: NodeReport, sighting: &Sighting) {
+    fn update(&mut self, mut report: NodeReport, sighting: &Sighting) {
+        // A returning client heartbeats and registers at once. If those cross, the node is down
+        // again for an instant, though it has missed no heartbeat.
+        if report.is_out_of_touch()
+            && !self.report.is_out_of_touch()
+            && has_just_returned(&report, sighting.now)
+        {
+            report.status = self.report.status;
+        }
         if report.is_out_of_touch() && !self.report.is_out_of_touch() {
             let changed_at = report.detail.as_ref().and_then(|detail| detail.status_updated_at);
             self.outages.push(changed_at.unwrap_or(sighting.now));
@@ -61,6 +69,13 @@ impl Node {
         }
         self.report = report;
     }
+}
+
+fn has_just_returned(report: &NodeReport, now: Time) -> bool {
+    let mut events = report.events().iter();
+    let contact =
+        events.rfind(|(_, it)| matches!(it, NodeEvent::HeartbeatMissed | NodeEvent::Registered));
+    matches!(contact, Some(&(at, NodeEvent::Registered)) if at + CLOCK_SKEW >= now)
 }
 
 impl Cluster {
