@@ -109,6 +109,8 @@ fn a_node_that_drops_out_again_is_flapping_even_while_it_is_up() {
     watchdog.wait_for_exactly([]);
     command.check_finds_exactly([]);
 
+    // Nomad can have a node that has returned down again until its next heartbeat.
+    nomad.wait_for_node_status(0, "ready");
     nomad.clients[0].freeze();
     nomad.wait_for_node_status(0, "down");
     nomad.clients[0].thaw();

@@ -1,10 +1,13 @@
 //! One node, with what Nomad does not remember about it.
 
+use std::time::Duration;
+
 use super::sighting::{Sighting, Stamp};
 use super::{CLOCK_SKEW, Cluster, Place};
 use crate::model::{Drain, NodeEvent, NodeReport, NodeStatus, Time};
 
 const OUTAGES_KEPT: usize = 32;
+const NEXT_HEARTBEAT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub struct Node {
@@ -50,15 +53,7 @@ impl Node {
             .filter(|drain| self.report.draining || drain.updated_at + CLOCK_SKEW >= outage)
     }
 
-    fn update(&mut self, mut report: NodeReport, sighting: &Sighting) {
-        // A returning client heartbeats and registers at once. If those cross, the node is down
-        // again for an instant, though it has missed no heartbeat.
-        if report.is_out_of_touch()
-            && !self.report.is_out_of_touch()
-            && has_just_returned(&report, sighting.now)
-        {
-            report.status = self.report.status;
-        }
+    fn update(&mut self, report: NodeReport, sighting: &Sighting) {
         if report.is_out_of_touch() && !self.report.is_out_of_touch() {
             let changed_at = report.detail.as_ref().and_then(|detail| detail.status_updated_at);
             self.outages.push(changed_at.unwrap_or(sighting.now));
@@ -71,11 +66,13 @@ impl Node {
     }
 }
 
+/// A returning client heartbeats and registers at once. If those cross, Nomad has the node down
+/// again until its next heartbeat, though it has missed none.
 fn has_just_returned(report: &NodeReport, now: Time) -> bool {
     let mut events = report.events().iter();
     let contact =
         events.rfind(|(_, it)| matches!(it, NodeEvent::HeartbeatMissed | NodeEvent::Registered));
-    matches!(contact, Some(&(at, NodeEvent::Registered)) if at + CLOCK_SKEW >= now)
+    matches!(contact, Some(&(at, NodeEvent::Registered)) if at + NEXT_HEARTBEAT >= now)
 }
 
 impl Cluster {
@@ -84,6 +81,9 @@ impl Cluster {
         let known = self.nodes.get_mut(&id);
         if !sighting.supersedes(known.as_ref().map(|node| node.stamp)) {
             return;
+        }
+        if report.is_out_of_touch() && has_just_returned(&report, sighting.now) {
+            report.status = NodeStatus::Ready;
         }
         if let Some(node) = known {
             node.stamp = sighting.stamp;

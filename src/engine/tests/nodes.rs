@@ -104,13 +104,16 @@ fn an_empty_node_is_down_after_a_minute_and_flapping_at_its_third_outage() {
 }
 
 #[test]
-fn a_node_that_is_down_for_an_instant_as_it_returns_has_had_no_further_outage() {
+fn a_node_that_is_down_again_as_it_returns_has_had_no_further_outage() {
     let mut world = World::new();
     for _ in 0..2 {
         world.lose_node("node-a", None);
         world.wait(SECOND * 20);
         world.regain_node("node-a");
         world.node("node-a", |node| node.status = NodeStatus::Down);
+        world.wait(SECOND * 15);
+        assert!(world.said.is_empty(), "{:?}", world.said);
+        world.cold_start();
         world.node("node-a", |node| node.status = NodeStatus::Ready);
         world.wait(MINUTE);
     }
