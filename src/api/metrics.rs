@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 use axum::extract::ConnectInfo;
 use axum::http::{HeaderMap, StatusCode, header};
@@ -37,10 +38,15 @@ pub async fn scrape(
 ) -> Result<impl IntoResponse, Problem> {
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     let snapshot = state.engine.with(|engine| engine.snapshot()).await.ok();
-    let Some(snapshot) = snapshot.filter(|snapshot| snapshot.is_leading) else {
-        return Ok((content_type, metrics::render_standby()));
-    };
     let is_prometheus = headers.contains_key(SCRAPER_HEADER);
+    if is_prometheus && snapshot.is_none() {
+        // Should this standby come to lead, all its counters are new to that Prometheus.
+        state.scrapers.replace(peer.ip(), SystemTime::now().into());
+    }
+    let cluster_info = metrics::render_cluster_info(&state.cluster, &state.shard);
+    let Some(snapshot) = snapshot.filter(|snapshot| snapshot.is_leading) else {
+        return Ok((content_type, metrics::render_standby() + &cluster_info));
+    };
     let last_scrape =
         is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
     let feed = state.feed.counts();
@@ -50,5 +56,5 @@ pub async fn scrape(
     .await;
     let text =
         text.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok((content_type, text))
+    Ok((content_type, text + &cluster_info))
 }

@@ -26,6 +26,7 @@ pub use self::engine_handle::{EngineHandle, Errand};
 pub use self::remediation::RemediationStatus;
 pub use self::role::Role;
 pub use self::silences::Silences;
+use crate::model::Name;
 use crate::nomad::FeedStats;
 use crate::telemetry::ServiceStats;
 
@@ -37,6 +38,8 @@ pub struct Sources {
     pub feed: Arc<FeedStats>,
     pub stats: Arc<ServiceStats>,
     pub access: watch::Receiver<Access>,
+    pub cluster: Name,
+    pub shard: Name,
 }
 
 struct Shared {
@@ -46,6 +49,8 @@ struct Shared {
     access: watch::Receiver<Access>,
     is_on_loopback: bool,
     scrapers: metrics::Scrapers,
+    cluster: Name,
+    shard: Name,
 }
 
 type State = axum::extract::State<Arc<Shared>>;
@@ -65,7 +70,7 @@ impl IntoResponse for Problem {
 /// Serves until dropped.
 pub async fn serve(
     listener: TcpListener,
-    Sources { engine, feed, stats, access }: Sources,
+    Sources { engine, feed, stats, access, cluster, shard }: Sources,
 ) -> std::io::Result<()> {
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
     let shared = Arc::new(Shared {
@@ -75,6 +80,8 @@ pub async fn serve(
         access,
         is_on_loopback,
         scrapers: metrics::Scrapers::default(),
+        cluster,
+        shard,
     });
     let routes = Router::new()
         .route("/", get(async || Redirect::temporary("api/v1/findings")))

@@ -19,7 +19,7 @@ pub struct HaTable {
     lock_ttl: WrittenDuration,
     namespace: Option<Name>,
     path: String,
-    shard: Name,
+    pub shard: Name,
     node_rules: Option<bool>,
     advertise: Option<String>,
 }

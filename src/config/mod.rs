@@ -131,6 +131,10 @@ impl Config {
         self.file.cluster.clone().unwrap_or_else(|| "nomad".into())
     }
 
+    pub fn shard(&self) -> Name {
+        self.file.ha.shard.clone()
+    }
+
     pub fn listen(&self) -> SocketAddr {
         self.file.listen.unwrap_or(([127, 0, 0, 1], 9646).into())
     }

@@ -6,6 +6,7 @@
 mod cluster;
 mod episodes;
 mod findings;
+mod highlights;
 mod ledger;
 mod remediation;
 mod routing;

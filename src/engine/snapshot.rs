@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use strum::{EnumCount, VariantArray};
 
 use super::cluster::{AllocationPhase, DeploymentPhase, Family, Job};
+use super::highlights::{DecisionClass, IncidentClass};
 use super::routing::ReceiverStatus;
 use super::{Engine, Mode};
 use crate::model::{
-    ActionKind, GroupProgress, JobKey, JobKind, Name, NodeStatus, Outcome, Rule, Severity, Sight,
-    Time,
+    ActionKind, Finding, GroupProgress, JobKey, JobKind, Name, NodeStatus, Outcome, Rule, Severity,
+    Sight, Time,
 };
 
 #[derive(Debug)]
@@ -24,11 +25,13 @@ pub struct Snapshot {
     /// By node pool.
     pub pools: BTreeMap<Name, PoolSnapshot>,
     pub findings: BTreeMap<FindingClass, u32>,
+    pub incidents: BTreeMap<IncidentClass, u32>,
     pub meta_mistakes: Vec<(JobKey, u32)>,
     pub silences: u32,
     pub remediation_mode: Mode,
     pub is_halted: bool,
     pub decisions: BTreeMap<(ActionKind, Outcome), u64>,
+    pub last_decisions: BTreeMap<DecisionClass, Time>,
     pub receivers: Vec<ReceiverStatus>,
 }
 
@@ -65,6 +68,18 @@ pub struct FindingClass {
     pub job: Option<Name>,
 }
 
+impl From<&Finding> for FindingClass {
+    fn from(finding: &Finding) -> Self {
+        Self {
+            rule: finding.rule,
+            reason: finding.reason.clone(),
+            severity: finding.severity,
+            namespace: finding.namespace.clone(),
+            job: finding.job.clone(),
+        }
+    }
+}
+
 impl Snapshot {
     pub(super) fn new(engine: &Engine) -> Self {
         let mut snapshot = Self {
@@ -76,11 +91,13 @@ impl Snapshot {
             deployments: Vec::new(),
             pools: BTreeMap::new(),
             findings: BTreeMap::new(),
+            incidents: engine.count_incidents(),
             meta_mistakes: Vec::new(),
             silences: engine.silences().len() as u32,
             remediation_mode: engine.remediation.policy.mode,
             is_halted: engine.remediation.memory.halt.is_some(),
             decisions: engine.remediation.counts.clone(),
+            last_decisions: engine.last_decisions(),
             receivers: engine.router.statuses(),
         };
         for (key, job) in engine.cluster.jobs() {
@@ -105,14 +122,7 @@ impl Snapshot {
             pool.draining += u32::from(node.draining);
         }
         for finding in engine.findings.iter() {
-            let class = FindingClass {
-                rule: finding.rule,
-                reason: finding.reason.clone(),
-                severity: finding.severity,
-                namespace: finding.namespace.clone(),
-                job: finding.job.clone(),
-            };
-            *snapshot.findings.entry(class).or_default() += 1;
+            *snapshot.findings.entry(finding.into()).or_default() += 1;
         }
         snapshot
     }

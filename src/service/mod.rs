@@ -62,7 +62,14 @@ pub async fn run(
     let (engine, access) = (EngineHandle(role.subscribe()), control.access.subscribe());
     tokio::spawn(api::serve(
         listener,
-        Sources { engine, feed: feed.clone(), stats: control.stats.clone(), access },
+        Sources {
+            engine,
+            feed: feed.clone(),
+            stats: control.stats.clone(),
+            access,
+            cluster: config.cluster(),
+            shard: config.shard(),
+        },
     ));
 
     if let Some((store, engine)) = alone {

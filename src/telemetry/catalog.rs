@@ -34,8 +34,18 @@ pub const BUILD_INFO: Metric<1> =
     metric("build_info", ["version"], "Always 1; the label holds the version.");
 pub const LEADER: Metric<0> =
     metric("leader", [], "1 if this process is the one that watches and notifies.");
+pub const CLUSTER_INFO: Metric<2> = metric(
+    "cluster_info",
+    ["cluster", "shard"],
+    "Always 1; the labels say what this process watches or stands by for.",
+);
 pub const FINDINGS: Metric<5> =
     metric("findings", ["rule", "reason", "severity", "namespace", "job_id"], "Open findings.");
+pub const INCIDENTS: Metric<7> = metric(
+    "incidents",
+    ["rule", "reason", "severity", "namespace", "job_id", "task_group", "node"],
+    "Open incidents that no silence covers: one for each cause, however many findings it has.",
+);
 
 pub const META_MISTAKES: Metric<2> = metric(
     "job_meta_mistakes",
@@ -156,3 +166,8 @@ pub const REMEDIATION_HALTED: Metric<0> =
     metric("remediation_halted", [], "1 while the kill switch is on.");
 pub const REMEDIATION_DECISIONS: Metric<2> =
     metric("remediation_decisions_total", ["action", "outcome"], "Entries in the audit trail.");
+pub const REMEDIATION_LAST: Metric<5> = metric(
+    "remediation_last_decision_timestamp_seconds",
+    ["namespace", "job_id", "node", "action", "outcome"],
+    "When the audit trail last gained such an entry, if that was within the hour.",
+);

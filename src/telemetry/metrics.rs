@@ -9,7 +9,7 @@ use crate::engine::{
     AllocationPhase, CauseKind, Counters, DeploymentPhase, DeploymentSnapshot, Mode,
     ReplacementKind, Snapshot,
 };
-use crate::model::{ActionKind, Blindness, NodeStatus, Outcome, Sight, Time, Topic};
+use crate::model::{ActionKind, Blindness, Name, NodeStatus, Outcome, Sight, Time, Topic};
 use crate::nomad::FeedCounts;
 
 /// Counters that began after `last_scrape` are shown as zero. Prometheus takes a series' first
@@ -51,6 +51,14 @@ pub fn render_standby() -> String {
     about_process(false).into_text()
 }
 
+/// Every copy exports it, so that queries can tell clusters and shards apart whatever labels the
+/// scraper adds, and count the leaders of each.
+pub fn render_cluster_info(cluster: &str, shard: &str) -> String {
+    let mut out = Exposition::default();
+    out.add(&CLUSTER_INFO, [cluster, shard], 1);
+    out.into_text()
+}
+
 fn about_process(is_leader: bool) -> Exposition {
     let mut out = Exposition::default();
     out.add(&BUILD_INFO, [env!("CARGO_PKG_VERSION")], 1);
@@ -63,14 +71,27 @@ fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
         out.add(&META_MISTAKES, [&job.namespace, &job.id], *count);
     }
     for (class, &count) in &snapshot.findings {
-        let [namespace, job] =
-            [&class.namespace, &class.job].map(|name| name.as_deref().unwrap_or_default());
+        let [namespace, job] = [&class.namespace, &class.job].map(label);
         out.add(
             &FINDINGS,
             [class.rule.into(), &class.reason, class.severity.into(), namespace, job],
             count,
         );
     }
+    for (class, &count) in &snapshot.incidents {
+        let lead = &class.lead;
+        let [namespace, job, group, node] =
+            [&lead.namespace, &lead.job, &class.group, &class.node].map(label);
+        out.add(
+            &INCIDENTS,
+            [lead.rule.into(), &lead.reason, lead.severity.into(), namespace, job, group, node],
+            count,
+        );
+    }
+}
+
+fn label(name: &Option<Name>) -> &str {
+    name.as_deref().unwrap_or_default()
 }
 
 fn add_deployment(out: &mut Exposition, deployment: &DeploymentSnapshot) {
@@ -213,6 +234,14 @@ fn add_remediation(out: &mut Exposition, snapshot: &Snapshot) {
         out.add(&REMEDIATION_MODE, [mode.into()], *mode == snapshot.remediation_mode);
     }
     out.add(&REMEDIATION_HALTED, [], snapshot.is_halted);
+    for (class, at) in &snapshot.last_decisions {
+        let [namespace, job, node] = [&class.namespace, &class.job, &class.node].map(label);
+        out.add(
+            &REMEDIATION_LAST,
+            [namespace, job, node, class.action.into(), class.outcome.into()],
+            at.unix_seconds(),
+        );
+    }
     for &action in ActionKind::VARIANTS.iter().filter(|_| snapshot.remediation_mode != Mode::Off) {
         for &outcome in Outcome::VARIANTS.iter().filter(|&&outcome| outcome != Outcome::Planned) {
             let count = snapshot.decisions.get(&(action, outcome)).copied().unwrap_or_default();

@@ -66,9 +66,10 @@ fn a_standby_exports_nothing_of_the_cluster_and_sends_the_cli_on_with_its_token(
 
     let metrics = standby.metrics();
     assert_eq!(metrics.sum("leader"), Some(0.0));
+    assert_eq!(metrics.sum("cluster_info{cluster=nomad,shard=main}"), Some(1.0));
     assert_eq!(
         metrics.text.lines().filter(|line| !line.starts_with('#')).count(),
-        2,
+        3,
         "{metrics:?}"
     );
     let ask = || standby.request(reqwest::Method::GET, "/api/v1/findings?a=b").send().unwrap();

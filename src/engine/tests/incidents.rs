@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::world::*;
-use crate::engine::{Route, Settings};
+use crate::engine::{Matchers, Route, Settings};
 use crate::model::*;
 
 const NODES: usize = 300;
@@ -238,4 +238,26 @@ fn a_mass_loss_is_one_incident_also_in_a_shard_that_does_not_judge_nodes() {
     world.wait(HOUR * 2);
     let keys: BTreeSet<&Name> = world.sent.iter().map(|(_, it)| &it.incident).collect();
     assert_eq!((keys.len(), world.incidents().len()), (1, 1), "{:?}", world.incidents());
+}
+
+#[test]
+fn the_snapshot_counts_one_incident_for_a_cause_and_none_once_it_is_silenced() {
+    let mut world = World::new();
+    world.add_node("node-b");
+    world.service("shop", 2);
+    world.lose_node("node-a", Some("node-b"));
+    world.wait(MINUTE);
+    let snapshot = world.engine.snapshot();
+    let incidents: Vec<_> = snapshot
+        .incidents
+        .iter()
+        .map(|(it, &count)| (it.lead.rule, it.node.as_deref(), count))
+        .collect();
+    assert_eq!(incidents, [(Rule::NodeStuck, Some("node-a"), 1)]);
+    assert_eq!(snapshot.findings.len(), 2);
+
+    let lead = world.engine.findings().into_iter().find(|it| it.folded_into.is_none()).unwrap();
+    world.silence(Matchers { id: Some(lead.id.as_str().into()), ..Matchers::default() }, HOUR);
+    let snapshot = world.engine.snapshot();
+    assert_eq!((snapshot.incidents.len(), snapshot.findings.len()), (0, 2));
 }

@@ -1,0 +1,62 @@
+//! The incidents and remedies that alert rules and dashboards need, as part of a snapshot.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::Engine;
+use super::snapshot::FindingClass;
+use crate::model::{ActionKind, Name, Outcome, Time};
+
+/// Prometheus keeps the history; a series need only outlast an outage of the scraper.
+const DECISIONS_SHOWN_FOR: Duration = Duration::from_hours(1);
+
+/// The leading finding, at the severity of the whole incident.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct IncidentClass {
+    pub lead: FindingClass,
+    pub group: Option<Name>,
+    pub node: Option<Name>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DecisionClass {
+    pub namespace: Option<Name>,
+    pub job: Option<Name>,
+    pub node: Option<Name>,
+    pub action: ActionKind,
+    pub outcome: Outcome,
+}
+
+impl Engine {
+    pub(super) fn count_incidents(&self) -> BTreeMap<IncidentClass, u32> {
+        let mut counts = BTreeMap::new();
+        for incident in self.findings.incidents().values() {
+            let Some(lead) = incident.findings(&self.findings).next() else { continue };
+            let class = IncidentClass {
+                lead: FindingClass { severity: incident.severity(&self.findings), ..lead.into() },
+                group: lead.group.clone(),
+                // A job's finding can move from node to node, and would be a new alert each time.
+                node: lead.node.clone().filter(|_| lead.job.is_none()),
+            };
+            *counts.entry(class).or_default() += 1;
+        }
+        counts
+    }
+
+    /// They come from the audit trail, so a new leader gives the same times.
+    pub(super) fn last_decisions(&self) -> BTreeMap<DecisionClass, Time> {
+        let mut times = BTreeMap::new();
+        let trail = self.remediation.memory.trail.iter();
+        for decision in trail.filter(|decision| decision.at + DECISIONS_SHOWN_FOR > self.now) {
+            let class = DecisionClass {
+                namespace: decision.namespace.clone(),
+                job: decision.job.clone(),
+                node: decision.node.clone().filter(|_| decision.job.is_none()),
+                action: decision.action,
+                outcome: decision.outcome,
+            };
+            times.insert(class, decision.at);
+        }
+        times
+    }
+}
