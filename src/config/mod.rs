@@ -13,6 +13,7 @@ mod state_dir;
 mod tests;
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -32,6 +33,9 @@ use crate::nomad::{Connection, FeedSettings};
 use crate::notify::{Heartbeat, Receiver};
 use crate::telemetry::logs::{LogFormat, LogLevel};
 
+/// Room for 15,000 one-task services.
+const MAX_SERIES: usize = 500_000;
+
 /// Looks up a variable. One that is empty counts as unset, as in the Nomad CLI.
 pub type Variables = fn(&str) -> Option<String>;
 
@@ -47,6 +51,7 @@ struct File {
     state_dir: Option<PathBuf>,
     log: Log,
     api: Api,
+    metrics: Metrics,
     heartbeat: Option<HeartbeatTable>,
     nomad: NomadOptions,
     thresholds: ThresholdChanges,
@@ -69,6 +74,12 @@ pub struct Log {
 struct Api {
     token: Option<Secret>,
     protect_reads: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Metrics {
+    max_series: Option<NonZeroUsize>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -186,6 +197,7 @@ impl Config {
             },
             remediation: self.file.remediation.clone(),
             routes: Vec::new(),
+            max_series: self.file.metrics.max_series.map_or(MAX_SERIES, NonZeroUsize::get),
         }
     }
 

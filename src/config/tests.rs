@@ -36,6 +36,7 @@ fn a_mistake_is_refused_with_its_line_and_key() {
         ),
         ("[thresholds]\ndeployment_grace = 1m", "line 2, key deployment_grace: "),
         ("[nomad]\naddress = 'nomad:4646'", "line 2, key nomad.address: expected http"),
+        ("[metrics]\nmax_series = 0", "line 2, key metrics.max_series: "),
         ("[nomad]\npage_size = 0", "line 2, key nomad.page_size: "),
         ("[nomad]\ntoken = 'a'\ntoken_file = 'b'", "line 3, key nomad.token_file: "),
         (&format!("\n{hook}"), "line 2, key receivers[0].url: give"),

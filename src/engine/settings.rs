@@ -16,4 +16,6 @@ pub struct Settings {
     pub tuning: Tuning,
     pub remediation: Policy,
     pub routes: Vec<Route>,
+    /// How many series about the cluster a scrape may have.
+    pub max_series: usize,
 }

@@ -18,6 +18,7 @@ pub struct Snapshot {
     pub taken_at: Time,
     pub sight: Sight,
     pub is_leading: bool,
+    pub max_series: usize,
     /// Children are counted under their parent, here and in `families`.
     pub groups: BTreeMap<(JobKey, Name), GroupSnapshot>,
     pub families: BTreeMap<JobKey, Family>,
@@ -86,7 +87,8 @@ impl Snapshot {
             taken_at: engine.now,
             sight: engine.sight.clone(),
             is_leading: engine.doubt.is_none(),
-            groups: BTreeMap::new(),
+            max_series: engine.settings.max_series,
+            groups: count_groups(engine),
             families: engine.cluster.families().clone(),
             deployments: Vec::new(),
             pools: BTreeMap::new(),
@@ -101,7 +103,6 @@ impl Snapshot {
             receivers: engine.router.statuses(),
         };
         for (key, job) in engine.cluster.jobs() {
-            snapshot.add_groups(key, job);
             snapshot.add_deployment(key, job);
             if let Some(count @ 1..) =
                 job.meta().map(|meta| meta.mistakes(&engine.settings.routes).count())
@@ -127,22 +128,6 @@ impl Snapshot {
         snapshot
     }
 
-    fn add_groups(&mut self, key: &JobKey, job: &Job) {
-        let family = key.family();
-        for group in job.spec().iter().flat_map(|spec| &spec.groups) {
-            let snapshot = self.groups.entry((family.clone(), group.name.clone())).or_default();
-            if job.kind() == Some(JobKind::Service) {
-                snapshot.desired = Some(if job.is_stopped() { 0 } else { group.count });
-            }
-        }
-        for (name, group) in &job.groups {
-            let snapshot = self.groups.entry((family.clone(), name.clone())).or_default();
-            for &phase in AllocationPhase::VARIANTS {
-                snapshot.by_phase[phase as usize] += group.count(phase);
-            }
-        }
-    }
-
     fn add_deployment(&mut self, key: &JobKey, job: &Job) {
         let Some(deployment) = job.latest_deployment().filter(|deployment| deployment.is_dated())
         else {
@@ -159,4 +144,38 @@ impl Snapshot {
                 .collect(),
         });
     }
+}
+
+/// Jobs come nearly in order, so sorting a list is several times quicker than filling a map.
+fn count_groups(engine: &Engine) -> BTreeMap<(JobKey, Name), GroupSnapshot> {
+    let mut groups = Vec::new();
+    for (key, job) in engine.cluster.jobs() {
+        let (family, specs) = (key.family(), job.spec().map_or(&[][..], |spec| &spec.groups));
+        let (is_service, start) = (job.kind() == Some(JobKind::Service), groups.len());
+        for (name, group) in &job.groups {
+            let by_phase = std::array::from_fn(|it| group.count(AllocationPhase::VARIANTS[it]));
+            groups
+                .push(((family.clone(), name.clone()), GroupSnapshot { by_phase, desired: None }));
+        }
+        for spec in specs {
+            let desired = is_service.then_some(if job.is_stopped() { 0 } else { spec.count });
+            let placed = &mut groups[start..start + job.groups.len()];
+            match placed.binary_search_by(|((_, name), _)| name.cmp(&spec.name)) {
+                Ok(position) => placed[position].1.desired = desired,
+                Err(_) => {
+                    let unplaced = GroupSnapshot { desired, ..GroupSnapshot::default() };
+                    groups.push(((family.clone(), spec.name.clone()), unplaced));
+                }
+            }
+        }
+    }
+    groups.sort_by(|(a, _), (b, _)| a.cmp(b));
+    groups.dedup_by(|(key, child), (kept_key, kept)| {
+        if key == kept_key {
+            kept.by_phase.iter_mut().zip(child.by_phase).for_each(|(sum, count)| *sum += count);
+            kept.desired = child.desired.or(kept.desired);
+        }
+        key == kept_key
+    });
+    groups.into_iter().collect()
 }

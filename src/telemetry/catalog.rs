@@ -39,6 +39,11 @@ pub const CLUSTER_INFO: Metric<2> = metric(
     ["cluster", "shard"],
     "Always 1; the labels say what this process watches or stands by for.",
 );
+pub const SERIES_DROPPED: Metric<0> = metric(
+    "series_dropped_total",
+    [],
+    "Series left out of scrapes because the cluster has more than metrics.max_series.",
+);
 pub const FINDINGS: Metric<5> =
     metric("findings", ["rule", "reason", "severity", "namespace", "job_id"], "Open findings.");
 pub const INCIDENTS: Metric<7> = metric(

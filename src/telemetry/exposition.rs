@@ -1,4 +1,4 @@
-//! Collects samples into Prometheus's text format.
+//! Collects samples into Prometheus's text format, within limits.
 //!
 //! Families are built afresh for each scrape, so series end with their objects.
 
@@ -9,20 +9,49 @@ use prometheus::proto::{self, MetricFamily, MetricType};
 
 use super::catalog::{Metric, PREFIX};
 
+/// In bytes. Nomad accepts job IDs of any length, and each is repeated in dozens of series.
+const LONGEST_LABEL: usize = 256;
+/// A sample takes several times more memory than its text, so few wait to be encoded.
+const SAMPLES_PER_BATCH: usize = 128;
+
 #[derive(Default)]
-pub struct Exposition(BTreeMap<&'static str, MetricFamily>);
+pub struct Exposition {
+    families: BTreeMap<&'static str, Family>,
+    /// How many more samples it takes, while a limit is in force.
+    room: Option<usize>,
+    dropped: u64,
+}
+
+#[derive(Default)]
+struct Family {
+    batch: MetricFamily,
+    text: String,
+}
 
 impl Exposition {
+    /// Takes the first `limit` samples that `fill` adds, and returns how many it left out.
+    pub fn add_at_most(&mut self, limit: usize, fill: impl FnOnce(&mut Self)) -> u64 {
+        self.room = Some(limit);
+        fill(self);
+        self.room = None;
+        std::mem::take(&mut self.dropped)
+    }
+
     pub fn add<const N: usize>(
         &mut self,
         metric: &Metric<N>,
         labels: [&str; N],
         value: impl Into<f64>,
     ) {
+        match &mut self.room {
+            Some(0) => return self.dropped += 1,
+            Some(room) => *room -= 1,
+            None => {}
+        }
         let pair = |(name, value): (&&str, &str)| {
             let mut pair = proto::LabelPair::default();
             pair.set_name((*name).into());
-            pair.set_value(value.into());
+            pair.set_value(shortened(value));
             pair
         };
         let mut sample =
@@ -36,19 +65,76 @@ impl Exposition {
             gauge.set_value(value.into());
             sample.set_gauge(gauge);
         }
-        let family = self.0.entry(metric.name).or_insert_with(|| {
-            let mut family = MetricFamily::default();
-            family.set_name(format!("{PREFIX}{}", metric.name));
-            family.set_help(metric.help.into());
-            family.set_field_type(metric.kind());
+        let family = self.families.entry(metric.name).or_insert_with(|| {
+            let mut family = Family::default();
+            family.batch.set_name(format!("{PREFIX}{}", metric.name));
+            family.batch.set_help(metric.help.into());
+            family.batch.set_field_type(metric.kind());
             family
         });
-        family.mut_metric().push(sample);
+        if family.batch.get_metric().len() == SAMPLES_PER_BATCH {
+            family.encode_batch();
+        }
+        family.batch.mut_metric().push(sample);
     }
 
-    pub fn into_text(self) -> String {
-        let families: Vec<MetricFamily> = self.0.into_values().collect();
+    pub fn into_text(mut self) -> String {
+        self.families.values_mut().for_each(Family::encode_batch);
+        let length = self.families.values().map(|family| family.text.len()).sum();
+        let mut text = String::with_capacity(length);
+        text.extend(self.families.into_values().map(|family| family.text));
+        text
+    }
+}
+
+impl Family {
+    fn encode_batch(&mut self) {
+        let start = self.text.len();
         // The encoder refuses only a family without a name or a sample, and `add` gives both.
-        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
+        _ = TextEncoder::new().encode_utf8(std::slice::from_ref(&self.batch), &mut self.text);
+        self.batch.mut_metric().clear();
+        if start > 0 {
+            // HELP and TYPE may stand only once.
+            let lines = self.text[start..].split_inclusive('\n');
+            let header: usize = lines.take_while(|line| line.starts_with('#')).map(str::len).sum();
+            self.text.drain(start..start + header);
+        }
+    }
+}
+
+/// The hash keeps apart names that begin alike.
+fn shortened(value: &str) -> String {
+    if value.len() <= LONGEST_LABEL {
+        return value.into();
+    }
+    let end = format!("~{:016x}", xxhash_rust::xxh3::xxh3_64(value.as_bytes()));
+    value[..value.floor_char_boundary(LONGEST_LABEL - end.len())].to_owned() + &end
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::telemetry::catalog::NODES_DRAINING;
+
+    #[test]
+    fn a_family_of_any_size_has_one_header_and_every_sample() {
+        for size in [1, SAMPLES_PER_BATCH, SAMPLES_PER_BATCH + 1, SAMPLES_PER_BATCH * 3] {
+            let mut out = Exposition::default();
+            (0..size).for_each(|pool| out.add(&NODES_DRAINING, [&pool.to_string()], 1));
+            let text = out.into_text();
+            let lines: Vec<&str> = text.lines().collect();
+            assert!(lines[0].starts_with("# HELP") && lines[1].starts_with("# TYPE"));
+            let sample = |pool| format!(r#"{PREFIX}nodes_draining{{node_pool="{pool}"}} 1"#);
+            assert_eq!(lines[2..], (0..size).map(sample).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn long_labels_are_cut_between_characters_and_stay_distinct() {
+        let fits = "é".repeat(LONGEST_LABEL / 2);
+        assert_eq!(shortened(&fits), fits);
+        let [first, second] = ["a", "b"].map(|end| shortened(&(fits.clone() + end)));
+        assert!(first.len() <= LONGEST_LABEL && first.starts_with("éé"), "{first}");
+        assert_ne!(first, second);
     }
 }

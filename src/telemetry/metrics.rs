@@ -20,13 +20,10 @@ pub fn render(
     last_scrape: Option<Time>,
 ) -> String {
     let mut out = about_process(true);
-    add_findings(&mut out, snapshot);
-    for deployment in &snapshot.deployments {
-        add_deployment(&mut out, deployment);
-    }
-    add_allocations(&mut out, snapshot);
-    add_counters(&mut out, snapshot, last_scrape);
-    add_nodes(&mut out, snapshot);
+    let dropped =
+        out.add_at_most(snapshot.max_series, |out| add_cluster(out, snapshot, last_scrape));
+    let total = live.map_or(dropped, |(_, stats)| stats.count_dropped_series(dropped));
+    out.add(&SERIES_DROPPED, [], total as f64);
     add_sight(&mut out, &snapshot.sight);
     if let Some((feed, stats)) = live {
         add_feed(&mut out, feed);
@@ -66,18 +63,23 @@ fn about_process(is_leader: bool) -> Exposition {
     out
 }
 
-fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
+/// Most important first, and each kind by name, so that a limit cuts the same ones every time.
+fn add_cluster(out: &mut Exposition, snapshot: &Snapshot, last_scrape: Option<Time>) {
+    add_findings(out, snapshot);
+    add_last_decisions(out, snapshot);
+    add_nodes(out, snapshot);
     for (job, count) in &snapshot.meta_mistakes {
         out.add(&META_MISTAKES, [&job.namespace, &job.id], *count);
     }
-    for (class, &count) in &snapshot.findings {
-        let [namespace, job] = [&class.namespace, &class.job].map(label);
-        out.add(
-            &FINDINGS,
-            [class.rule.into(), &class.reason, class.severity.into(), namespace, job],
-            count,
-        );
+    add_counters(out, snapshot, last_scrape, |count| count > 0);
+    add_allocations(out, snapshot);
+    for deployment in &snapshot.deployments {
+        add_deployment(out, deployment);
     }
+    add_counters(out, snapshot, last_scrape, |count| count == 0);
+}
+
+fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
     for (class, &count) in &snapshot.incidents {
         let lead = &class.lead;
         let [namespace, job, group, node] =
@@ -85,6 +87,14 @@ fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
         out.add(
             &INCIDENTS,
             [lead.rule.into(), &lead.reason, lead.severity.into(), namespace, job, group, node],
+            count,
+        );
+    }
+    for (class, &count) in &snapshot.findings {
+        let [namespace, job] = [&class.namespace, &class.job].map(label);
+        out.add(
+            &FINDINGS,
+            [class.rule.into(), &class.reason, class.severity.into(), namespace, job],
             count,
         );
     }
@@ -145,20 +155,26 @@ fn add_allocations(out: &mut Exposition, snapshot: &Snapshot) {
     }
 }
 
-fn add_counters(out: &mut Exposition, snapshot: &Snapshot, last_scrape: Option<Time>) {
-    fn shown<const N: usize>(counters: &Counters<N>, last_scrape: Option<Time>) -> [f64; N] {
-        let is_new = last_scrape.is_some_and(|at| counters.since > at);
-        counters.by_cause.map(|count| if is_new { 0.0 } else { count as f64 })
-    }
+fn add_counters(
+    out: &mut Exposition,
+    snapshot: &Snapshot,
+    last_scrape: Option<Time>,
+    is_wanted: fn(u64) -> bool,
+) {
+    let shown = |count: u64, since: Time| {
+        let is_new = last_scrape.is_some_and(|at| since > at);
+        is_wanted(count).then_some(if is_new { 0.0 } else { count as f64 })
+    };
     for (job, family) in &snapshot.families {
-        for (group, tally) in &family.groups {
-            for (cause, count) in
-                ReplacementKind::VARIANTS.iter().zip(shown(&tally.replacements, last_scrape))
-            {
+        for (group, tally) in family.groups.iter() {
+            let Counters { since, by_cause } = tally.replacements;
+            for (cause, count) in ReplacementKind::VARIANTS.iter().zip(by_cause) {
+                let Some(count) = shown(count, since) else { continue };
                 out.add(&REPLACEMENTS, [&job.namespace, &job.id, group, cause.into()], count);
             }
-            for (task, counters) in &tally.restarts {
-                for (cause, count) in CauseKind::VARIANTS.iter().zip(shown(counters, last_scrape)) {
+            for (task, &Counters { since, by_cause }) in &tally.restarts {
+                for (cause, count) in CauseKind::VARIANTS.iter().zip(by_cause) {
+                    let Some(count) = shown(count, since) else { continue };
                     out.add(
                         &TASK_RESTARTS,
                         [&job.namespace, &job.id, group, task, cause.into()],
@@ -234,6 +250,15 @@ fn add_remediation(out: &mut Exposition, snapshot: &Snapshot) {
         out.add(&REMEDIATION_MODE, [mode.into()], *mode == snapshot.remediation_mode);
     }
     out.add(&REMEDIATION_HALTED, [], snapshot.is_halted);
+    for &action in ActionKind::VARIANTS.iter().filter(|_| snapshot.remediation_mode != Mode::Off) {
+        for &outcome in Outcome::VARIANTS.iter().filter(|&&outcome| outcome != Outcome::Planned) {
+            let count = snapshot.decisions.get(&(action, outcome)).copied().unwrap_or_default();
+            out.add(&REMEDIATION_DECISIONS, [action.into(), outcome.into()], count as f64);
+        }
+    }
+}
+
+fn add_last_decisions(out: &mut Exposition, snapshot: &Snapshot) {
     for (class, at) in &snapshot.last_decisions {
         let [namespace, job, node] = [&class.namespace, &class.job, &class.node].map(label);
         out.add(
@@ -241,11 +266,5 @@ fn add_remediation(out: &mut Exposition, snapshot: &Snapshot) {
             [namespace, job, node, class.action.into(), class.outcome.into()],
             at.unix_seconds(),
         );
-    }
-    for &action in ActionKind::VARIANTS.iter().filter(|_| snapshot.remediation_mode != Mode::Off) {
-        for &outcome in Outcome::VARIANTS.iter().filter(|&&outcome| outcome != Outcome::Planned) {
-            let count = snapshot.decisions.get(&(action, outcome)).copied().unwrap_or_default();
-            out.add(&REMEDIATION_DECISIONS, [action.into(), outcome.into()], count as f64);
-        }
     }
 }

@@ -7,6 +7,18 @@ pub struct ServiceStats {
     pub ledger_saves: Outcomes,
     pub reloads: Outcomes,
     pub heartbeats: Outcomes,
+    dropped_series: AtomicU64,
+}
+
+impl ServiceStats {
+    /// Adds one scrape's, and returns the total. Warns of the first.
+    pub(super) fn count_dropped_series(&self, dropped: u64) -> u64 {
+        let before = self.dropped_series.fetch_add(dropped, Relaxed);
+        if before == 0 && dropped > 0 {
+            tracing::warn!("left {dropped} series out of a scrape; raise metrics.max_series");
+        }
+        before + dropped
+    }
 }
 
 #[derive(Debug, Default)]

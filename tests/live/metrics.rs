@@ -4,7 +4,8 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    Cluster, Job, LATEST, Prometheus, Watchdog, promtool_check_metrics, wait_for,
+    Cluster, Job, LATEST, Metrics, Prometheus, StandIn, Watchdog, objects, promtool_check_metrics,
+    wait_for,
 };
 
 #[test]
@@ -96,6 +97,40 @@ fn restoring_a_snapshot_ends_the_series_of_what_came_after_it() {
     wait_for_series_to_end(&watchdog, &after);
     watchdog.wait_for_metric("allocations{job_id=before,state=running}", 1.0);
     assert!(watchdog.open_findings().is_empty(), "{:#?}", watchdog.open_findings());
+}
+
+#[test]
+fn a_limit_on_series_drops_zeros_first_and_the_same_ones_each_time() {
+    let nomad = StandIn::healthy();
+    nomad.add_broken_job("broken");
+    nomad.add_broken_job("shop");
+    nomad.mend_job("shop");
+    let limited = |limit| nomad.watchdog().config(&format!("metrics.max_series = {limit}"));
+    let watchdog = limited(1000).watch();
+    let mut restarted = objects::allocation("shop", 2);
+    restarted["CreateTime"] = objects::nanoseconds(jiff::Timestamp::now()).into();
+    restarted["TaskStates"]["app"]["Restarts"] = 1.into();
+    nomad.put([("Allocation", restarted)]);
+    let whole = watchdog.wait_for_metric("task_restarts_total", 1.0);
+    assert_eq!(whole.sum("series_dropped_total"), Some(0.0));
+    let about_jobs = |metrics: &Metrics| -> Vec<String> {
+        metrics.text.lines().filter(|line| line.contains("job_id=")).map(Into::into).collect()
+    };
+
+    // Two each of incidents and findings, the one restart, and the first job's allocations.
+    watchdog.reload(&limited(13), "success");
+
+    let [first, second] = [watchdog.metrics(), watchdog.metrics()];
+    assert_eq!(about_jobs(&first), about_jobs(&second));
+    assert_eq!(about_jobs(&first).len(), 13, "{first:?}");
+    for selector in ["findings", "incidents", "task_restarts_total", "feed_up", "leader"] {
+        assert_eq!(first.sum(selector), whole.sum(selector), "{selector}");
+    }
+    assert_eq!(first.sum("allocations_desired"), Some(2.0));
+    assert_eq!(first.sum("task_restarts_total{cause=oom}"), None);
+    let [before, after] = [first, second].map(|it| it.sum("series_dropped_total").unwrap());
+    assert_eq!(after - before, (about_jobs(&whole).len() - 13) as f64);
+    watchdog.wait_to_log("raise metrics.max_series");
 }
 
 #[track_caller]

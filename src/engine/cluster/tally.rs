@@ -1,6 +1,7 @@
 //! Counters of restarts and replacements, kept for as long as a job or any child of it exists.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use strum::EnumCount;
 
@@ -14,7 +15,8 @@ pub struct Family {
     pub(super) members: u32,
     /// The newest periodic child ever seen.
     pub last_launch: Option<Time>,
-    pub groups: BTreeMap<Name, GroupTally>,
+    /// Shared with snapshots, and copied only if it changes while one is being encoded.
+    pub groups: Arc<BTreeMap<Name, GroupTally>>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +40,7 @@ impl<const CAUSES: usize> Counters<CAUSES> {
 impl Family {
     pub(super) fn group(&mut self, name: &Name, now: Time) -> &mut GroupTally {
         let new = || GroupTally { replacements: Counters::new(now), restarts: BTreeMap::new() };
-        self.groups.entry(name.clone()).or_insert_with(new)
+        Arc::make_mut(&mut self.groups).entry(name.clone()).or_insert_with(new)
     }
 
     /// Starts every counter at zero, so that Prometheus sees the first restart as an increase.
@@ -53,7 +55,7 @@ impl Family {
 
     /// Ends the counters of groups and tasks that the job no longer has.
     pub(super) fn end_all_but(&mut self, spec: &JobSpec) {
-        self.groups.retain(|name, tally| {
+        Arc::make_mut(&mut self.groups).retain(|name, tally| {
             let Some(group) = spec.group(name) else { return false };
             tally.restarts.retain(|name, _| group.tasks.iter().any(|task| task.name == *name));
             true

@@ -43,6 +43,7 @@ pub fn settings() -> Settings {
         tuning: Tuning::default(),
         remediation: Policy::default(),
         routes: Vec::new(),
+        max_series: usize::MAX,
     }
 }
 
