@@ -1,0 +1,51 @@
+//! What a process has used, from Linux's `/proc`.
+
+use std::{fmt::Display, fs, thread::sleep, time::Duration};
+
+use crate::support::Watchdog;
+
+/// `USER_HZ` is 100 on every architecture that Rust supports.
+const TICK: Duration = Duration::from_millis(10);
+
+pub fn resident_mib(watchdog: &Watchdog) -> f64 {
+    memory_mib(watchdog, "VmRSS:")
+}
+
+pub fn peak_mib(watchdog: &Watchdog) -> f64 {
+    memory_mib(watchdog, "VmHWM:")
+}
+
+fn memory_mib(watchdog: &Watchdog, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", watchdog.process().id())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
+}
+
+/// User and system time, of all threads.
+pub fn cpu(watchdog: &Watchdog) -> Duration {
+    ticks(watchdog.process().id(), 14)
+}
+
+/// The same, once it has stopped rising.
+pub fn cpu_once_idle(watchdog: &Watchdog) -> Duration {
+    loop {
+        let before = cpu(watchdog);
+        sleep(TICK * 20);
+        if cpu(watchdog) == before {
+            return before;
+        }
+    }
+}
+
+/// Of all the children of this process that have ended.
+pub fn cpu_of_children() -> Duration {
+    ticks("self", 16)
+}
+
+/// The sum of a field of `stat` and the next, numbered as in proc(5).
+fn ticks(process: impl Display, field: usize) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let (_, from_third) = stat.rsplit_once(") ").unwrap();
+    let fields = from_third.split(' ').skip(field - 3).take(2);
+    TICK * fields.map(|field| field.parse::<u32>().unwrap()).sum::<u32>()
+}
