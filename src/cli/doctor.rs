@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::{Common, block_on};
 use crate::config::{Config, NomadOptions};
@@ -18,6 +18,7 @@ use crate::model::{
 use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
 use crate::service::{Parts, now};
+use crate::telemetry::traces::Collector;
 
 /// Test the configuration, the connection, the token and the receivers
 #[derive(clap::Args)]
@@ -77,6 +78,7 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         None => ledger(config),
     });
     checkups.extend(examine(&parts.client, &parts.feed).await);
+    checkups.extend(traces(config).await);
     for (route, (key, worker)) in
         parts.settings.routes.iter().zip(parts.workers).filter(|_| sends_test_alerts)
     {
@@ -89,6 +91,25 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
                 "check its URL and credentials, and any proxy on the way",
             ),
         });
+    }
+    checkups
+}
+
+/// Says nothing unless traces are asked for.
+async fn traces(config: &Config) -> Vec<Checkup> {
+    let remedy = "check the OTEL_* variables, and that the collector takes OTLP over HTTP";
+    let mut checkups = Vec::new();
+    let checked = async {
+        let Some(settings) = config.traces()? else { return Ok(()) };
+        checkups.extend(settings.warnings.iter().map(|it| Checkup::warning("traces", it, remedy)));
+        let collector = Collector::new(&settings)?;
+        let origin = collector.origin();
+        collector.probe().await.map_err(|cause| anyhow!("cannot export to {origin}: {cause}"))?;
+        checkups.push(Checkup::ok("traces", format!("{origin} accepts them")));
+        anyhow::Ok(())
+    };
+    if let Err(error) = checked.await {
+        checkups.push(Checkup::failed("traces", format!("{error:#}"), remedy));
     }
     checkups
 }

@@ -32,6 +32,7 @@ use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings};
 use crate::notify::{Heartbeat, Receiver};
 use crate::telemetry::logs::{LogFormat, LogLevel};
+use crate::telemetry::traces::TraceSettings;
 
 /// Room for 15,000 one-task services.
 const MAX_SERIES: usize = 500_000;
@@ -238,6 +239,10 @@ impl Config {
         let Some(HeartbeatTable { url, interval }) = &self.file.heartbeat else { return Ok(None) };
         let url = url.parse(self.variables).map_err(self.at("heartbeat.url"))?;
         Heartbeat::new(url, interval.map_or(Duration::from_mins(1), |written| written.0)).map(Some)
+    }
+
+    pub fn traces(&self) -> Result<Option<TraceSettings>> {
+        TraceSettings::read(&self.variables, &self.cluster())
     }
 
     fn at(&self, key: &'static str) -> impl Fn(String) -> anyhow::Error {

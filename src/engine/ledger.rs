@@ -9,6 +9,7 @@ use super::findings::{SavedFinding, Silence};
 use super::remediation::Memory;
 use super::routing::SavedOutbox;
 use super::rules::Conditions;
+use super::traces::{SavedTraces, Tracer};
 use super::{Engine, Settings, Subject};
 use crate::model::{Name, Time};
 
@@ -24,6 +25,8 @@ pub struct Ledger {
     receivers: BTreeMap<Name, SavedOutbox>,
     #[serde(default)]
     remediation: Memory,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    traces: Option<SavedTraces>,
 }
 
 impl Ledger {
@@ -42,6 +45,7 @@ impl Engine {
             silences: self.findings.silences().to_vec(),
             receivers: self.router.save(),
             remediation: self.remediation.memory.clone(),
+            traces: self.tracer.save(),
         }
     }
 
@@ -88,6 +92,7 @@ impl Engine {
         }
         ledger.silences.into_iter().for_each(|silence| engine.findings.add_silence(silence));
         engine.remediation.memory = ledger.remediation;
+        engine.tracer = ledger.traces.map(Tracer::resuming).unwrap_or_default();
         engine.router.restore(ledger.receivers);
         engine.handle_settings(now, settings);
         engine

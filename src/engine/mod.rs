@@ -18,6 +18,7 @@ mod subject;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod traces;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -37,6 +38,7 @@ pub use self::settings::Settings;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use self::subject::Subject;
 use self::timers::Timers;
+use self::traces::Tracer;
 pub use self::tuning::selector::Patterns;
 pub use self::tuning::{Levels, Override, RulePattern, ThresholdChanges, Tuning};
 use crate::model::{Blindness, Finding, JobKey, Observation, Sight, Time};
@@ -65,6 +67,7 @@ pub struct Engine {
     findings: OpenFindings,
     router: Router,
     remediation: Remediation,
+    tracer: Tracer,
     transitions: VecDeque<Finding>,
     notices: VecDeque<String>,
     revision: u64,
@@ -113,6 +116,7 @@ impl Engine {
             rechecks: Timers::default(),
             findings: OpenFindings::default(),
             router,
+            tracer: Tracer::default(),
             transitions: VecDeque::new(),
             notices: VecDeque::new(),
             revision: 0,
@@ -156,6 +160,7 @@ impl Engine {
 
         self.findings.end_silences(|silence| silence.ends_at <= now);
         self.consider_remedies(!transitions.is_empty());
+        self.follow_deployments();
         if self.findings.fold(self.settings.tuning.global().node_loss_window) {
             self.router.follow(&self.findings, &self.cluster, now);
             self.revision += 1;
@@ -206,6 +211,7 @@ impl Engine {
 
     fn take_news(&mut self) {
         let mut news = self.cluster.take_news();
+        self.tracer.note_restarts(&news.restarts);
         if !news.restarts.is_empty() {
             self.dirty.insert(Subject::Storms);
         }
@@ -261,6 +267,7 @@ impl Engine {
         }
         let transitions =
             self.findings.update(subject, verdicts.firing, &verdicts.unknown, self.now);
+        self.tracer.note_judgement(subject, &transitions);
         self.rechecks.set(
             subject,
             verdicts.recheck_at.into_iter().chain(self.findings.inherited_until(subject)).min(),

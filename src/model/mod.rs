@@ -12,6 +12,7 @@ mod notification;
 mod observation;
 mod rule;
 mod schedule;
+mod span;
 pub mod text;
 mod time;
 
@@ -27,4 +28,5 @@ pub use notification::*;
 pub use observation::*;
 pub use rule::*;
 pub use schedule::*;
+pub use span::*;
 pub use time::*;

@@ -18,6 +18,6 @@ pub use client::{Client, is_loopback, read_up_to};
 pub use connection::{Address, Connection, Token};
 pub use error::Error;
 pub use examination::{Checkup, Status, examine};
-pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats};
+pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
 pub use tls::{Tls, with_default_roots};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

@@ -25,7 +25,7 @@ pub fn with_default_roots(builder: ClientBuilder) -> ClientBuilder {
 
 impl Tls {
     /// With a server name, `url` is changed to carry it, while connections still go to its host.
-    pub(super) fn configure(&self, builder: ClientBuilder, url: &mut Url) -> Result<ClientBuilder> {
+    pub fn configure(&self, builder: ClientBuilder, url: &mut Url) -> Result<ClientBuilder> {
         if url.scheme() != "https" {
             return Ok(builder.tls_certs_only([]));
         }

@@ -12,7 +12,7 @@ mod worker;
 
 pub use self::alertmanager::Alertmanager;
 pub use self::heartbeat::Heartbeat;
-pub use self::http::{SecretUrl, client_for};
+pub use self::http::{Failure, SecretUrl, client_for, send};
 pub use self::pagerduty::PagerDuty;
 pub use self::slack::Slack;
 pub use self::webhook::Webhook;

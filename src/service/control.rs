@@ -13,6 +13,7 @@ use crate::api::Access;
 use crate::config::Config;
 use crate::nomad::Client;
 use crate::telemetry::ServiceStats;
+use crate::telemetry::traces::Traces;
 
 pub enum Order {
     /// [`Control::parts`] has changed.
@@ -25,6 +26,7 @@ pub struct Control<'a> {
     pub client: watch::Sender<Client>,
     pub access: watch::Sender<Access>,
     pub stats: Arc<ServiceStats>,
+    pub traces: Traces,
     first: &'a Config,
     reload: &'a dyn Fn() -> Result<Config>,
     interrupt: Signal,
@@ -44,6 +46,7 @@ impl<'a> Control<'a> {
             client,
             access,
             stats: Arc::default(),
+            traces: Traces::default(),
             first: config,
             reload,
             interrupt,

@@ -19,6 +19,7 @@ use crate::model::{
 };
 use crate::nomad::{self, Client};
 use crate::notify::Worker;
+use crate::telemetry::traces::Traces;
 
 /// Deadlines are wall-clock times, and that clock can be stepped during a sleep.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
@@ -37,6 +38,7 @@ pub struct Driver<A> {
     batches: mpsc::Receiver<Vec<Observation>>,
     errands: mpsc::Receiver<Errand>,
     announce: A,
+    traces: Traces,
     workers: BTreeMap<Name, mpsc::Sender<Message>>,
     /// Bounded in effect, as each worker has at most one message, and remediation one request.
     outcomes: (mpsc::UnboundedSender<Outcome>, mpsc::UnboundedReceiver<Outcome>),
@@ -82,12 +84,21 @@ impl<A: FnMut(Finding)> Driver<A> {
             batches,
             errands,
             announce,
+            traces: Traces::default(),
             workers: BTreeMap::new(),
             outcomes,
             held: VecDeque::new(),
             blind_in: 0,
             is_stopping: false,
         }
+    }
+
+    /// Call it before [`Self::configure`].
+    pub fn trace_to(&mut self, traces: Traces) {
+        if traces.is_on() {
+            self.engine.start_tracing();
+        }
+        self.traces = traces;
     }
 
     /// A worker that is replaced still finishes the message that it has.
@@ -102,10 +113,11 @@ impl<A: FnMut(Finding)> Driver<A> {
         let start = |(key, mut worker): (Name, Worker)| {
             let (sender, mut messages) = mpsc::channel(1);
             let (outcomes, name) = (self.outcomes.0.clone(), key.clone());
+            let traces = self.traces.clone();
             tokio::spawn(async move {
                 while let Some(message) = messages.recv().await {
-                    _ = outcomes
-                        .send(Outcome::Delivery(name.clone(), worker.deliver(&message).await));
+                    let outcome = traces.delivery(&name, &message, worker.deliver(&message)).await;
+                    _ = outcomes.send(Outcome::Delivery(name.clone(), outcome));
                 }
             });
             (key, sender)
@@ -221,6 +233,9 @@ impl<A: FnMut(Finding)> Driver<A> {
         while let Some(decision) = self.engine.poll_decision() {
             log_decision(&decision);
         }
+        while let Some(trace) = self.engine.poll_trace() {
+            self.traces.send(trace);
+        }
         if !self.is_stopping {
             self.take_on_effects();
         }
@@ -237,8 +252,10 @@ impl<A: FnMut(Finding)> Driver<A> {
                     if let Some(action) =
                         self.engine.release_action(now(), self.keeper.has_saved(revision))
                     {
+                        let traces = self.traces.clone();
                         self.ask_nomad(async move |client| {
-                            Outcome::Write(nomad::perform(&client, &action).await)
+                            let write = nomad::perform(&client, &action);
+                            Outcome::Write(traces.action(&action, write).await)
                         });
                     }
                 }

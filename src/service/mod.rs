@@ -30,6 +30,7 @@ use crate::coordination::{Election, Fenced, Lease, Standing, VariableStore};
 use crate::engine::{Engine, Ledger};
 use crate::model::{Finding, Time};
 use crate::nomad::{self, FeedStats};
+use crate::telemetry::traces::Traces;
 
 /// Frames and pages that may wait for the engine before the feed has to.
 const BATCHES_QUEUED: usize = 64;
@@ -58,7 +59,11 @@ pub async fn run(
     let address = listener.local_addr()?;
     info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
 
-    let (role, feed) = (watch::Sender::new(Role::Undecided), Arc::<FeedStats>::default());
+    let (traces, export) = Traces::start(config.traces());
+    let feed = Arc::new(FeedStats::observed_by(traces.listing_observer()));
+    control.traces = traces;
+
+    let role = watch::Sender::new(Role::Undecided);
     let (engine, access) = (EngineHandle(role.subscribe()), control.access.subscribe());
     tokio::spawn(api::serve(
         listener,
@@ -94,6 +99,7 @@ pub async fn run(
             }
         }
     }
+    export.finish().await;
     Ok(())
 }
 

@@ -52,6 +52,7 @@ impl Term {
             errands,
             announce,
         );
+        driver.trace_to(control.traces.clone());
         role.send_replace(Role::Leader(errand_sender));
 
         let mut tasks = Tasks::default();

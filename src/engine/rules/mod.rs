@@ -15,10 +15,11 @@ mod system_missing;
 mod unexpected_replacement;
 mod unexpected_restart;
 mod watchdog_blind;
-mod wording;
+pub mod wording;
 
 use std::time::Duration;
 
+pub use self::advice::job_page;
 pub use self::judge::{Conditions, Verdicts};
 use self::judge::{Draft, Judge};
 pub use self::wording::describe_milestone;

@@ -16,5 +16,6 @@ mod replacements;
 mod restarts;
 mod routing;
 mod steps;
+mod traces;
 mod tuning;
 mod world;

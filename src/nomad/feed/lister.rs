@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use super::scope::{Scope, list_request};
+use super::timing::Stopwatch;
 use super::{CONCURRENCY, Link};
 use crate::model::{Id, JobKey, ListIndexes, Object, Observation, Topic};
 use crate::nomad::client::Request;
@@ -30,6 +31,7 @@ struct Listing<'a> {
     scope: &'a Scope,
     sent_before: &'a HashMap<Whole, u64>,
     sent_now: HashMap<Whole, u64>,
+    stopwatch: Stopwatch,
 }
 
 enum Pages {
@@ -50,8 +52,13 @@ impl Lister {
             self.sent.remove(&Whole::Job(key));
         }
         self.link.tell(vec![Observation::ListingStarted]).await;
-        let mut listing =
-            Listing { link: &self.link, scope, sent_before: &self.sent, sent_now: HashMap::new() };
+        let mut listing = Listing {
+            link: &self.link,
+            scope,
+            sent_before: &self.sent,
+            sent_now: HashMap::new(),
+            stopwatch: self.link.stats.time_listing(),
+        };
         let mut indexes = ListIndexes::default();
         for topic in ORDER {
             // Page tokens for jobs sort wrongly across namespaces such as `a` and `a-b`.
@@ -63,10 +70,14 @@ impl Lister {
                 scope.namespaces.iter().map(|name| &**name).collect()
             };
             indexes[topic] = u64::MAX;
+            listing.stopwatch.begin(topic);
             for namespace in namespaces {
-                indexes[topic] = indexes[topic].min(listing.read_list(topic, namespace).await?);
+                let read = listing.read_list(topic, namespace).await;
+                let index = read.inspect_err(|error| listing.stopwatch.fail(error))?;
+                indexes[topic] = indexes[topic].min(index);
             }
         }
+        listing.stopwatch.finish();
         self.sent = listing.sent_now;
         self.link.stats.count_relist(started.elapsed());
         self.link.tell(vec![Observation::ListingFinished(indexes)]).await;
@@ -112,6 +123,7 @@ impl Listing<'_> {
             drop(answer.body);
             self.link.stats.count_malformed(&page.malformed);
             page.objects.retain(|(_, object)| self.scope.includes(object));
+            self.stopwatch.count_page(page.objects.len());
             self.fill_in(&mut page.objects).await?;
             let listed = page
                 .objects

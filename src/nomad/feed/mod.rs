@@ -8,6 +8,7 @@ mod outage;
 mod scope;
 mod stats;
 mod stream;
+mod timing;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use self::lister::Lister;
 use self::outage::OutageLog;
 use self::scope::Scope;
 pub use self::stats::{FeedCounts, FeedStats};
+pub use self::timing::{ListingObserver, ListingTimes};
 pub(super) use self::{scope::list_request, stream::try_stream};
 use super::{Client, Error};
 use crate::model::{Blindness, JobKey, Name, Observation, Sight, Topic};

@@ -6,11 +6,15 @@ use std::time::{Duration, SystemTime};
 use strum::EnumCount;
 use tracing::warn;
 
+use super::timing::{ListingObserver, Stopwatch};
 use crate::model::{Observation, Time, Topic};
 use crate::nomad::wire::{Frame, Malformed};
 
 #[derive(Debug, Default)]
-pub struct FeedStats(Mutex<FeedCounts>);
+pub struct FeedStats {
+    counts: Mutex<FeedCounts>,
+    observer: Option<ListingObserver>,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct FeedCounts {
@@ -26,12 +30,20 @@ pub struct FeedCounts {
 }
 
 impl FeedStats {
+    pub fn observed_by(observer: Option<ListingObserver>) -> Self {
+        Self { observer, ..Self::default() }
+    }
+
+    pub(super) fn time_listing(&self) -> Stopwatch {
+        Stopwatch::new(self.observer.clone())
+    }
+
     pub fn counts(&self) -> FeedCounts {
         self.lock().clone()
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, FeedCounts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn index(&self) -> u64 {
