@@ -6,8 +6,7 @@ use crate::model::*;
 
 impl World {
     fn tracing(mut self) -> Self {
-        self.engine.start_tracing();
-        self.list();
+        self.hand_over(|_| {});
         self
     }
 
