@@ -3,6 +3,7 @@ variable "id" { default = "service" }
 variable "count" { default = 1 }
 variable "release" { default = "1" }
 variable "canary" { default = 0 }
+variable "health_check" { default = "task_states" }
 variable "crash_file" { default = "/nonexistent" }
 
 job "service" {
@@ -15,7 +16,7 @@ job "service" {
 
     update {
       canary           = var.canary
-      health_check     = "task_states"
+      health_check     = var.health_check
       min_healthy_time = "500ms"
     }
 

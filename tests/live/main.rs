@@ -50,6 +50,8 @@ mod slack;
 mod stalls;
 mod state_directory;
 mod system_job;
+mod trace_export;
+mod traces;
 mod transports;
 mod tuning;
 mod vault;

@@ -9,6 +9,7 @@ use std::{
 
 use axum::{
     Router,
+    body::Bytes,
     http::{HeaderMap, HeaderName, Method, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
@@ -27,6 +28,8 @@ pub struct Call {
     pub uri: Uri,
     pub headers: HeaderMap,
     pub body: String,
+    /// The body as it came, for one that is not text.
+    pub bytes: Bytes,
     pub at: Instant,
     /// Whether a scripted fault kept it from the fake.
     pub met_fault: bool,
@@ -90,11 +93,12 @@ impl Endpoint {
     pub fn start(answer: impl Fn(&Call) -> Reply + Clone + Send + Sync + 'static) -> Self {
         let state = Arc::new(Mutex::new(State::default()));
         let shared = Arc::clone(&state);
-        let serve = move |method, uri, headers, body: String| {
+        let serve = move |method, uri, headers, bytes: Bytes| {
             let mut state = shared.lock().unwrap();
             let fault = state.passing_faults.pop_front().or_else(|| state.lasting_fault.clone());
             let (at, met_fault) = (Instant::now(), fault.is_some());
-            let call = Call { method, uri, headers, body, at, met_fault };
+            let body = String::from_utf8_lossy(&bytes).into_owned();
+            let call = Call { method, uri, headers, body, bytes, at, met_fault };
             let reply = fault.unwrap_or_else(|| answer(&call));
             state.calls.push(call);
             reply.send()

@@ -3,6 +3,7 @@
 
 mod alertmanager;
 mod binary;
+mod collector;
 mod discovery;
 mod endpoint;
 mod finding;
@@ -30,6 +31,7 @@ mod webhook;
 pub use self::{
     alertmanager::Alertmanager,
     binary::nomad_binary,
+    collector::{Collector, Span},
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,
     http::HttpServer,
