@@ -1,30 +1,38 @@
 //! `/api/v1/findings`.
 
 use axum::Json;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Problem, State};
+use crate::engine::Engine;
 use crate::model::{Finding, Sight};
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Findings {
-    findings: Vec<Finding>,
-    /// Set while the findings may be out of date, so that an empty list is not read as all well.
-    blind: Option<Blind>,
+    pub findings: Vec<Finding>,
+    pub blind: Option<Blind>,
 }
 
-#[derive(Serialize)]
-struct Blind {
-    reason: &'static str,
-    detail: String,
+/// Set while an answer may be out of date, so that an empty list is not read as all well.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Blind {
+    reason: String,
+    pub detail: String,
+}
+
+impl Findings {
+    pub(super) fn of(engine: &Engine) -> Self {
+        Self { findings: engine.findings(), blind: Blind::of(engine) }
+    }
+}
+
+impl Blind {
+    pub(super) fn of(engine: &Engine) -> Option<Self> {
+        let Sight::Blind { reason, detail } = engine.sight() else { return None };
+        Some(Self { reason: <&str>::from(reason).into(), detail: detail.clone() })
+    }
 }
 
 pub async fn list(state: State) -> Result<Json<Findings>, Problem> {
-    let (findings, sight) =
-        state.engine.with(|engine| (engine.findings(), engine.sight().clone())).await?;
-    let blind = match sight {
-        Sight::Clear => None,
-        Sight::Blind { reason, detail } => Some(Blind { reason: reason.into(), detail }),
-    };
-    Ok(Json(Findings { findings, blind }))
+    state.engine.with(|engine| Json(Findings::of(engine))).await
 }

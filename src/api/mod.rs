@@ -2,13 +2,16 @@
 
 mod access;
 mod engine_handle;
+mod events;
 mod findings;
 mod health;
+mod jobs;
 mod metrics;
 mod receivers;
 mod remediation;
 mod role;
 mod silences;
+mod status;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,6 +26,9 @@ use tokio::sync::watch;
 
 pub use self::access::Access;
 pub use self::engine_handle::{EngineHandle, Errand};
+pub use self::events::{Events, KEEP_ALIVE};
+pub use self::findings::{Blind, Findings};
+pub use self::jobs::JobAccount;
 pub use self::remediation::RemediationStatus;
 pub use self::role::Role;
 pub use self::silences::Silences;
@@ -35,6 +41,7 @@ const LARGEST_BODY: usize = 8 << 10;
 /// What the routes draw on.
 pub struct Sources {
     pub engine: EngineHandle,
+    pub events: Arc<Events>,
     pub feed: Arc<FeedStats>,
     pub stats: Arc<ServiceStats>,
     pub access: watch::Receiver<Access>,
@@ -44,6 +51,7 @@ pub struct Sources {
 
 struct Shared {
     engine: EngineHandle,
+    events: Arc<Events>,
     feed: Arc<FeedStats>,
     stats: Arc<ServiceStats>,
     access: watch::Receiver<Access>,
@@ -70,11 +78,12 @@ impl IntoResponse for Problem {
 /// Serves until dropped.
 pub async fn serve(
     listener: TcpListener,
-    Sources { engine, feed, stats, access, cluster, shard }: Sources,
+    Sources { engine, events, feed, stats, access, cluster, shard }: Sources,
 ) -> std::io::Result<()> {
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
     let shared = Arc::new(Shared {
         engine,
+        events,
         feed,
         stats,
         access,
@@ -83,14 +92,19 @@ pub async fn serve(
         cluster,
         shard,
     });
+    tokio::spawn(events::keep_fresh(shared.clone()));
     let routes = Router::new()
         .route("/", get(async || Redirect::temporary("api/v1/findings")))
+        .route("/api/v1/events", get(events::subscribe))
         .route("/api/v1/findings", get(findings::list))
+        .route("/api/v1/job", get(jobs::explain))
+        .route("/api/v1/jobs", get(jobs::list))
         .route("/api/v1/receivers", get(receivers::list))
         .route("/api/v1/remediation", get(remediation::status))
         .route("/api/v1/remediation/halt", post(remediation::halt).delete(remediation::resume))
         .route("/api/v1/silences", get(silences::list).post(silences::add))
         .route("/api/v1/silences/{id}", delete(silences::expire))
+        .route("/api/v1/status", get(status::show))
         .route_layer(middleware::from_fn_with_state(shared.clone(), role::send_to_leader))
         .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))

@@ -9,7 +9,7 @@ use super::{Problem, State};
 use crate::engine::{Engine, Halt, Mode};
 use crate::model::Decision;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct RemediationStatus {
     pub mode: Mode,
     pub halt: Option<Halt>,
@@ -23,13 +23,15 @@ struct Reason {
     comment: Option<String>,
 }
 
-fn status_of(engine: &Engine) -> Json<RemediationStatus> {
-    let (mode, memory) = engine.remediation();
-    Json(RemediationStatus { mode, halt: memory.halt.clone(), trail: memory.trail.clone().into() })
+impl RemediationStatus {
+    pub(super) fn of(engine: &Engine) -> Self {
+        let (mode, memory) = engine.remediation();
+        Self { mode, halt: memory.halt.clone(), trail: memory.trail.clone().into() }
+    }
 }
 
 pub async fn status(state: State) -> Result<Json<RemediationStatus>, Problem> {
-    state.engine.with(|engine| status_of(engine)).await
+    state.engine.with(|engine| Json(RemediationStatus::of(engine))).await
 }
 
 /// A kill switch does not argue about its body.
@@ -38,7 +40,7 @@ pub async fn halt(state: State, body: Bytes) -> Result<Json<RemediationStatus>, 
     warn!(by, comment, "remediation is halted");
     let halt = |engine: &mut Engine| {
         engine.set_halt(Some(Halt { at: engine.now(), by, comment }));
-        status_of(engine)
+        Json(RemediationStatus::of(engine))
     };
     state.engine.durably(halt).await
 }
@@ -47,7 +49,7 @@ pub async fn resume(state: State) -> Result<Json<RemediationStatus>, Problem> {
     warn!("remediation is no longer halted");
     let resume = |engine: &mut Engine| {
         engine.set_halt(None);
-        status_of(engine)
+        Json(RemediationStatus::of(engine))
     };
     state.engine.durably(resume).await
 }

@@ -2,12 +2,14 @@
 
 mod check;
 mod doctor;
+mod explain;
 mod output;
 mod remediation;
 mod remote;
 mod replay;
 mod run;
 mod silence;
+mod watch;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
@@ -33,6 +35,8 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Check(check::Check),
+    Explain(explain::Explain),
+    Watch(watch::Watch),
     Replay(replay::Replay),
     Silence(silence::SilenceCommand),
     Remediation(remediation::Remediation),
@@ -60,6 +64,8 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(run) => run.execute(),
         Command::Check(check) => check.execute(),
+        Command::Explain(explain) => explain.execute(),
+        Command::Watch(watch) => watch.execute(),
         Command::Replay(replay) => replay.execute(),
         Command::Silence(silence) => silence.execute(),
         Command::Remediation(remediation) => remediation.execute(),

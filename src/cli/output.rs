@@ -8,14 +8,19 @@ use anstyle::{AnsiColor, Style};
 use crate::model::text::printable;
 use crate::model::{Decision, Finding, Severity};
 
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
 
 pub fn print_finding(finding: &Finding, as_json: bool) -> io::Result<()> {
     if as_json {
         return writeln!(io::stdout(), "{}", serde_json::to_string(finding)?);
     }
     let mut out = anstream::stdout().lock();
+    write_finding(&mut out, finding)?;
+    writeln!(out)
+}
+
+pub fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
     let (word, colour) = match (finding.resolved_at, finding.severity) {
         (Some(_), _) => ("RESOLVED", AnsiColor::Green),
         (None, Severity::Critical) => ("CRITICAL", AnsiColor::Red),
@@ -48,7 +53,7 @@ pub fn print_finding(finding: &Finding, as_json: bool) -> io::Result<()> {
         }
         writeln!(out, "    {DIM}{}{DIM:#}", finding.url)?;
     }
-    writeln!(out)
+    Ok(())
 }
 
 pub fn print_decision(decision: &Decision, on_standard_error: bool) -> io::Result<()> {

@@ -5,9 +5,11 @@
 
 mod cluster;
 mod episodes;
+mod explanation;
 mod findings;
 mod highlights;
 mod ledger;
+mod overview;
 mod remediation;
 mod routing;
 mod rules;
@@ -17,6 +19,7 @@ mod snapshot;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod timers;
 mod traces;
 mod tuning;
@@ -26,17 +29,22 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use self::cluster::{Accounts, Cluster};
 pub use self::cluster::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
 use self::episodes::Episodes;
+pub use self::explanation::{ExplainedFinding, Explanation, JobSummary};
 use self::findings::OpenFindings;
 pub use self::findings::{Matchers, Silence};
 pub use self::ledger::Ledger;
+pub use self::overview::Overview;
 use self::remediation::Remediation;
 pub use self::remediation::{Halt, Mode, Policy};
 use self::routing::Router;
-pub use self::routing::{Delivery, DeliveryOutcome, Picking, ReceiverStatus, Route, Selectors};
+pub use self::routing::{
+    Delivery, DeliveryOutcome, FateKind, Picking, ReceiverStatus, Route, Selectors,
+};
 use self::rules::Conditions;
 pub use self::settings::Settings;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use self::subject::Subject;
+use self::timeline::Timelines;
 use self::timers::Timers;
 use self::traces::Tracer;
 pub use self::tuning::selector::Patterns;
@@ -60,6 +68,7 @@ pub struct Engine {
     was_blind: bool,
     cluster: Cluster,
     episodes: Episodes,
+    timelines: Timelines,
     conditions: BTreeMap<Subject, Conditions>,
     /// Subjects to judge again. They pile up while the engine is blind.
     dirty: BTreeSet<Subject>,
@@ -87,6 +96,7 @@ impl Engine {
             now,
             ..Self::replaying(settings)
         };
+        engine.timelines.since = now;
         engine.set_sight(Sight::Blind {
             reason: Blindness::Stale,
             detail: "the first listing is not in yet".into(),
@@ -111,6 +121,7 @@ impl Engine {
             was_blind: false,
             cluster: Cluster::new(None),
             episodes: Episodes::default(),
+            timelines: Timelines::default(),
             conditions: BTreeMap::new(),
             dirty: BTreeSet::new(),
             rechecks: Timers::default(),
@@ -158,6 +169,7 @@ impl Engine {
             self.cluster.account_to(now);
         }
 
+        self.note_transitions(&transitions);
         self.findings.end_silences(|silence| silence.ends_at <= now);
         self.consider_remedies(!transitions.is_empty());
         self.follow_deployments();
@@ -177,6 +189,9 @@ impl Engine {
     }
 
     pub fn handle_delivery(&mut self, now: Time, receiver: &str, outcome: DeliveryOutcome) {
+        if let Some(message) = self.router.message_with(receiver) {
+            self.timelines.note_delivery((receiver, message), &outcome, &self.cluster, now);
+        }
         self.revision += u64::from(self.router.conclude(receiver, outcome, now));
         self.handle_time(now);
     }
@@ -212,6 +227,7 @@ impl Engine {
     fn take_news(&mut self) {
         let mut news = self.cluster.take_news();
         self.tracer.note_restarts(&news.restarts);
+        self.timelines.note_news(&news, &self.cluster);
         if !news.restarts.is_empty() {
             self.dirty.insert(Subject::Storms);
         }
@@ -249,6 +265,7 @@ impl Engine {
     fn judge(&mut self, subject: &Subject) -> Vec<Finding> {
         if let Subject::Job(key) = subject {
             self.cluster.settle(key, self.now);
+            self.timelines.follow(key, &self.cluster, self.now);
             let thresholds = self.settings.tuning.thresholds(self.cluster.target(Some(key), None));
             if self.episodes.expire(
                 key,
@@ -260,6 +277,7 @@ impl Engine {
             }
         }
         let verdicts = rules::judge(self, subject);
+        self.note_near_misses(subject, &verdicts.conditions);
         if verdicts.conditions.is_empty() {
             self.conditions.remove(subject);
         } else {
@@ -329,6 +347,11 @@ impl Engine {
         let mut findings: Vec<Finding> = self.findings.iter().cloned().collect();
         findings.sort_by_key(Finding::urgency);
         findings
+    }
+
+    /// In no useful order, and without a copy.
+    pub fn open_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter()
     }
 
     pub fn silences(&self) -> &[Silence] {

@@ -85,6 +85,10 @@ impl JobKey {
         self.parent_id().is_some()
     }
 
+    pub fn is_child_of(&self, parent: &Self) -> bool {
+        self.namespace == parent.namespace && self.parent_id() == Some(&parent.id)
+    }
+
     /// When a periodic job launched this child.
     pub fn launched_at(&self) -> Option<Time> {
         Time::from_unix_seconds(self.id.rsplit_once("/periodic-")?.1.parse::<u32>().ok()?.into())

@@ -20,11 +20,13 @@ pub struct JobReport {
     pub spec: Option<Arc<JobSpec>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum JobKind {
     Service,
     System,
     Batch,
+    #[strum(serialize = "sysbatch")]
     SystemBatch,
 }
 

@@ -15,6 +15,7 @@ mod schedule;
 mod span;
 pub mod text;
 mod time;
+mod timeline;
 
 pub use action::*;
 pub use allocation::*;
@@ -30,3 +31,4 @@ pub use rule::*;
 pub use schedule::*;
 pub use span::*;
 pub use time::*;
+pub use timeline::*;

@@ -24,7 +24,7 @@ use self::control::Control;
 pub use self::parts::Parts;
 use self::store::Store;
 use self::term::{End, Term};
-use crate::api::{self, EngineHandle, Role, Sources};
+use crate::api::{self, EngineHandle, Events, Role, Sources};
 use crate::config::Config;
 use crate::coordination::{Election, Fenced, Lease, Standing, VariableStore};
 use crate::engine::{Engine, Ledger};
@@ -65,10 +65,12 @@ pub async fn run(
 
     let role = watch::Sender::new(Role::Undecided);
     let (engine, access) = (EngineHandle(role.subscribe()), control.access.subscribe());
+    let events = Arc::<Events>::default();
     tokio::spawn(api::serve(
         listener,
         Sources {
             engine,
+            events: events.clone(),
             feed: feed.clone(),
             stats: control.stats.clone(),
             access,
@@ -76,6 +78,11 @@ pub async fn run(
             shard: config.shard(),
         },
     ));
+
+    let mut announce = |finding| {
+        events.announce(&finding);
+        announce(finding);
+    };
 
     if let Some((store, engine)) = alone {
         Term { engine, store, lease: None }.serve(&mut control, &role, &feed, announce).await?;

@@ -232,6 +232,15 @@ impl Cluster {
         &self.nodes
     }
 
+    pub fn children<'a>(
+        &'a self,
+        parent: &'a JobKey,
+    ) -> impl Iterator<Item = (&'a JobKey, &'a Job)> {
+        let bound = |suffix| JobKey::new(&parent.namespace, &format!("{}{suffix}", parent.id));
+        // '0' is the character after '/'.
+        self.jobs.range(bound('/')..bound('0')).filter(|(key, _)| key.is_child_of(parent))
+    }
+
     pub fn periodic_children(
         &self,
         parent: &JobKey,

@@ -189,6 +189,7 @@ impl Engine {
     fn put_on_record(&mut self, decision: Decision) {
         self.findings.set_remediation(&decision);
         self.tracer.note_decision(&decision);
+        self.timelines.note_decision(&decision, &self.cluster);
         self.remediation.memory.add_to_trail(decision.clone());
         self.remediation.decisions.push_back(decision);
         self.revision += 1;

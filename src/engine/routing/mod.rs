@@ -4,6 +4,7 @@
 //! records what it has acknowledged, and whatever differs from the present is sent, at least once.
 
 mod digest;
+mod fate;
 mod outbox;
 mod route;
 mod thread;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::fate::{Fate, FateKind};
 use self::outbox::Outbox;
 pub use self::route::{Picking, Route, Selectors};
 use self::thread::Thread;
@@ -45,7 +47,7 @@ pub enum DeliveryOutcome {
     },
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ReceiverStatus {
     pub name: Name,
     pub owed: usize,
@@ -106,7 +108,11 @@ impl Router {
 
     pub fn follow(&mut self, open: &OpenFindings, cluster: &Cluster, now: Time) {
         for (outbox, route) in self.outboxes.iter_mut().zip(&self.routes) {
-            outbox.follow(open, |finding| route.takes(finding, cluster, &self.routes), now);
+            outbox.follow(
+                open,
+                |finding| route.objection(finding, cluster, &self.routes).is_none(),
+                now,
+            );
             outbox.schedule();
         }
     }
@@ -115,12 +121,15 @@ impl Router {
     pub fn announce(&mut self, change: &ChangeEvent, cluster: &Cluster) -> bool {
         let wants = |outbox: &&mut Outbox| {
             outbox.route.takes_changes
-                && outbox.route.takes_job(
-                    change.namespace.as_ref(),
-                    change.job.as_ref(),
-                    cluster,
-                    &self.routes,
-                )
+                && outbox
+                    .route
+                    .objection_to_job(
+                        change.namespace.as_ref(),
+                        change.job.as_ref(),
+                        cluster,
+                        &self.routes,
+                    )
+                    .is_none()
         };
         self.outboxes
             .iter_mut()
@@ -132,6 +141,11 @@ impl Router {
 
     pub fn poll(&mut self, open: &OpenFindings, ui_url: &str, now: Time) -> Option<Delivery> {
         self.outboxes.iter_mut().find_map(|outbox| outbox.poll(open, ui_url, now))
+    }
+
+    /// The message whose outcome is awaited.
+    pub fn message_with(&self, receiver: &str) -> Option<&Message> {
+        self.outboxes.iter().find(|outbox| &*outbox.route.key == receiver)?.message()
     }
 
     /// Returns whether the ledger has changed by it.

@@ -92,6 +92,15 @@ impl Outbox {
         self.attempt.as_ref().is_some_and(|attempt| attempt.retry_at.is_none())
     }
 
+    pub fn message(&self) -> Option<&Message> {
+        self.attempt.as_ref().map(|attempt| &attempt.message)
+    }
+
+    /// Whether a message that did not get through holds up the others.
+    pub fn is_retrying(&self) -> bool {
+        self.attempt.is_some() && self.status.is_failing
+    }
+
     pub fn owed(&self) -> usize {
         let is_owed = |(_, kind): (Time, NotificationKind)| kind != NotificationKind::Reminder;
         self.threads.values().filter(|thread| thread.next(self.pace).is_some_and(is_owed)).count()

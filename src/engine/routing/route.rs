@@ -48,39 +48,60 @@ pub enum Picking {
     Ignored,
 }
 
+/// Why a receiver does not get a finding.
+#[derive(Clone, Copy, Debug)]
+pub enum Objection {
+    Severity,
+    Rule,
+    PickedOthers,
+    NotPicked,
+    Namespace,
+    Job,
+    Meta,
+}
+
 impl Route {
-    pub(super) fn takes(&self, finding: &Finding, cluster: &Cluster, all: &[Route]) -> bool {
+    pub(super) fn objection(
+        &self,
+        finding: &Finding,
+        cluster: &Cluster,
+        all: &[Route],
+    ) -> Option<Objection> {
         let rules = &self.selectors.rules;
-        finding.severity >= self.min_severity
-            && (rules.is_empty()
-                || rules.iter().any(|pattern| pattern.matches(finding.rule, &finding.reason)))
-            && self.takes_job(finding.namespace.as_ref(), finding.job.as_ref(), cluster, all)
+        if finding.severity < self.min_severity {
+            Some(Objection::Severity)
+        } else if !rules.is_empty()
+            && !rules.iter().any(|pattern| pattern.matches(finding.rule, &finding.reason))
+        {
+            Some(Objection::Rule)
+        } else {
+            self.objection_to_job(finding.namespace.as_ref(), finding.job.as_ref(), cluster, all)
+        }
     }
 
-    pub(super) fn takes_job(
+    pub(super) fn objection_to_job(
         &self,
         namespace: Option<&Name>,
         id: Option<&Name>,
         cluster: &Cluster,
         all: &[Route],
-    ) -> bool {
+    ) -> Option<Objection> {
         let job = namespace.zip(id).and_then(|(namespace, id)| {
             cluster.job(&JobKey { namespace: namespace.clone(), id: id.clone() })
         });
         let picked = job.and_then(Job::meta).map_or(&[][..], |meta| &meta.receivers);
         // A job that names no receiver that exists is routed as if it had named none.
         let picks = all.iter().any(|route| picked.contains(&route.name));
-        match self.selectors.picking {
-            Picking::Optional | Picking::Required if picks => picked.contains(&self.name),
-            Picking::Required => false,
-            Picking::Optional | Picking::Ignored => {
-                allows(&self.selectors.namespace, namespace.map(|name| &**name))
-                    && allows(&self.selectors.job, id.map(|id| &**id))
-                    && allows_meta(
-                        &self.selectors.job_meta,
-                        job.and_then(Job::spec).map(|spec| &spec.meta),
-                    )
+        let Selectors { namespace: namespaces, job: jobs, job_meta, picking, .. } = &self.selectors;
+        match picking {
+            Picking::Optional | Picking::Required if picks => {
+                (!picked.contains(&self.name)).then_some(Objection::PickedOthers)
             }
+            Picking::Required => Some(Objection::NotPicked),
+            _ if !allows(namespaces, namespace.map(|name| &**name)) => Some(Objection::Namespace),
+            _ if !allows(jobs, id.map(|id| &**id)) => Some(Objection::Job),
+            _ => (!allows_meta(job_meta, job.and_then(Job::spec).map(|spec| &spec.meta)))
+                .then_some(Objection::Meta),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{Draft, Judge, only_node, wording};
 use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
-use crate::model::{Id, JobKey, JobKind, Name, Rule, Time};
+use crate::model::{Elapsed, Id, JobKey, JobKind, Name, Rule, Time};
 
 const ALLOCATIONS_SHOWN: usize = 3;
 
@@ -49,7 +49,15 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
                 }
                 _ => continue,
             };
-            if judge.is_past(since + patience) {
+            let so_far = || {
+                let state: &str = allocation.state.phase().into();
+                format!(
+                    "allocation {} has been {state} since {since}, and may be for {}",
+                    id.short(),
+                    Elapsed(patience)
+                )
+            };
+            if judge.is_due(Rule::AllocationStuck, since + patience, so_far) {
                 stuck.push(Stuck { reason, since, id, allocation });
             }
         }
@@ -93,7 +101,12 @@ fn duplicates<'a>(
         let since = judge.held_since(format!("duplicate {name} {id}"), || {
             Some(allocation.created_at.max(other.created_at))
         });
-        if judge.is_past(since + judge.thresholds.allocation_duplicate) {
+        let patience = judge.thresholds.allocation_duplicate;
+        let so_far = || {
+            let threshold = wording::threshold("allocation_duplicate", patience);
+            format!("allocation {} has had a live twin since {since}; {threshold}", id.short())
+        };
+        if judge.is_due(Rule::AllocationStuck, since + patience, so_far) {
             surplus.push(Stuck { reason: Reason::Duplicate, since, id, allocation });
         }
     }

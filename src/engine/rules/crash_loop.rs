@@ -8,7 +8,7 @@ use crate::engine::cluster::{CauseKind, Failure};
 use crate::engine::episodes::{JobEpisodes, failure_memory};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
-use crate::model::{JobKey, Rule};
+use crate::model::{Elapsed, JobKey, Rule};
 
 const FAILURES_SHOWN: usize = 5;
 
@@ -17,7 +17,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
         let was_looping = judge
             .open(Rule::CrashLoop)
             .any(|it| it.group.as_ref() == Some(group) && it.task.as_ref() == Some(task));
-        let mut looping = Vec::new();
+        let (mut looping, mut nearest) = (Vec::new(), None);
         for failures in instances.values() {
             let Some(last) = failures.last() else { continue };
             judge.recheck_at(last.at + failure_memory(&judge.thresholds));
@@ -26,8 +26,14 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
             let recent = failures
                 .iter()
                 .filter(|it| was_looping || it.at + thresholds.crash_loop_window >= last.at);
-            if total(recent) >= thresholds.crash_loop_count.into()
-                && !judge.is_past(last.at + judge.thresholds.event_quiet)
+            let count = total(recent);
+            if count < thresholds.crash_loop_count.into() {
+                nearest = nearest.max(Some((
+                    count,
+                    thresholds.crash_loop_count,
+                    thresholds.crash_loop_window,
+                )));
+            } else if !judge.is_past(last.at + judge.thresholds.event_quiet)
                 && judge.is_on(Rule::CrashLoop, last.cause.kind().into(), &last.place.node)
             {
                 looping.push(&failures[..]);
@@ -35,6 +41,8 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
         }
         if let Some(draft) = explain(judge, key, &looping) {
             judge.fire(Rule::CrashLoop, &[group, task], draft);
+        } else if let Some((count, threshold, window)) = nearest {
+            judge.hold_back(Rule::CrashLoop, None, || format!("task {task} of group {group} has failed {} within {}; the threshold crash_loop_count is {threshold}", counted(count, "time"), Elapsed(window)));
         }
     }
 }

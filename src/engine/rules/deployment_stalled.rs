@@ -102,13 +102,22 @@ fn group_stall<'a>(
     let deadline =
         resumed_at.filter(|&at| at > deadline).map_or(deadline, |at| at + group.progress_deadline);
     let grace = judge.thresholds.deployment_grace;
-    judge.is_past(deadline + grace).then_some(())?;
+    let so_far = || {
+        format!(
+            "group {} has to make progress by {deadline}; {}",
+            group.name,
+            wording::threshold("deployment_grace", grace)
+        )
+    };
+    judge.is_due(Rule::DeploymentStalled, deadline + grace, so_far).then_some(())?;
     // Nor does placing a canary move it. One that is still on trial may yet end the stall.
     let on_trial = job
         .canaries(group)
         .filter(|(_, canary)| canary.state.is_live() && canary.healthy.is_none());
     let newest = on_trial.map(|(_, canary)| canary.created_at).filter(|&at| at > deadline).max();
-    if newest.is_some_and(|placed_at| !judge.is_past(placed_at + group.progress_deadline + grace)) {
+    let so_far = || format!("a canary of group {} came late, and may yet turn healthy", group.name);
+    let trial_ends_at = newest.map(|placed_at| placed_at + group.progress_deadline + grace);
+    if trial_ends_at.is_some_and(|at| !judge.is_due(Rule::DeploymentStalled, at, so_far)) {
         judge.verdicts.unknown.push(Rule::DeploymentStalled);
         return None;
     }
@@ -122,14 +131,22 @@ fn if_quiet<'a>(
     reason: Reason,
     group: Option<&'a GroupProgress>,
 ) -> Option<Stall<'a>> {
-    let threshold = match reason {
+    let (name, threshold) = match reason {
         Reason::AwaitingPromotion | Reason::Paused | Reason::Blocked => {
-            judge.thresholds.deployment_waiting
+            ("deployment_waiting", judge.thresholds.deployment_waiting)
         }
-        _ => judge.thresholds.deployment_quiet,
+        _ => ("deployment_quiet", judge.thresholds.deployment_quiet),
     };
     let since = deployment.moved_at();
-    judge.is_past(since + threshold).then_some(Stall { reason, group, since })
+    let so_far = || {
+        format!(
+            "the deployment last moved at {since}, and would be {}; {}",
+            <&str>::from(reason),
+            wording::threshold(name, threshold)
+        )
+    };
+    let is_due = judge.is_due(Rule::DeploymentStalled, since + threshold, so_far);
+    is_due.then_some(Stall { reason, group, since })
 }
 
 struct Explanation<'a> {

@@ -1,14 +1,17 @@
 //! A service that runs fewer allocations than it asks for. Job summaries drift, so this counts.
 
 use super::advice::{command, job_page};
-use super::{Draft, Judge, capacity_tags, wording};
+use super::{Conditions, Draft, Judge, capacity_tags, wording};
 use crate::engine::cluster::{
     Allocation, AllocationPhase, AllocationState, DeploymentState, Group, Job,
 };
 use crate::engine::findings::{Links, Tag};
+use crate::engine::tuning::Thresholds;
 use crate::model::{GroupSpec, Id, JobKey, Rule, Severity, Time};
 
 const ALLOCATIONS_SHOWN: usize = 3;
+/// Followed by a group's name, it names a condition in the ledger.
+const SHORT: &str = "short ";
 const GIVEN_UP: &str = "rescheduling has given up";
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
@@ -30,7 +33,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         }
         let unplaced_since = group.unplaced.as_ref().map(|unplaced| unplaced.since);
         let estimate = || unplaced_since.or_else(|| shortage.last_change());
-        let short_since = judge.held_since(format!("short {}", spec.name), estimate);
+        let short_since = judge.held_since(format!("{SHORT}{}", spec.name), estimate);
         let down_since = (running + starting == 0
             && judge.allows(Rule::JobDegraded, "none_running"))
         .then(|| {
@@ -39,21 +42,37 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
             })
         });
 
+        let Thresholds { job_down, job_degraded, .. } = judge.thresholds;
+        let mut has_lasted = |since: Time, name, threshold| {
+            judge.is_due(Rule::JobDegraded, since + threshold, || {
+let (group, count, threshold) = (&spec.name, spec.count, wording::threshold(name, threshold));
+format!("group {group} runs {running} of {count} allocations, since {since}; {threshold}")
+})
+        };
         let draft = if let Some(since) =
-            down_since.filter(|&since| judge.is_past(since + judge.thresholds.job_down))
+            down_since.filter(|&since| has_lasted(since, "job_down", job_down))
         {
             Draft {
                 reason: "none_running",
                 severity: Some(Severity::Critical),
                 ..shortage.explain(judge, since)
             }
-        } else if judge.is_past(short_since + judge.thresholds.job_degraded) {
+        } else if has_lasted(short_since, "job_degraded", job_degraded) {
             Draft { reason: "below_count", ..shortage.explain(judge, short_since) }
         } else {
             continue;
         };
         judge.fire(Rule::JobDegraded, &[&spec.name], draft);
     }
+}
+
+/// The groups that were short `before` and are not `now`, each with when that began.
+pub fn ended_shortages<'a>(
+    before: &'a Conditions,
+    now: &'a Conditions,
+) -> impl Iterator<Item = (&'a str, Time)> {
+    let ended = before.iter().filter(|(condition, _)| !now.contains_key(*condition));
+    ended.filter_map(|(condition, since)| Some((condition.strip_prefix(SHORT)?, *since)))
 }
 
 /// On its way up as planned, as while an image is pulled. That is no shortage until it is stuck.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::engine::cluster::Cluster;
 use crate::engine::findings::{Links, Open, Tag};
 use crate::engine::tuning::{Level, Target, Thresholds};
@@ -23,6 +25,17 @@ pub struct Verdicts {
     pub conditions: Conditions,
     /// When the verdicts could change with no further event.
     pub recheck_at: Option<Time>,
+    /// `None` unless someone has asked, so that judging spends nothing on their wording.
+    pub pending: Option<Vec<Pending>>,
+}
+
+/// Why a rule says nothing so far. The JSON form is a public interface.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Pending {
+    pub rule: Rule,
+    pub summary: String,
+    /// When it will fire if nothing changes.
+    pub fires_at: Option<Time>,
 }
 
 /// A finding, less what follows from its rule and subject.
@@ -56,14 +69,19 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(engine: &'a Engine, subject: &'a Subject, family: Option<&'a JobKey>) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        subject: &'a Subject,
+        family: Option<&'a JobKey>,
+        verdicts: Verdicts,
+    ) -> Self {
         let node = if let Subject::Node(id) = subject { Some(id) } else { None };
         let thresholds = engine.settings.tuning.thresholds(engine.cluster.target(family, node));
         Self {
             cluster: &engine.cluster,
             thresholds,
             now: engine.now,
-            verdicts: Verdicts::default(),
+            verdicts,
             engine,
             subject,
             family,
@@ -76,6 +94,27 @@ impl<'a> Judge<'a> {
             self.recheck_at(deadline);
         }
         deadline <= self.now
+    }
+
+    /// Like [`Self::is_past`], for a threshold that `rule` fires at. `so_far` says what is waited out.
+    pub fn is_due(&mut self, rule: Rule, deadline: Time, so_far: impl FnOnce() -> String) -> bool {
+        let is_past = self.is_past(deadline);
+        if !is_past {
+            self.hold_back(rule, Some(deadline), so_far);
+        }
+        is_past
+    }
+
+    pub fn hold_back(&mut self, rule: Rule, fires_at: Option<Time>, why: impl FnOnce() -> String) {
+        const MOST_PENDING: usize = 100;
+        let is_on = || rule.reasons().iter().any(|reason| self.allows(rule, reason));
+        if self.verdicts.pending.as_ref().is_some_and(|all| all.len() < MOST_PENDING) && is_on() {
+            self.verdicts.pending.get_or_insert_default().push(Pending {
+                rule,
+                summary: why(),
+                fires_at,
+            });
+        }
     }
 
     pub fn recheck_at(&mut self, deadline: Time) {

@@ -20,7 +20,8 @@ pub mod wording;
 use std::time::Duration;
 
 pub use self::advice::job_page;
-pub use self::judge::{Conditions, Verdicts};
+pub use self::job_degraded::ended_shortages;
+pub use self::judge::{Conditions, Pending, Verdicts};
 use self::judge::{Draft, Judge};
 pub use self::wording::describe_milestone;
 use super::cluster::{AllocationState, Job};
@@ -29,8 +30,18 @@ use super::{Engine, Subject};
 use crate::model::{Id, JobKey, JobKind, Time};
 
 pub fn judge(engine: &Engine, subject: &Subject) -> Verdicts {
+    apply_all(engine, subject, Verdicts::default())
+}
+
+/// What the rules have noticed and do not report, as it has not reached a threshold.
+pub fn pending(engine: &Engine, subject: &Subject) -> Vec<Pending> {
+    let asking = Verdicts { pending: Some(Vec::new()), ..Verdicts::default() };
+    apply_all(engine, subject, asking).pending.unwrap_or_default()
+}
+
+fn apply_all(engine: &Engine, subject: &Subject, verdicts: Verdicts) -> Verdicts {
     let family = subject.job().map(JobKey::family);
-    let mut judge = Judge::new(engine, subject, family.as_ref());
+    let mut judge = Judge::new(engine, subject, family.as_ref(), verdicts);
     match subject {
         Subject::Watchdog => watchdog_blind::judge(&mut judge, &engine.sight, engine.blind_since),
         Subject::Job(key) => {

@@ -38,7 +38,16 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let (Some(&first), Some(&last)) = (missed.first(), missed.get(count as usize - 1)) else {
         return;
     };
-    if !judge.is_past(last + judge.thresholds.periodic_grace) {
+    let fires_at = last + judge.thresholds.periodic_grace;
+    if !judge.is_past(fires_at) {
+        if first <= judge.now {
+            let so_far = || {
+                format!(
+                    "the launch due at {first} has no child; the threshold periodic_launches is {count}"
+                )
+            };
+            judge.hold_back(Rule::PeriodicMissed, Some(fires_at), so_far);
+        }
         return;
     }
 

@@ -34,12 +34,25 @@ pub fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
                 gaps.iter().map(|gap| gap.since).max()
             })
         });
-        let is_down =
-            down_since.is_some_and(|since| judge.is_past(since + judge.thresholds.job_down));
+        let job_down = judge.thresholds.job_down;
+        let is_down = down_since.is_some_and(|since| {
+            judge.is_due(Rule::JobDegraded, since + job_down, || {
+                let threshold = wording::threshold("job_down", job_down);
+                format!("group {} has run nowhere since {since}; {threshold}", spec.name)
+            })
+        });
         gaps.retain(|gap| {
             let thresholds =
                 gap.node.map_or(judge.thresholds, |node| judge.thresholds_on(&node.id));
-            is_down || judge.is_past(gap.since + thresholds.job_degraded)
+            is_down
+                || judge.is_due(Rule::JobDegraded, gap.since + thresholds.job_degraded, || {
+                    let node = gap.node.map_or("a node", |node| &node.name);
+                    let threshold = wording::threshold("job_degraded", thresholds.job_degraded);
+                    format!(
+                        "group {} has been missing from {node} since {}; {threshold}",
+                        spec.name, gap.since
+                    )
+                })
         });
         if let Some(since) = gaps.iter().map(|gap| gap.since).min() {
             let draft = explain(judge, key, spec, group, &gaps, since);

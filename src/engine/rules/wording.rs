@@ -1,12 +1,14 @@
 //! Phrases that several rules share.
 
+use std::time::Duration;
+
 use super::Judge;
 use super::advice::job_page;
 use crate::engine::cluster::{
     Allocation, AllocationState, Cause, DeploymentPhase, Milestone, SpecChange, Trouble,
 };
 use crate::model::text::{counted, listed};
-use crate::model::{ChangeEvent, Exit, Id, JobKey, PlacementFailure, Requester, Time};
+use crate::model::{ChangeEvent, Elapsed, Exit, Id, JobKey, PlacementFailure, Requester, Time};
 
 const SIGKILL: i64 = 9;
 
@@ -76,15 +78,24 @@ pub fn trouble(trouble: &Trouble) -> String {
 
 /// `group worker was scaled from 1 to 2`, or `version 3 changed web.Update`.
 pub fn change(change: &SpecChange) -> String {
-    let scaled = change.scaled.iter().map(|scaled| {
-        format!("group {} was scaled from {} to {}", scaled.group, scaled.from, scaled.to)
-    });
     let version = change.version;
     match (change.is_scale_only(), change.fields.is_empty()) {
-        (true, _) => listed(scaled, 3),
+        (true, _) => scaling(change),
         (false, true) => format!("the job was submitted again as version {version}"),
         (false, false) => format!("version {version} changed {}", listed(&change.fields, 5)),
     }
+}
+
+pub fn scaling(change: &SpecChange) -> String {
+    let scaled = change.scaled.iter().map(|scaled| {
+        format!("group {} was scaled from {} to {}", scaled.group, scaled.from, scaled.to)
+    });
+    listed(scaled, 3)
+}
+
+/// `the threshold job_down is 1m`.
+pub fn threshold(name: &str, value: Duration) -> String {
+    format!("the threshold {name} is {}", Elapsed(value))
 }
 
 /// `3f2a9c1b on node-a is running but unhealthy (task app: …)`.

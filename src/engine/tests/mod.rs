@@ -3,6 +3,7 @@
 mod capacity;
 mod delivery_simulation;
 mod deployments;
+mod explanations;
 mod incidents;
 mod ledger;
 mod loops;

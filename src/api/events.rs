@@ -1,0 +1,171 @@
+//! `/api/v1/events`: findings and status as server-sent events.
+//!
+//! Everything is published from the engine's own task, so a subscriber sees changes in the order
+//! in which they happened, and none between its snapshot and its first event is lost.
+
+use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+use tokio::sync::{mpsc, watch};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::findings::Findings;
+use super::status::Status;
+use super::{Problem, Role, Shared, State};
+use crate::engine::Engine;
+use crate::model::{Finding, FindingId};
+
+const MOST_SUBSCRIBERS: usize = 64;
+/// A subscriber that falls further behind is dropped, and catches up from a new snapshot.
+const EVENTS_QUEUED: usize = 20_000;
+const REFRESH: Duration = Duration::from_secs(1);
+pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub struct Events(Mutex<Audience>);
+
+#[derive(Default)]
+struct Audience {
+    subscribers: Vec<Subscriber>,
+    /// What they know of each open finding.
+    fingerprints: HashMap<FindingId, u64>,
+    status: Option<Arc<Status>>,
+}
+
+struct Subscriber {
+    findings: mpsc::Sender<(&'static str, Arc<Finding>)>,
+    /// Only the latest is kept for one that is slow.
+    status: watch::Sender<Arc<Status>>,
+}
+
+struct Subscription {
+    findings: mpsc::Receiver<(&'static str, Arc<Finding>)>,
+    status: watch::Receiver<Arc<Status>>,
+    role: watch::Receiver<Role>,
+}
+
+impl Events {
+    /// For a finding that opened, changed or resolved. It never waits.
+    pub fn announce(&self, finding: &Finding) {
+        let mut audience = self.audience();
+        if audience.subscribers.is_empty() {
+            return;
+        }
+        if finding.is_firing() {
+            audience.fingerprints.insert(finding.id.clone(), fingerprint(finding));
+        } else {
+            audience.fingerprints.remove(&finding.id);
+        }
+        audience.send("finding", finding);
+    }
+
+    /// Without those that have hung up. With nobody left, nothing is remembered.
+    fn audience(&self) -> MutexGuard<'_, Audience> {
+        let mut audience = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        audience.subscribers.retain(|subscriber| !subscriber.findings.is_closed());
+        if audience.subscribers.is_empty() {
+            *audience = Audience::default();
+        }
+        audience
+    }
+}
+
+impl Audience {
+    fn send(&mut self, name: &'static str, finding: &Finding) {
+        if !self.subscribers.is_empty() {
+            let finding = Arc::new(finding.clone());
+            self.subscribers.retain(|it| it.findings.try_send((name, finding.clone())).is_ok());
+        }
+    }
+
+    /// Sends what has changed with no transition to announce it, and returns the status.
+    fn refresh(&mut self, engine: &Engine, status: Status) -> Arc<Status> {
+        for finding in engine.open_findings() {
+            let now = fingerprint(finding);
+            // One that is new is about to be announced.
+            if self.fingerprints.insert(finding.id.clone(), now).is_some_and(|then| then != now) {
+                self.send("update", finding);
+            }
+        }
+        let status = Arc::new(status);
+        if self.status.replace(status.clone()).is_none_or(|last| status.is_news_after(&last)) {
+            self.subscribers.iter().for_each(|it| _ = it.status.send(status.clone()));
+        }
+        status
+    }
+}
+
+/// Of what can change while a finding stays as it is for its receivers.
+fn fingerprint(finding: &Finding) -> u64 {
+    let Finding { summary, evidence, next_steps, url, folded_into, silenced_by, .. } = finding;
+    let decision = finding.remediation.as_ref().map(|decision| &decision.summary);
+    let mut hasher = Xxh3Default::new();
+    (summary, evidence, next_steps, url, folded_into, silenced_by, decision).hash(&mut hasher);
+    (&finding.group, &finding.task, &finding.node).hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Runs until dropped. While nobody listens it leaves the engine alone.
+pub async fn keep_fresh(shared: Arc<Shared>) {
+    loop {
+        tokio::time::sleep(REFRESH).await;
+        if !shared.events.audience().subscribers.is_empty() {
+            let (events, feed) = (shared.events.clone(), shared.feed.counts());
+            let refresh = move |engine: &mut Engine| {
+                events.audience().refresh(engine, Status::new(engine, feed));
+            };
+            _ = shared.engine.with(refresh).await;
+        }
+    }
+}
+
+pub async fn subscribe(state: State) -> Result<impl IntoResponse, Problem> {
+    let (events, feed) = (state.events.clone(), state.feed.counts());
+    let mut role = state.engine.0.clone();
+    role.mark_unchanged();
+    let join = move |engine: &mut Engine| {
+        let mut audience = events.audience();
+        if audience.subscribers.len() >= MOST_SUBSCRIBERS {
+            let why = format!("{MOST_SUBSCRIBERS} clients are following the events already");
+            return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
+        }
+        let (status_sender, mut status) =
+            watch::channel(audience.refresh(engine, Status::new(engine, feed)));
+        status.mark_changed();
+        let (sender, findings) = mpsc::channel(EVENTS_QUEUED);
+        audience.subscribers.push(Subscriber { findings: sender, status: status_sender });
+        Ok((Findings::of(engine), Subscription { findings, status, role }))
+    };
+    let (snapshot, subscription) = state.engine.with(join).await??;
+    let first = stream::iter([event("findings", &snapshot)]);
+    let rest = stream::unfold(subscription, async |mut it| Some((it.next().await?, it)));
+    let events = Sse::new(first.chain(rest)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
+    // nginx would otherwise hold events back until it has a buffer full.
+    Ok(([("X-Accel-Buffering", "no")], events))
+}
+
+impl Subscription {
+    /// A status never overtakes the findings that came before it.
+    async fn next(&mut self) -> Option<Result<Event, axum::Error>> {
+        tokio::select! {
+            biased;
+            _ = self.role.changed() => None,
+            next = self.findings.recv() => next.map(|(name, finding)| event(name, &finding)),
+            Ok(()) = self.status.changed() => {
+                let status = self.status.borrow_and_update().clone();
+                Some(event("status", &status))
+            }
+        }
+    }
+}
+
+fn event(name: &str, data: &impl Serialize) -> Result<Event, axum::Error> {
+    Event::default().event(name).json_data(data)
+}

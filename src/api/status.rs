@@ -1,0 +1,70 @@
+//! `/api/v1/status`: all that the status page shows beside the findings.
+
+use axum::Json;
+use serde::Serialize;
+
+use super::findings::Blind;
+use super::remediation::RemediationStatus;
+use super::{Problem, State};
+use crate::engine::{Engine, Overview, ReceiverStatus, Silence};
+use crate::model::Time;
+use crate::nomad::FeedCounts;
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Status {
+    version: &'static str,
+    now: Time,
+    blind: Option<Blind>,
+    feed: Feed,
+    #[serde(flatten)]
+    overview: Overview,
+    silences: Vec<Silence>,
+    receivers: Vec<ReceiverStatus>,
+    remediation: RemediationStatus,
+}
+
+#[derive(Clone, PartialEq, Serialize)]
+struct Feed {
+    index: u64,
+    events: u64,
+    reconnects: u64,
+    gaps: u64,
+    relists: u64,
+    malformed: u64,
+    last_frame_at: Option<Time>,
+    last_relist_at: Option<Time>,
+}
+
+impl Status {
+    pub fn new(engine: &Engine, feed: FeedCounts) -> Self {
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            now: engine.now(),
+            blind: Blind::of(engine),
+            feed: Feed {
+                index: feed.index,
+                events: feed.events.iter().sum(),
+                reconnects: feed.reconnects,
+                gaps: feed.gaps,
+                relists: feed.relists,
+                malformed: feed.malformed,
+                last_frame_at: feed.last_frame_at,
+                last_relist_at: feed.last_relist.map(|(at, _)| at),
+            },
+            overview: engine.overview(),
+            silences: engine.silences().to_vec(),
+            receivers: engine.receivers(),
+            remediation: RemediationStatus::of(engine),
+        }
+    }
+
+    /// Whether more than the time has changed.
+    pub fn is_news_after(&self, earlier: &Self) -> bool {
+        *self != Self { now: self.now, ..earlier.clone() }
+    }
+}
+
+pub async fn show(state: State) -> Result<Json<Status>, Problem> {
+    let feed = state.feed.counts();
+    state.engine.with(|engine| Json(Status::new(engine, feed))).await
+}
