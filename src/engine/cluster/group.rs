@@ -1,17 +1,30 @@
 //! A task group's allocations, counted as they change so that no rule has to scan them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use strum::EnumCount;
 
 use super::allocation::{Allocation, AllocationPhase};
+use super::bag::Bag;
 use crate::model::{Id, PlacementFailure, Time};
 
 #[derive(Debug, Default)]
 pub struct Group {
     allocations: BTreeMap<Id, Box<Allocation>>,
-    counts: [u32; AllocationPhase::COUNT],
+    census: Census,
     pub unplaced: Option<Box<Unplaced>>,
+}
+
+#[derive(Debug, Default)]
+struct Census {
+    counts: [u32; AllocationPhase::COUNT],
+    /// Pending or stopping.
+    unsettled: BTreeSet<Id>,
+    /// Of the live allocations.
+    slots: Bag,
+    /// Of those that have not ended, as hashes.
+    nodes: Bag,
 }
 
 /// The scheduler's last failure to place this group, with nothing placed since.
@@ -26,7 +39,7 @@ pub struct Unplaced {
 
 impl Group {
     pub fn count(&self, phase: AllocationPhase) -> u32 {
-        self.counts[phase as usize]
+        self.census.counts[phase as usize]
     }
 
     pub fn allocation(&self, id: &Id) -> Option<&Allocation> {
@@ -35,6 +48,26 @@ impl Group {
 
     pub fn allocations(&self) -> impl Iterator<Item = (&Id, &Allocation)> + Clone {
         self.allocations.iter().map(|(id, allocation)| (id, allocation.as_ref()))
+    }
+
+    /// Those that are pending or stopping.
+    pub fn unsettled(&self) -> impl Iterator<Item = (&Id, &Allocation)> {
+        self.census.unsettled.iter().filter_map(|id| Some((id, self.allocation(id)?)))
+    }
+
+    /// Those on the node that have not ended.
+    pub fn remaining_on(&self, node: &Id) -> Vec<(&Id, &Allocation)> {
+        if !self.census.nodes.contains(hash_of(node)) {
+            return Vec::new();
+        }
+        let on_node = self.allocations().filter(|(_, it)| it.node == *node);
+        on_node.filter(|(_, it)| it.state.ended_at().is_none()).collect()
+    }
+
+    /// Whether two live allocations have the same number in their names.
+    pub fn has_shared_slot(&self) -> bool {
+        let live = self.count(AllocationPhase::Pending) + self.count(AllocationPhase::Running);
+        self.census.slots.distinct() < live as usize
     }
 
     pub fn len(&self) -> usize {
@@ -53,22 +86,55 @@ impl Group {
 
     pub(super) fn take(&mut self, id: &Id) -> Option<Box<Allocation>> {
         let allocation = self.allocations.remove(id)?;
-        self.counts[allocation.state.phase() as usize] -= 1;
+        self.census.remove(id, &allocation);
         Some(allocation)
     }
 
     /// `id` must not be in the group: [`Self::take`] it first.
     pub(super) fn put(&mut self, id: Id, allocation: Box<Allocation>) {
-        self.counts[allocation.state.phase() as usize] += 1;
+        self.census.add(&id, &allocation);
         self.unplaced.take_if(|unplaced| allocation.create_index > unplaced.index);
         self.allocations.insert(id, allocation);
     }
 
     pub(super) fn retain(&mut self, mut keep: impl FnMut(&Allocation) -> bool) {
-        self.allocations.retain(|_, allocation| {
+        self.allocations.retain(|id, allocation| {
             let kept = keep(allocation);
-            self.counts[allocation.state.phase() as usize] -= u32::from(!kept);
+            if !kept {
+                self.census.remove(id, allocation);
+            }
             kept
         });
     }
+}
+
+impl Census {
+    fn add(&mut self, id: &Id, Allocation { state, slot, node, .. }: &Allocation) {
+        self.counts[state.phase() as usize] += 1;
+        if matches!(state.phase(), AllocationPhase::Pending | AllocationPhase::Stopping) {
+            self.unsettled.insert(id.clone());
+        }
+        if state.is_live() {
+            self.slots.insert(*slot);
+        }
+        if state.ended_at().is_none() {
+            self.nodes.insert(hash_of(node));
+        }
+    }
+
+    fn remove(&mut self, id: &Id, Allocation { state, slot, node, .. }: &Allocation) {
+        self.counts[state.phase() as usize] -= 1;
+        self.unsettled.remove(id);
+        if state.is_live() {
+            self.slots.remove(*slot);
+        }
+        if state.ended_at().is_none() {
+            self.nodes.remove(hash_of(node));
+        }
+    }
+}
+
+/// A sixth of an ID's size. A collision costs only a needless scan.
+fn hash_of(node: &Id) -> u32 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(node) as u32
 }

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod allocation;
+mod bag;
 mod deployment;
 mod failure;
 mod group;

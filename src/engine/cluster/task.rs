@@ -15,7 +15,8 @@ pub struct Task {
     /// The last restart counted. Nomad's counter misses those that follow a failed restore.
     pub restarted_at: Time,
     pub has_failed: bool,
-    pub outage: Option<Outage>,
+    /// Boxed, since few of the millions of tasks have one.
+    pub outage: Option<Box<Outage>>,
 }
 
 /// From the last request to restart until the task ran again.
@@ -127,7 +128,7 @@ impl Task {
     /// Returns the restarts since the last report, oldest first.
     pub fn update(&mut self, report: &TaskReport) -> Vec<TaskRestart> {
         self.has_failed |= report.failed;
-        self.outage = last_outage(&report.events);
+        self.outage = last_outage(&report.events).map(Box::new);
         let rise = report.restarts.saturating_sub(self.restarts);
         self.restarts += rise;
 

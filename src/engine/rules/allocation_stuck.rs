@@ -33,7 +33,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         let spec = job.spec().or(parent.and_then(Job::spec)).and_then(|spec| spec.group(name));
         let stop_timeout = spec.map(|spec| spec.stop_timeout).unwrap_or_default();
         let mut stuck = duplicates(judge, job, name, group);
-        for (id, allocation) in group.allocations() {
+        for (id, allocation) in group.unsettled() {
             let (reason, since, patience) = match allocation.state {
                 AllocationState::Pending { since } => (
                     Reason::Pending,
@@ -84,7 +84,7 @@ fn duplicates<'a>(
     // A canary shares a name, and after an update in place a version too, until it is promoted.
     let is_deploying =
         job.latest_deployment().is_some_and(|deployment| deployment.state.is_active());
-    let Some(kind) = job.kind().filter(|_| !is_deploying && group.len() > 1) else {
+    let Some(kind) = job.kind().filter(|_| !is_deploying && group.has_shared_slot()) else {
         return Vec::new();
     };
     let mut holders: BTreeMap<_, &Allocation> = BTreeMap::new();

@@ -25,7 +25,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
             continue;
         }
         let starting =
-            group.allocations().filter(|(_, allocation)| is_starting(judge, allocation)).count()
+            group.unsettled().filter(|(_, allocation)| is_starting(judge, allocation)).count()
                 as u32;
         let shortage = Shortage { key, job, spec, group, running };
         if running + starting >= spec.count || shortage.is_held_by_design() {

@@ -185,10 +185,7 @@ fn holders<'a>(judge: &Judge<'a>, node: &Id) -> Vec<Holder<'a>> {
     let mut holders = Vec::new();
     for (key, job) in judge.cluster.jobs().filter(|(_, job)| job.kind() == Some(JobKind::Service)) {
         for (name, group) in &job.groups {
-            let remaining = group
-                .allocations()
-                .filter(|(_, it)| it.node == *node && it.state.ended_at().is_none());
-            let remaining: Vec<_> = remaining.collect();
+            let remaining = group.remaining_on(node);
             if !remaining.is_empty() {
                 holders.push(Holder { key, name, group, remaining });
             }
