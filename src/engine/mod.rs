@@ -136,6 +136,12 @@ impl Engine {
 
     /// Takes one frame or list page, whole.
     pub fn handle_observations(&mut self, now: Time, observations: Vec<Observation>) {
+        self.take_in(now, observations);
+        self.handle_time(now);
+    }
+
+    /// Like [`Self::handle_observations`], but leaves the judging to the next call of a handler.
+    pub fn take_in(&mut self, now: Time, observations: Vec<Observation>) {
         self.now = now;
         for observation in &observations {
             if let Observation::Sight(sight) = observation {
@@ -143,7 +149,6 @@ impl Engine {
             }
         }
         self.cluster.apply(now, observations);
-        self.handle_time(now);
     }
 
     pub fn handle_time(&mut self, now: Time) {

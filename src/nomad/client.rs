@@ -113,7 +113,16 @@ impl Client {
     }
 
     pub(super) async fn get(&self, request: &Request) -> Result<Answer, Error> {
-        self.exchange(self.build(Method::GET, request).await?, request).await
+        self.get_into(request, Vec::new()).await
+    }
+
+    /// The answer's body takes over the memory of `spare`.
+    pub(super) async fn get_into(
+        &self,
+        request: &Request,
+        spare: Vec<u8>,
+    ) -> Result<Answer, Error> {
+        self.exchange(self.build(Method::GET, request).await?, request, spare).await
     }
 
     pub(super) async fn post(&self, request: &Request, body: &Value) -> Result<(), Error> {
@@ -126,10 +135,15 @@ impl Client {
         request: &Request,
         body: &Value,
     ) -> Result<Answer, Error> {
-        self.exchange(self.build(method, request).await?.json(body), request).await
+        self.exchange(self.build(method, request).await?.json(body), request, Vec::new()).await
     }
 
-    async fn exchange(&self, builder: RequestBuilder, request: &Request) -> Result<Answer, Error> {
+    async fn exchange(
+        &self,
+        builder: RequestBuilder,
+        request: &Request,
+        spare: Vec<u8>,
+    ) -> Result<Answer, Error> {
         let builder = builder.timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
         let mut response = self.send(builder, request).await?;
         let index =
@@ -137,7 +151,7 @@ impl Client {
         let next_token = header(response.headers(), "X-Nomad-NextToken");
         let date = header(response.headers(), "Date")
             .and_then(|date| httpdate::parse_http_date(&date).ok());
-        let body = read_up_to(&mut response, SIZE_LIMIT)
+        let body = read_into(spare, &mut response, SIZE_LIMIT)
             .await
             .map_err(|error| self.unreachable(&error))?;
         if body.len() > SIZE_LIMIT {
@@ -265,7 +279,15 @@ fn from_proxy(response: &Response, request: &Request) -> Option<Error> {
 
 /// Stops at the first chunk that takes the body past `limit`.
 pub async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
-    let mut body = Vec::new();
+    read_into(Vec::new(), response, limit).await
+}
+
+async fn read_into(
+    mut body: Vec<u8>,
+    response: &mut Response,
+    limit: usize,
+) -> reqwest::Result<Vec<u8>> {
+    body.clear();
     while body.len() <= limit
         && let Some(chunk) = response.chunk().await?
     {

@@ -25,6 +25,10 @@ use crate::telemetry::traces::Traces;
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// A disk that hangs must not hold back a page.
 const LONGEST_WAIT_FOR_LEDGER: Duration = Duration::from_secs(2);
+/// Up to this many waiting frames and pages are each judged alone.
+const BACKLOG_TOLERATED: usize = 16;
+/// A few milliseconds of work, after which deliveries and requests have their turn.
+const OBSERVATIONS_PER_STEP: usize = 2_000;
 /// Three times this is within Nomad's default `kill_timeout` of 5 s.
 pub const SHUTDOWN_GRACE: Duration = Duration::from_millis(1500);
 
@@ -186,7 +190,7 @@ impl<A: FnMut(Finding)> Driver<A> {
             .filter(|_| !self.is_stopping)
             .map(|deadline| deadline.since(now()));
         tokio::select! {
-            Some(batch) = self.batches.recv() => self.engine.handle_observations(now(), batch),
+            Some(batch) = self.batches.recv() => self.observe(batch),
             Some(outcome) = self.outcomes.1.recv() => {
                 match outcome {
                     Outcome::Delivery(receiver, outcome) => self.engine.handle_delivery(now(), &receiver, outcome),
@@ -202,6 +206,22 @@ impl<A: FnMut(Finding)> Driver<A> {
             () = self.keeper.saved() => {}
             () = sleep(until_deadline.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP)) => self.engine.handle_time(now()),
         }
+    }
+
+    /// Judging costs more the more findings are open, so a backlog is judged in large steps. The
+    /// further the engine falls behind, the less each frame then costs.
+    fn observe(&mut self, mut batch: Vec<Observation>) {
+        let mut taken = batch.len();
+        while self.batches.len() > BACKLOG_TOLERATED
+            && taken < OBSERVATIONS_PER_STEP
+            // A moment of clear sight must not pass unused.
+            && !matches!(batch.last(), Some(Observation::Sight(_)))
+            && let Ok(next) = self.batches.try_recv()
+        {
+            taken += next.len();
+            self.engine.take_in(now(), std::mem::replace(&mut batch, next));
+        }
+        self.engine.handle_observations(now(), batch);
     }
 
     fn run_errand(&mut self, Errand { run, saved }: Errand) {

@@ -6,7 +6,6 @@ use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 use tracing::{info, warn};
 
-use super::BATCHES_QUEUED;
 use super::control::{Control, Order};
 use super::driver::Driver;
 use super::keeper::Keeper;
@@ -18,6 +17,9 @@ use crate::engine::Engine;
 use crate::model::Finding;
 use crate::nomad::FeedStats;
 
+/// Nomad drops a reader that is about 100 writes behind, so the feed must read on while the engine
+/// is busy. This is two seconds of 5,000 events a second.
+const FRAMES_QUEUED: usize = 4096;
 const ERRANDS_QUEUED: usize = 16;
 
 pub struct Term {
@@ -40,7 +42,7 @@ impl Term {
         feed_stats: &Arc<FeedStats>,
         announce: impl FnMut(Finding),
     ) -> Result<End> {
-        let (batch_sender, batches) = mpsc::channel(BATCHES_QUEUED);
+        let (batch_sender, batches) = mpsc::channel(FRAMES_QUEUED);
         let (errand_sender, errands) = mpsc::channel(ERRANDS_QUEUED);
         let keeper = Keeper::new(self.store, control.stats.clone());
         let mut driver = Driver::new(

@@ -18,11 +18,15 @@ const ORDER: [Topic; 5] =
     [Topic::Node, Topic::Job, Topic::Evaluation, Topic::Allocation, Topic::Deployment];
 
 const LONGEST_ID: usize = 16_000;
+const BUFFER_KEPT: usize = 16 << 20;
 
 pub struct Lister {
     link: Link,
     /// The revision of each whole object that the engine had after the last complete listing.
     sent: HashMap<Whole, u64>,
+    /// Every page is read into this. Buffers that came and went would leave megabytes behind in
+    /// the heap of each thread that had held one.
+    buffer: Vec<u8>,
 }
 
 /// One listing under way.
@@ -31,6 +35,7 @@ struct Listing<'a> {
     scope: &'a Scope,
     sent_before: &'a HashMap<Whole, u64>,
     sent_now: HashMap<Whole, u64>,
+    buffer: &'a mut Vec<u8>,
     stopwatch: Stopwatch,
 }
 
@@ -42,7 +47,7 @@ enum Pages {
 
 impl Lister {
     pub fn new(link: Link) -> Self {
-        Self { link, sent: HashMap::new() }
+        Self { link, sent: HashMap::new(), buffer: Vec::new() }
     }
 
     pub async fn list(&mut self, scope: &Scope) -> Result<ListIndexes, Error> {
@@ -57,6 +62,7 @@ impl Lister {
             scope,
             sent_before: &self.sent,
             sent_now: HashMap::new(),
+            buffer: &mut self.buffer,
             stopwatch: self.link.stats.time_listing(),
         };
         let mut indexes = ListIndexes::default();
@@ -116,11 +122,12 @@ impl Listing<'_> {
         let mut first_index = None;
         let mut tokens = HashSet::new();
         loop {
-            let answer = self.link.client.get(&request).await?;
+            let answer = self.link.client.get_into(&request, std::mem::take(self.buffer)).await?;
             let index = *first_index.get_or_insert(answer.index);
             let mut page = wire::decode_page(topic, &answer.body)
                 .map_err(|cause| request.unreadable(cause))?;
-            drop(answer.body);
+            *self.buffer =
+                Some(answer.body).filter(|it| it.len() <= BUFFER_KEPT).unwrap_or_default();
             self.link.stats.count_malformed(&page.malformed);
             page.objects.retain(|(_, object)| self.scope.includes(object));
             self.stopwatch.count_page(page.objects.len());
@@ -129,7 +136,7 @@ impl Listing<'_> {
                 .objects
                 .into_iter()
                 .map(|(index, object)| Observation::Listed { index, object });
-            self.link.tell(listed.collect()).await;
+            self.link.tell_page(listed.collect()).await;
 
             match answer.next_token {
                 None => return Ok(Pages::Complete(index)),

@@ -30,6 +30,8 @@ use crate::model::{Blindness, JobKey, Name, Observation, Sight, Topic};
 
 /// How many requests may be under way at once.
 const CONCURRENCY: usize = 4;
+const QUEUED_BEFORE_PAGE: usize = 32;
+const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// After this many listings in a row that were ahead of a silent stream, the stream is dead.
@@ -64,6 +66,17 @@ impl Link {
     async fn tell(&self, observations: Vec<Observation>) {
         // The engine stops listening only at shutdown, which ends the feed too.
         let _ = self.engine.send(observations).await;
+    }
+
+    /// A page can wait and the stream cannot, so pages leave the queue to frames.
+    async fn tell_page(&self, observations: Vec<Observation>) {
+        let queued = || self.engine.max_capacity() - self.engine.capacity();
+        // Not for ever: a listing must end even if frames keep the engine busy.
+        let deadline = Instant::now() + LONGEST_YIELD;
+        while queued() > QUEUED_BEFORE_PAGE && Instant::now() < deadline {
+            sleep(Duration::from_millis(2)).await;
+        }
+        self.tell(observations).await;
     }
 
     async fn tell_blind(&self, reason: Blindness, detail: impl ToString) {
