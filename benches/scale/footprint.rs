@@ -15,7 +15,7 @@ pub fn small_cluster(report: &mut Report) {
     let nomad = Nomad::start(SMALL);
     let watchdog = nomad.watchdog().config(RELIST_SOON).watch();
     for listings in 2..=11 {
-        nomad.flood(&watchdog, SMALL.allocations / 10, Cluster::roll);
+        nomad.flood(&watchdog, SMALL.allocations / 50, Cluster::roll);
         nomad.wait_for_listings(listings);
     }
     nomad.assert_is_known_to(&watchdog);

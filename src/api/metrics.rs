@@ -1,13 +1,16 @@
 //! `/metrics`.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
+use futures_util::stream;
 
 use super::{Problem, State};
 use crate::model::Time;
@@ -45,16 +48,17 @@ pub async fn scrape(
     }
     let cluster_info = metrics::render_cluster_info(&state.cluster, &state.shard);
     let Some(snapshot) = snapshot.filter(|snapshot| snapshot.is_leading) else {
-        return Ok((content_type, metrics::render_standby() + &cluster_info));
+        return Ok((content_type, Body::from(metrics::render_standby() + &cluster_info)));
     };
     let last_scrape =
         is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
     let feed = state.feed.counts();
-    let text = tokio::task::spawn_blocking(move || {
+    let pieces = tokio::task::spawn_blocking(move || {
         metrics::render(&snapshot, Some((&feed, &state.stats)), last_scrape)
     })
     .await;
-    let text =
-        text.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok((content_type, text + &cluster_info))
+    let pieces =
+        pieces.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    let pieces = pieces.into_iter().chain([cluster_info]).map(Ok::<_, Infallible>);
+    Ok((content_type, Body::from_stream(stream::iter(pieces))))
 }

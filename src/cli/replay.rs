@@ -111,7 +111,7 @@ impl Replay {
         player.advance_to(player.now + self.advance.unwrap_or_default())?;
 
         if let Some(path) = &self.metrics {
-            let text = metrics::render(&player.engine.snapshot(), None, None);
+            let text = metrics::render(&player.engine.snapshot(), None, None).concat();
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
         if !self.common.json {

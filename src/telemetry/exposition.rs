@@ -25,7 +25,7 @@ pub struct Exposition {
 #[derive(Default)]
 struct Family {
     batch: MetricFamily,
-    text: String,
+    encoded: Vec<String>,
 }
 
 impl Exposition {
@@ -78,27 +78,27 @@ impl Exposition {
         family.batch.mut_metric().push(sample);
     }
 
-    pub fn into_text(mut self) -> String {
+    pub fn into_text(self) -> String {
+        self.into_pieces().concat()
+    }
+
+    /// Joining them would double the memory that a scrape takes.
+    pub fn into_pieces(mut self) -> Vec<String> {
         self.families.values_mut().for_each(Family::encode_batch);
-        let length = self.families.values().map(|family| family.text.len()).sum();
-        let mut text = String::with_capacity(length);
-        text.extend(self.families.into_values().map(|family| family.text));
-        text
+        self.families.into_values().flat_map(|family| family.encoded).collect()
     }
 }
 
 impl Family {
     fn encode_batch(&mut self) {
-        let start = self.text.len();
         // The encoder refuses only a family without a name or a sample, and `add` gives both.
-        _ = TextEncoder::new().encode_utf8(std::slice::from_ref(&self.batch), &mut self.text);
+        let text = TextEncoder::new().encode_to_string(std::slice::from_ref(&self.batch));
+        let text = text.unwrap_or_default();
         self.batch.mut_metric().clear();
-        if start > 0 {
-            // HELP and TYPE may stand only once.
-            let lines = self.text[start..].split_inclusive('\n');
-            let header: usize = lines.take_while(|line| line.starts_with('#')).map(str::len).sum();
-            self.text.drain(start..start + header);
-        }
+        // HELP and TYPE may stand only once.
+        let is_repeated = |line: &&str| line.starts_with('#') && !self.encoded.is_empty();
+        let start: usize = text.split_inclusive('\n').take_while(is_repeated).map(str::len).sum();
+        self.encoded.push(text[start..].into());
     }
 }
 

@@ -12,13 +12,15 @@ use crate::engine::{
 use crate::model::{ActionKind, Blindness, Name, NodeStatus, Outcome, Sight, Time, Topic};
 use crate::nomad::FeedCounts;
 
+/// Returns the text in pieces.
+///
 /// Counters that began after `last_scrape` are shown as zero. Prometheus takes a series' first
 /// sample as its baseline, so it would otherwise miss a crash that comes before its next scrape.
 pub fn render(
     snapshot: &Snapshot,
     live: Option<(&FeedCounts, &ServiceStats)>,
     last_scrape: Option<Time>,
-) -> String {
+) -> Vec<String> {
     let mut out = about_process(true);
     let dropped =
         out.add_at_most(snapshot.max_series, |out| add_cluster(out, snapshot, last_scrape));
@@ -40,7 +42,7 @@ pub fn render(
     }
     add_receivers(&mut out, snapshot);
     add_remediation(&mut out, snapshot);
-    out.into_text()
+    out.into_pieces()
 }
 
 /// A thousand standbys must not mean a thousand copies of each series.
