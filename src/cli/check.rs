@@ -13,6 +13,7 @@ use crate::model::text::counted;
 use crate::model::{Action, Finding};
 use crate::service::Audit;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
+use crate::telemetry::progress::Progress;
 
 const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs with no child left cannot be judged \
                              without history; `nomad-watchdog run` reports them";
@@ -60,7 +61,10 @@ impl Check {
     }
 
     async fn audit(&self, config: &Config) -> Result<ExitCode> {
-        let mut audit = Audit::new(config).await?;
+        let progress = Progress::start("listing the cluster", None);
+        let on_page = |listed| progress.say(|| counted(listed, "object"));
+        let mut audit = Audit::new(config, on_page).await?;
+        drop(progress);
         let (mut findings, mut actions) = (audit.engine.findings(), Vec::new());
         for (decision, action) in audit.engine.proposals() {
             actions.extend(action);

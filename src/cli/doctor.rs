@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use anyhow::{Result, anyhow};
 
-use super::{Common, block_on};
+use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
 use crate::coordination::{HaSettings, OpenError, StateDirectory, VariableStore};
 use crate::engine::{DeliveryOutcome, Settings};
@@ -54,7 +54,11 @@ impl Doctor {
                 "correct it, and run this again",
             )],
         };
-        checkups.iter().try_for_each(|checkup| print(checkup, self.common.json))?;
+        match checkups.iter().try_for_each(|checkup| print(checkup, self.common.json)) {
+            // The exit code is the answer, whoever stopped reading.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            result => result?,
+        }
         Ok(ExitCode::from(u8::from(
             checkups.iter().any(|checkup| checkup.status == Status::Failed),
         )))
@@ -186,7 +190,7 @@ async fn send_test_alert(
 
 fn print(checkup: &Checkup, as_json: bool) -> io::Result<()> {
     if as_json {
-        return writeln!(io::stdout(), "{}", serde_json::to_string(checkup)?);
+        return output::print_json(checkup);
     }
     let (word, colour) = match checkup.status {
         Status::Ok => ("ok", AnsiColor::Green),

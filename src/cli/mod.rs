@@ -1,14 +1,18 @@
 //! The command line: one file per command.
 
 mod check;
+mod completions;
 mod doctor;
 mod explain;
 mod output;
+mod record;
 mod remediation;
 mod remote;
 mod replay;
 mod run;
 mod silence;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::io::ErrorKind;
@@ -25,7 +29,12 @@ const FAILED: u8 = 2;
 
 /// Says when a Nomad cluster fails quietly, and why
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Examples:
+  NOMAD_ADDR=https://nomad.example.com:4646 nomad-watchdog check
+  nomad-watchdog run --config watchdog.toml"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -37,10 +46,12 @@ enum Command {
     Check(check::Check),
     Explain(explain::Explain),
     Watch(watch::Watch),
+    Record(record::Record),
     Replay(replay::Replay),
     Silence(silence::SilenceCommand),
     Remediation(remediation::Remediation),
     Doctor(doctor::Doctor),
+    Completions(completions::Completions),
 }
 
 #[derive(Args)]
@@ -66,10 +77,12 @@ pub fn main() -> ExitCode {
         Command::Check(check) => check.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::Watch(watch) => watch.execute(),
+        Command::Record(record) => record.execute(),
         Command::Replay(replay) => replay.execute(),
         Command::Silence(silence) => silence.execute(),
         Command::Remediation(remediation) => remediation.execute(),
         Command::Doctor(doctor) => doctor.execute(),
+        Command::Completions(completions) => completions.execute(),
     };
     result.unwrap_or_else(|error| {
         // Whoever closed the pipe, such as `head`, has read all that they wanted.

@@ -4,17 +4,29 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::model::text::printable;
-use crate::model::{Decision, Finding, Severity};
+use crate::model::{ChangeEvent, Decision, Finding, Notification, Severity, Time};
+use crate::telemetry::progress;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let line = serde_json::to_string(value)?;
+    progress::above(|| writeln!(io::stdout(), "{line}"))
+}
+
 pub fn print_finding(finding: &Finding, as_json: bool) -> io::Result<()> {
     if as_json {
-        return writeln!(io::stdout(), "{}", serde_json::to_string(finding)?);
+        return print_json(finding);
     }
+    progress::above(|| describe_finding(finding))
+}
+
+fn describe_finding(finding: &Finding) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
     write_finding(&mut out, finding)?;
     writeln!(out)
@@ -69,16 +81,43 @@ pub fn print_decision(decision: &Decision, on_standard_error: bool) -> io::Resul
         "{DIM}{at}{DIM:#} {BOLD}{outcome:<9}{BOLD:#} {}",
         printable(&format!("{subject}: {summary}"))
     );
-    if on_standard_error {
-        writeln!(anstream::stderr(), "{line}")
-    } else {
-        writeln!(anstream::stdout(), "{line}")
+    progress::above(|| match on_standard_error {
+        true => writeln!(anstream::stderr(), "{line}"),
+        false => writeln!(anstream::stdout(), "{line}"),
+    })
+}
+
+/// One thing that a receiver is told.
+pub enum Sent<'a> {
+    Incident(&'a Notification),
+    Change(&'a ChangeEvent),
+}
+
+pub fn print_sent(at: Time, receiver: &str, sent: Sent<'_>, as_json: bool) -> io::Result<()> {
+    let (mut line, text) = match sent {
+        Sent::Incident(Notification { incident, kind, finding, .. }) => (
+            json!({ "notification": kind, "incident": incident, "finding": finding }),
+            format!("{} {}: {}", finding.severity, finding.label(), finding.summary),
+        ),
+        Sent::Change(change) => {
+            (json!({ "notification": "change", "change": change }), change.summary.clone())
+        }
+    };
+    if as_json {
+        (line["at"], line["receiver"]) = (json!(at), receiver.into());
+        return print_json(&line);
     }
+    let kind = line["notification"].as_str().unwrap_or_default();
+    let (receiver, text) = (printable(receiver), printable(&text));
+    progress::above(|| {
+        writeln!(anstream::stdout(), "{DIM}{at}{DIM:#} {BOLD}to {receiver}, {kind}:{BOLD:#} {text}")
+    })
 }
 
 /// A line on standard error, such as `warning: …`.
 pub fn remark(kind: &str, message: impl Display) {
     // With standard error gone there is nobody left to tell.
-    let _ =
-        writeln!(anstream::stderr(), "{BOLD}{kind}:{BOLD:#} {}", printable(&message.to_string()));
+    let _ = progress::above(|| {
+        writeln!(anstream::stderr(), "{BOLD}{kind}:{BOLD:#} {}", printable(&message.to_string()))
+    });
 }

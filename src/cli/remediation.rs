@@ -27,14 +27,21 @@ pub struct Remediation {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Show the mode and the audit trail
+    #[command(after_help = "Examples:
+  nomad-watchdog remediation status
+  nomad-watchdog remediation status --json | jq .trail")]
     Status,
     /// Take no further action, also after a restart, until resumed
+    #[command(after_help = "Examples:
+  nomad-watchdog remediation halt --comment 'upgrading the servers'")]
     Halt {
         /// Why
         #[arg(long)]
         comment: Option<String>,
     },
     /// Lift the halt
+    #[command(after_help = "Examples:
+  nomad-watchdog remediation resume --url http://10.0.0.5:9646")]
     Resume,
 }
 
@@ -49,7 +56,7 @@ impl Remediation {
             Action::Resume => self.remote.call(Method::DELETE, &["remediation", "halt"], None)?,
         };
         if self.remote.common.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string(&status)?)?;
+            output::print_json(&status)?;
             return Ok(ExitCode::SUCCESS);
         }
         if matches!(self.action, Action::Status) {

@@ -31,6 +31,9 @@ pub struct SilenceCommand {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Silence the findings that match all the patterns given
+    #[command(after_help = "Examples:
+  nomad-watchdog silence add --job shop --for 2h --comment 'migrating the database'
+  nomad-watchdog silence add --namespace 'staging-*' --severity warning --for 1d --comment noisy")]
     Add {
         /// How long, such as 30m or 2d
         #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
@@ -42,9 +45,17 @@ enum Action {
         matchers: Box<Matchers>,
     },
     /// Show the silences in force
+    #[command(after_help = "Examples:
+  nomad-watchdog silence list
+  nomad-watchdog silence list --json | jq -r .id")]
     List,
     /// End a silence now
-    Expire { id: String },
+    #[command(after_help = "Examples:
+  nomad-watchdog silence expire 3f2a9c1b")]
+    Expire {
+        /// As `silence list` shows it
+        id: String,
+    },
 }
 
 #[derive(clap::Args, Serialize)]

@@ -28,8 +28,9 @@ use self::secret::Secret;
 use crate::api::Access;
 use crate::coordination::HaSettings;
 use crate::engine::{self, Levels, Override, Policy, ThresholdChanges, Tuning};
+use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration};
-use crate::nomad::{Connection, FeedSettings};
+use crate::nomad::{Connection, FeedSettings, Header};
 use crate::notify::{Heartbeat, Receiver};
 use crate::telemetry::logs::{LogFormat, LogLevel};
 use crate::telemetry::traces::TraceSettings;
@@ -200,6 +201,30 @@ impl Config {
             routes: Vec::new(),
             max_series: self.file.metrics.max_series.map_or(MAX_SERIES, NonZeroUsize::get),
         }
+    }
+
+    /// As for the cluster that was recorded, unless the file names it or its UI otherwise.
+    pub fn engine_for(&self, recorded: &Header) -> engine::Settings {
+        let mut settings = self.engine();
+        if self.file.cluster.is_none() {
+            settings.cluster = recorded.cluster.clone();
+        }
+        if !self.file.nomad.has_ui_url() {
+            settings.ui_url = printable(&recorded.ui_url).into();
+        }
+        settings
+    }
+
+    /// The keys of job and node meta that overrides and receivers select by.
+    pub fn meta_keys(&self) -> impl Iterator<Item = Name> {
+        let of_nodes = self.file.overrides.iter().flat_map(Override::meta_keys);
+        let of_jobs = self.file.receivers.iter().flat_map(ReceiverEntry::meta_keys);
+        of_nodes.chain(of_jobs).map(|key| key.as_str().into())
+    }
+
+    /// Each receiver's route, and whether it leads to Alertmanager. No secret is read.
+    pub fn routes(&self) -> Vec<(engine::Route, bool)> {
+        receivers::routes(&self.file.receivers, self.variables)
     }
 
     pub fn connection(&self) -> Result<Connection> {

@@ -174,6 +174,10 @@ impl NomadOptions {
         }
     }
 
+    pub(super) fn has_ui_url(&self) -> bool {
+        self.ui_url.is_some()
+    }
+
     pub(super) fn ui_url(&self, variable: Variables) -> String {
         let given = self.ui_url.clone().map(Into::into).or(self.address.clone());
         match given.or(variable("NOMAD_ADDR").map(Into::into)).as_ref().map(parse_address) {

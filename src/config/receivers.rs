@@ -107,35 +107,52 @@ pub fn resolve(
         .collect())
 }
 
-/// A receiver of the same name in the file takes the variable's place.
 pub fn from_variables(
     entries: &[ReceiverEntry],
     cluster: &Name,
     variable: Variables,
 ) -> anyhow::Result<Vec<(Route, Receiver)>> {
     let mut receivers = Vec::new();
-    for (name, kind) in [(SLACK_VARIABLE, Kind::Slack), (PAGERDUTY_VARIABLE, Kind::PagerDuty)] {
+    for (name, entry) in implied(entries, variable) {
+        let resolved = entry.resolve(cluster, variable);
+        receivers.extend(resolved.map_err(|(_, message)| anyhow::anyhow!("{name}: {message}"))?);
+    }
+    Ok(receivers)
+}
+
+/// One for each receiver however many addresses it has, and whether it is an Alertmanager.
+pub fn routes(entries: &[ReceiverEntry], variable: Variables) -> Vec<(Route, bool)> {
+    let all = entries.iter().cloned().chain(implied(entries, variable).map(|(_, entry)| entry));
+    let route = |entry: ReceiverEntry| {
+        entry.kind.map(|kind| (entry.route(kind), kind == Kind::Alertmanager))
+    };
+    all.filter_map(route).collect()
+}
+
+/// The entry that each variable stands for. One of the same name in the file takes its place.
+fn implied(
+    entries: &[ReceiverEntry],
+    variable: Variables,
+) -> impl Iterator<Item = (&'static str, ReceiverEntry)> {
+    let kinds = [(SLACK_VARIABLE, Kind::Slack), (PAGERDUTY_VARIABLE, Kind::PagerDuty)];
+    kinds.into_iter().filter_map(move |(name, kind)| {
         let mut entry = ReceiverEntry {
             name: kind.to_string().into(),
             kind: Some(kind),
             ..ReceiverEntry::default()
         };
-        if variable(name).is_some()
-            && entries.iter().all(|other| other.name != entry.name && !other.reads(name))
-        {
-            *(if kind == Kind::Slack { &mut entry.url } else { &mut entry.routing_key }) =
-                Some(Secret::Variable { env: name.into() });
-            receivers.extend(
-                entry
-                    .resolve(cluster, variable)
-                    .map_err(|(_, message)| anyhow::anyhow!("{name}: {message}"))?,
-            );
-        }
-    }
-    Ok(receivers)
+        *(if kind == Kind::Slack { &mut entry.url } else { &mut entry.routing_key }) =
+            Some(Secret::Variable { env: name.into() });
+        let is_free = entries.iter().all(|other| other.name != entry.name && !other.reads(name));
+        (is_free && variable(name).is_some()).then_some((name, entry))
+    })
 }
 
 impl ReceiverEntry {
+    pub fn meta_keys(&self) -> impl Iterator<Item = &String> {
+        self.job_meta.keys()
+    }
+
     fn reads(&self, variable: &str) -> bool {
         [&self.url, &self.routing_key]
             .iter()

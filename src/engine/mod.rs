@@ -48,7 +48,7 @@ use self::timeline::Timelines;
 use self::timers::Timers;
 use self::traces::Tracer;
 pub use self::tuning::selector::Patterns;
-pub use self::tuning::{Levels, Override, RulePattern, ThresholdChanges, Tuning};
+pub use self::tuning::{JobMeta, Levels, Override, RulePattern, ThresholdChanges, Tuning};
 use crate::model::{Blindness, Finding, JobKey, Observation, Sight, Time};
 
 /// Call any `handle_*` method, then drain the `poll_*` methods, and call [`Self::handle_time`]

@@ -90,6 +90,10 @@ impl Fingerprints {
         Self(fields.into())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.iter().map(|(name, hash)| (&**name, *hash))
+    }
+
     /// The names of the fields that were added, removed or changed.
     pub fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a str> {
         let changed_or_removed = self.0.iter().filter(|field| !other.0.contains(field));

@@ -26,6 +26,16 @@ pub enum Observation {
     Sight(Sight),
 }
 
+impl Observation {
+    pub fn job(&self) -> Option<&JobKey> {
+        match self {
+            Self::Changed { object, .. } | Self::Listed { object, .. } => object.job(),
+            Self::JobDeleted { job, .. } => Some(job),
+            Self::ListingStarted | Self::ListingFinished(_) | Self::Sight(_) => None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub enum Object {
     Allocation(AllocationReport),

@@ -8,6 +8,7 @@ use super::Time;
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
+    expressions: Box<[String]>,
     crons: Vec<Cron>,
     zone: TimeZone,
     pub prohibits_overlap: bool,
@@ -23,10 +24,19 @@ impl Schedule {
             _ => parser.parse(expression).ok(),
         };
         Some(Self {
+            expressions: expressions.into(),
             crons: expressions.iter().map(parse).collect::<Option<_>>()?,
             zone,
             prohibits_overlap,
         })
+    }
+
+    pub fn expressions(&self) -> &[String] {
+        &self.expressions
+    }
+
+    pub fn zone(&self) -> &TimeZone {
+        &self.zone
     }
 
     pub fn next_after(&self, time: Time) -> Option<Time> {

@@ -11,7 +11,7 @@ use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
 use crate::coordination::{StateDirectory, VariableStore};
 use crate::engine::{Engine, Ledger, Mode};
-use crate::model::{Action, Decision};
+use crate::model::{Action, Decision, Observation};
 use crate::nomad::{self, Client, Feed};
 
 pub struct Audit {
@@ -24,7 +24,8 @@ pub struct Audit {
 }
 
 impl Audit {
-    pub async fn new(config: &Config) -> Result<Self> {
+    /// `on_page` is told how many objects have been listed so far.
+    pub async fn new(config: &Config, on_page: impl Fn(usize)) -> Result<Self> {
         let client = Client::new(config.connection()?)?;
         let mut engine = Engine::live(config.engine(), now());
         let unread_ledger = adopt_guards(&mut engine, config, &client).await.err();
@@ -32,7 +33,11 @@ impl Audit {
         let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
         let feed = Feed::new(client.clone(), config.feed(), sender, Arc::default());
         let (omissions, ()) = tokio::join!(feed.list_once(), async {
+            let mut listed = 0;
             while let Some(batch) = batches.recv().await {
+                listed +=
+                    batch.iter().filter(|it| matches!(it, Observation::Listed { .. })).count();
+                on_page(listed);
                 engine.handle_observations(now(), batch);
             }
         });

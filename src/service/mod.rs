@@ -33,7 +33,7 @@ use crate::nomad::{self, FeedStats};
 use crate::telemetry::traces::Traces;
 
 /// Frames and pages that may wait for the engine before the feed has to.
-const BATCHES_QUEUED: usize = 64;
+pub const BATCHES_QUEUED: usize = 64;
 const CLAIM_RETRY: Duration = Duration::from_secs(1);
 
 pub fn now() -> Time {

@@ -10,6 +10,7 @@ use tracing_subscriber::fmt::{self, format};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use super::progress::StandardError;
 use crate::model::text::printable;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum)]
@@ -40,7 +41,8 @@ pub fn start(format: LogFormat, level: LogLevel) {
     // Libraries stay silent at every level: they log URLs, and a receiver's URL is a secret.
     let registry = tracing_subscriber::registry()
         .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));
-    let layer = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    let layer =
+        fmt::layer().with_writer(|| StandardError).with_target(false).log_internal_errors(false);
     match format {
         LogFormat::Json => registry.with(layer.json().flatten_event(true)).init(),
         LogFormat::Text => {

@@ -4,6 +4,7 @@ mod catalog;
 mod exposition;
 pub mod logs;
 pub mod metrics;
+pub mod progress;
 mod service_stats;
 pub mod traces;
 

@@ -53,6 +53,10 @@ impl Override {
             || !self.node_meta.is_empty()
     }
 
+    pub fn meta_keys(&self) -> impl Iterator<Item = &String> {
+        self.node_meta.keys()
+    }
+
     fn applies_to(&self, Target { job, spec, node, .. }: Target<'_>) -> bool {
         allows(&self.namespace, job.map(|job| &*job.namespace))
             && allows(&self.job, job.map(|job| &*job.id))

@@ -1,0 +1,196 @@
+//! Drives the engine under a clock that jumps from deadline to deadline and never runs backwards.
+//! Every receiver accepts every message at once, and remediation is a dry run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use crate::cli::output::{self, Sent};
+use crate::config::Config;
+use crate::engine::{Delivery, DeliveryOutcome, Engine, Mode, Policy};
+use crate::model::text::{counted, printable};
+use crate::model::{FindingId, Message, Name, NotificationKind, Observation, Time};
+use crate::nomad::Header;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Shown {
+    Findings,
+    Notifications,
+    Remediation,
+}
+
+pub struct Player {
+    pub engine: Engine,
+    now: Time,
+    as_json: bool,
+    shows_findings: bool,
+    /// Empty for all.
+    namespaces: Vec<Name>,
+    open: BTreeSet<FindingId>,
+    opened: u64,
+    receivers: BTreeMap<Name, Receiver>,
+}
+
+struct Receiver {
+    /// Its reminders only keep alerts from expiring, and reach nobody.
+    is_alertmanager: bool,
+    sent: u64,
+}
+
+impl Player {
+    /// A raw stream has no `header`.
+    pub fn new(config: &Config, header: Option<&Header>, shown: &[Shown], as_json: bool) -> Self {
+        let shows = |what| match shown {
+            [] => !as_json || what == Shown::Findings,
+            shown => shown.contains(&what),
+        };
+        let mut settings = header.map_or_else(|| config.engine(), |it| config.engine_for(it));
+        let mut receivers = BTreeMap::new();
+        for (route, is_alertmanager) in
+            config.routes().into_iter().filter(|_| shows(Shown::Notifications))
+        {
+            receivers.insert(route.key.clone(), Receiver { is_alertmanager, sent: 0 });
+            settings.routes.push(route);
+        }
+        // The guards weigh the whole cluster, of which a raw stream shows only what changed.
+        match settings.remediation.mode {
+            Mode::DryRun | Mode::Enforce if shows(Shown::Remediation) && header.is_some() => {
+                settings.remediation.mode = Mode::DryRun;
+            }
+            _ => settings.remediation = Policy::default(),
+        }
+
+        let asks_in_vain = |what, is_absent: bool, why| {
+            if shown.contains(&what) && is_absent {
+                output::remark("note", why);
+            }
+        };
+        asks_in_vain(Shown::Notifications, receivers.is_empty(), "no receiver is configured");
+        asks_in_vain(
+            Shown::Remediation,
+            settings.remediation.mode == Mode::Off,
+            "remediation is shown only for a capture from `record`, with a mode other than off",
+        );
+        header.inspect(|header| warn_of_missing_meta(config, header));
+
+        let now = header.map(|header| header.started_at).unwrap_or_default();
+        Self {
+            engine: match header {
+                Some(_) => Engine::live(settings, now),
+                None => Engine::replaying(settings),
+            },
+            now,
+            as_json,
+            shows_findings: shows(Shown::Findings),
+            namespaces: header.map(|_| config.feed().namespaces).unwrap_or_default(),
+            open: BTreeSet::new(),
+            opened: 0,
+            receivers,
+        }
+    }
+
+    pub fn play(&mut self, at: Time, mut observations: Vec<Observation>) -> io::Result<()> {
+        if !self.namespaces.is_empty() {
+            observations
+                .retain(|it| it.job().is_none_or(|job| self.namespaces.contains(&job.namespace)));
+        }
+        self.advance_to(at)?;
+        self.engine.handle_observations(self.now, observations);
+        self.take_effects()
+    }
+
+    pub fn advance_by(&mut self, duration: Duration) -> io::Result<()> {
+        self.advance_to(self.now + duration)
+    }
+
+    fn advance_to(&mut self, time: Time) -> io::Result<()> {
+        while let Some(deadline) = self.engine.next_deadline().filter(|&deadline| deadline <= time)
+        {
+            self.now = self.now.max(deadline);
+            self.engine.handle_time(self.now);
+            self.take_effects()?;
+        }
+        self.now = self.now.max(time);
+        Ok(())
+    }
+
+    fn take_effects(&mut self) -> io::Result<()> {
+        loop {
+            self.print_news()?;
+            if let Some(delivery) = self.engine.poll_delivery() {
+                self.print_delivery(&delivery)?;
+                let outcome = DeliveryOutcome::Delivered { reference: None };
+                self.engine.handle_delivery(self.now, &delivery.receiver, outcome);
+            } else if self.engine.poll_look().is_some() {
+                // The capture's present is all that there is to look at.
+                self.engine.handle_look(self.now, Ok(Vec::new()));
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    fn print_news(&mut self) -> io::Result<()> {
+        while let Some(notice) = self.engine.poll_notice() {
+            output::remark("warning", notice);
+        }
+        while let Some(finding) = self.engine.poll_transition() {
+            if self.shows_findings {
+                output::print_finding(&finding, self.as_json)?;
+            }
+            match finding.is_firing() {
+                true => self.opened += u64::from(self.open.insert(finding.id)),
+                false => _ = self.open.remove(&finding.id),
+            }
+        }
+        while let Some(decision) = self.engine.poll_decision() {
+            match self.as_json {
+                true => output::print_json(&decision)?,
+                false => output::print_decision(&decision, false)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn print_delivery(&mut self, Delivery { receiver, message, .. }: &Delivery) -> io::Result<()> {
+        let Some(tally) = self.receivers.get_mut(receiver) else { return Ok(()) };
+        let sent: Vec<Sent<'_>> = match message {
+            Message::Change(change) => vec![Sent::Change(change)],
+            Message::Incidents { notifications, .. } => notifications
+                .iter()
+                .filter(|it| !(tally.is_alertmanager && it.kind == NotificationKind::Reminder))
+                .map(Sent::Incident)
+                .collect(),
+        };
+        tally.sent += sent.len() as u64;
+        sent.into_iter().try_for_each(|it| output::print_sent(self.now, receiver, it, self.as_json))
+    }
+
+    pub fn print_totals(&self, frames: usize) -> io::Result<()> {
+        if self.as_json {
+            return Ok(());
+        }
+        let (opened, frames) = (counted(self.opened, "finding"), counted(frames, "frame"));
+        let mut out = io::stdout().lock();
+        writeln!(out, "{opened} in {frames}; {} still open.", self.open.len())?;
+        self.receivers.iter().try_for_each(|(name, Receiver { sent, .. })| {
+            let sent = counted(*sent, "notification");
+            writeln!(out, "{} would have been sent {sent}.", printable(name))
+        })
+    }
+}
+
+fn warn_of_missing_meta(config: &Config, header: &Header) {
+    let wanted: BTreeSet<Name> = config.meta_keys().collect();
+    for key in wanted.difference(&header.meta_keys) {
+        output::remark(
+            "warning",
+            format_args!(
+                "the configuration selects by the meta key {key}, which the capture did not keep, \
+                 so that selector may match nothing; record with --keep-meta {key}"
+            ),
+        );
+    }
+}
