@@ -52,6 +52,10 @@ impl<T> Episode<T> {
         self.recent.push_back((now, event));
     }
 
+    fn turn_back(&mut self, now: Time) {
+        self.recent.iter_mut().for_each(|(noticed_at, _)| *noticed_at = now.min(*noticed_at));
+    }
+
     /// Returns whether any event is left.
     fn expire(&mut self, now: Time, quiet: Duration) -> bool {
         self.recent.retain(|(noticed_at, _)| *noticed_at + quiet > now);
@@ -152,6 +156,15 @@ impl Episodes {
             self.0.remove(job);
         }
         has_changed
+    }
+
+    pub fn turn_back(&mut self, now: Time) {
+        for job in self.0.values_mut() {
+            job.restarts.values_mut().for_each(|episode| episode.turn_back(now));
+            job.replacements.values_mut().for_each(|episode| episode.turn_back(now));
+            let failures = job.failures.values_mut().flat_map(BTreeMap::values_mut).flatten();
+            failures.for_each(|failure| failure.at = failure.at.min(now));
+        }
     }
 
     pub fn of(&self, job: &JobKey) -> Option<&JobEpisodes> {

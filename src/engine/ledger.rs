@@ -94,6 +94,8 @@ impl Engine {
         engine.remediation.memory = ledger.remediation;
         engine.tracer = ledger.traces.map(Tracer::resuming).unwrap_or_default();
         engine.router.restore(ledger.receivers);
+        // The last process may have had a clock that was ahead.
+        engine.turn_back();
         engine.handle_settings(now, settings);
         engine
     }

@@ -3,6 +3,7 @@
 //! Observations and time go into the [`Engine`]; findings and deliveries come out. The service,
 //! `check`, `replay` and the tests all drive this one type, so they cannot disagree.
 
+mod clock;
 mod cluster;
 mod episodes;
 mod explanation;
@@ -142,7 +143,7 @@ impl Engine {
 
     /// Like [`Self::handle_observations`], but leaves the judging to the next call of a handler.
     pub fn take_in(&mut self, now: Time, observations: Vec<Observation>) {
-        self.now = now;
+        self.set_time(now);
         for observation in &observations {
             if let Observation::Sight(sight) = observation {
                 self.set_sight(sight.clone());
@@ -152,7 +153,7 @@ impl Engine {
     }
 
     pub fn handle_time(&mut self, now: Time) {
-        self.now = now;
+        self.set_time(now);
         self.cluster.expire(now);
         self.take_news();
         while let Some(subject) = self.rechecks.pop_due(now) {
@@ -207,15 +208,20 @@ impl Engine {
         (self.remediation.policy, self.remediation.due_at) =
             (settings.remediation.clone(), Some(now));
         self.settings = settings;
+        self.judge_everything_again();
+        self.handle_time(now);
+    }
+
+    fn judge_everything_again(&mut self) {
         let jobs =
             self.cluster.jobs().map(|(key, _)| key).chain(self.episodes.iter().map(|(key, _)| key));
         self.dirty.extend(
             jobs.flat_map(|key| [Subject::Job(key.clone()), Subject::Allocations(key.clone())]),
         );
         self.dirty.extend(self.cluster.nodes().keys().cloned().map(Subject::Node));
+        self.dirty.extend(self.findings.with_subjects().map(|(subject, _)| subject.clone()));
         self.dirty.extend([Subject::Watchdog, Subject::Storms]);
         self.findings.fold_again();
-        self.handle_time(now);
     }
 
     pub fn add_silence(&mut self, silence: Silence) {

@@ -19,7 +19,7 @@ impl Engine {
         if self.doubt == why {
             return;
         }
-        self.now = now;
+        self.set_time(now);
         self.doubt = why;
         self.router.speak_only_of_blindness(self.doubt.is_some());
         self.update_sight();

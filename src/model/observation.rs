@@ -2,7 +2,7 @@
 
 use super::{AllocationReport, DeploymentReport, EvaluationReport, JobKey, JobReport, NodeReport};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Observation {
     /// From the event stream. `index` is the Raft index of the write.
     Changed {
@@ -36,7 +36,7 @@ impl Observation {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Object {
     Allocation(AllocationReport),
     Deployment(DeploymentReport),

@@ -14,6 +14,8 @@ use crate::model::{Id, Name, Time};
 /// A stream can be dead for most of this before anyone knows, and clocks differ. What happened
 /// within it is therefore looked at again, and told apart by [`Accounts::recent`].
 const OVERLAP: Duration = Duration::from_mins(2);
+/// Added to times that the ledger holds, since rounding down would make a restart news again.
+const LEDGER_PRECISION: Duration = Duration::from_millis(1);
 
 /// Stored in the ledger as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -22,6 +24,9 @@ pub struct Accounts {
     pub to: Time,
     /// What has been reported since.
     recent: BTreeMap<Id, Reported>,
+    /// The latest change to an allocation, by Nomad's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seen_to: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,17 +39,29 @@ struct Reported {
 
 impl Accounts {
     pub fn starting_at(to: Time) -> Self {
-        Self { to, recent: BTreeMap::new() }
+        Self { to, ..Self::default() }
+    }
+
+    pub(super) fn note_change(&mut self, at: Time) {
+        self.seen_to = self.seen_to.max(Some(at + LEDGER_PRECISION));
+    }
+
+    /// Never to before what has been seen, since the clock may now be the wrong one.
+    pub(super) fn turn_back(&mut self, now: Time) {
+        let latest = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
+        self.to = self.to.min(latest);
+        self.recent.values_mut().for_each(|reported| reported.at = reported.at.min(latest));
     }
 
     pub(super) fn record(&mut self, id: &Id, allocation: &Allocation, now: Time) {
-        // The ledger keeps milliseconds, and rounding down would make the restart news again.
         let tasks = allocation.tasks.iter().map(|task| {
-            (task.name.clone(), (task.restarts(), task.restarted_at + Duration::from_millis(1)))
+            (task.name.clone(), (task.restarts(), task.restarted_at + LEDGER_PRECISION))
         });
+        // With a clock that is behind Nomad's, `to` takes that much longer to pass the restart.
+        let at = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
         self.recent.insert(
             id.clone(),
-            Reported { at: now, departed: allocation.departed, tasks: tasks.collect() },
+            Reported { at, departed: allocation.departed, tasks: tasks.collect() },
         );
     }
 

@@ -121,6 +121,16 @@ impl Deployment {
         }
     }
 
+    pub(super) fn turn_back(&mut self, now: Time) {
+        let changed_at = match &mut self.state {
+            DeploymentState::Running { resumed_at: at } | DeploymentState::Failed { at, .. } => at,
+            _ => &mut None,
+        };
+        for at in [&mut self.started_at, &mut self.moved_at, changed_at].into_iter().flatten() {
+            *at = now.min(*at);
+        }
+    }
+
     pub fn started_at(&self) -> Time {
         self.started_at.unwrap_or_default()
     }

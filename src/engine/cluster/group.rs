@@ -97,9 +97,9 @@ impl Group {
         self.allocations.insert(id, allocation);
     }
 
-    pub(super) fn retain(&mut self, mut keep: impl FnMut(&Allocation) -> bool) {
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(&Id, &Allocation) -> bool) {
         self.allocations.retain(|id, allocation| {
-            let kept = keep(allocation);
+            let kept = keep(id, allocation);
             if !kept {
                 self.census.remove(id, allocation);
             }

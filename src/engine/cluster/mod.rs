@@ -7,6 +7,7 @@ mod deployment;
 mod failure;
 mod group;
 mod job;
+mod listing;
 mod node;
 mod placement;
 mod replacement;
@@ -56,7 +57,12 @@ pub struct Cluster {
     expiries: Timers<JobKey>,
     /// How many listings have begun.
     listing: u32,
+    /// Only while one is under way.
+    unlisted: Option<listing::Unlisted>,
+    has_listed: bool,
     listed_to: ListIndexes,
+    /// The newest of the allocations and purges that have expired.
+    forgotten_to: Option<Stamp>,
     /// A capture has none.
     accounts: Option<Accounts>,
     news: News,
@@ -110,7 +116,7 @@ impl Cluster {
         for observation in observations {
             let (index, source, object) = match observation {
                 Observation::Changed { index, object } => {
-                    (index, Source::Stream { listed_to: self.listed_to[object.topic()] }, object)
+                    (index, Source::Stream { listed_to: self.known_to(object.topic()) }, object)
                 }
                 Observation::Listed { index, object } => (index, Source::List, object),
                 Observation::JobDeleted { index, job } => {
@@ -118,12 +124,11 @@ impl Cluster {
                     continue;
                 }
                 Observation::ListingStarted => {
-                    self.listing += 1;
+                    self.start_listing();
                     continue;
                 }
                 Observation::ListingFinished(indexes) => {
-                    self.listed_to = indexes;
-                    self.remove_unlisted();
+                    self.finish_listing(indexes);
                     continue;
                 }
                 Observation::Sight(_) => continue,
@@ -142,8 +147,9 @@ impl Cluster {
         {
             return;
         }
+        let was_listed = self.note_sighting(&object, sighting.is_live());
         match object {
-            Object::Allocation(report) => self.apply_allocation(report, sighting, plan),
+            Object::Allocation(report) => self.apply_allocation(report, sighting, was_listed, plan),
             Object::Deployment(report) => {
                 let key = report.job.clone();
                 let milestone = self.job_mut(&key).apply_deployment(report, sighting);
@@ -211,6 +217,14 @@ impl Cluster {
         if let Some(job) = self.jobs.get_mut(key) {
             job.date_deployments(now);
         }
+    }
+
+    /// Only the times that come from the engine's clock: Nomad's stay as they are.
+    pub fn turn_back(&mut self, now: Time) {
+        self.accounts.iter_mut().for_each(|accounts| accounts.turn_back(now));
+        self.families.values_mut().for_each(|family| family.turn_back(now));
+        let deployments = self.jobs.values_mut().flat_map(|job| &mut job.deployments);
+        deployments.for_each(|deployment| deployment.turn_back(now));
     }
 
     pub fn job(&self, key: &JobKey) -> Option<&Job> {

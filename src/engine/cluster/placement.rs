@@ -26,6 +26,7 @@ impl Cluster {
         &mut self,
         report: AllocationReport,
         sighting: &Sighting,
+        was_listed: bool,
         plan: &mut Plan,
     ) {
         let job = self.jobs.get(&report.job);
@@ -47,11 +48,28 @@ impl Cluster {
         if self.node(&report.node).is_some_and(|node| node.draining) {
             self.news.nodes.insert(report.node.clone());
         }
+        if is_known && !was_listed && !self.has_listed {
+            self.recount(&report, sighting);
+        }
         self.store_allocation(report, sighting, plan);
+    }
+
+    /// Until the first listing shows an allocation, the event that told of it may have been an old
+    /// one. What has happened since that is then history as much as what came before.
+    fn recount(&mut self, report: &AllocationReport, sighting: &Sighting) {
+        let Some(accounts) = &self.accounts else { return };
+        let job = self.jobs.get_mut(&report.job);
+        let Some(group) = job.and_then(|job| job.groups.get_mut(&report.group)) else { return };
+        let Some(mut allocation) = group.take(&report.id) else { return };
+        let mut baseline = Allocation::before(report, sighting);
+        accounts.apply_to(&report.id, &mut baseline);
+        (allocation.tasks, allocation.departed) = (baseline.tasks, baseline.departed);
+        group.put(report.id.clone(), allocation);
     }
 
     fn store_allocation(&mut self, report: AllocationReport, sighting: &Sighting, plan: &mut Plan) {
         let mut accounts = self.accounts.take();
+        accounts.iter_mut().for_each(|accounts| accounts.note_change(report.modified_at));
         let job = self.job_mut(&report.job);
         let known = job.groups.get_mut(&report.group).and_then(|group| group.take(&report.id));
         let is_known = known.is_some();

@@ -6,7 +6,7 @@ use super::allocation::{Allocation, AllocationState};
 use super::sighting::{Sighting, Source, Stamp};
 use super::{Cluster, Job};
 use crate::model::{
-    AllocationReport, ClientStatus, DeploymentStatus, Desire, JobKey, JobKind, Object, Time,
+    AllocationReport, ClientStatus, DeploymentStatus, Desire, JobKey, JobKind, Object, Time, Topic,
 };
 
 /// How long what has ended is remembered, so that a late or repeated event is not news.
@@ -34,13 +34,25 @@ pub(super) fn is_long_gone(report: &AllocationReport, now: Time) -> bool {
 impl Cluster {
     /// A purge takes the job's deployments and allocations along, and tells of neither.
     pub(super) fn delete_job(&mut self, key: &JobKey, index: u64, now: Time) {
-        let definition = self.jobs.get(key).and_then(|job| job.definition.as_ref());
-        if definition.is_some_and(|definition| definition.stamp.index > index) {
-            return;
+        // What is newer belongs to a job that has been registered since.
+        if let Some(job) = self.jobs.get_mut(key) {
+            job.definition.take_if(|definition| definition.stamp.index <= index);
+            job.deployments.retain(|deployment| deployment.stamp.index > index);
+            job.groups.retain(|_, group| {
+                group.retain(|_, allocation| allocation.stamp.index > index);
+                group.unplaced.take_if(|unplaced| unplaced.index <= index);
+                !group.is_empty()
+            });
+            self.news.jobs.insert(key.clone());
+            self.remove_if_empty(key);
         }
-        self.remove_job(key);
-        self.deleted_jobs.insert(key.clone(), Stamp { index, listing: self.listing });
-        self.expiries.set(key, Some(now + RETENTION));
+        if self.deleted_jobs.get(key).is_none_or(|known| known.index < index) {
+            self.deleted_jobs.insert(key.clone(), Stamp { index, listing: self.listing });
+            if !self.jobs.contains_key(key) {
+                self.expiries.set(key, None);
+            }
+            self.expiries.no_later_than(key, now + RETENTION);
+        }
     }
 
     pub(super) fn was_deleted_after(&self, key: &JobKey, sighting: &Sighting) -> bool {
@@ -65,24 +77,10 @@ impl Cluster {
             && definition().is_none_or(|job| job.stamp.listing != self.listing)
     }
 
-    pub(super) fn remove_unlisted(&mut self) {
-        let listing = self.listing;
-        let gone = self.nodes.extract_if(.., |_, node| node.stamp.listing != listing);
-        self.news.nodes.extend(gone.map(|(id, _)| id));
-        self.deleted_jobs.retain(|_, deletion| deletion.listing == listing);
-        for job in self.jobs.values_mut() {
-            job.definition.take_if(|definition| definition.stamp.listing != listing);
-            job.deployments.retain(|deployment| deployment.stamp.listing == listing);
-            job.groups.retain(|_, group| {
-                group.retain(|allocation| allocation.stamp.listing == listing);
-                group.unplaced.take_if(|_| job.definition.is_none());
-                !group.is_empty()
-            });
-        }
-        for key in self.jobs.keys().cloned().collect::<Vec<_>>() {
-            self.remove_if_empty(&key);
-            self.news.jobs.insert(key);
-        }
+    /// An event at or below this index about an unknown object is about one that is gone.
+    pub(super) fn known_to(&self, topic: Topic) -> u64 {
+        let forgotten_to = self.forgotten_to.filter(|_| topic == Topic::Allocation);
+        self.listed_to[topic].max(forgotten_to.map_or(0, |stamp| stamp.index))
     }
 
     pub fn next_expiry(&self) -> Option<Time> {
@@ -91,13 +89,20 @@ impl Cluster {
 
     pub fn expire(&mut self, now: Time) {
         while let Some(key) = self.expiries.pop_due(now) {
-            self.deleted_jobs.remove(&key);
+            let mut forget = |Stamp { index, .. }| {
+                let index = self.forgotten_to.map_or(index, |known| known.index.max(index));
+                self.forgotten_to = Some(Stamp { index, listing: self.listing });
+            };
+            self.deleted_jobs.remove(&key).into_iter().for_each(&mut forget);
             let Some(job) = self.jobs.get_mut(&key) else { continue };
             let (kind, mut next) = (job.kind(), None);
             job.groups.retain(|_, group| {
-                group.retain(|allocation| {
+                group.retain(|_, allocation| {
                     let Some(expiry) = expiry(allocation, kind) else { return true };
-                    next = next.into_iter().chain((expiry > now).then_some(expiry)).min();
+                    match expiry > now {
+                        true => next = next.into_iter().chain([expiry]).min(),
+                        false => forget(allocation.stamp),
+                    }
                     expiry > now
                 });
                 !group.is_empty()

@@ -53,6 +53,13 @@ impl Family {
         }
     }
 
+    pub(super) fn turn_back(&mut self, now: Time) {
+        for group in Arc::make_mut(&mut self.groups).values_mut() {
+            let restarts = group.restarts.values_mut().map(|counters| &mut counters.since);
+            restarts.chain([&mut group.replacements.since]).for_each(|at| *at = now.min(*at));
+        }
+    }
+
     /// Ends the counters of groups and tasks that the job no longer has.
     pub(super) fn end_all_but(&mut self, spec: &JobSpec) {
         Arc::make_mut(&mut self.groups).retain(|name, tally| {

@@ -117,6 +117,17 @@ impl OpenFindings {
         open.filter(|open| open.is_inherited).filter_map(|open| open.links.ends_at).min()
     }
 
+    /// Brings forward the end of any finding that would outlast what `latest` gives for its subject.
+    pub fn end_inherited_by(&mut self, latest: impl Fn(&Subject) -> Time) {
+        for (subject, ids) in &self.by_subject {
+            for id in ids {
+                if let Some(open) = self.by_id.get_mut(id).filter(|open| open.is_inherited) {
+                    open.links.ends_at = open.links.ends_at.map(|at| at.min(latest(subject)));
+                }
+            }
+        }
+    }
+
     pub fn save(&self) -> Vec<SavedFinding> {
         let open = self
             .by_subject

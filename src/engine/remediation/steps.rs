@@ -66,7 +66,7 @@ impl Engine {
     }
 
     pub fn handle_look(&mut self, now: Time, seen: Result<Vec<Observation>, String>) {
-        self.now = now;
+        self.set_time(now);
         let Step::Looking { action, decision, .. } = &self.remediation.step else { return };
         let (action, decision) = (action.clone(), decision.clone());
         let checked = seen.map_err(|cause| format!("it could not be looked at: {cause}")).and_then(
@@ -179,7 +179,7 @@ impl Engine {
     }
 
     pub fn handle_write(&mut self, now: Time, result: WriteResult) {
-        self.now = now;
+        self.set_time(now);
         let Step::Writing { action, decision } = std::mem::take(&mut self.remediation.step) else {
             return;
         };

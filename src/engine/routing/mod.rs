@@ -161,6 +161,10 @@ impl Router {
         }
     }
 
+    pub fn turn_back(&mut self, now: Time) {
+        self.outboxes.iter_mut().for_each(|outbox| outbox.turn_back(now));
+    }
+
     pub fn is_delivering(&self) -> bool {
         self.outboxes.iter().any(Outbox::is_with_receiver)
     }

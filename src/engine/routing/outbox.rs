@@ -75,6 +75,23 @@ impl Outbox {
         self
     }
 
+    pub fn turn_back(&mut self, now: Time) {
+        let threads = self.threads.values_mut().flat_map(|thread| {
+            let told_at = thread.told.as_mut().map(|told| &mut told.at);
+            [
+                Some(&mut thread.opened_at),
+                thread.ended_at.as_mut(),
+                thread.refused_at.as_mut(),
+                told_at,
+            ]
+        });
+        let retry_at = self.attempt.as_mut().and_then(|attempt| attempt.retry_at.as_mut());
+        let own = [retry_at, Some(&mut self.changes_due_at)];
+        let recent = self.openings.values_mut().flatten().chain(&mut self.recently_sent);
+        threads.chain(own).flatten().chain(recent).for_each(|at| *at = now.min(*at));
+        self.schedule();
+    }
+
     pub fn add_change(&mut self, change: ChangeEvent) {
         if self.changes.len() == CHANGES_KEPT {
             self.changes.pop_back();

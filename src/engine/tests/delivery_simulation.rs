@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::seeds::for_each_seed;
 use super::world::*;
 use crate::engine::{Delivery, DeliveryOutcome, Route};
 use crate::model::*;
@@ -140,7 +141,7 @@ impl Simulation {
 
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
-    for seed in (0..15).chain([122]) {
+    for_each_seed((0..15).chain([122]), |seed| {
         let routes = [
             route("pager"),
             Route { batch_size: 16, repeat_interval: Some(MINUTE * 7), ..route("hook") },
@@ -170,21 +171,17 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
             }
         }
         run.settle();
-        assert_eq!(run.pagers["pager"].open.len(), run.world.incidents().len(), "seed {seed}");
+        assert_eq!(run.pagers["pager"].open.len(), run.world.incidents().len());
         (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
         run.settle();
         for (name, pager) in &run.pagers {
-            assert_eq!(
-                pager.open,
-                BTreeSet::new(),
-                "seed {seed}: {name} was left with open alerts"
-            );
+            assert_eq!(pager.open, BTreeSet::new(), "{name} was left with open alerts");
             assert!(
                 run.owed.is_subset(&pager.jobs_named),
-                "seed {seed}: {name} never heard of some of {:?}",
+                "{name} never heard of some of {:?}",
                 run.owed
             );
         }
         assert!(run.recorded.len() > 10);
-    }
+    });
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::seeds::for_each_seed;
 use super::world::*;
 use crate::engine::{Matchers, Route, Settings};
 use crate::model::*;
@@ -38,7 +39,7 @@ fn live_of(world: &World, job: &str) -> Vec<Id> {
 
 #[test]
 fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
-    for seed in 0..3 {
+    for_each_seed(0..3, |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut world = fleet(&mut random);
         world.register("lonely", JobKind::Service, 1);
@@ -51,7 +52,7 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
         world.wait(HOUR * 2);
         let rules: BTreeSet<Rule> = world.said.iter().map(|finding| finding.rule).collect();
         assert_eq!(rules, [Rule::NodeStuck, Rule::JobDegraded, Rule::UnexpectedReplacement].into());
-        assert_eq!(world.incidents(), ["node_stuck/down"], "seed {seed}");
+        assert_eq!(world.incidents(), ["node_stuck/down"]);
         let last = &world.sent.last().unwrap().1.finding;
         assert!(
             last.severity == Severity::Critical && last.summary.starts_with("30 nodes"),
@@ -74,12 +75,12 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
             ["Opened", "Changed", "Changed", "Changed", "Resolved"]
                 .map(|kind| format!("{kind} node_stuck/down"))
         );
-    }
+    });
 }
 
 #[test]
 fn an_hour_of_deploys_scaling_drains_and_batch_work_makes_none() {
-    for seed in 0..3 {
+    for_each_seed(0..3, |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut world = fleet(&mut random);
         world.register("mail", JobKind::Batch, 1);
@@ -101,8 +102,8 @@ fn an_hour_of_deploys_scaling_drains_and_batch_work_makes_none() {
         }
         world.wait(HOUR * 2);
         assert!(drained > 5);
-        assert_eq!(world.said, [], "seed {seed}");
-    }
+        assert_eq!(world.said, []);
+    });
 }
 
 fn roll_out(world: &mut World, job: &str, node: &str, random: &mut fastrand::Rng) {

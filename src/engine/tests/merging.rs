@@ -22,12 +22,12 @@ fn a_page_that_was_read_before_an_event_does_not_undo_it() {
     let id = world.service("shop", 1).remove(0);
     world.service("purged", 1);
     world.tell(vec![Observation::ListingStarted]);
-    let stale_page = world.listing();
+    let (stale_page, read_at) = (world.listing(), world.index);
     world.allocation(&id, |it| it.status = ClientStatus::Complete);
     world.purge("purged");
     world.service("new", 1);
     world.tell(stale_page);
-    world.finish_listing();
+    world.finish_listing(read_at);
     let running = ["shop", "purged", "new"].map(|job| count(&world, job, AllocationPhase::Running));
     assert_eq!(running, [Some(0), None, Some(1)]);
 }
@@ -116,4 +116,66 @@ fn what_an_old_nomad_keeps_of_a_purged_job_is_not_tracked() {
     world.jobs.clear();
     world.list();
     assert!(world.engine.snapshot().families.is_empty());
+}
+
+#[test]
+fn an_old_event_during_a_listing_does_not_keep_what_is_gone() {
+    let mut world = World::new();
+    world.go_blind();
+    world.add_node("purged");
+    world.service("purged", 1);
+    world.deploy("purged", |_| {});
+    let buffered = std::mem::take(&mut world.missed);
+    world.purge("purged");
+    world.nodes.remove(&"purged".into());
+
+    world.tell(vec![Observation::ListingStarted]);
+    world.tell(world.listing());
+    buffered.into_iter().for_each(|frame| world.tell(frame));
+    world.finish_listing(world.index);
+    let snapshot = world.engine.snapshot();
+    assert!(snapshot.families.is_empty() && snapshot.deployments.is_empty());
+    assert_eq!(snapshot.pools["default"].by_status[&NodeStatus::Ready], 1);
+}
+
+#[test]
+fn a_late_purge_takes_what_was_purged_and_nothing_registered_since() {
+    for position in 0..=3 {
+        let mut world = World::new();
+        world.service("shop", 2);
+        world.is_stream_cut = true;
+        world.purge("shop");
+        world.service("shop", 1);
+        let mut frames = std::mem::take(&mut world.missed);
+        let purge = frames.remove(0);
+        frames.reverse();
+        frames.insert(position, purge);
+        frames.into_iter().for_each(|frame| world.tell(frame));
+        assert_eq!(count(&world, "shop", AllocationPhase::Running), Some(1), "{position}");
+    }
+}
+
+#[test]
+fn an_old_event_does_not_bring_back_what_was_forgotten_since_the_last_listing() {
+    let mut world = World::new();
+    world.register("report", JobKind::Batch, 1);
+    let id = world.run("report", 0, "node-a");
+    let old_events = as_events(world.listing());
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    world.wait(HOUR * 2);
+    world.tell(old_events);
+    assert_eq!(count(&world, "report", AllocationPhase::Running), Some(0));
+}
+
+#[test]
+fn an_old_event_at_the_start_does_not_make_old_restarts_news() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    let old_events = as_events(world.listing());
+    world.crash(&id);
+    world.wait(HOUR);
+    world.resume_from(&world.ledger());
+    world.tell(old_events);
+    world.list();
+    assert_eq!((world.restarts("shop", CauseKind::Crash), world.firing().len()), (0, 0));
 }

@@ -1,6 +1,7 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
 mod capacity;
+mod clocks;
 mod delivery_simulation;
 mod deployments;
 mod explanations;
@@ -16,7 +17,9 @@ mod remedies;
 mod replacements;
 mod restarts;
 mod routing;
+mod seeds;
 mod steps;
 mod traces;
+mod truth_simulation;
 mod tuning;
 mod world;

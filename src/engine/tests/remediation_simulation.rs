@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::seeds::for_each_seed;
 use super::world::*;
 use crate::model::*;
 
@@ -78,7 +79,7 @@ impl Simulation {
 #[test]
 fn no_budget_is_exceeded_and_no_action_repeated() {
     let mut kills = [0; 5];
-    for seed in 0..6 {
+    for_each_seed(0..6, |seed| {
         let mut world = World::enforcing(POLICY);
         (0..JOBS).for_each(|number| _ = world.wedge(&format!("job-{number}")));
         let (random, on_disk) = (fastrand::Rng::with_seed(seed), world.ledger());
@@ -91,7 +92,7 @@ fn no_budget_is_exceeded_and_no_action_repeated() {
         }
         kills = run.kills;
 
-        assert!(run.received.len() > JOBS, "seed {seed}");
+        assert!(run.received.len() > JOBS);
         for (position, (at, action)) in run.received.iter().enumerate() {
             let within = |period| {
                 run.received[..position]
@@ -106,14 +107,14 @@ fn no_budget_is_exceeded_and_no_action_repeated() {
                 other_cases(HOUR * 24).map(|it| &it.case).collect();
             assert!(
                 within(HOUR * 1000).all(|it| (it.kind, &it.case) != (action.kind, &action.case)),
-                "seed {seed}: repeated"
+                "repeated"
             );
-            assert!(within(HOUR).count() < 5, "seed {seed}: over budget");
+            assert!(within(HOUR).count() < 5, "over budget");
             assert!(
                 other_cases(MINUTE * 40).count() == 0 && cases_today.len() < 2,
-                "seed {seed}: over the job's limits"
+                "over the job's limits"
             );
         }
-    }
+    });
     assert!(kills.iter().all(|&count| count > 0), "{kills:?}");
 }

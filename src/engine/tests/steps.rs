@@ -94,9 +94,7 @@ impl World {
         self.deployments.remove(job);
         self.allocations.retain(|_, (_, allocation)| &*allocation.job.id != job);
         self.index += 1;
-        if !self.is_stream_cut {
-            self.tell(vec![Observation::JobDeleted { index: self.index, job: key(job) }]);
-        }
+        self.publish(vec![Observation::JobDeleted { index: self.index, job: key(job) }]);
     }
 
     pub fn version(&self, job: &str) -> u64 {

@@ -24,8 +24,9 @@ pub struct World {
     /// What each receiver has accepted. They accept at once, unless a test takes over.
     pub sent: Vec<(Name, Notification)>,
     pub delivers: bool,
-    /// While set, writes happen without events.
+    /// While set, the events of each write go to `missed` instead of the engine.
     pub is_stream_cut: bool,
+    pub missed: Vec<Vec<Observation>>,
     pub index: u64,
     /// Each with the index of its last write.
     pub jobs: BTreeMap<Name, (u64, JobReport)>,
@@ -103,6 +104,7 @@ impl World {
             sent: Vec::new(),
             delivers: true,
             is_stream_cut: false,
+            missed: Vec::new(),
             index: 0,
             jobs: BTreeMap::new(),
             nodes: BTreeMap::new(),
@@ -174,12 +176,13 @@ impl World {
     pub fn list(&mut self) {
         self.tell(vec![Observation::ListingStarted]);
         self.tell(self.listing());
-        self.finish_listing();
+        self.finish_listing(self.index);
     }
 
-    pub fn finish_listing(&mut self) {
+    /// For pages that were read at `index`.
+    pub fn finish_listing(&mut self, index: u64) {
         let mut indexes = ListIndexes::default();
-        Topic::VARIANTS.iter().for_each(|&topic| indexes[topic] = self.index);
+        Topic::VARIANTS.iter().for_each(|&topic| indexes[topic] = index);
         self.is_stream_cut = false;
         self.tell(vec![Observation::ListingFinished(indexes), Observation::Sight(Sight::Clear)]);
     }
@@ -236,9 +239,11 @@ impl World {
             }
             events.push(Observation::Changed { index, object });
         }
-        if !self.is_stream_cut {
-            self.tell(events);
-        }
+        self.publish(events);
+    }
+
+    pub fn publish(&mut self, events: Vec<Observation>) {
+        if self.is_stream_cut { self.missed.push(events) } else { self.tell(events) }
     }
 
     /// `rule/reason/trigger` of each open finding, sorted.
