@@ -48,7 +48,7 @@ pub async fn scrape(
     }
     let cluster_info = metrics::render_cluster_info(&state.cluster, &state.shard);
     let Some(snapshot) = snapshot.filter(|snapshot| snapshot.is_leading) else {
-        return Ok((content_type, Body::from(metrics::render_standby() + &cluster_info)));
+        return Ok((content_type, None, Body::from(metrics::render_standby() + &cluster_info)));
     };
     let last_scrape =
         is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
@@ -59,6 +59,9 @@ pub async fn scrape(
     .await;
     let pieces =
         pieces.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    // Without a length, the server would take it for an event stream.
+    let length = pieces.iter().map(String::len).sum::<usize>() + cluster_info.len();
+    let length = Some([(header::CONTENT_LENGTH, length)]);
     let pieces = pieces.into_iter().chain([cluster_info]).map(Ok::<_, Infallible>);
-    Ok((content_type, Body::from_stream(stream::iter(pieces))))
+    Ok((content_type, length, Body::from_stream(stream::iter(pieces))))
 }

@@ -10,13 +10,12 @@ mod metrics;
 mod receivers;
 mod remediation;
 mod role;
+mod server;
 mod silences;
 mod status;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{delete, get, post};
@@ -35,8 +34,6 @@ pub use self::silences::Silences;
 use crate::model::Name;
 use crate::nomad::FeedStats;
 use crate::telemetry::ServiceStats;
-
-const LARGEST_BODY: usize = 8 << 10;
 
 /// What the routes draw on.
 pub struct Sources {
@@ -111,7 +108,7 @@ pub async fn serve(
         // Health checks carry no token.
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
-        .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(shared);
-    axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
+    server::serve(listener, routes).await;
+    Ok(())
 }

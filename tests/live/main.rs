@@ -11,6 +11,7 @@ mod acls;
 mod alertmanager;
 mod allocations;
 mod api_access;
+mod api_limits;
 mod blindness;
 mod capacity;
 mod cleanup;

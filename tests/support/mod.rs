@@ -23,7 +23,7 @@ mod stand_in;
 mod tap;
 mod vault;
 mod verdicts;
-mod wait;
+pub mod wait;
 mod ward;
 mod watchdog;
 mod webhook;
