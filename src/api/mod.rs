@@ -7,6 +7,7 @@ mod findings;
 mod health;
 mod jobs;
 mod metrics;
+mod openapi;
 mod receivers;
 mod remediation;
 mod role;
@@ -105,7 +106,8 @@ pub async fn serve(
         .route_layer(middleware::from_fn_with_state(shared.clone(), role::send_to_leader))
         .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))
-        // Health checks carry no token.
+        // Health checks carry no token, and the description holds no data.
+        .route("/api/v1/openapi.yaml", get(openapi::describe))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .with_state(shared);

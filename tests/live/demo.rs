@@ -6,17 +6,25 @@ use nix::sys::signal::{Signal, killpg};
 use tempfile::TempDir;
 
 use crate::support::{
-    LATEST, Outcome, Process, ProcessTree, Relay, WATCHDOG_BINARY, mounts_under, nomad_binary,
-    repository, scratch_dir, wait_for,
+    LATEST, Outcome, Process, ProcessTree, Relay, WATCHDOG_BINARY, http_client, mounts_under,
+    nomad_binary, repository, scratch_dir, wait_for,
 };
 
 #[test]
 #[ignore = "needs Nomad"]
-fn the_demo_shows_both_findings_and_cleans_up() {
+fn the_demo_shows_both_findings_a_working_page_and_a_remediation_and_cleans_up() {
     let mut demo = Demo::showing(WATCHDOG_BINARY);
     demo.wait_to_print("unexpected_restart");
+    let printed = demo.process.stdout();
+    let page = printed.lines().find(|line| line.contains("status page")).unwrap();
+    let page = http_client().build().unwrap().get(page.rsplit(' ').next().unwrap()).send();
+    assert!(page.unwrap().text().unwrap().contains("<title>"));
+
+    demo.wait_to_print("canary_wedged");
     let printed = demo.finish().expect_code(0).stdout;
-    assert!(printed.contains("canary_wedged"), "{printed}");
+    for text in ["asked Nomad to stop canary", "helped", "RESOLVED", "Timeline"] {
+        assert!(printed.contains(text), "no {text:?} in {printed}");
+    }
 }
 
 #[test]

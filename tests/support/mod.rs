@@ -6,6 +6,7 @@ mod binary;
 mod collector;
 mod discovery;
 mod endpoint;
+mod events;
 mod finding;
 mod http;
 mod metrics;
@@ -34,7 +35,7 @@ pub use self::{
     collector::{Collector, Span},
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,
-    http::HttpServer,
+    http::{HttpServer, client as http_client},
     metrics::Metrics,
     nomad::{Cluster, Job, LATEST, READ_EVERYTHING},
     pagerduty::{PagerDuty, ROUTING_KEY},

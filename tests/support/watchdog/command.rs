@@ -108,7 +108,8 @@ impl WatchdogCommand {
         self.spawn(&["run", "--listen", self.listen, "--log-format=json"])
     }
 
-    fn spawn(&self, arguments: &[&str]) -> (Process, TempDir) {
+    /// Starts any command, which lasts no longer than the directory.
+    pub fn spawn(&self, arguments: &[&str]) -> (Process, TempDir) {
         let directory = scratch_dir();
         let mut command = isolated(WATCHDOG_BINARY);
         command

@@ -1,0 +1,541 @@
+openapi: 3.1.0
+info:
+  title: nomad-watchdog
+  version: "1"
+  description: >-
+    The routes that `nomad-watchdog run` serves. Later releases add routes, fields and enum values,
+    and remove none. Times are RFC 3339, in UTC.
+  license: { name: MIT OR Apache-2.0, identifier: MIT OR Apache-2.0 }
+servers:
+  - url: http://127.0.0.1:9646
+# Reads need the token only with `api.protect_reads`; changes, whenever one is set.
+security: [{}, { token: [] }]
+
+paths:
+  /:
+    get:
+      operationId: getPage
+      summary: The status page. It holds no data, and needs no token.
+      security: []
+      responses:
+        "200": { description: The page, content: { text/html: {} } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /healthz:
+    get:
+      operationId: getHealth
+      summary: Whether the engine responds, whatever Nomad's state
+      security: []
+      responses:
+        "200": { description: It does, content: { text/plain: {} } }
+        default: { $ref: "#/components/responses/Problem" }
+  /readyz:
+    get:
+      operationId: getReadiness
+      summary: Whether the first listing is in or, on a standby, the lock can be reached
+      security: []
+      responses:
+        "200": { description: It is ready, content: { text/plain: {} } }
+        "503":
+          description: Why it is not
+          content:
+            text/plain: {}
+            application/json: { schema: { $ref: "#/components/schemas/Problem" } }
+        default: { $ref: "#/components/responses/Problem" }
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: This process's metrics. A standby answers for itself.
+      responses:
+        "200": { description: Prometheus text, content: { text/plain: {} } }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/openapi.yaml:
+    get:
+      operationId: getOpenApi
+      summary: This description
+      security: []
+      responses:
+        "200": { description: OpenAPI 3.1, content: { application/yaml: {} } }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/findings:
+    get:
+      operationId: listFindings
+      summary: The open findings, worst first
+      responses:
+        "200":
+          description: Folded and silenced findings are included
+          content: { application/json: { schema: { $ref: "#/components/schemas/Findings" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/events:
+    get:
+      operationId: followEvents
+      summary: Findings and status, live
+      description: >-
+        The first event is `findings`. Then `finding` is one that opened, changed its reason,
+        trigger or severity, or resolved; `update` is an open one that changed in any other way;
+        and `status` comes at first and then at most once a second, when it has changed. A finding
+        can repeat one in the first event. The stream ends when the client falls behind or the
+        process stops leading; reconnect, and start again from the first event.
+      responses:
+        "200":
+          description: Server-sent events, each with JSON as its data
+          content:
+            text/event-stream:
+              x-events:
+                findings: { $ref: "#/components/schemas/Findings" }
+                finding: { $ref: "#/components/schemas/Finding" }
+                update: { $ref: "#/components/schemas/Finding" }
+                status: { $ref: "#/components/schemas/Status" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/status:
+    get:
+      operationId: getStatus
+      summary: Rollouts, silences, remediation, and the health of the feed and the receivers
+      responses:
+        "200":
+          description: The status
+          content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/jobs:
+    get:
+      operationId: listJobs
+      summary: Jobs with open findings, then those with the latest events. Children are left out.
+      parameters:
+        - name: search
+          in: query
+          description: Text that `namespace/job` must contain, in any case
+          schema: { type: string }
+        - name: limit
+          in: query
+          description: More than 1,000 counts as 1,000
+          schema: { type: integer, minimum: 0, default: 100 }
+      responses:
+        "200":
+          description: The first of the jobs that match
+          content: { application/json: { schema: { $ref: "#/components/schemas/Jobs" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/job:
+    get:
+      operationId: explainJob
+      summary: A job's timeline and findings, and why each did or did not alert
+      parameters:
+        - name: job
+          in: query
+          required: true
+          description: Its ID, or `namespace/ID`. A child stands for its parent.
+          schema: { type: string }
+        - name: namespace
+          in: query
+          description: Without it, `default` if that has such a job, else the only one that has
+          schema: { type: string }
+      responses:
+        "200":
+          description: The explanation
+          content: { application/json: { schema: { $ref: "#/components/schemas/Explanation" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        "404": { $ref: "#/components/responses/Problem", description: No such job is known }
+        "409": { $ref: "#/components/responses/Problem", description: Several namespaces have one }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/receivers:
+    get:
+      operationId: listReceivers
+      summary: How deliveries are going
+      responses:
+        "200":
+          description: One entry per receiver, or per address of one that has several
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [receivers]
+                properties:
+                  receivers: { type: array, items: { $ref: "#/components/schemas/Receiver" } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/silences:
+    get:
+      operationId: listSilences
+      summary: The silences in force
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [silences]
+                properties:
+                  silences: { type: array, items: { $ref: "#/components/schemas/Silence" } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+    post:
+      operationId: addSilence
+      summary: Keep the findings that match from notifying
+      requestBody:
+        required: true
+        content: { application/json: { schema: { $ref: "#/components/schemas/NewSilence" } } }
+      responses:
+        "201":
+          description: It is in force, and saved
+          content: { application/json: { schema: { $ref: "#/components/schemas/Silence" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/silences/{id}:
+    delete:
+      operationId: expireSilence
+      summary: End a silence early
+      parameters: [{ name: id, in: path, required: true, schema: { type: string } }]
+      responses:
+        "200":
+          description: The silence that it ended
+          content: { application/json: { schema: { $ref: "#/components/schemas/Silence" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        "404": { $ref: "#/components/responses/Problem", description: No silence has that ID }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/remediation:
+    get:
+      operationId: getRemediation
+      summary: The mode, the kill switch and the audit trail
+      responses:
+        "200": { $ref: "#/components/responses/Remediation" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/remediation/halt:
+    post:
+      operationId: haltRemediation
+      summary: Turn the kill switch on. A body that cannot be read is ignored.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                by: { type: [string, "null"] }
+                comment: { type: [string, "null"] }
+      responses:
+        "200": { $ref: "#/components/responses/Remediation" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+    delete:
+      operationId: resumeRemediation
+      summary: Turn the kill switch off
+      responses:
+        "200": { $ref: "#/components/responses/Remediation" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: The value of `api.token` }
+
+  responses:
+    Standby:
+      description: This is a standby, and `Location` is the same request to the leader
+      headers: { Location: { required: true, schema: { type: string } } }
+      content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Problem:
+      description: >-
+        400, 415, 422: a mistake in the request. 401: the token is missing or wrong. 403: a change
+        that is not allowed from there. 408, 413: past a limit. 503: no leader is known, or it is
+        busy. 507: a change is in force, but could not be saved.
+      content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Remediation:
+      description: Remediation as it now stands
+      content: { application/json: { schema: { $ref: "#/components/schemas/Remediation" } } }
+
+  schemas:
+    Time: { type: string, format: date-time }
+    TimeOrNull: { type: [string, "null"], format: date-time }
+    TextOrNull: { type: [string, "null"] }
+    Count: { type: integer, minimum: 0 }
+    Problem:
+      type: object
+      required: [error]
+      properties:
+        error: { type: string }
+    Blind:
+      description: Null while the watchdog's view of Nomad is current
+      type: [object, "null"]
+      required: [reason, detail]
+      properties:
+        reason:
+          enum: [unreachable, forbidden, stale, no_leader]
+        detail: { type: string }
+    Rule:
+      enum: [watchdog_blind, node_stuck, restart_storm, deployment_stalled, deployment_failed,
+        crash_loop, periodic_missed, allocation_stuck, job_degraded, unexpected_replacement,
+        unexpected_restart]
+
+    Findings:
+      type: object
+      required: [findings, blind]
+      properties:
+        findings: { type: array, items: { $ref: "#/components/schemas/Finding" } }
+        blind: { $ref: "#/components/schemas/Blind" }
+    Finding:
+      type: object
+      required: [id, state, rule, reason, trigger, severity, cluster, namespace, job, group, task,
+        node, summary, started_at, resolved_at, evidence, next_steps, url, folded_into, silenced_by,
+        remediation]
+      properties:
+        id: { type: string, description: "Follows from the cluster, the rule and the subject" }
+        state: { enum: [firing, resolved] }
+        rule: { $ref: "#/components/schemas/Rule" }
+        reason: { type: string }
+        trigger: { enum: [scale, job_update, agent_restart, null] }
+        severity: { enum: [info, warning, critical] }
+        cluster: { type: string }
+        namespace: { $ref: "#/components/schemas/TextOrNull" }
+        job: { $ref: "#/components/schemas/TextOrNull" }
+        group: { $ref: "#/components/schemas/TextOrNull" }
+        task: { $ref: "#/components/schemas/TextOrNull" }
+        node: { $ref: "#/components/schemas/TextOrNull" }
+        summary: { type: string }
+        started_at: { $ref: "#/components/schemas/Time" }
+        resolved_at: { $ref: "#/components/schemas/TimeOrNull" }
+        evidence: { type: array, items: { type: string } }
+        next_steps: { type: array, items: { type: string }, description: Shell commands }
+        url: { type: string, description: Into Nomad's UI }
+        folded_into:
+          $ref: "#/components/schemas/TextOrNull"
+          description: The ID of the finding that speaks for this one in notifications
+        silenced_by: { $ref: "#/components/schemas/TextOrNull", description: A silence's ID }
+        remediation:
+          description: The last decision about mending it
+          oneOf: [{ $ref: "#/components/schemas/Decision" }, { type: "null" }]
+
+    Status:
+      type: object
+      required: [version, now, blind, feed, cluster, counts, rollouts, rollouts_total, silences,
+        receivers, remediation]
+      properties:
+        version: { type: string }
+        now: { $ref: "#/components/schemas/Time" }
+        blind: { $ref: "#/components/schemas/Blind" }
+        feed:
+          type: object
+          required: [index, events, reconnects, gaps, relists, malformed, last_frame_at,
+            last_relist_at]
+          properties:
+            index: { $ref: "#/components/schemas/Count" }
+            events: { $ref: "#/components/schemas/Count" }
+            reconnects: { $ref: "#/components/schemas/Count" }
+            gaps: { $ref: "#/components/schemas/Count" }
+            relists: { $ref: "#/components/schemas/Count" }
+            malformed: { $ref: "#/components/schemas/Count" }
+            last_frame_at: { $ref: "#/components/schemas/TimeOrNull" }
+            last_relist_at: { $ref: "#/components/schemas/TimeOrNull" }
+        cluster: { type: string }
+        counts:
+          type: object
+          required: [jobs, allocations, nodes]
+          properties:
+            jobs: { $ref: "#/components/schemas/Count", description: Without children }
+            allocations: { $ref: "#/components/schemas/Count", description: Pending or running }
+            nodes: { $ref: "#/components/schemas/Count" }
+        rollouts:
+          description: Active deployments, oldest first
+          type: array
+          maxItems: 200
+          items: { $ref: "#/components/schemas/Rollout" }
+        rollouts_total: { $ref: "#/components/schemas/Count" }
+        silences: { type: array, items: { $ref: "#/components/schemas/Silence" } }
+        receivers: { type: array, items: { $ref: "#/components/schemas/Receiver" } }
+        remediation: { $ref: "#/components/schemas/Remediation" }
+    Rollout:
+      type: object
+      required: [namespace, job, id, job_version, status, started_at, moved_at, url, groups]
+      properties:
+        namespace: { type: string }
+        job: { type: string }
+        id: { type: string }
+        job_version: { $ref: "#/components/schemas/Count" }
+        status: { enum: [running, paused, blocked] }
+        started_at: { $ref: "#/components/schemas/Time" }
+        moved_at: { $ref: "#/components/schemas/Time" }
+        url: { type: string }
+        groups:
+          type: array
+          items:
+            type: object
+            required: [name, desired, placed, healthy, unhealthy, desired_canaries,
+              healthy_canaries, promoted, progress_deadline_at]
+            properties:
+              name: { type: string }
+              desired: { $ref: "#/components/schemas/Count" }
+              placed: { $ref: "#/components/schemas/Count" }
+              healthy: { $ref: "#/components/schemas/Count" }
+              unhealthy: { $ref: "#/components/schemas/Count" }
+              desired_canaries: { $ref: "#/components/schemas/Count" }
+              healthy_canaries: { $ref: "#/components/schemas/Count" }
+              promoted: { type: boolean }
+              progress_deadline_at: { $ref: "#/components/schemas/TimeOrNull" }
+    Receiver:
+      type: object
+      required: [name, owed, delivered, refused, retried, changes_dropped, is_failing,
+        last_delivered_at, last_error, last_error_at]
+      properties:
+        name: { type: string }
+        owed: { $ref: "#/components/schemas/Count", description: Incidents with news to send }
+        delivered: { $ref: "#/components/schemas/Count" }
+        refused: { $ref: "#/components/schemas/Count" }
+        retried: { $ref: "#/components/schemas/Count" }
+        changes_dropped: { $ref: "#/components/schemas/Count" }
+        is_failing: { type: boolean, description: Its last message did not get through }
+        last_delivered_at: { $ref: "#/components/schemas/TimeOrNull" }
+        last_error: { $ref: "#/components/schemas/TextOrNull" }
+        last_error_at: { $ref: "#/components/schemas/TimeOrNull" }
+
+    Jobs:
+      type: object
+      required: [jobs, total]
+      properties:
+        jobs:
+          type: array
+          items:
+            type: object
+            required: [namespace, job, findings, last_event_at]
+            properties:
+              namespace: { type: string }
+              job: { type: string }
+              findings: { $ref: "#/components/schemas/Count", description: Open ones }
+              last_event_at: { $ref: "#/components/schemas/TimeOrNull" }
+        total: { $ref: "#/components/schemas/Count", description: All that match }
+    Explanation:
+      type: object
+      required: [namespace, job, url, kind, version, stopped, watched_since, timeline,
+        timeline_dropped, restarts, findings, pending, blind]
+      properties:
+        namespace: { type: string }
+        job: { type: string }
+        url: { type: string }
+        kind: { enum: [service, system, batch, sysbatch, null] }
+        version: { type: [integer, "null"] }
+        stopped: { type: boolean }
+        watched_since: { $ref: "#/components/schemas/Time" }
+        timeline:
+          description: Oldest first
+          type: array
+          items: { $ref: "#/components/schemas/TimelineEntry" }
+        timeline_dropped: { $ref: "#/components/schemas/Count" }
+        restarts:
+          description: By cause, since `watched_since`
+          type: object
+          additionalProperties: { $ref: "#/components/schemas/Count" }
+        findings:
+          description: The open ones, worst first
+          type: array
+          items:
+            type: object
+            required: [finding, notifications]
+            properties:
+              finding: { $ref: "#/components/schemas/Finding" }
+              notifications: { type: array, items: { $ref: "#/components/schemas/Fate" } }
+        pending:
+          description: Why rules say nothing so far
+          type: array
+          items:
+            type: object
+            required: [rule, summary, fires_at]
+            properties:
+              rule: { $ref: "#/components/schemas/Rule" }
+              summary: { type: string }
+              fires_at: { $ref: "#/components/schemas/TimeOrNull", description: If nothing changes }
+        blind: { $ref: "#/components/schemas/Blind" }
+    TimelineEntry:
+      description: One event, or a run of like ones from `at` to `last_at`
+      type: object
+      required: [at, last_at, count, kind, cause, group, task, summary]
+      properties:
+        at: { $ref: "#/components/schemas/Time" }
+        last_at: { $ref: "#/components/schemas/Time" }
+        count: { $ref: "#/components/schemas/Count" }
+        kind:
+          enum: [version, scale, stop, deployment, restart, replacement, finding, notification,
+            remediation]
+        cause:
+          $ref: "#/components/schemas/TextOrNull"
+          description: >-
+            A restart's or replacement's cause; a deployment's status, or `promoted`; a finding's
+            state, or `below_threshold`; a notification's or a decision's outcome
+        group: { $ref: "#/components/schemas/TextOrNull" }
+        task: { $ref: "#/components/schemas/TextOrNull" }
+        summary: { type: string }
+    Fate:
+      description: Why a finding did or did not reach a receiver
+      type: object
+      required: [receiver, outcome, summary]
+      properties:
+        receiver: { $ref: "#/components/schemas/TextOrNull", description: Null for all of them }
+        outcome:
+          enum: [sent, waiting, failing, refused, digested, too_brief, folded, silenced, not_routed,
+            routed_nowhere]
+        summary: { type: string }
+
+    Patterns:
+      description: In which `*` stands for any text and `?` for one character
+      oneOf: [{ type: string }, { type: array, minItems: 1, items: { type: string } }]
+    Matchers:
+      description: A finding must match all that are given
+      type: object
+      minProperties: 1
+      propertyNames: { enum: [id, rule, reason, severity, namespace, job, group, task, node] }
+      additionalProperties: { $ref: "#/components/schemas/Patterns" }
+    NewSilence:
+      type: object
+      required: [matchers, comment]
+      oneOf: [{ required: [duration] }, { required: [ends_at] }]
+      additionalProperties: false
+      properties:
+        matchers: { $ref: "#/components/schemas/Matchers" }
+        duration: { type: string, examples: [90m, 3d] }
+        ends_at: { $ref: "#/components/schemas/Time" }
+        comment: { type: string, minLength: 1, description: "At most 1,000 bytes" }
+        created_by: { $ref: "#/components/schemas/TextOrNull" }
+    Silence:
+      type: object
+      required: [id, matchers, comment, created_by, starts_at, ends_at]
+      properties:
+        id: { type: string }
+        matchers: { $ref: "#/components/schemas/Matchers" }
+        comment: { type: string }
+        created_by: { $ref: "#/components/schemas/TextOrNull" }
+        starts_at: { $ref: "#/components/schemas/Time" }
+        ends_at: { $ref: "#/components/schemas/Time" }
+
+    Remediation:
+      type: object
+      required: [mode, halt, trail]
+      properties:
+        mode: { enum: ["off", dry_run, enforce] }
+        halt:
+          description: Null while the kill switch is off
+          type: [object, "null"]
+          required: [at, by, comment]
+          properties:
+            at: { $ref: "#/components/schemas/Time" }
+            by: { $ref: "#/components/schemas/TextOrNull" }
+            comment: { $ref: "#/components/schemas/TextOrNull" }
+        trail:
+          description: Oldest first
+          type: array
+          items: { $ref: "#/components/schemas/Decision" }
+    Decision:
+      type: object
+      required: [at, finding, namespace, job, node, action, outcome, summary]
+      properties:
+        at: { $ref: "#/components/schemas/Time" }
+        finding: { type: string }
+        namespace: { $ref: "#/components/schemas/TextOrNull" }
+        job: { $ref: "#/components/schemas/TextOrNull" }
+        node: { $ref: "#/components/schemas/TextOrNull" }
+        action:
+          enum: [replace_canary, fail_deployment, promote, restore_count, fail_unplaced,
+            make_eligible]
+        outcome:
+          enum: [planned, refused, dry_run, attempted, abandoned, helped, failed]
+        summary: { type: string }

@@ -1,0 +1,125 @@
+//! The OpenAPI description, against what real watchdogs answer during real incidents.
+
+use std::{collections::BTreeMap, fs, process::Command};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{
+    API_TOKEN, Cluster, Job, LATEST, Relay, Watchdog, WatchdogCommand, Webhook, repository, run,
+    scratch_dir, wait_for,
+};
+
+const CONFIG: &str = "ha.enabled = true
+    thresholds.deployment_quiet = '1s'
+    remediation = { mode = 'dry_run', jobs = ['default/*'], actions = ['fail_unplaced'] }";
+const EVENTS: &str = "/api/v1/events";
+
+#[derive(Default)]
+struct Exchanges(Vec<Value>);
+
+impl Exchanges {
+    fn ask(&mut self, watchdog: &Watchdog, method: Method, target: &str, body: Value) -> Value {
+        let mut request = watchdog.request(method.clone(), target).bearer_auth(API_TOKEN);
+        if !body.is_null() {
+            request = request.json(&body);
+        }
+        let response = request.send().unwrap();
+        let headers: BTreeMap<_, _> = (response.headers().iter())
+            .map(|(name, value)| (name.to_string(), value.to_str().unwrap().to_owned()))
+            .collect();
+        let (status, text) = (response.status().as_u16(), response.text().unwrap());
+        self.0.push(json!({
+            "method": method.as_str().to_lowercase(), "target": target, "request": body,
+            "status": status, "headers": headers, "body": text,
+        }));
+        serde_json::from_str(&text).unwrap_or_default()
+    }
+
+    /// With each method on each route, so that one that is not described shows.
+    fn ask_everything(&mut self, watchdog: &Watchdog, is_standby: bool) {
+        for route in routes() {
+            for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+                let is_endless = route == EVENTS && method == Method::GET;
+                // A standby redirects before it looks at the method.
+                let is_read =
+                    method == Method::GET && !route.contains(['{']) && !route.ends_with("halt");
+                if if is_standby { is_read } else { !is_endless } {
+                    self.ask(watchdog, method, &route.replace("{id}", "none"), Value::Null);
+                }
+            }
+        }
+    }
+
+    fn differences_from(&self, description: &str) -> String {
+        let directory = scratch_dir();
+        let files = ["openapi.yaml", "exchanges.json"].map(|name| directory.path().join(name));
+        fs::write(&files[0], description).unwrap();
+        fs::write(&files[1], json!(self.0).to_string()).unwrap();
+        let checker = repository().join("tests/support/check-openapi.js");
+        run(Command::new("node").arg(checker).args(files)).expect_code(0).stdout
+    }
+}
+
+/// From the source, since a router cannot be asked.
+fn routes() -> Vec<String> {
+    let source = fs::read_to_string(repository().join("src/api/mod.rs")).unwrap();
+    let calls = source.split(".route(").skip(1);
+    calls.map(|call| call.split('"').nth(1).unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs Nomad and Node.js"]
+fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_are() {
+    let (nomad, webhook) = (Cluster::start(LATEST), Webhook::start());
+    let command = nomad.watchdog().env("NOMAD_WATCHDOG_API_TOKEN", API_TOKEN).config(CONFIG);
+    let command = command.config(&webhook.receiver_config());
+    let (leader, mut exchanges) = (command.watch(), Exchanges::default());
+    let mut events = leader.events();
+    let shop = Job::service("shop");
+    nomad.deploy(&shop);
+    nomad.crash(&shop);
+    let gate = nomad.path("gate").display().to_string();
+    nomad.submit(
+        &Job::from_file("mendable", "lost").with("gate_file", gate).with("datacenter", "x"),
+    );
+    leader.wait_for_finding("unexpected_restart/crash");
+    leader.wait_to_decide("fail_unplaced dry_run", "");
+
+    let mut ask = |method, target: &str, body| exchanges.ask(&leader, method, target, body);
+    let silence = json!({"matchers": {"job": "shop"}, "duration": "1h", "comment": "known"});
+    let id = ask(Method::POST, "/api/v1/silences", silence)["id"].as_str().unwrap().to_owned();
+    let until = json!({
+        "matchers": {"node": ["a", "b"]}, "ends_at": "2200-01-01T00:00:00Z",
+        "comment": "spare", "created_by": "ops",
+    });
+    ask(Method::POST, "/api/v1/silences", until);
+    events.wait_for("update", |finding| finding["silenced_by"] == id);
+    ask(Method::POST, "/api/v1/remediation/halt", json!({"by": "ops", "comment": "wait"}));
+    for target in
+        ["status", "jobs?search=s&limit=5", "job?job=shop&namespace=default", "job?job=no"]
+    {
+        ask(Method::GET, &format!("/api/v1/{target}"), Value::Null);
+    }
+    ask(Method::DELETE, &format!("/api/v1/silences/{id}"), Value::Null);
+    exchanges.ask_everything(&leader, false);
+    exchanges.0.push(json!({
+        "method": "get", "target": EVENTS, "status": 200, "body": events.text,
+        "headers": {"content-type": "text/event-stream"},
+    }));
+
+    let standby = command.start();
+    wait_for("the standby to be ready", || standby.status_of("/readyz"), |&status| status == 200);
+    exchanges.ask_everything(&standby, true);
+    let nowhere = Relay::dead_end();
+    exchanges.ask_everything(&WatchdogCommand::new(&nowhere.url()).start(), false);
+
+    let description = leader.text_of("/api/v1/openapi.yaml");
+    assert_eq!(exchanges.differences_from(&description), "");
+    let outdated = description.replace("rollouts_total", "total_rollouts");
+    let differences = exchanges.differences_from(&outdated);
+    assert!(
+        differences.contains("never seen") && differences.contains("additional"),
+        "{differences}"
+    );
+}
