@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Job, LATEST, StandIn, Webhook, objects, wait_for};
+use crate::support::{Cluster, Job, LATEST, StandIn, Webhook, wait_for};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -47,16 +47,14 @@ fn a_jobs_real_history_is_told_with_why_each_receiver_heard_or_not() {
 }
 
 #[test]
-fn a_job_is_found_by_any_name_that_fits_only_it_and_its_name_stays_text() {
-    const ODD: &str = "../a&b=c#\u{1b}[2J<i>";
-    let nomad = StandIn::healthy();
-    let watchdog = nomad.watchdog().watch();
-    for (namespace, id) in [("team", "web"), ("other", "web"), ("team", "only"), ("default", ODD)] {
-        let mut job = objects::job(id, 2);
-        job["Namespace"] = namespace.into();
-        nomad.put([("Job", job)]);
+#[ignore = "needs Nomad"]
+fn a_job_is_found_by_any_name_that_fits_only_it() {
+    let nomad = Cluster::builder(LATEST).without_clients().start();
+    ["team", "other"].into_iter().for_each(|name| nomad.create_namespace(name));
+    for (namespace, id) in [("team", "web"), ("other", "web"), ("team", "only")] {
+        nomad.submit(&Job::service(id).in_namespace(namespace));
     }
-    wait_for("four jobs", || watchdog.text_of("/api/v1/jobs"), |it| it.contains(r#""total":4"#));
+    let watchdog = nomad.watchdog().watch();
 
     let cli = nomad.watchdog().flag("--url", watchdog.url());
     for (arguments, title) in [
@@ -64,16 +62,28 @@ fn a_job_is_found_by_any_name_that_fits_only_it_and_its_name_stays_text() {
         (&["only/dispatch-1798167000-3f2a9c1b"], "team/only "),
         (&["other/web"], "other/web "),
         (&["web", "--namespace=team"], "team/web "),
-        (&[ODD], "default/../a&b=c#\\u{1b}[2J<i> "),
     ] {
         let text = cli.run(&[&["explain"], arguments].concat()).expect_code(0).stdout;
-        assert!(text.starts_with(title) && !text.contains('\u{1b}'), "{text}");
+        assert!(text.starts_with(title), "{text}");
     }
     for (job, why) in [("web", "in each of other, team"), ("onl", "did you mean team/only?")] {
         let error = cli.run(&["explain", job]).expect_code(2).stderr;
         assert!(error.contains(why), "{error}");
     }
-    let found: Value =
-        serde_json::from_str(&watchdog.text_of("/api/v1/jobs?search=TEAM/&limit=1")).unwrap();
+    let found = watchdog.text_of("/api/v1/jobs?search=TEAM/&limit=1");
+    let found: Value = serde_json::from_str(&found).unwrap();
     assert_eq!((&found["total"], found["jobs"].as_array().unwrap().len()), (&json!(2), 1));
+}
+
+#[test]
+fn a_jobs_name_stays_text_in_the_url_and_on_the_terminal() {
+    const ODD: &str = "../a&b=c#\u{1b}[2J<i>";
+    let nomad = StandIn::healthy();
+    let watchdog = nomad.watchdog().watch();
+    nomad.add_broken_job(ODD);
+    watchdog.wait_for_finding("job_degraded/none_running");
+    let cli = nomad.watchdog().flag("--url", watchdog.url()).env("CLICOLOR_FORCE", "1");
+    let text = cli.run(&["explain", ODD]).expect_code(0).stdout;
+    assert!(text.contains("default/../a&b=c#\\u{1b}[2J<i>"), "{text}");
+    assert!(text.contains("routed nowhere") && !text.contains("\u{1b}[2J"), "{text}");
 }

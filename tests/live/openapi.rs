@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, fs, process::Command};
 
-use reqwest::Method;
+use reqwest::{Method, redirect::Policy};
 use serde_json::{Value, json};
 
 use crate::support::{
-    API_TOKEN, Cluster, Job, LATEST, Relay, Watchdog, WatchdogCommand, Webhook, repository, run,
-    scratch_dir, wait_for,
+    API_TOKEN, Cluster, Job, LATEST, Relay, Watchdog, WatchdogCommand, Webhook, http_client,
+    repository, run, scratch_dir, wait_for,
 };
 
 const CONFIG: &str = "ha.enabled = true
@@ -20,7 +20,9 @@ struct Exchanges(Vec<Value>);
 
 impl Exchanges {
     fn ask(&mut self, watchdog: &Watchdog, method: Method, target: &str, body: Value) -> Value {
-        let mut request = watchdog.request(method.clone(), target).bearer_auth(API_TOKEN);
+        let client = http_client().redirect(Policy::none()).build().unwrap();
+        let mut request =
+            client.request(method.clone(), watchdog.url() + target).bearer_auth(API_TOKEN);
         if !body.is_null() {
             request = request.json(&body);
         }
@@ -37,14 +39,10 @@ impl Exchanges {
     }
 
     /// With each method on each route, so that one that is not described shows.
-    fn ask_everything(&mut self, watchdog: &Watchdog, is_standby: bool) {
+    fn ask_everything(&mut self, watchdog: &Watchdog) {
         for route in routes() {
             for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
-                let is_endless = route == EVENTS && method == Method::GET;
-                // A standby redirects before it looks at the method.
-                let is_read =
-                    method == Method::GET && !route.contains(['{']) && !route.ends_with("halt");
-                if if is_standby { is_read } else { !is_endless } {
+                if (&*route, &method) != (EVENTS, &Method::GET) {
                     self.ask(watchdog, method, &route.replace("{id}", "none"), Value::Null);
                 }
             }
@@ -76,18 +74,18 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     let command = command.config(&webhook.receiver_config());
     let (leader, mut exchanges) = (command.watch(), Exchanges::default());
     let mut events = leader.events();
-    let shop = Job::service("shop");
-    nomad.deploy(&shop);
-    nomad.crash(&shop);
+    let billing = Job::service("billing");
+    nomad.deploy(&billing);
+    nomad.crash(&billing);
     let gate = nomad.path("gate").display().to_string();
     nomad.submit(
-        &Job::from_file("mendable", "lost").with("gate_file", gate).with("datacenter", "x"),
+        &Job::from_file("mendable", "shop").with("gate_file", gate).with("datacenter", "x"),
     );
     leader.wait_for_finding("unexpected_restart/crash");
     leader.wait_to_decide("fail_unplaced dry_run", "");
 
     let mut ask = |method, target: &str, body| exchanges.ask(&leader, method, target, body);
-    let silence = json!({"matchers": {"job": "shop"}, "duration": "1h", "comment": "known"});
+    let silence = json!({"matchers": {"job": "billing"}, "duration": "1h", "comment": "known"});
     let id = ask(Method::POST, "/api/v1/silences", silence)["id"].as_str().unwrap().to_owned();
     let until = json!({
         "matchers": {"node": ["a", "b"]}, "ends_at": "2200-01-01T00:00:00Z",
@@ -97,12 +95,12 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     events.wait_for("update", |finding| finding["silenced_by"] == id);
     ask(Method::POST, "/api/v1/remediation/halt", json!({"by": "ops", "comment": "wait"}));
     for target in
-        ["status", "jobs?search=s&limit=5", "job?job=shop&namespace=default", "job?job=no"]
+        ["status", "jobs?search=s&limit=5", "job?job=billing&namespace=default", "job?job=no"]
     {
         ask(Method::GET, &format!("/api/v1/{target}"), Value::Null);
     }
     ask(Method::DELETE, &format!("/api/v1/silences/{id}"), Value::Null);
-    exchanges.ask_everything(&leader, false);
+    exchanges.ask_everything(&leader);
     exchanges.0.push(json!({
         "method": "get", "target": EVENTS, "status": 200, "body": events.text,
         "headers": {"content-type": "text/event-stream"},
@@ -110,9 +108,9 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
 
     let standby = command.start();
     wait_for("the standby to be ready", || standby.status_of("/readyz"), |&status| status == 200);
-    exchanges.ask_everything(&standby, true);
+    exchanges.ask_everything(&standby);
     let nowhere = Relay::dead_end();
-    exchanges.ask_everything(&WatchdogCommand::new(&nowhere.url()).start(), false);
+    exchanges.ask_everything(&WatchdogCommand::new(&nowhere.url()).start());
 
     let description = leader.text_of("/api/v1/openapi.yaml");
     assert_eq!(exchanges.differences_from(&description), "");
