@@ -147,6 +147,12 @@ job "nomad-watchdog" {
         EOT
       }
 
+      template {
+        destination = "secrets/watchdog.env"
+        env         = true
+        data        = "{{ with nomadVar \"${local.settings}\" }}{{ (index . \"environment\").Value }}{{ end }}"
+      }
+
       dynamic "template" {
         for_each = concat(["api_token"], var.secrets)
         content {

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Job, LATEST, Webhook, shipped_policy};
+use crate::support::{Cluster, Collector, Job, LATEST, Webhook, shipped_policy};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -62,14 +62,17 @@ fn the_service_job_becomes_healthy_and_takes_a_changed_secret_without_a_restart(
     let config = "receivers = [{ name = 'a', kind = 'webhook', url.file = 'secrets/hook' }]";
     nomad.attach_policy("read");
     nomad.attach_policy("election");
-    nomad.configure_job(config, &[("hook", &old.url())]);
+    let collector = Collector::start();
+    let environment = format!("OTEL_EXPORTER_OTLP_ENDPOINT={}", collector.url());
+    nomad.configure_job(config, &[("hook", &old.url()), ("environment", &environment)]);
     let job = Job::shipped("service").with("count", 1).with("secrets", r#"["hook"]"#);
     let shop = Job::service("shop");
     nomad.submit(&shop);
     let watchdog = nomad.install(&job).remove(0);
     nomad.wait_until_deployed(&job);
+    collector.wait_for_calls(1);
 
-    nomad.configure_job(config, &[("hook", &new.url())]);
+    nomad.configure_job(config, &[("hook", &new.url()), ("environment", &environment)]);
     watchdog.wait_for_metric("config_reloads_total{outcome=success}", 1.0);
     nomad.crash(&shop);
 

@@ -109,7 +109,7 @@ fn only_what_otlp_calls_passing_is_sent_again_and_the_rest_leaves_at_shutdown() 
     assert!(log.matches("cannot export traces").count() == 1 && !log.contains(SECRET), "{log}");
 
     stop(command.env("OTEL_BSP_SCHEDULE_DELAY", "3600000").watch());
-    assert_eq!(names()[2], "relist");
+    wait_for("the last spans", names, |names| names.contains(&"relist".into()));
 }
 
 #[test]

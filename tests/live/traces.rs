@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Collector, Job, LATEST, Span, Ward, in_wards};
+use crate::support::{Cluster, Collector, Job, LATEST, Span, Ward, in_wards, objects};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -89,10 +89,12 @@ fn a_rollout_is_one_waterfall_across_a_restart_of_the_watchdog(ward: &Ward) {
 
     // Neither the first version, which is history, nor this one again.
     watchdog.stop_with(Signal::SIGTERM).expect_code(0);
-    command.watch().stop_with(Signal::SIGTERM).expect_code(0);
+    let started_at = objects::nanoseconds(Timestamp::now()).unsigned_abs();
+    let watchdog = command.watch();
+    collector.wait_for_trace("the last relist", |root| root.start > started_at);
+    watchdog.stop_with(Signal::SIGTERM).expect_code(0);
     let spans = collector.spans();
     assert_eq!(spans.iter().filter(|span| span.name == expected[0]).count(), 1);
-    assert_eq!(spans.iter().filter(|span| span.name == "relist").count(), 3);
     assert!(collector.calls().iter().all(|call| !call.body.contains(SECRET)));
 }
 

@@ -186,6 +186,28 @@ fn a_stall_is_told_at_once_and_its_remedy_at_the_end() {
 }
 
 #[test]
+fn a_stall_from_before_tracing_was_on_is_told_once() {
+    let mut world = World::new();
+    world.wedge("shop");
+    world.wait(HOUR);
+    let mut world = world.tracing();
+    assert_eq!(outline(&world.the_trace())[0], "deployment shop (unfinished) 0-3600 stall@600");
+    world.hand_over(|_| {});
+    assert!(world.traces().is_empty());
+}
+
+#[test]
+fn more_deployments_than_the_ledger_carries_are_all_told() {
+    let mut world = World::new().tracing();
+    let jobs: Vec<String> = (0..520).map(|number| format!("job-{number}")).collect();
+    world.hand_over(|world| jobs.iter().for_each(|job| _ = world.canary_deployment(job, false)));
+    assert_eq!(world.ledger().matches("told_at").count(), 500);
+    world.hand_over(|_| {});
+    jobs.iter().for_each(|job| world.fail_deployment(job));
+    assert_eq!(world.traces().iter().map(Vec::len).collect::<Vec<_>>(), [3; 520]);
+}
+
+#[test]
 fn a_deployment_that_never_ends_is_told_ever_more_rarely_and_at_least_daily() {
     let mut world = World::with(tuned("[rules]\ndeployment_stalled = 'off'")).tracing();
     world.canary_deployment("shop", false);

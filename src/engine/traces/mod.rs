@@ -18,7 +18,7 @@ use self::moment::Moment;
 use self::rollout::{Log, Rollout};
 use super::cluster::{CLOCK_SKEW, Cluster, Deployment, Restart};
 use super::{Engine, Subject};
-use crate::model::{Decision, Finding, JobKey, Sight, Time, Trace};
+use crate::model::{Decision, Finding, JobKey, Rule, Sight, Time, Trace};
 
 /// A deployment that began and ended unseen is still told if it ended within this long.
 const STILL_NEWS: Duration = Duration::from_hours(1);
@@ -60,6 +60,14 @@ impl Tracer {
         let Some(key) = subject.job().filter(|_| self.is_on) else { return };
         *self.changed.entry(key.clone()).or_default() |= matches!(subject, Subject::Allocations(_));
         transitions.iter().for_each(|finding| self.note(key.clone(), Moment::finding(finding)));
+    }
+
+    /// A process that did not trace may have left them open, so that they never open here.
+    fn note_standing_stalls<'a>(&mut self, open: impl Iterator<Item = (&'a Subject, &'a Finding)>) {
+        self.pending.retain(|(_, moment)| !moment.is_stall());
+        for (subject, finding) in open.filter(|(_, it)| it.rule == Rule::DeploymentStalled) {
+            self.note_judgement(subject, std::slice::from_ref(finding));
+        }
     }
 
     pub fn note_decision(&mut self, decision: &Decision) {
@@ -150,6 +158,9 @@ impl Engine {
         let Self { tracer, cluster, now, .. } = self;
         if !tracer.is_on || self.sight != Sight::Clear {
             return;
+        }
+        if tracer.seen_to.is_none() {
+            tracer.note_standing_stalls(self.findings.with_subjects());
         }
         let mut has_news = tracer.discover(cluster, *now);
         tracer.attribute_moments(*now);

@@ -215,7 +215,7 @@ impl Rollout {
             Some(ending) if moments.iter().any(Moment::is_stall) => {
                 ending.seen_at + WAIT_FOR_REMEDY
             }
-            Some(ending) => ending.seen_at,
+            Some(_) => Time::default(),
             None if self.has_untold_stall => Time::default(),
             None => {
                 *told_at + told_at.since(*started_at).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
