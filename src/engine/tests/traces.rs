@@ -145,6 +145,8 @@ fn a_deployment_that_nomad_does_not_date_is_dated_by_its_allocations() {
     world.hand_over(|world| {
         let canary = world.canary_deployment("shop", true);
         world.deployment("shop", |it| (it.created_at, it.modified_at) = (None, None));
+        // Nomad can replace a dead allocation beside the canary.
+        world.run("shop", 2, "node-a");
         world.wait(SECOND * 8);
         world.set_health(&canary, true);
         world.promote("shop");

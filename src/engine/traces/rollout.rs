@@ -191,20 +191,26 @@ impl Rollout {
                     let last = self.judged_at.entry(name.clone()).or_default();
                     *last = at.max(*last);
                 }
-                // Nomad does not date a promotion, but places only canaries before it.
-                if let (false, Some(placed_at), Some(promoted_at)) =
-                    (member.is_canary, member.placed_at, self.log.promotions.get_mut(name))
-                {
-                    *promoted_at = placed_at.min(*promoted_at);
-                }
                 self.members.push(member);
             }
         }
+        self.date_promotions();
         if self.members.len() > MEMBERS_KEPT {
             let rank = |member: &Member| Reverse(member.interest(started_at, now));
             self.members.select_nth_unstable_by_key(MEMBERS_KEPT, rank);
             self.members.truncate(MEMBERS_KEPT);
             self.members.shrink_to_fit();
+        }
+    }
+
+    /// Nomad does not date a promotion, but what it places next follows at once.
+    fn date_promotions(&mut self) {
+        for (group, promoted_at) in &mut self.log.promotions {
+            let members = self.members.iter().filter(|member| member.group == *group);
+            let canaries = members.clone().filter(|member| member.is_canary);
+            let Some(ready_at) = canaries.filter_map(Member::judged_at).max() else { continue };
+            let placements = members.filter(|it| !it.is_canary).filter_map(|it| it.placed_at);
+            *promoted_at = placements.filter(|&at| at >= ready_at).fold(*promoted_at, Time::min);
         }
     }
 
