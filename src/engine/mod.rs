@@ -248,6 +248,9 @@ impl Engine {
         );
         self.dirty.extend(news.nodes.into_iter().map(Subject::Node));
         for key in news.jobs {
+            if key.is_child() && self.cluster.job(&key).is_none() && self.drop_subjects(&key) {
+                continue;
+            }
             match subject::scan_delay(&self.cluster, &key).filter(|_| !self.was_blind) {
                 Some(delay) => self
                     .rechecks
@@ -264,6 +267,20 @@ impl Engine {
                 rules::describe_milestone(&key, &milestone, &self.settings.ui_url, self.now);
             self.revision += u64::from(self.router.announce(&change, &self.cluster));
         }
+    }
+
+    /// Returns whether nothing about a child that is gone was left to judge. Else children would
+    /// pile up for as long as the engine is blind.
+    fn drop_subjects(&mut self, key: &JobKey) -> bool {
+        let subjects = [Subject::Job(key.clone()), Subject::Allocations(key.clone())];
+        let is_settled = subjects.iter().all(|subject| {
+            self.findings.of(subject).next().is_none() && !self.conditions.contains_key(subject)
+        });
+        for subject in subjects.iter().filter(|_| is_settled) {
+            self.dirty.remove(subject);
+            self.rechecks.set(subject, None);
+        }
+        is_settled
     }
 
     fn notice_meta_mistakes(&mut self, key: &JobKey) {

@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 use super::allocation::Allocation;
 use super::task::Task;
 use super::{CLOCK_SKEW, Cluster};
-use crate::model::{Id, Name, Time};
+use crate::model::{AllocationReport, ClientStatus, Desire, Id, Name, Time};
 
 /// A stream can be dead for most of this before anyone knows, and clocks differ. What happened
 /// within it is therefore looked at again, and told apart by [`Accounts::recent`].
 const OVERLAP: Duration = Duration::from_mins(2);
 /// Added to times that the ledger holds, since rounding down would make a restart news again.
 const LEDGER_PRECISION: Duration = Duration::from_millis(1);
+/// With this many allocations on the books, planned departures are left out.
+const ROOM_FOR_PLANNED: usize = 1_000;
 
 /// Stored in the ledger as it is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -51,6 +53,17 @@ impl Accounts {
         let latest = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
         self.to = self.to.min(latest);
         self.recent.values_mut().for_each(|reported| reported.at = reported.at.min(latest));
+    }
+
+    /// Every notification waits for the ledger, which large rollouts must not swell. A planned
+    /// departure is no finding, so all that the next process can do is count it once more.
+    pub(super) fn takes_departure(&self, report: &AllocationReport) -> bool {
+        !matches!(report.desire, Desire::Update | Desire::Migrate | Desire::NotNeeded)
+            || !matches!(
+                report.status,
+                ClientStatus::Pending | ClientStatus::Running | ClientStatus::Complete
+            )
+            || self.recent.len() < ROOM_FOR_PLANNED
     }
 
     pub(super) fn record(&mut self, id: &Id, allocation: &Allocation, now: Time) {

@@ -7,7 +7,7 @@ use super::sighting::{Sighting, Stamp};
 use super::spec_change::SpecChange;
 use super::task::{self, Cause, Task, TaskRestart};
 use crate::model::{
-    AllocationReport, ClientStatus, Desire, Id, Name, TaskEventKind, TaskReport, Time,
+    AllocationReport, ClientStatus, Desire, GroupSpec, Id, Name, TaskEventKind, TaskReport, Time,
 };
 
 /// A client reports a task event to the servers within about this long.
@@ -202,6 +202,24 @@ impl Allocation {
             }
         }
         restarts
+    }
+
+    /// For a report with the same index. Lists tell the version, which events do not, and one write
+    /// can span frames, of which the last may have been missed.
+    pub(super) fn lives_on_as(&self, report: &AllocationReport) -> bool {
+        self.state.ended_at().is_none()
+            && self.state.next(report) == self.state
+            && (self.job_version, self.healthy) == (report.job_version, report.healthy)
+            && self.evaluation == report.evaluation
+    }
+
+    /// A copy of each name for each of millions would pin the pages that the decoder worked in.
+    pub(super) fn share_names_with(&mut self, spec: &GroupSpec) {
+        for task in &mut self.tasks {
+            if let Some(same) = spec.tasks.iter().find(|it| it.name == task.name) {
+                task.name = same.name.clone();
+            }
+        }
     }
 
     fn find_trouble(&self, tasks: &[TaskReport]) -> Option<Trouble> {

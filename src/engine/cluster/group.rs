@@ -7,13 +7,16 @@ use strum::EnumCount;
 
 use super::allocation::{Allocation, AllocationPhase};
 use super::bag::Bag;
-use crate::model::{Id, PlacementFailure, Time};
+use super::overflow::Watermark;
+use super::sighting::Stamp;
+use crate::model::{AllocationReport, Id, PlacementFailure, Time};
 
 #[derive(Debug, Default)]
 pub struct Group {
     allocations: BTreeMap<Id, Box<Allocation>>,
     census: Census,
     pub unplaced: Option<Box<Unplaced>>,
+    pub(super) forgotten_to: Watermark,
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +43,11 @@ pub struct Unplaced {
 impl Group {
     pub fn count(&self, phase: AllocationPhase) -> u32 {
         self.census.counts[phase as usize]
+    }
+
+    pub(super) fn not_ended(&self) -> u32 {
+        use AllocationPhase::{Disconnected, Pending, Running, Stopping};
+        [Pending, Running, Disconnected, Stopping].map(|phase| self.count(phase)).iter().sum()
     }
 
     pub fn allocation(&self, id: &Id) -> Option<&Allocation> {
@@ -78,6 +86,13 @@ impl Group {
         if let Some(allocation) = self.allocations.get_mut(id) {
             allocation.rescheduled = true;
         }
+    }
+
+    /// Returns whether `report` says nothing new, in which case only the stamp had to change.
+    pub(super) fn confirm(&mut self, report: &AllocationReport, stamp: Stamp) -> bool {
+        let stored = self.allocations.get_mut(&report.id);
+        let same = stored.filter(|it| it.stamp.index == stamp.index && it.lives_on_as(report));
+        same.map(|allocation| allocation.stamp = stamp).is_some()
     }
 
     pub(super) fn is_empty(&self) -> bool {

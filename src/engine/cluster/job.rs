@@ -27,6 +27,8 @@ pub struct Job {
     pub(super) last_scaling: Option<Id>,
     /// Whether a drain or an operator last asked for a migration.
     pub(super) last_migration: Option<EvaluationTrigger>,
+    /// For a child of which nothing runs any more: the index of the last write to it.
+    pub(super) finished_in: Option<u64>,
 }
 
 #[derive(Debug)]

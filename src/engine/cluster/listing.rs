@@ -2,16 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::Cluster;
-use super::sighting::Stamp;
+use super::sighting::{Sighting, Stamp};
+use super::{Cluster, Group, Job};
 use crate::model::{Id, JobKey, ListIndexes, Object, Topic};
 
 /// The objects that only events have told of during the listing under way. An event may be late or
 /// repeated, so it does not show that its object still exists.
-pub(super) type Unlisted = BTreeSet<ObjectKey>;
+#[derive(Debug, Default)]
+pub(super) struct Unlisted {
+    keys: BTreeSet<ObjectKey>,
+    /// No object stored at a lower index is among them, which saves looking for millions.
+    lowest_index: Option<u64>,
+}
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum ObjectKey {
+enum ObjectKey {
     Job(JobKey),
     Other(Id),
 }
@@ -19,12 +24,31 @@ pub(super) enum ObjectKey {
 impl Cluster {
     pub(super) fn start_listing(&mut self) {
         self.listing += 1;
-        self.unlisted = Some(Unlisted::new());
+        self.unlisted = Some(Unlisted::default());
+    }
+
+    /// Nearly all of a relist is allocations that are as they were. Returns whether this is one,
+    /// in which case no rule need look at its job.
+    pub(super) fn confirm_unchanged(&mut self, object: &Object, sighting: &Sighting) -> bool {
+        let Object::Allocation(report) = object else { return false };
+        // Without an index, nothing shows that it is unchanged.
+        if sighting.is_live() || !self.has_listed || sighting.stamp.index == 0 {
+            return false;
+        }
+        let group = self.jobs.get_mut(&report.job).and_then(|it| it.groups.get_mut(&report.group));
+        if !group.is_some_and(|group| group.confirm(report, sighting.stamp)) {
+            return false;
+        }
+        if let Some(unlisted) = &mut self.unlisted {
+            unlisted.keys.remove(&ObjectKey::Other(report.id.clone()));
+        }
+        self.watch_drain(&report.node);
+        true
     }
 
     /// Call before the object is applied. Returns whether a page of the listing under way had
     /// shown it already.
-    pub(super) fn note_sighting(&mut self, object: &Object, is_event: bool) -> bool {
+    pub(super) fn note_sighting(&mut self, object: &Object, sighting: &Sighting) -> bool {
         let Some(unlisted) = &mut self.unlisted else { return false };
         let job = object.job().and_then(|key| self.jobs.get(key));
         let (key, stored) = match object {
@@ -46,40 +70,61 @@ impl Cluster {
             Object::Evaluation(_) => return false,
         };
         let was_listed =
-            stored.is_some_and(|it| it.listing == self.listing) && !unlisted.contains(&key);
-        if !is_event {
-            unlisted.remove(&key);
+            stored.is_some_and(|it| it.listing == self.listing) && !unlisted.keys.contains(&key);
+        if !sighting.is_live() {
+            unlisted.keys.remove(&key);
         } else if !was_listed {
-            unlisted.insert(key);
+            unlisted.keys.insert(key);
+            let index = sighting.stamp.index;
+            unlisted.lowest_index = Some(unlisted.lowest_index.map_or(index, |it| it.min(index)));
         }
         was_listed
     }
 
     pub(super) fn finish_listing(&mut self, indexes: ListIndexes) {
         let (listing, unlisted) = (self.listing, self.unlisted.take().unwrap_or_default());
-        (self.listed_to, self.has_listed) = (indexes, true);
-        let exists = |topic: Topic, key: ObjectKey, stamp: Stamp| {
-            stamp.listing == listing && (stamp.index > indexes[topic] || !unlisted.contains(&key))
+        let is_first = !std::mem::replace(&mut self.has_listed, true);
+        self.listed_to = indexes;
+        let exists = |topic: Topic, key: &dyn Fn() -> ObjectKey, stamp: Stamp| {
+            let doubtful = unlisted.lowest_index.unwrap_or(u64::MAX)..=indexes[topic];
+            stamp.listing == listing
+                && !(doubtful.contains(&stamp.index) && unlisted.keys.contains(&key()))
         };
         let other_exists =
-            |topic, id: &Id, stamp| exists(topic, ObjectKey::Other(id.clone()), stamp);
+            |topic, id: &Id, stamp| exists(topic, &|| ObjectKey::Other(id.clone()), stamp);
 
+        let nodes_before = self.nodes.len();
         let gone = self.nodes.extract_if(.., |id, node| !other_exists(Topic::Node, id, node.stamp));
         self.news.nodes.extend(gone.map(|(id, _)| id));
         self.deleted_jobs.retain(|_, deletion| deletion.listing == listing);
         self.forgotten_to.take_if(|stamp| stamp.listing != listing);
+        let newest = Stamp { index: indexes[Topic::Job].max(indexes[Topic::Allocation]), listing };
+        self.broods.values_mut().for_each(|brood| brood.forgotten_to.lower_to(newest));
+
+        // The others were judged when their page came, and have not changed since.
+        let concerns_all = is_first || self.nodes.len() < nodes_before;
+        let mut changed = Vec::new();
         for (key, job) in &mut self.jobs {
-            job.definition.take_if(|it| !exists(Topic::Job, ObjectKey::Job(key.clone()), it.stamp));
+            let size = |job: &Job| {
+                job.deployments.len() + job.groups.values().map(Group::len).sum::<usize>()
+            };
+            let size_before = size(job);
+            job.definition
+                .take_if(|it| !exists(Topic::Job, &|| ObjectKey::Job(key.clone()), it.stamp));
             job.deployments.retain(|it| other_exists(Topic::Deployment, &it.id, it.stamp));
             job.groups.retain(|_, group| {
                 group.retain(|id, it| other_exists(Topic::Allocation, id, it.stamp));
                 group.unplaced.take_if(|_| job.definition.is_none());
+                group.forgotten_to.lower_to(newest);
                 !group.is_empty()
             });
+            if concerns_all || job.definition.is_none() || size(job) < size_before {
+                changed.push(key.clone());
+            }
         }
-        for key in self.jobs.keys().cloned().collect::<Vec<_>>() {
+        for key in changed {
             self.remove_if_empty(&key);
-            self.news.jobs.insert(key);
+            self.news.jobs.extend([key.family(), key]);
         }
     }
 }

@@ -9,6 +9,7 @@ mod group;
 mod job;
 mod listing;
 mod node;
+mod overflow;
 mod placement;
 mod replacement;
 mod restart;
@@ -55,6 +56,11 @@ pub struct Cluster {
     /// Keeps a list page that was read before a purge from bringing the job back.
     deleted_jobs: BTreeMap<JobKey, Stamp>,
     expiries: Timers<JobKey>,
+    /// By parent.
+    broods: BTreeMap<JobKey, overflow::Brood>,
+    /// These two are empty between batches.
+    overfull_broods: BTreeSet<JobKey>,
+    overfull_groups: BTreeSet<(JobKey, Name)>,
     /// How many listings have begun.
     listing: u32,
     /// Only while one is under way.
@@ -138,16 +144,21 @@ impl Cluster {
             self.apply_object(object, &Sighting { stamp, source, now, horizon }, &mut plan);
         }
         self.conclude(plan, now);
+        self.forget_overflow();
     }
 
     fn apply_object(&mut self, object: Object, sighting: &Sighting, plan: &mut placement::Plan) {
+        if self.confirm_unchanged(&object, sighting) {
+            return;
+        }
         let job = object.job().cloned();
         if job.as_ref().is_some_and(|job| self.was_deleted_after(job, sighting))
             || self.is_leftover(&object, sighting)
+            || self.is_of_forgotten_child(&object, sighting)
         {
             return;
         }
-        let was_listed = self.note_sighting(&object, sighting.is_live());
+        let was_listed = self.note_sighting(&object, sighting);
         match object {
             Object::Allocation(report) => self.apply_allocation(report, sighting, was_listed, plan),
             Object::Deployment(report) => {
@@ -164,6 +175,7 @@ impl Cluster {
         }
         if let Some(job) = job {
             self.remove_if_empty(&job);
+            self.note_child(&job, sighting.stamp.index);
             self.news.jobs.insert(job);
         }
     }

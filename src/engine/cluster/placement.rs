@@ -30,9 +30,12 @@ impl Cluster {
         plan: &mut Plan,
     ) {
         let job = self.jobs.get(&report.job);
-        let stored = job.and_then(|job| job.groups.get(&report.group)?.allocation(&report.id));
+        let group = job.and_then(|job| job.groups.get(&report.group));
+        let stored = group.and_then(|group| group.allocation(&report.id));
         let is_known = stored.is_some();
-        if !sighting.supersedes(stored.map(|allocation| allocation.stamp)) {
+        if !sighting.supersedes(stored.map(|allocation| allocation.stamp))
+            || (!is_known && group.is_some_and(|group| group.has_forgotten(&report, sighting)))
+        {
             return;
         }
         let is_loss = is_loss(&report, job, stored);
@@ -45,13 +48,17 @@ impl Cluster {
             return;
         }
         self.news.failures.extend(failures);
-        if self.node(&report.node).is_some_and(|node| node.draining) {
-            self.news.nodes.insert(report.node.clone());
-        }
+        self.watch_drain(&report.node);
         if is_known && !was_listed && !self.has_listed {
             self.recount(&report, sighting);
         }
         self.store_allocation(report, sighting, plan);
+    }
+
+    pub(super) fn watch_drain(&mut self, node: &Id) {
+        if self.node(node).is_some_and(|node| node.draining) {
+            self.news.nodes.insert(node.clone());
+        }
     }
 
     /// Until the first listing shows an allocation, the event that told of it may have been an old
@@ -63,7 +70,8 @@ impl Cluster {
         let Some(mut allocation) = group.take(&report.id) else { return };
         let mut baseline = Allocation::before(report, sighting);
         accounts.apply_to(&report.id, &mut baseline);
-        (allocation.tasks, allocation.departed) = (baseline.tasks, baseline.departed);
+        allocation.tasks = baseline.tasks;
+        allocation.departed |= baseline.departed;
         group.put(report.id.clone(), allocation);
     }
 
@@ -99,15 +107,20 @@ impl Cluster {
             plan.restarted.push((Place::of(&report), task, previous, restart));
         }
         let has_new_tasks = allocation.tasks.len() > tasks_before;
+        if has_new_tasks && let Some(spec) = job.spec().and_then(|it| it.group(&report.group)) {
+            allocation.share_names_with(spec);
+        }
         let was_departed = allocation.departed;
         allocation.departed |= allocation::has_departed(&report);
         let (departed, expiry) = (allocation.departed, retention::expiry(&allocation, job.kind()));
-        if let Some(accounts) =
-            accounts.as_mut().filter(|_| has_restarted || departed != was_departed)
+        if let Some(accounts) = accounts.as_mut()
+            && (has_restarted || (departed != was_departed && accounts.takes_departure(&report)))
         {
             accounts.record(&report.id, &allocation, sighting.now);
         }
         job.groups.entry(report.group.clone()).or_default().put(report.id.clone(), allocation);
+        let is_overfull =
+            report.status == ClientStatus::Complete && job.surplus_beyond(&report.group).is_some();
 
         // Without a spec, allocations are the only source of the names that counters need.
         if has_new_tasks
@@ -119,6 +132,9 @@ impl Cluster {
             }
         }
         self.accounts = accounts;
+        if is_overfull {
+            self.overfull_groups.insert((report.job.clone(), report.group.clone()));
+        }
         if let Some(expiry) = expiry {
             self.expiries.no_later_than(&report.job, expiry);
         }

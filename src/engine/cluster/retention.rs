@@ -34,6 +34,7 @@ pub(super) fn is_long_gone(report: &AllocationReport, now: Time) -> bool {
 impl Cluster {
     /// A purge takes the job's deployments and allocations along, and tells of neither.
     pub(super) fn delete_job(&mut self, key: &JobKey, index: u64, now: Time) {
+        let is_worth_keeping = self.is_deletion_worth_keeping(key);
         // What is newer belongs to a job that has been registered since.
         if let Some(job) = self.jobs.get_mut(key) {
             job.definition.take_if(|definition| definition.stamp.index <= index);
@@ -46,7 +47,7 @@ impl Cluster {
             self.news.jobs.insert(key.clone());
             self.remove_if_empty(key);
         }
-        if self.deleted_jobs.get(key).is_none_or(|known| known.index < index) {
+        if is_worth_keeping && self.deleted_jobs.get(key).is_none_or(|known| known.index < index) {
             self.deleted_jobs.insert(key.clone(), Stamp { index, listing: self.listing });
             if !self.jobs.contains_key(key) {
                 self.expiries.set(key, None);
@@ -119,9 +120,10 @@ impl Cluster {
         }
     }
 
-    fn remove_job(&mut self, key: &JobKey) {
-        if self.jobs.remove(key).is_none() {
-            return;
+    pub(super) fn remove_job(&mut self, key: &JobKey) {
+        let Some(job) = self.jobs.remove(key) else { return };
+        if !self.deleted_jobs.contains_key(key) {
+            self.expiries.set(key, None);
         }
         self.system_jobs.remove(key);
         let root = key.family();
@@ -131,6 +133,7 @@ impl Cluster {
                 self.families.remove(&root);
             }
         }
+        self.disown(&root, key, &job);
         self.news.jobs.extend([key.clone(), root]);
     }
 }

@@ -1,5 +1,6 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
+mod bounds;
 mod capacity;
 mod clocks;
 mod delivery_simulation;
