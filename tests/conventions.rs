@@ -1,4 +1,4 @@
-//! The manual names what the code declares, and the layers stay in order.
+//! The manual names what the code declares.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -37,28 +37,5 @@ fn every_threshold_is_documented() {
     assert!(names.contains(&"deployment_grace"));
     for name in names {
         assert!(manual.contains(&format!("| `{name}` |")), "{name}");
-    }
-}
-
-#[test]
-fn modules_import_only_from_those_listed_before_them() {
-    let library = read("src/lib.rs");
-    let modules: Vec<&str> =
-        library.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';')).collect();
-    for (position, module) in modules.iter().enumerate() {
-        let mut paths = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(module)];
-        while let Some(path) = paths.pop() {
-            if path.is_dir() {
-                paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
-                continue;
-            }
-            for import in words_after(&fs::read_to_string(&path).unwrap(), "crate::") {
-                assert!(
-                    modules[..=position].contains(&&*import),
-                    "{} imports {import}",
-                    path.display()
-                );
-            }
-        }
     }
 }

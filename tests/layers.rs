@@ -1,0 +1,175 @@
+//! Each module imports only from those listed before it, and the engine stays pure.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+const PURE_LAYERS: [&str; 2] = ["model", "engine"];
+/// The dependencies that those may use: none does I/O, reads a clock or draws a random number.
+const PURE_CRATES: [&str; 10] = [
+    "croner",
+    "jiff",
+    "memchr",
+    "percent_encoding",
+    "serde",
+    "shlex",
+    "strum",
+    "uuid",
+    "wildmatch",
+    "xxhash_rust",
+];
+const IMPURE_STD: [&str; 8] = ["env", "fs", "io", "net", "os", "process", "thread", "*"];
+const IMPURE_WORDS: [&str; 7] =
+    ["async", "await", "Instant", "print", "println", "eprint", "eprintln"];
+
+/// Every path that some code names, in a `use` or anywhere else. Those into this crate start with
+/// `crate`, however they were written.
+fn paths(code: TokenStream, module: &[String], prefix: &[String]) -> Vec<Vec<String>> {
+    let (mut found, mut path) = (Vec::new(), prefix.to_vec());
+    let (mut is_joined, mut previous) = (true, [String::new(), String::new()]);
+    for token in code {
+        let word = match &token {
+            TokenTree::Group(_) | TokenTree::Literal(_) => String::new(),
+            token => token.to_string(),
+        };
+        let continues = is_joined && (!path.is_empty() || matches!(token, TokenTree::Ident(_)));
+        is_joined = word == ":" && previous[1] == ":";
+        if !continues && word != ":" {
+            found.push(std::mem::replace(&mut path, prefix.to_vec()));
+            is_joined = word == "," && !prefix.is_empty();
+        }
+        match token {
+            TokenTree::Group(group) if continues && group.delimiter() == Delimiter::Brace => {
+                found.extend(paths(group.stream(), module, &std::mem::take(&mut path)));
+            }
+            // `pub(crate)` and `pub(super)` import nothing.
+            TokenTree::Group(_) if previous[1] == "pub" => {}
+            TokenTree::Group(group) => {
+                let inner = (previous[0] == "mod").then(|| previous[1].clone());
+                let module: Vec<String> = module.iter().cloned().chain(inner).collect();
+                found.extend(paths(group.stream(), &module, &[]));
+            }
+            TokenTree::Ident(_) if word == "self" || word == "super" => {
+                if path.is_empty() {
+                    path = module.to_vec();
+                }
+                path.truncate(path.len() - usize::from(word == "super"));
+            }
+            TokenTree::Ident(_) => path.push(word.clone()),
+            TokenTree::Punct(_) if continues && word == "*" => path.push(word.clone()),
+            _ => {}
+        }
+        previous = [std::mem::take(&mut previous[1]), word];
+    }
+    found.push(path);
+    found.retain(|path| !path.is_empty() && path != prefix);
+    found
+}
+
+struct Rules {
+    layers: Vec<String>,
+    dependencies: BTreeSet<String>,
+}
+
+impl Rules {
+    fn of_this_crate() -> Self {
+        let library = fs::read_to_string(root().join("src/lib.rs")).unwrap();
+        let layers =
+            library.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
+        let manifest: toml::Table =
+            fs::read_to_string(root().join("Cargo.toml")).unwrap().parse().unwrap();
+        let dependencies = manifest["dependencies"].as_table().unwrap().keys();
+        Self {
+            layers: layers.map(str::to_owned).collect(),
+            dependencies: dependencies.map(|name| name.replace('-', "_")).collect(),
+        }
+    }
+
+    /// What `code`, in `file` below `src/`, may not name.
+    fn breaches(&self, file: &str, code: &str) -> Vec<String> {
+        let names = file.trim_end_matches(".rs").split('/').filter(|name| *name != "mod");
+        let module: Vec<String> = ["crate"].into_iter().chain(names).map(str::to_owned).collect();
+        let Some(position) = self.layers.iter().position(|layer| *layer == module[1]) else {
+            return Vec::new();
+        };
+        let is_pure =
+            PURE_LAYERS.contains(&&*module[1]) && !module.iter().any(|name| name == "tests");
+        let is_breach = |path: &Vec<String>| match &path[..] {
+            [first, rest @ ..] if first == "crate" => {
+                rest.first().is_none_or(|layer| !self.layers[..=position].contains(layer))
+            }
+            path => is_pure && self.is_impure(path),
+        };
+        let all = paths(code.parse().unwrap(), &module, &[]);
+        all.into_iter().filter(is_breach).map(|path| path.join("::")).collect()
+    }
+
+    fn is_impure(&self, path: &[String]) -> bool {
+        let names: Vec<&str> = path.iter().map(String::as_str).collect();
+        match names[..] {
+            _ if names.iter().any(|name| IMPURE_WORDS.contains(name)) => true,
+            [.., clock, "now"] => clock != "Self" && clock != "Engine",
+            ["std"] => true,
+            ["std", module, ..] => IMPURE_STD.contains(&module),
+            [first, _, ..] => self.dependencies.contains(first) && !PURE_CRATES.contains(&first),
+            _ => false,
+        }
+    }
+}
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn sources(directory: &Path) -> Vec<PathBuf> {
+    let entries = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = entries.flat_map(|path| if path.is_dir() { sources(&path) } else { vec![path] });
+    files.filter(|path| path.extension().is_some_and(|it| it == "rs")).collect()
+}
+
+#[test]
+fn modules_import_only_upward_and_the_engine_touches_nothing() {
+    let (rules, source) = (Rules::of_this_crate(), root().join("src"));
+    let mut breaches = Vec::new();
+    for path in sources(&source) {
+        let file = path.strip_prefix(&source).unwrap().to_str().unwrap();
+        let found = rules.breaches(file, &fs::read_to_string(&path).unwrap());
+        breaches.extend(found.into_iter().map(|name| format!("src/{file} names {name}")));
+    }
+    assert!(breaches.is_empty(), "{breaches:#?}");
+}
+
+#[test]
+fn a_breach_is_found_however_it_is_written() {
+    let rules = Rules::of_this_crate();
+    for (code, breach) in [
+        ("use crate::api::Role;", "crate::api::Role"),
+        ("use crate::{model::Time, nomad::{self, Feed}};", "crate::nomad::Feed"),
+        ("use crate::{model::{Id, Time}, cli};", "crate::cli"),
+        ("use super::super::super::service::now;", "crate::service::now"),
+        ("use super::{super::{super::config}};", "crate::config"),
+        ("mod inner { use super::super::super::super::cli; }", "crate::cli"),
+        ("fn f() { format!(\"{}\", crate :: service::now()); }", "crate::service::now"),
+        ("struct S { role: crate::api::Role }", "crate::api::Role"),
+        ("use crate::*;", "crate::*"),
+        ("use crate as root;", "crate"),
+        ("use std::{fmt, fs::File};", "std::fs::File"),
+        ("fn f() { ::std::thread::sleep(d) }", "std::thread::sleep"),
+        ("use tokio::sync::mpsc;", "tokio::sync::mpsc"),
+        ("fn f() -> u8 { fastrand::u8(..) }", "fastrand::u8"),
+        ("fn f() { SystemTime::now() }", "SystemTime::now"),
+        ("use std::time::Instant as Moment;", "std::time::Instant"),
+        ("async fn f() {}", "async"),
+    ] {
+        let found = rules.breaches("engine/rules/judge.rs", code);
+        assert!(found.iter().any(|it| it == breach), "{code}: {found:?}");
+    }
+    let allowed = r#"
+        // use crate::api;
+        use super::super::{Engine, cluster::Job};
+        pub(crate) fn f(now: crate::model::Time) -> &'static str { "crate::api" }
+        mod inner { use super::super::super::Engine; }"#;
+    assert_eq!(rules.breaches("engine/rules/judge.rs", allowed), [""; 0]);
+}
