@@ -1,4 +1,4 @@
-//! The manual names what the code declares.
+//! What has to be said twice is said alike.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -38,4 +38,40 @@ fn every_threshold_is_documented() {
     for name in names {
         assert!(manual.contains(&format!("| `{name}` |")), "{name}");
     }
+}
+
+/// The file, without the parts that start with one of `own`.
+fn shared_lines(path: &str, own: &[&str]) -> Vec<String> {
+    let (mut lines, mut open_blocks) = (Vec::new(), 0);
+    for line in read(path).lines() {
+        let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
+        if open_blocks > 0 || own.iter().any(|start| line.starts_with(start)) {
+            open_blocks = open_blocks + line.matches('{').count() - line.matches('}').count();
+        } else if !line.is_empty() && !line.starts_with('#') {
+            lines.push(line);
+        }
+    }
+    lines
+}
+
+/// Each is meant to be copied alone, so neither can include the other.
+#[test]
+fn the_two_shipped_jobs_differ_only_in_how_they_are_placed() {
+    let service = shared_lines(
+        "deploy/service.nomad.hcl",
+        &[
+            "type = \"service\"",
+            "variable \"count\"",
+            "count =",
+            "constraint {",
+            "max_parallel =",
+            "auto_revert =",
+        ],
+    );
+    let system = shared_lines(
+        "deploy/system.nomad.hcl",
+        &["type = \"system\"", "node_pool =", "max_parallel =", "restart {"],
+    );
+    assert!(service.contains(&"task \"watchdog\" {".to_owned()));
+    assert_eq!(service.join("\n"), system.join("\n"));
 }

@@ -70,6 +70,8 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         "configuration",
         format!("valid, with {}", counted(parts.workers.len(), "receiver")),
     )];
+    let unused = |warning| Checkup::warning("configuration", warning, "move it to [thresholds]");
+    checkups.extend(config.warnings().map(unused));
     if !config.listen().ip().is_loopback() && parts.access.token.is_none() {
         checkups.push(Checkup::warning(
             "API token",

@@ -140,6 +140,17 @@ impl Config {
         self
     }
 
+    /// What the file says to no effect, each with its line.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.file.overrides.iter().enumerate().flat_map(move |(position, entry)| {
+            entry.ignored_thresholds().map(move |name| {
+                let key = format!("overrides[{position}].thresholds.{name}");
+                let why = "this is ignored, since it can be set only for the whole cluster";
+                self.document.locate(Mistake::new(key, why)).to_string()
+            })
+        })
+    }
+
     pub fn cluster(&self) -> Name {
         self.file.cluster.clone().unwrap_or_else(|| "nomad".into())
     }

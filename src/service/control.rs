@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::Parts;
 use crate::api::Access;
@@ -39,6 +39,7 @@ impl<'a> Control<'a> {
         let (interrupt, terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let (hangup, parts) = (signal(SignalKind::hangup())?, Parts::new(config)?);
+        config.warnings().for_each(|warning| warn!("{warning}"));
         let (client, access) =
             (watch::Sender::new(parts.client.clone()), watch::Sender::new(parts.access.clone()));
         Ok(Self {
@@ -93,6 +94,7 @@ impl<'a> Control<'a> {
             "cluster, listen, state_dir and ha can change only with a restart"
         );
         self.parts = Parts::new(&new)?;
+        new.warnings().for_each(|warning| warn!("{warning}"));
         self.client.send_replace(self.parts.client.clone());
         self.access.send_replace(self.parts.access.clone());
         info!("configuration reloaded");

@@ -1,8 +1,8 @@
-//! What a job's own meta can change.
+//! What overrides and a job's own meta can change.
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Cluster, Job, LATEST};
+use crate::support::{Cluster, Job, LATEST, StandIn};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -41,4 +41,16 @@ fn job_meta_tunes_a_rule_and_a_bad_value_is_reported_and_ignored() {
     let [warning] = warnings[..] else { panic!("expected one warning: {log}") };
     assert!(warning.contains("WARN") && warning.contains("typo"), "{warning}");
     assert!(!log.contains("fortnight"), "meta can hold secrets: {log}");
+}
+
+#[test]
+fn a_global_threshold_in_an_override_loads_with_a_warning() {
+    let nomad = StandIn::healthy();
+    let command = nomad
+        .watchdog()
+        .config("[[overrides]]\njob = 'shop'\nthresholds.job_down = '5m'\nthresholds.blind = '5m'");
+    for said in [command.watch().log(), command.run(&["doctor"]).stdout] {
+        assert!(said.contains("overrides[0].thresholds.blind: this is ignored"), "{said}");
+        assert!(!said.contains("job_down"), "{said}");
+    }
 }

@@ -111,3 +111,12 @@ fn a_reason_that_is_off_gives_way_to_the_next() {
     world.wait(MINUTE * 6);
     assert_eq!(world.firing(), ["job_degraded/below_count", "node_stuck/down"]);
 }
+
+#[test]
+fn a_global_threshold_in_job_meta_is_a_mistake() {
+    let mut world = World::new();
+    world.register("shop", JobKind::Service, 0);
+    world.set_meta("shop", &[("watchdog_restart_storm_jobs", "50")]);
+    let notice = world.engine.poll_notice().unwrap();
+    assert!(notice.contains("only for the whole cluster"), "{notice}");
+}

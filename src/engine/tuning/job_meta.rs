@@ -1,7 +1,7 @@
 //! What a job's own `watchdog_*` meta asks for.
 
 use super::levels::{Level, Levels, RulePattern};
-use super::thresholds::ThresholdChanges;
+use super::thresholds::{GLOBAL, ThresholdChanges};
 use crate::engine::Route;
 use crate::model::text::truncate;
 use crate::model::{Meta, Name, Rule};
@@ -58,6 +58,9 @@ impl JobMeta {
                 self.rules.0.entry(rule.into()).or_insert(Level::Off);
             }
             return Ok(());
+        }
+        if GLOBAL.contains(&name) {
+            return Err("that threshold can be set only for the whole cluster");
         }
         // `job_degraded` is both a rule and a threshold, so the value has a say.
         match (name.parse::<RulePattern>(), value.parse::<Level>()) {

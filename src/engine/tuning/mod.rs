@@ -57,6 +57,11 @@ impl Override {
         self.node_meta.keys()
     }
 
+    /// The thresholds that it sets in vain.
+    pub fn ignored_thresholds(&self) -> impl Iterator<Item = &'static str> {
+        self.thresholds.global_ones()
+    }
+
     fn applies_to(&self, Target { job, spec, node, .. }: Target<'_>) -> bool {
         allows(&self.namespace, job.map(|job| &*job.namespace))
             && allows(&self.job, job.map(|job| &*job.id))

@@ -7,6 +7,9 @@ use serde::Deserialize;
 
 use crate::model::{WrittenDuration, parse_duration};
 
+pub const GLOBAL: [&str; 5] =
+    ["blind", "flap_quiet", "node_loss_window", "restart_storm_jobs", "restart_storm_window"];
+
 macro_rules! thresholds {
     (durations { $($duration:ident = $minutes:expr,)* } counts { $($count:ident = $default:expr,)* }) => {
         #[derive(Clone, Copy, Debug)]
@@ -33,6 +36,13 @@ macro_rules! thresholds {
             pub fn apply_to(&self, thresholds: &mut Thresholds) {
                 $(thresholds.$duration = self.$duration.map_or(thresholds.$duration, |written| written.0);)*
                 $(thresholds.$count = self.$count.map_or(thresholds.$count, NonZeroU32::get);)*
+            }
+
+            /// Those of them that are judged for the whole cluster, never for one job or node.
+            pub fn global_ones(&self) -> impl Iterator<Item = &'static str> {
+                [$((stringify!($duration), self.$duration.is_some()),)* $((stringify!($count), self.$count.is_some()),)*]
+                    .into_iter()
+                    .filter_map(|(name, is_set)| (is_set && GLOBAL.contains(&name)).then_some(name))
             }
 
             /// `None` if no threshold has that name.
