@@ -1,5 +1,11 @@
 # Scrapes every copy of the watchdog. Only a leader exports series about the cluster.
+# It needs no labels of yours: each copy exports the names of its cluster and shard.
 # Debian builds Prometheus without nomad_sd_configs; use an upstream build.
+rule_files:
+  # Copy these from alerts/. docs/monitoring.md says which you need.
+  - nomad-watchdog/watchdog.yml
+  # - nomad-watchdog/incidents.yml
+
 scrape_configs:
   - job_name: nomad-watchdog
     scrape_interval: 15s
