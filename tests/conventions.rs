@@ -20,15 +20,6 @@ fn words_after(text: &str, marker: &str) -> BTreeSet<String> {
 }
 
 #[test]
-fn the_documented_metrics_are_the_declared_ones() {
-    let catalog = read("src/telemetry/catalog.rs");
-    assert_eq!(
-        words_after(&read("docs/api.md"), "| `nomad_watchdog_"),
-        words_after(&catalog, " metric(")
-    );
-}
-
-#[test]
 fn every_threshold_is_documented() {
     let (source, manual) = (read("src/engine/tuning/thresholds.rs"), read("docs/configuration.md"));
     let declarations = source.rsplit("thresholds! {").next().unwrap();

@@ -8,6 +8,7 @@
 mod support;
 
 mod acls;
+mod alert_rules;
 mod alertmanager;
 mod allocations;
 mod api_access;
@@ -16,6 +17,8 @@ mod blindness;
 mod capacity;
 mod cleanup;
 mod crash_loops;
+mod dashboard_files;
+mod dashboards;
 mod demo;
 mod deployments;
 mod doctor;

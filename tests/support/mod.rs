@@ -8,6 +8,7 @@ mod discovery;
 mod endpoint;
 mod events;
 mod finding;
+mod grafana;
 mod http;
 mod metrics;
 mod nomad;
@@ -35,6 +36,7 @@ pub use self::{
     collector::{Collector, Span},
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,
+    grafana::{Dashboard, Readings, View},
     http::{HttpServer, client as http_client},
     metrics::Metrics,
     nomad::{Cluster, Job, LATEST, READ_EVERYTHING},

@@ -29,6 +29,16 @@ impl Prometheus {
         Self::start(scratch_dir(), &config.to_string())
     }
 
+    /// Starts a server that evaluates the shipped rules, and adds no label of its own to `targets`.
+    pub fn alerting(targets: &[&str]) -> Self {
+        let config = json!({
+            "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},
+            "rule_files": [repository().join("alerts/*.yml")],
+            "scrape_configs": [{"job_name": "watchdog", "static_configs": [{"targets": targets}]}],
+        });
+        Self::start(scratch_dir(), &config.to_string())
+    }
+
     /// Starts a server with the shipped configuration, sped up, and with [`discovery`] in place
     /// of its own client for `nomad`.
     pub fn discovering(nomad: SocketAddr, token: &str) -> Self {
@@ -73,10 +83,17 @@ impl Prometheus {
 
     /// The value of the query's first series.
     pub fn query(&self, promql: &str) -> Option<f64> {
-        let url = format!("http://127.0.0.1:{}/api/v1/query", self.ports.http);
-        let response = self.client.get(url).query(&[("query", promql)]).send().unwrap();
-        let answer: Value = response.error_for_status().unwrap().json().unwrap();
-        answer["data"]["result"][0]["value"][1].as_str()?.parse().ok()
+        self.ask("query", &[("query", promql)])["result"][0]["value"][1].as_str()?.parse().ok()
+    }
+
+    /// The `data` of an answer from below `/api/v1/`.
+    #[track_caller]
+    pub fn ask(&self, path: &str, parameters: &[(&str, &str)]) -> Value {
+        let url = format!("http://127.0.0.1:{}/api/v1/{path}", self.ports.http);
+        let mut answer: Value =
+            self.client.get(url).query(parameters).send().unwrap().json().unwrap();
+        assert_eq!(answer["status"], "success", "{parameters:?}: {answer}");
+        answer["data"].take()
     }
 }
 
