@@ -1,22 +1,10 @@
 //! What has to be said twice is said alike.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 fn read(path: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
-}
-
-/// The word after each `marker`.
-fn words_after(text: &str, marker: &str) -> BTreeSet<String> {
-    let word = |rest: &str| {
-        rest.trim_start_matches([' ', '\n', '"'])
-            .chars()
-            .take_while(|c| c.is_ascii_lowercase() || *c == '_')
-            .collect()
-    };
-    text.split(marker).skip(1).map(word).collect()
 }
 
 #[test]
