@@ -25,7 +25,10 @@ impl Completions {
         // The generator panics if a write fails, as one to a closed pipe does.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "nomad-watchdog", &mut script);
-        io::stdout().write_all(&script)?;
+        // For Bash, clap_complete 4.6 spells a hyphen in the name in two ways, which then never match.
+        let script =
+            String::from_utf8(script)?.replace("nomad__subcmd__watchdog", "nomad__watchdog");
+        io::stdout().write_all(script.as_bytes())?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -16,6 +16,7 @@ mod pagerduty;
 mod ports;
 mod process;
 mod prometheus;
+mod recorder;
 mod relay;
 mod shipped;
 mod signature;
@@ -23,6 +24,7 @@ mod slack;
 mod small_disk;
 mod stand_in;
 mod tap;
+mod terminal;
 mod vault;
 mod verdicts;
 pub mod wait;
@@ -43,6 +45,7 @@ pub use self::{
     pagerduty::{PagerDuty, ROUTING_KEY},
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},
+    recorder::Recorder,
     relay::Relay,
     shipped::{API_TOKEN, Task, shipped_policy},
     signature::{SIGNING_SECRET, is_signed_with},
@@ -50,6 +53,7 @@ pub use self::{
     small_disk::SmallDisk,
     stand_in::{StandIn, objects},
     tap::{Held, Tap},
+    terminal::Terminal,
     vault::Vault,
     wait::wait_for,
     ward::{Ward, in_wards},

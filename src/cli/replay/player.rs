@@ -26,6 +26,8 @@ pub struct Player {
     now: Time,
     as_json: bool,
     shows_findings: bool,
+    /// They are made in any case, since receivers hear of them.
+    shows_decisions: bool,
     /// Empty for all.
     namespaces: Vec<Name>,
     open: BTreeSet<FindingId>,
@@ -56,7 +58,7 @@ impl Player {
         }
         // The guards weigh the whole cluster, of which a raw stream shows only what changed.
         match settings.remediation.mode {
-            Mode::DryRun | Mode::Enforce if shows(Shown::Remediation) && header.is_some() => {
+            Mode::DryRun | Mode::Enforce if header.is_some() => {
                 settings.remediation.mode = Mode::DryRun;
             }
             _ => settings.remediation = Policy::default(),
@@ -84,6 +86,7 @@ impl Player {
             now,
             as_json,
             shows_findings: shows(Shown::Findings),
+            shows_decisions: shows(Shown::Remediation),
             namespaces: header.map(|_| config.feed().namespaces).unwrap_or_default(),
             open: BTreeSet::new(),
             opened: 0,
@@ -146,9 +149,10 @@ impl Player {
             }
         }
         while let Some(decision) = self.engine.poll_decision() {
-            match self.as_json {
-                true => output::print_json(&decision)?,
-                false => output::print_decision(&decision, false)?,
+            match (self.shows_decisions, self.as_json) {
+                (true, true) => output::print_json(&decision)?,
+                (true, false) => output::print_decision(&decision, false)?,
+                (false, _) => {}
             }
         }
         Ok(())

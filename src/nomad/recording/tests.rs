@@ -86,6 +86,29 @@ fn every_recorded_observation_comes_back_as_it_was_but_for_what_is_veiled() {
     assert!(compared > 3000, "{compared}");
 }
 
+/// Whether `written` has all that `old` has. Hashes are keyed anew, so only their presence counts.
+fn keeps(written: &Value, old: &Value) -> bool {
+    match old {
+        Value::Object(old) => old.iter().all(|(key, old)| keeps(&written[key], old)),
+        Value::Array(old) => old.iter().enumerate().all(|(at, old)| keeps(&written[at], old)),
+        Value::String(hash) if hash == "0123456789abcdef" => written.is_string(),
+        _ => written == old,
+    }
+}
+
+#[test]
+fn every_name_of_version_1_is_still_read() {
+    let text = include_str!("../../../tests/captures/version-1-every-name.ndjson");
+    let (header, batches) = text.split_once('\n').unwrap();
+    let header = Header::decode(header.as_bytes()).unwrap().unwrap();
+    assert_eq!((&*header.cluster, &*header.ui_url), ("east", "https://nomad.example.com"));
+    let veil = Veil::new(header.meta_keys).unwrap();
+    for line in batches.lines() {
+        let written = Batch::decode(line.as_bytes()).unwrap().encode(&veil);
+        assert!(keeps(&written, &serde_json::from_str(line).unwrap()), "{line}\n{written}");
+    }
+}
+
 #[test]
 fn a_damaged_line_is_located_without_being_quoted() {
     let line = json!({

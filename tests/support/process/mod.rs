@@ -75,14 +75,21 @@ pub struct Process {
 impl Process {
     #[track_caller]
     pub fn spawn(command: &mut Command, directory: &Path) -> Self {
+        Self::spawn_rewired(command, directory, |command| command)
+    }
+
+    /// `rewire` can connect any standard stream to something else.
+    #[track_caller]
+    pub fn spawn_rewired(
+        command: &mut Command,
+        directory: &Path,
+        rewire: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Self {
         let name = command.get_program().display().to_string();
         let output = |file| File::create(directory.join(file)).unwrap();
-        let child = command
-            .stdin(Stdio::null())
-            .stdout(output("stdout"))
-            .stderr(output("stderr"))
-            .spawn()
-            .unwrap_or_else(|error| panic!("cannot run {name}: {error}"));
+        command.stdin(Stdio::null()).stdout(output("stdout")).stderr(output("stderr"));
+        let child =
+            rewire(command).spawn().unwrap_or_else(|error| panic!("cannot run {name}: {error}"));
         Self { child, name, directory: directory.to_owned() }
     }
 

@@ -4,6 +4,7 @@ use std::{
     ffi::OsStr,
     fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use tempfile::TempDir;
@@ -108,8 +109,17 @@ impl WatchdogCommand {
         self.spawn(&["run", "--listen", self.listen, "--log-format=json"])
     }
 
-    /// Starts any command, which lasts no longer than the directory.
+    /// Starts any command. The directory holds its output.
     pub fn spawn(&self, arguments: &[&str]) -> (Process, TempDir) {
+        self.spawn_rewired(arguments, |command| command)
+    }
+
+    /// See [`Process::spawn_rewired`].
+    pub fn spawn_rewired(
+        &self,
+        arguments: &[&str],
+        rewire: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> (Process, TempDir) {
         let directory = scratch_dir();
         let mut command = isolated(WATCHDOG_BINARY);
         command
@@ -120,6 +130,6 @@ impl WatchdogCommand {
         if !self.config.is_empty() {
             command.arg("--config").arg(self.write_config(directory.path()));
         }
-        (Process::spawn(&mut command, directory.path()), directory)
+        (Process::spawn_rewired(&mut command, directory.path(), rewire), directory)
     }
 }
