@@ -49,11 +49,19 @@ fn recordings() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings")
 }
 
-fn stream_of(recording: &str) -> String {
+fn unzipped(path: PathBuf) -> String {
     let mut text = String::new();
-    let file = File::open(recordings().join(recording).join("stream.ndjson.gz")).unwrap();
-    GzDecoder::new(file).read_to_string(&mut text).unwrap();
+    GzDecoder::new(File::open(path).unwrap()).read_to_string(&mut text).unwrap();
     text
+}
+
+fn stream_of(recording: &str) -> String {
+    unzipped(recordings().join(recording).join("stream.ndjson.gz"))
+}
+
+/// What `record` wrote.
+fn recorded() -> String {
+    unzipped(recordings().join("../captures/version-1.ndjson.gz"))
 }
 
 /// Gives `input` to `replay -` under the recordings' thresholds.
@@ -145,39 +153,114 @@ fn a_wedged_canary_fires_once_and_resolves_when_it_is_failed() {
     assert_eq!((&resolved["id"], &resolved["state"]), (&fired["id"], &"resolved".into()));
 }
 
-#[test]
-fn a_capture_reads_the_same_however_it_was_saved() {
-    let plain = stream_of("template-scale-other-group-1.5.6");
-    let indented = |line| format!("{:#}\n", serde_json::from_str::<Value>(line).unwrap());
-    let expected = replay(&plain, &["--json"]);
-    assert_eq!(
-        expected.findings().iter().map(label).collect::<Vec<_>>(),
-        ["unexpected_restart/template/scale"]
-    );
-    for (form, text) in [
+fn indented(text: &str) -> String {
+    text.lines()
+        .map(|line| format!("{:#}\n", serde_json::from_str::<Value>(line).unwrap()))
+        .collect()
+}
+
+fn gzipped(text: &str) -> Vec<u8> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(text.as_bytes()).unwrap();
+    gzip.finish().unwrap()
+}
+
+/// The same lines as different editors leave them.
+fn saved_forms(plain: &str) -> Vec<(&'static str, String)> {
+    vec![
         ("CRLF", plain.replace('\n', "\r\n")),
         ("a byte-order mark", format!("\u{feff}{plain}")),
-        ("blank lines", plain.replace('\n', "\n \n")),
+        ("blank lines", format!("\n{plain}").replace('\n', "\n \n")),
         ("no last newline", plain.trim_end().into()),
-        ("pretty-printed", plain.lines().map(indented).collect()),
-        ("every line twice", plain.lines().map(|line| format!("{line}\n{line}\n")).collect()),
-        ("the whole of it twice", plain.repeat(2)),
+    ]
+}
+
+#[test]
+fn a_capture_reads_the_same_however_it_was_saved() {
+    let raw = stream_of("template-scale-other-group-1.5.6");
+    let repeats = vec![
+        ("every line twice", raw.lines().map(|line| format!("{line}\n{line}\n")).collect()),
+        ("the whole of it twice", raw.repeat(2)),
+    ];
+    for (plain, mut forms, found) in [
+        (raw, repeats, "unexpected_restart/template/scale"),
+        (recorded(), Vec::new(), "unexpected_restart/crash"),
     ] {
-        let run = replay(text, &["--json"]);
-        assert_eq!((run.code, &*run.stderr, &run.stdout), (0, "", &expected.stdout), "{form}");
-        assert_eq!(run.metrics, expected.metrics, "{form}");
+        let expected = replay(&plain, &["--json"]);
+        assert!(expected.findings().iter().any(|it| label(it) == found), "{}", expected.stdout);
+        forms.extend(saved_forms(&plain));
+        forms.push(("pretty-printed", indented(&plain)));
+        forms.push((
+            "all of them",
+            format!("\u{feff}{}", indented(&plain).replace('\n', "\r\n\r\n")),
+        ));
+        for (form, text) in forms {
+            let run = replay(text, &["--json"]);
+            assert_eq!(
+                (run.code, &*run.stderr, &run.stdout),
+                (0, &*expected.stderr, &expected.stdout),
+                "{form}"
+            );
+            assert_eq!(run.metrics, expected.metrics, "{form}");
+        }
     }
 }
 
 #[test]
-fn a_capture_that_was_cut_off_is_read_up_to_there_with_a_warning() {
-    let plain = stream_of("crash-loop-reschedule-1.11.3");
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(plain.as_bytes()).unwrap();
-    for whole in [plain.clone().into_bytes(), gzip.finish().unwrap()] {
-        let run = replay(&whole[..whole.len() - 100], &["--json"]);
-        assert!(run.code == 0 && run.stderr.contains("cut off"), "{}", run.stderr);
-        assert_eq!(run.sum("task_restarts_total"), 4.0);
+fn a_capture_that_was_cut_off_is_read_up_to_there_with_one_warning() {
+    let cut = |whole: &[u8]| whole[..whole.len() - 100].to_vec();
+    for (plain, restarts) in [(stream_of("crash-loop-reschedule-1.11.3"), 4.0), (recorded(), 1.0)] {
+        let saved_again = [&cut(plain.as_bytes())[..], b"\r\n\r\n"].concat();
+        let pretty = indented(&plain);
+        for input in
+            [cut(plain.as_bytes()), cut(&gzipped(&plain)), cut(pretty.as_bytes()), saved_again]
+        {
+            let run = replay(input, &["--json"]);
+            assert_eq!((run.code, run.stderr.matches("cut off").count()), (0, 1), "{}", run.stderr);
+            assert_eq!(run.sum("task_restarts_total"), restarts);
+        }
+    }
+}
+
+#[test]
+fn times_read_the_same_however_they_were_saved() {
+    let recording = "paused-no-deadline-1.11.3";
+    let (stream, file) = (stream_of(recording), tempfile::NamedTempFile::new().unwrap());
+    let with = |times: &str| {
+        fs::write(file.path(), times).unwrap();
+        replay(&stream, &["--json", "--times", file.path().to_str().unwrap()])
+    };
+    let plain = fs::read_to_string(recordings().join(recording).join("arrivals.txt")).unwrap();
+    let expected = with(&plain).stdout;
+    assert_ne!(expected, replay(&stream, &["--json"]).stdout);
+    for (form, times) in saved_forms(&plain) {
+        let run = with(&times);
+        assert_eq!((run.code, &*run.stderr, &run.stdout), (0, "", &expected), "{form}");
+    }
+    let first_lines: String = plain.split_inclusive('\n').take(20).collect();
+    for (times, code, said) in [
+        (format!("{first_lines}17981"), 0, "it is cut off"),
+        (first_lines.clone(), 2, "has 20 times, and none for line 21"),
+        (format!("{first_lines}noon\n"), 2, "line 21: expected Unix seconds"),
+    ] {
+        let run = with(&times);
+        assert!(run.code == code && run.stderr.contains(said), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_capture_that_would_be_misread_is_refused_with_the_cause() {
+    let utf16 = "\u{feff}{}\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let newer = recorded().replacen(r#""version":1"#, r#""version":99"#, 1);
+    let times = recordings().join("ok-slow-1.11.3/arrivals.txt");
+    for (input, flags, cause) in [
+        (newer.into_bytes(), &[][..], "version 99, and this release reads up to version"),
+        (recorded().repeat(2).into_bytes(), &[], "another capture begins on line"),
+        (recorded().into_bytes(), &["--times", times.to_str().unwrap()], "leave out --times"),
+        (utf16, &[], "save it as UTF-8"),
+    ] {
+        let run = replay(input, flags);
+        assert!(run.code == 2 && run.stderr.contains(cause), "{}", run.stderr);
     }
 }
 

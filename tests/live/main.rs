@@ -47,6 +47,7 @@ mod reload;
 mod remediation_guards;
 mod remedies;
 mod replacements;
+mod replays;
 mod restart_causes;
 mod restarts;
 mod routing;

@@ -60,10 +60,10 @@ fn meta_is_left_out_unless_asked_for_or_a_valid_setting() {
 
 #[test]
 fn every_recorded_observation_comes_back_as_it_was_but_for_what_is_veiled() {
-    // Each of these ends at the first closing bracket or comma that follows it.
     let unveiled = |batch: &Batch| {
         let mut text = format!("{batch:?}");
-        for (start, end) in [("Fingerprints(", ']'), ("meta: {", '}'), ("computed_class: ", ',')] {
+        for (start, end) in [("Fingerprints(", "]"), ("meta: {", "}, "), ("computed_class: ", ",")]
+        {
             let mut parts = text.split(start);
             let first = parts.next();
             let rests = parts.map(|part| part.split_once(end).unwrap().1);
