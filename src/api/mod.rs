@@ -8,6 +8,7 @@ mod health;
 mod jobs;
 mod metrics;
 mod openapi;
+mod page;
 mod receivers;
 mod remediation;
 mod role;
@@ -18,7 +19,7 @@ mod status;
 use std::sync::Arc;
 
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{delete, get, post};
 use axum::{Json, Router, middleware};
 use tokio::net::TcpListener;
@@ -92,7 +93,6 @@ pub async fn serve(
     });
     tokio::spawn(events::keep_fresh(shared.clone()));
     let routes = Router::new()
-        .route("/", get(async || Redirect::temporary("api/v1/findings")))
         .route("/api/v1/events", get(events::subscribe))
         .route("/api/v1/findings", get(findings::list))
         .route("/api/v1/job", get(jobs::explain))
@@ -106,7 +106,9 @@ pub async fn serve(
         .route_layer(middleware::from_fn_with_state(shared.clone(), role::send_to_leader))
         .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))
-        // Health checks carry no token, and the description holds no data.
+        // Health checks carry no token, and the page and the description hold no data.
+        .route("/", page::front(&shared))
+        .merge(page::assets())
         .route("/api/v1/openapi.yaml", get(openapi::describe))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))

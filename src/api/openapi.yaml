@@ -19,6 +19,7 @@ paths:
       security: []
       responses:
         "200": { description: The page, content: { text/html: {} } }
+        "503": { description: The page while no watchdog is known to lead, content: { text/html: {} } }
         "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /healthz:

@@ -59,6 +59,7 @@ mod silences;
 mod slack;
 mod stalls;
 mod state_directory;
+mod status_page;
 mod system_job;
 mod terminals;
 mod trace_export;

@@ -3,6 +3,7 @@
 
 mod alertmanager;
 mod binary;
+mod browser;
 mod collector;
 mod discovery;
 mod endpoint;
@@ -35,6 +36,7 @@ mod webhook;
 pub use self::{
     alertmanager::Alertmanager,
     binary::nomad_binary,
+    browser::Browser,
     collector::{Collector, Span},
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,

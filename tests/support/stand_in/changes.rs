@@ -1,5 +1,7 @@
 //! Changes that reach both the lists and the stream, as in a Nomad that works.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::{StandIn, objects};
@@ -18,6 +20,10 @@ impl StandIn {
         let script = &mut state.script;
         script.index += 1;
         let (index, mut events) = (script.index, Vec::new());
+        // Searching a list for each of thousands of new objects would hold up every request.
+        let lists = [&script.allocations, &script.deployments, &script.jobs, &script.nodes];
+        let mut ids: HashSet<Value> =
+            lists.into_iter().flatten().map(|it| it["ID"].clone()).collect();
         for (topic, mut object) in objects {
             let list = match topic {
                 "Allocation" => &mut script.allocations,
@@ -27,7 +33,9 @@ impl StandIn {
                 _ => panic!("the stand-in has no list of {topic}"),
             };
             let id = &object["ID"];
-            let old = list.iter().position(|it| it["ID"] == *id).map(|at| list.remove(at));
+            let is_known = !ids.insert(id.clone());
+            let position = is_known.then(|| list.iter().position(|it| it["ID"] == *id)).flatten();
+            let old = position.map(|at| list.remove(at));
             object["CreateIndex"] = old.map_or(index.into(), |old| old["CreateIndex"].clone());
             (object["ModifyIndex"], object["JobModifyIndex"]) = (index.into(), index.into());
             events.push(json!({"Topic": topic, "Payload": {topic: object}}));

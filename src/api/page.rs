@@ -1,0 +1,86 @@
+//! The status page: `/` and its assets. They hold no data, so they need no token.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderName, StatusCode, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+
+use super::{Shared, role};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+const HEADERS: [(HeaderName, &str); 5] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::X_FRAME_OPTIONS, "DENY"),
+    (header::REFERRER_POLICY, "same-origin"),
+    // The modules of two releases must not meet.
+    (header::CACHE_CONTROL, "no-cache"),
+];
+
+/// Each asset's route, media type and text.
+macro_rules! assets {
+    ($($kind:literal: [$($file:literal),* $(,)?]),* $(,)?) => {
+        &[$($((concat!("/page/", $file), $kind, include_str!(concat!("page/", $file))),)*)*]
+    };
+}
+
+const ASSETS: &[(&str, &str, &str)] = assets! {
+    "image/svg+xml": ["icon.svg"],
+    "text/css; charset=utf-8": ["styles/base.css", "styles/parts.css", "styles/views.css"],
+    "text/javascript; charset=utf-8": [
+        "api.js",
+        "dom.js",
+        "icons.js",
+        "incidents.js",
+        "main.js",
+        "parts.js",
+        "route.js",
+        "state.js",
+        "stream.js",
+        "words.js",
+        "views/finding.js",
+        "views/health.js",
+        "views/incident.js",
+        "views/job.js",
+        "views/jobs.js",
+        "views/overview.js",
+        "views/remediation.js",
+        "views/rollouts.js",
+        "views/shell.js",
+        "views/silences.js",
+    ],
+};
+
+pub(super) fn front(shared: &Arc<Shared>) -> MethodRouter<Arc<Shared>> {
+    get(async || shell())
+        .route_layer(from_fn_with_state(shared.clone(), role::send_to_leader))
+        .route_layer(map_response(wait_for_a_leader))
+}
+
+pub(super) fn assets() -> Router<Arc<Shared>> {
+    ASSETS.iter().fold(Router::new(), |routes, &(path, kind, text)| {
+        routes.route(path, get(async move || serve(kind, text)))
+    })
+}
+
+/// The page says that nobody leads and keeps trying, which an error in JSON would not.
+async fn wait_for_a_leader(response: Response) -> Response {
+    match response.status() {
+        status @ StatusCode::SERVICE_UNAVAILABLE => (status, shell()).into_response(),
+        _ => response,
+    }
+}
+
+fn shell() -> Response {
+    serve("text/html; charset=utf-8", include_str!("page/index.html"))
+}
+
+fn serve(kind: &'static str, text: &'static str) -> Response {
+    (HEADERS, [(header::CONTENT_TYPE, kind)], text).into_response()
+}

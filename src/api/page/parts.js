@@ -1,0 +1,188 @@
+// What several views are made of.
+
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+import { addressOf, addressWith, parameter, refine } from "./route.js";
+import { now } from "./state.js";
+import { capitalised, fullDate, number, span } from "./words.js";
+
+/** @import { Change } from "./api.js" */
+/** @import { Child, Children } from "./dom.js" */
+/** @import { Icon } from "./icons.js" */
+/** @import { Place } from "./types.js" */
+/** @typedef {"critical" | "warning" | "info" | "good" | "silenced" | "unknown"} Tone */
+
+const PAGE_SIZE = 50;
+
+/**
+ * @param {Child} title
+ * @param {Child} subtitle
+ * @param {Children} actions
+ */
+export function heading(title, subtitle, ...actions) {
+  return h(
+    "div.heading",
+    {},
+    h("div", {}, h("h1", { tabindex: -1 }, title), h("p.muted", {}, subtitle)),
+    actions.length > 0 && h("div.row", {}, actions),
+  );
+}
+
+/**
+ * @param {string} title
+ * @param {Child} aside
+ * @param {Children} content
+ */
+export function card(title, aside, ...content) {
+  const header = h("div.card-header", {}, h("h2", {}, title), aside);
+  return h("section.card", { "aria-label": title }, header, content);
+}
+
+/**
+ * @param {Children} main
+ * @param {Children} side
+ */
+export function columns(main, side) {
+  return h("div.columns", {}, h("div.stack", {}, main), h("div.stack", {}, side));
+}
+
+/**
+ * @param {Tone} tone
+ * @param {Child} text
+ * @param {Icon} shape
+ */
+export function badge(tone, text, shape = tone) {
+  return h(`span.badge.${tone}`, {}, icon(shape), text);
+}
+
+/**
+ * @param {Icon} shape
+ * @param {string} title
+ * @param {Child} explanation
+ */
+export function empty(shape, title, explanation) {
+  const text = [h("p.strong", {}, title), h("p.muted", {}, explanation)];
+  return h(`div.empty.${shape === "good" ? "good" : "unknown"}`, {}, icon(shape), text);
+}
+
+/** @param {[string, Child][]} pairs */
+export function facts(pairs) {
+  const row = (/** @type {[string, Child]} */ [name, value]) =>
+    h("div", {}, h("dt", {}, name), h("dd", {}, value));
+  return h("dl.facts", {}, pairs.map(row));
+}
+
+/**
+ * @param {string} time
+ * @param {string} text
+ */
+export function moment(time, text) {
+  return h("time", { datetime: time, title: fullDate(time) }, text);
+}
+
+/** @param {string | null} time */
+export function ago(time) {
+  if (!time) return "never";
+  const age = now() - Date.parse(time);
+  return moment(time, age < 1000 ? "just now" : `${span(age)} ago`);
+}
+
+/** @param {string} time */
+export function ahead(time) {
+  return moment(time, `in ${span(Date.parse(time) - now())}`);
+}
+
+/**
+ * A job, as a link to its timeline, or else a node.
+ * @param {Place} place
+ */
+export function placeOf({ namespace, job, node }) {
+  if (!job) return node ? h("span.place", {}, h("span.muted", {}, "node "), node) : null;
+  const name = [h("span.muted", {}, `${namespace}/`), job];
+  return h("a.place", { href: addressOf("job", { namespace, job }) }, name);
+}
+
+/**
+ * Nothing unless the address is a web page's: it can be a socket's.
+ * @param {string} url
+ */
+export function nomadLink(url) {
+  const attributes = { href: url, target: "_blank", rel: "noopener noreferrer" };
+  return /^https?:\/\//i.test(url) && h("a.button", attributes, "Open in Nomad", icon("outward"));
+}
+
+/** @param {string} label */
+export function searchBox(label) {
+  const input = h("input", {
+    type: "search",
+    id: "search",
+    placeholder: label,
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+    autocomplete: "off",
+    spellcheck: "false",
+    value: parameter("q"),
+    oninput: (event) => refine({ q: event.target.value }),
+  });
+  return h("div.search", { role: "search" }, icon("search"), input);
+}
+
+/**
+ * The page of `items` that the address names, and links to its neighbours.
+ * @template T
+ * @param {T[]} items
+ * @returns {[T[], Child]}
+ */
+export function paged(items) {
+  const last = Math.max(1, Math.ceil(items.length / PAGE_SIZE));
+  const page = Math.min(last, Math.max(1, parseInt(parameter("page")) || 1));
+  const start = (page - 1) * PAGE_SIZE;
+  const shown = items.slice(start, start + PAGE_SIZE);
+  const link = (/** @type {string} */ text, /** @type {number} */ to) =>
+    to < 1 || to > last
+      ? h("button.button", { disabled: true }, text)
+      : h("a.button", { href: addressWith({ page: `${to}` }) }, text);
+  const range = `${number(start + 1)}–${number(start + shown.length)} of ${number(items.length)}`;
+  const links = [link("Previous", page - 1), h("span.muted", {}, range), link("Next", page + 1)];
+  return [shown, last > 1 && h("nav.pager", { "aria-label": "Pages" }, links)];
+}
+
+/**
+ * @param {string} label
+ * @param {Parameters<typeof h>[1]} attributes
+ */
+export function field(label, attributes) {
+  return h("label.field", {}, label, h("input", { autocomplete: "off", ...attributes }));
+}
+
+/**
+ * @param {string} key A form with another key starts afresh.
+ * @param {(values: Record<string, string>, form: HTMLFormElement) => void} onSubmit Gets the
+ *   fields that are filled in.
+ * @param {Children} content
+ */
+export function form(key, onSubmit, ...content) {
+  const onsubmit = (/** @type {SubmitEvent & {target: HTMLFormElement}} */ event) => {
+    event.preventDefault();
+    const values = [...new FormData(event.target)].map(([name, value]) => [
+      name,
+      `${value}`.trim(),
+    ]);
+    onSubmit(Object.fromEntries(values.filter(([, value]) => value)), event.target);
+  };
+  return h("form.form", { key, onsubmit }, content);
+}
+
+/**
+ * @param {Change} change
+ * @param {string} text
+ */
+export function submitButton(change, text) {
+  const button = h("button.button.primary", { "aria-busy": `${change.isUnderWay}` }, text);
+  return [complaint(change.error), button];
+}
+
+/** @param {string | null} error */
+export function complaint(error) {
+  return error && h("p.complaint", { role: "alert" }, icon("critical"), capitalised(error));
+}

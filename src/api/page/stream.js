@@ -1,0 +1,129 @@
+// Follows `/api/v1/events` with `fetch`, since `EventSource` cannot send a token.
+
+import { askForToken, send } from "./api.js";
+import { now, redraw, redrawSoon, state } from "./state.js";
+
+/** @import { Connection } from "./state.js" */
+/** @import { Finding } from "./types.js" */
+
+/** Several times the interval of the server's keep-alive comments. */
+const LONGEST_SILENCE_MS = 45_000;
+const SHORTEST_PAUSE_MS = 500;
+const LONGEST_PAUSE_MS = 5000;
+const HIDDEN_PAUSE_MS = 60_000;
+
+let hangUp = () => {};
+let endPause = () => {};
+
+export async function follow() {
+  // Browsers allow six connections to a host, so hidden tabs look in now and then and hold none.
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) return hangUp();
+    if (state.connection === "live") state.connection = "connecting";
+    endPause();
+    redraw();
+  });
+  addEventListener("online", () => endPause());
+
+  for (let pause = SHORTEST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+    const ending = await listen();
+    if (state.connection === "live") pause = SHORTEST_PAUSE_MS;
+    state.connection = ending ?? state.connection;
+    redraw();
+    await new Promise((resolve) => {
+      if (ending === "locked") return askForToken(() => resolve(null));
+      const timer = setTimeout(resolve, document.hidden ? HIDDEN_PAUSE_MS : pause);
+      endPause = () => resolve(clearTimeout(timer));
+    });
+  }
+}
+
+/** @returns {Promise<Connection | null>} Why it ended, or null if the page hung up. */
+async function listen() {
+  const abort = new AbortController();
+  let hasHungUp = false;
+  hangUp = () => {
+    hasHungUp = true;
+    abort.abort();
+  };
+  const expectMore = () => setTimeout(() => abort.abort(), LONGEST_SILENCE_MS);
+  let timer = expectMore();
+  try {
+    const response = await send("events", { signal: abort.signal });
+    if (response.type === "opaqueredirect") return "standby";
+    if (response.status === 401) return "locked";
+    // A proxy says 503 too, but not in JSON.
+    const isOwn = response.headers.get("Content-Type") === "application/json";
+    if (response.status === 503 && isOwn) {
+      state.refusal = (await response.json()).error;
+      return "unavailable";
+    }
+    if (!response.ok || !response.body) return "lost";
+
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    const parse = eventParser(apply);
+    for (let chunk; !(chunk = await reader.read()).done;) {
+      clearTimeout(timer);
+      timer = expectMore();
+      parse(chunk.value);
+      state.heardAt = now();
+    }
+    return "lost";
+  } catch {
+    return hasHungUp ? null : "lost";
+  } finally {
+    clearTimeout(timer);
+    abort.abort();
+  }
+}
+
+/**
+ * @param {(name: string, data: any) => void} onEvent
+ * @returns {(chunk: string) => void}
+ */
+function eventParser(onEvent) {
+  let [unfinished, name, data] = ["", "", ""];
+  return (chunk) => {
+    const lines = chunk.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) {
+      if (line.startsWith("event:")) name = line.slice("event:".length).trim();
+      else if (line.startsWith("data:")) data += line.slice("data:".length);
+      else if (line.trim() === "" && data) {
+        onEvent(name, JSON.parse(data));
+        name = data = "";
+      }
+    }
+  };
+}
+
+/**
+ * @param {string} name
+ * @param {any} data
+ */
+function apply(name, data) {
+  if (name === "findings") {
+    state.findings.clear();
+    data.findings.forEach(note);
+    state.revision += 1;
+  } else if (name === "finding" || name === "update") {
+    note(data);
+    state.revision += 1;
+  } else if (name === "status") {
+    state.status = data;
+    state.clockLead = Date.parse(data.now) - Date.now();
+    if (document.hidden) hangUp();
+    if (state.connection !== "live") {
+      state.connection = "live";
+      return redraw();
+    }
+  }
+  redrawSoon();
+}
+
+/** @param {Finding} finding */
+function note(finding) {
+  if (finding.state === "resolved") state.findings.delete(finding.id);
+  else state.findings.set(finding.id, finding);
+}

@@ -1,0 +1,143 @@
+// The API's objects, as far as the page reads them. Times are RFC 3339.
+
+export type Severity = "critical" | "warning" | "info";
+
+export interface Place {
+  namespace: string | null;
+  job: string | null;
+  node?: string | null;
+}
+
+export interface Decision extends Place {
+  at: string;
+  finding: string;
+  action: string;
+  outcome: string;
+  summary: string;
+}
+
+export interface Finding extends Place {
+  id: string;
+  state: "firing" | "resolved";
+  rule: string;
+  reason: string;
+  trigger: string | null;
+  severity: Severity;
+  group: string | null;
+  task: string | null;
+  summary: string;
+  started_at: string;
+  evidence: string[];
+  next_steps: string[];
+  url: string;
+  folded_into: string | null;
+  silenced_by: string | null;
+  remediation: Decision | null;
+}
+
+export interface RolloutGroup {
+  name: string;
+  desired: number;
+  placed: number;
+  healthy: number;
+  unhealthy: number;
+  desired_canaries: number;
+  healthy_canaries: number;
+  promoted: boolean;
+  progress_deadline_at: string | null;
+}
+
+export interface Rollout extends Place {
+  id: string;
+  job_version: number;
+  status: string;
+  started_at: string;
+  moved_at: string;
+  url: string;
+  groups: RolloutGroup[];
+}
+
+export interface Silence {
+  id: string;
+  matchers: Record<string, string | string[]>;
+  comment: string;
+  created_by: string | null;
+  ends_at: string;
+}
+
+export interface Receiver {
+  name: string;
+  owed: number;
+  delivered: number;
+  refused: number;
+  retried: number;
+  changes_dropped: number;
+  is_failing: boolean;
+  last_delivered_at: string | null;
+  last_error: string | null;
+  last_error_at: string | null;
+}
+
+export interface Remediation {
+  mode: "off" | "dry_run" | "enforce";
+  halt: { at: string; by: string | null; comment: string | null } | null;
+  trail: Decision[];
+}
+
+export interface Status {
+  version: string;
+  cluster: string;
+  now: string;
+  blind: { reason: string; detail: string } | null;
+  feed: {
+    index: number;
+    events: number;
+    reconnects: number;
+    gaps: number;
+    relists: number;
+    malformed: number;
+    last_frame_at: string | null;
+    last_relist_at: string | null;
+  };
+  counts: { jobs: number; allocations: number; nodes: number };
+  rollouts: Rollout[];
+  rollouts_total: number;
+  silences: Silence[];
+  receivers: Receiver[];
+  remediation: Remediation;
+}
+
+export interface Jobs {
+  jobs: { namespace: string; job: string; findings: number; last_event_at: string | null }[];
+  total: number;
+}
+
+export interface TimelineEntry {
+  at: string;
+  last_at: string;
+  count: number;
+  kind: string;
+  cause: string | null;
+  summary: string;
+}
+
+export interface Notification {
+  receiver: string | null;
+  outcome: string;
+  summary: string;
+}
+
+export interface Job {
+  namespace: string;
+  job: string;
+  url: string;
+  kind: string | null;
+  version: number | null;
+  stopped: boolean;
+  watched_since: string;
+  timeline: TimelineEntry[];
+  timeline_dropped: number;
+  restarts: Record<string, number>;
+  findings: { finding: Finding; notifications: Notification[] }[];
+  pending: { rule: string; summary: string; fires_at: string | null }[];
+}

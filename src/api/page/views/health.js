@@ -1,0 +1,98 @@
+// Whether the watchdog sees Nomad, and whether its receivers hear it.
+
+import { h } from "../dom.js";
+import { ago, badge, card, columns, empty, facts, heading } from "../parts.js";
+import { state } from "../state.js";
+import { counted, number, spoken } from "../words.js";
+import { modeBadge } from "./remediation.js";
+
+/** @import { Receiver, Status } from "../types.js" */
+
+/** @param {Status} status */
+export function healthView(status) {
+  const { version, feed, receivers } = status;
+  const none = empty("silenced", "No receiver is configured", "Findings notify nobody.");
+  const numbers = facts([
+    ["Last frame", ago(feed.last_frame_at)],
+    ["Last listing", ago(feed.last_relist_at)],
+    ["Raft index", number(feed.index)],
+    ["Events read", number(feed.events)],
+    ["Listings", number(feed.relists)],
+    ["Reconnects", number(feed.reconnects)],
+    ["Possible gaps", number(feed.gaps)],
+    ["Unreadable", number(feed.malformed)],
+  ]);
+  return [
+    heading("Health", `nomad-watchdog ${version} · ${watched(status)}`),
+    columns(
+      [card("Receivers", null, receivers.length ? h("ul.list", {}, receivers.map(row)) : none)],
+      [card("Feed from Nomad", feedBadge(status), numbers)],
+    ),
+  ];
+}
+
+/** @param {Status} status */
+export function healthGlance(status) {
+  return card(
+    "Health",
+    h("a", { href: "#/health" }, "Details"),
+    facts([
+      ["Feed from Nomad", feedBadge(status)],
+      ["Receivers", unlessStale(receiversBadge(status.receivers))],
+      ["Remediation", modeBadge(status.remediation)],
+    ]),
+  );
+}
+
+/** @param {Status} status */
+export function watched({ counts: { jobs, allocations, nodes } }) {
+  const [a, b, c] = [
+    counted(jobs, "job"),
+    counted(allocations, "allocation"),
+    counted(nodes, "node"),
+  ];
+  return `${a}, ${b} and ${c}`;
+}
+
+/** @param {ReturnType<typeof badge>} verdict */
+function unlessStale(verdict) {
+  return state.connection === "live" ? verdict : badge("unknown", "Unknown");
+}
+
+/** @param {Status} status */
+function feedBadge({ blind }) {
+  return unlessStale(
+    blind ? badge("critical", `Blind: ${spoken(blind.reason)}`) : badge("good", "Current"),
+  );
+}
+
+/** @param {Receiver[]} receivers */
+function receiversBadge(receivers) {
+  const failing = receivers.filter((receiver) => receiver.is_failing).length;
+  if (failing) return badge("critical", `${failing} of ${receivers.length} failing`);
+  return receivers.length
+    ? badge("good", "None failing")
+    : badge("unknown", "None set", "silenced");
+}
+
+/** @param {Receiver} receiver */
+function row(receiver) {
+  const { name, owed, delivered, retried, refused, changes_dropped, is_failing } = receiver;
+  const working = delivered
+    ? badge("good", "Delivering")
+    : badge("unknown", "Nothing sent yet", "clock");
+  const verdict = unlessStale(is_failing ? badge("critical", "Failing") : working);
+  const counts = Object.entries({ delivered, owed, retried, refused, changes_dropped });
+  const tally = counts.map(([what, count]) =>
+    h("li", {}, h("span.strong", {}, number(count)), " ", h("span.muted", {}, spoken(what))),
+  );
+  const error = ["Last error ", ago(receiver.last_error_at), ": ", receiver.last_error];
+  return h(
+    "li.receiver",
+    { key: name },
+    h("div.row", {}, h("h3.grow", {}, name), verdict),
+    h("ul.row.tally", {}, tally),
+    delivered > 0 && h("p.muted.small", {}, "Last delivered ", ago(receiver.last_delivered_at)),
+    receiver.last_error && h(`p.small.${is_failing ? "alarming" : "muted"}`, {}, error),
+  );
+}

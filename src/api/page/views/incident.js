@@ -1,0 +1,179 @@
+// An incident or a finding, in brief and in full.
+
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { classOf, incidentOf } from "../incidents.js";
+import { ago, ahead, badge, moment, nomadLink, placeOf } from "../parts.js";
+import { addressOf } from "../route.js";
+import { now, redraw, state } from "../state.js";
+import { counted, labelOf, number, span, titleOf } from "../words.js";
+import { outcomeBadge } from "./remediation.js";
+
+/** @import { Child } from "../dom.js" */
+/** @import { Incident } from "../incidents.js" */
+/** @import { Finding } from "../types.js" */
+
+const FOLDED_SHOWN = 8;
+const COPIED_MS = 2000;
+
+/** @type {string | null} */
+let justCopied = null;
+
+/**
+ * @param {Incident} incident
+ * @param {{isUnfolded: boolean, toggle: () => void} | null} fold Without it, the title is a link.
+ * @param {Child} below
+ */
+export function incidentRow(incident, fold, below) {
+  const { lead } = incident;
+  const tone = isOver(lead) ? "good" : classOf(incident);
+  const title = fold
+    ? h(
+        "button.title",
+        { "aria-expanded": `${fold.isUnfolded}`, onclick: fold.toggle },
+        titleOf(lead),
+      )
+    : findingLink(lead);
+  const age = moment(lead.started_at, span(now() - incident.startedAt));
+  return h(
+    `li.incident.${tone}`,
+    { key: lead.id },
+    h(
+      "div.incident-head",
+      {},
+      icon(tone),
+      h("h3", {}, title),
+      h("span.age", {}, age),
+      fold && icon("chevron"),
+    ),
+    h(fold?.isUnfolded ? "p.summary" : "p.summary.clamped", {}, lead.summary),
+    h("div.row.marks", {}, marks(incident)),
+    below,
+  );
+}
+
+/** @param {Finding} finding */
+export function findingRow(finding, /** @type {Child} */ below = null) {
+  return incidentRow(incidentOf(finding), null, below);
+}
+
+/** @param {Finding} finding */
+export function findingLink(finding) {
+  return h("a.plain", { href: addressOf("finding", { id: finding.id }) }, titleOf(finding));
+}
+
+/** @param {Finding} finding */
+export function isOver(finding) {
+  return !state.findings.has(finding.id);
+}
+
+/** @param {Incident} incident */
+export function marks(incident) {
+  const { lead, folded, severity, isSilenced } = incident;
+  const decision = decisionOf(incident);
+  return [
+    isOver(lead) ? badge("good", "Resolved") : h(`span.badge.${severity}`, {}, labelOf(severity)),
+    placeOf(lead),
+    folded.length > 0 && badge("unknown", counted(folded.length, "more finding"), "layers"),
+    (isSilenced || lead.silenced_by) &&
+      badge("silenced", isSilenced ? "Silenced" : "Partly silenced"),
+    decision && outcomeBadge(decision, "Remediation: "),
+  ];
+}
+
+/**
+ * The latest about any of its findings.
+ * @param {Incident} incident
+ */
+function decisionOf({ lead, folded }) {
+  const decisions = [lead, ...folded].flatMap((finding) => finding.remediation ?? []);
+  return decisions.sort((a, b) => Date.parse(b.at) - Date.parse(a.at))[0];
+}
+
+/** @param {Incident} incident */
+export function incidentDetails(incident) {
+  const { lead, folded } = incident;
+  const own = addressOf("finding", { id: lead.id });
+  const members = folded
+    .slice(0, FOLDED_SHOWN)
+    .map((it) => h(`li.${it.severity}`, { key: it.id }, icon(it.severity), memberText(it)));
+  const rest =
+    folded.length > FOLDED_SHOWN && h("a", { href: own }, `All ${number(folded.length)}`);
+  return h(
+    "div.details",
+    {},
+    explanation(incident),
+    folded.length > 0 && part("With the same cause", [h("ul.members", {}, members), rest]),
+    h("div.row", {}, actions(lead), h("a.button", { href: own }, "Permalink")),
+  );
+}
+
+/** @param {Finding} finding */
+function memberText(finding) {
+  const severity = h("span.unseen", {}, `${labelOf(finding.severity)}: `);
+  return h("div", {}, severity, findingLink(finding), h("p.muted.clamped", {}, finding.summary));
+}
+
+/** @param {Finding} finding */
+export function actions({ id, url }) {
+  const silence = h("a.button", { href: addressOf("silences", { id }) }, "Silence…");
+  return [nomadLink(url), silence];
+}
+
+/**
+ * @param {Incident} incident
+ * @param {string} level The tag of its headings.
+ */
+export function explanation(incident, level = "h4") {
+  const { evidence, next_steps, silenced_by } = incident.lead;
+  const decision = decisionOf(incident);
+  const silence = state.status?.silences.find(({ id }) => id === silenced_by);
+  const lines = evidence.map((line) => h("li", {}, line));
+  return [
+    lines.length > 0 && part("Evidence", h("ul.evidence", {}, lines), level),
+    next_steps.length > 0 && part("Next steps", h("ul.steps", {}, next_steps.map(step)), level),
+    decision && part("Remediation", h("p", {}, decision.summary, " · ", ago(decision.at)), level),
+    silence &&
+      part("Silence", h("p", {}, silence.comment, " · ends ", ahead(silence.ends_at)), level),
+  ];
+}
+
+/**
+ * @param {string} title
+ * @param {Child} content
+ */
+function part(title, content, level = "h4") {
+  return h("div", {}, h(`${level}.label`, {}, title), content);
+}
+
+/** @param {string} command */
+function step(command) {
+  const isCopied = justCopied === command;
+  const button = h(
+    "button.copy",
+    { onclick: () => copy(command), "aria-live": "polite" },
+    icon(isCopied ? "tick" : "copy"),
+    isCopied ? "Copied" : "Copy",
+  );
+  return h("li", {}, h("code", {}, command), button);
+}
+
+/** @param {string} text */
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    // Plain HTTP beyond loopback has only the older way.
+    const fill = (/** @type {ClipboardEvent} */ event) => {
+      event.clipboardData?.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill);
+    const isCopied = document.execCommand("copy");
+    document.removeEventListener("copy", fill);
+    if (!isCopied) return;
+  }
+  justCopied = text;
+  redraw();
+  setTimeout(() => justCopied === text && (justCopied = null), COPIED_MS);
+}

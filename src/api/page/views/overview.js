@@ -1,0 +1,96 @@
+// The open incidents, beside a glance at rollouts and health.
+
+import { h } from "../dom.js";
+import { icon } from "../icons.js";
+import { byUrgency, classOf, countByClass, incidents, matcherOf } from "../incidents.js";
+import { card, columns, empty, heading, paged, searchBox } from "../parts.js";
+import { parameter, refine } from "../route.js";
+import { isCurrent, redraw, state } from "../state.js";
+import { counted, labelOf, number } from "../words.js";
+import { healthGlance, watched } from "./health.js";
+import { incidentDetails, incidentRow } from "./incident.js";
+import { rolloutsGlance } from "./rollouts.js";
+
+/** @import { Incident } from "../incidents.js" */
+/** @import { Status } from "../types.js" */
+
+/** @type {Map<string, Incident>} Each unfolded incident, as it was last seen. */
+const unfolded = new Map();
+let unfoldedAt = "";
+
+/** @param {Status} status */
+export function overview(status) {
+  return [
+    heading(verdict(), watched(status)),
+    columns([filters(), list()], [rolloutsGlance(status), healthGlance(status)]),
+  ];
+}
+
+function verdict() {
+  const { critical, warning, info, silenced } = countByClass();
+  const count = critical + warning + info;
+  if (!isCurrent()) {
+    return count
+      ? `${counted(count, "incident")} when last seen`
+      : "The cluster's state is unknown";
+  }
+  if (count) return counted(count, "open incident");
+  return silenced ? counted(silenced, "silenced incident") : "All quiet";
+}
+
+function filters() {
+  const counts = countByClass();
+  const tiles = /** @type {const} */ (["critical", "warning", "info", "silenced"]).map((name) => {
+    const isChosen = parameter("show") === name;
+    return h(
+      `button.tile.${counts[name] ? name : "unknown"}`,
+      { "aria-pressed": `${isChosen}`, onclick: () => refine({ show: isChosen ? null : name }) },
+      h("span.tile-count", {}, counts[name] || isCurrent() ? number(counts[name]) : "–"),
+      " ",
+      h("span.tile-name", {}, icon(name), labelOf(name)),
+    );
+  });
+  return h("div.tiles", { role: "group", "aria-label": "Show only" }, tiles);
+}
+
+function list() {
+  const [show, matches] = [parameter("show"), matcherOf(parameter("q"))];
+  const matching = incidents().filter(
+    (it) => (!show || classOf(it) === show) && (matches(it.lead) || it.folded.some(matches)),
+  );
+  const [page, pager] = paged(matching);
+  const rows = withUnfolded(page).map((incident) => {
+    const { id } = incident.lead;
+    const isUnfolded = unfolded.has(id);
+    const toggle = () => {
+      if (!unfolded.delete(id)) unfolded.set(id, incident);
+      redraw();
+    };
+    const folded = matches(incident.lead) ? incident.folded : incident.folded.filter(matches);
+    const details = isUnfolded && incidentDetails({ ...incident, folded });
+    return incidentRow(incident, { isUnfolded, toggle }, details);
+  });
+  const content = rows.length ? h("ul.list", {}, rows) : nothingToList();
+  return card("Incidents", searchBox("Search incidents"), content, pager);
+}
+
+/**
+ * An incident that is being read stays, even if it resolves or worse ones push it off the page.
+ * @param {Incident[]} page
+ */
+function withUnfolded(page) {
+  if (unfoldedAt !== location.hash) unfolded.clear();
+  unfoldedAt = location.hash;
+  if (unfolded.size === 0) return page;
+  for (const it of incidents()) if (unfolded.has(it.lead.id)) unfolded.set(it.lead.id, it);
+  return [...new Set([...page, ...unfolded.values()])].sort(byUrgency);
+}
+
+function nothingToList() {
+  if (state.findings.size > 0) {
+    return empty("search", "No incident matches", h("a", { href: "#/" }, "Show them all"));
+  }
+  return isCurrent()
+    ? empty("good", "No open incidents", "New ones appear here as they open.")
+    : empty("unknown", "Nothing can be said just now", "An empty list does not mean all is well.");
+}
