@@ -14,7 +14,6 @@ use crate::support::{
 const ODD_NAME: &str = r#"a"b'c\d.*(e|f)&g#$h"#;
 const SETTINGS: &str = "cluster = 'east (prod)'
     thresholds.deployment_grace = '2s'
-    thresholds.job_down = '2s'
     thresholds.node_ineligible = '2s'
     thresholds.blind = '1s'
     rules.watchdog_blind = 'off'";
@@ -72,8 +71,10 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
     let batch_shard = WatchdogCommand::new(relay.url()).flag("--namespace", "etl");
     // The limit leaves out only counters that are at zero.
-    let batch =
-        batch_shard.config(SETTINGS).config("ha.shard = 'batch'\nmetrics.max_series = 30").watch();
+    let batch = batch_shard
+        .config(SETTINGS)
+        .config("ha.shard = 'batch'\nthresholds.job_down = '2s'\nmetrics.max_series = 30")
+        .watch();
     // The same jobs under another cluster's name, so that a query that mixes clusters counts double.
     let west = nomad.watchdog().config("cluster = 'west'\nrules.node_stuck = 'off'").watch();
     let copies = [("first", &first), ("second", &second), ("batch", &batch), ("west", &west)];
