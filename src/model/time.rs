@@ -75,12 +75,15 @@ impl FromStr for Time {
 
     /// Refuses Go's zero time, in the year 1, along with all else before 1970.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let timestamp: Timestamp = text.parse().map_err(|_| "expected an RFC 3339 time")?;
-        i64::try_from(timestamp.as_nanosecond())
-            .ok()
-            .and_then(Self::from_unix_nanos)
-            .ok_or("expected a time between 1970 and 2262")
+        Self::from_unix_nanos(parse_nanos(text)?).ok_or(OUT_OF_RANGE)
     }
+}
+
+const OUT_OF_RANGE: &str = "expected a time between 1970 and 2262";
+
+fn parse_nanos(text: &str) -> Result<i64, &'static str> {
+    let timestamp: Timestamp = text.parse().map_err(|_| "expected an RFC 3339 time")?;
+    timestamp.as_nanosecond().max(i64::MIN.into()).try_into().map_err(|_| OUT_OF_RANGE)
 }
 
 /// To the millisecond, which every common date parser accepts.
@@ -90,10 +93,11 @@ impl Serialize for Time {
     }
 }
 
+/// Takes back whatever was written, or one unknown time would make a whole ledger unreadable.
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        text.parse().map_err(serde::de::Error::custom)
+        parse_nanos(&text).map(Self).map_err(serde::de::Error::custom)
     }
 }
 
@@ -166,6 +170,14 @@ mod tests {
     #[test]
     fn the_zero_time_of_go_is_no_time() {
         assert!("0001-01-01T00:00:00Z".parse::<Time>().is_err());
+    }
+
+    #[test]
+    fn every_time_that_is_written_can_be_read() {
+        for time in [i64::MIN, -1, 0, 1, i64::MAX].map(Time) {
+            let read: Time = serde_json::from_value(serde_json::json!(time)).unwrap();
+            assert!(read.0.abs_diff(time.0) < 1_000_000, "{time:?}");
+        }
     }
 
     #[test]
