@@ -24,6 +24,17 @@ pub struct JobEpisodes {
     pub replacements: BTreeMap<Name, Episode<Replacement>>,
     /// By group and task, then by copy. Oldest first.
     pub failures: BTreeMap<(Name, Name), BTreeMap<Instance, Vec<Failure>>>,
+    /// The version of the job that these were last judged under, and until when that holds.
+    judged: Option<(Option<u64>, Time)>,
+}
+
+impl JobEpisodes {
+    /// Most of a job's events add nothing here, and wording its findings anew for each is costly.
+    pub fn verdicts_hold_until(&self, version: Option<u64>, now: Time) -> Option<Time> {
+        self.judged
+            .filter(|&(under, until)| under == version && now < until)
+            .map(|(_, until)| until)
+    }
 }
 
 /// One copy of a task across reschedules: its job or child, its slot, and for a system job its node.
@@ -123,7 +134,19 @@ impl Episodes {
     fn of_mut(&mut self, place: &Place, touched: &mut Vec<JobKey>) -> &mut JobEpisodes {
         let job = place.job.family();
         touched.push(job.clone());
-        self.0.entry(job).or_default()
+        let episodes = self.0.entry(job).or_default();
+        episodes.judged = None;
+        episodes
+    }
+
+    pub fn note_judged(&mut self, job: &JobKey, version: Option<u64>, until: Time) {
+        if let Some(episodes) = self.0.get_mut(job) {
+            episodes.judged = Some((version, until));
+        }
+    }
+
+    pub fn forget_verdicts(&mut self) {
+        self.0.values_mut().for_each(|episodes| episodes.judged = None);
     }
 
     /// Returns whether an episode of restarts has changed by it.

@@ -221,6 +221,7 @@ impl Engine {
         self.dirty.extend(self.cluster.nodes().keys().cloned().map(Subject::Node));
         self.dirty.extend(self.findings.with_subjects().map(|(subject, _)| subject.clone()));
         self.dirty.extend([Subject::Watchdog, Subject::Storms]);
+        self.episodes.forget_verdicts();
         self.findings.fold_again();
     }
 
@@ -314,10 +315,16 @@ impl Engine {
         let transitions =
             self.findings.update(subject, verdicts.firing, &verdicts.unknown, self.now);
         self.tracer.note_judgement(subject, &transitions);
-        self.rechecks.set(
-            subject,
-            verdicts.recheck_at.into_iter().chain(self.findings.inherited_until(subject)).min(),
-        );
+        let recheck_at =
+            verdicts.recheck_at.into_iter().chain(self.findings.inherited_until(subject)).min();
+        self.rechecks.set(subject, recheck_at);
+        // Rules consult the open findings, so a transition can change the next verdict.
+        if let Some((key, version)) = subject.job().zip(verdicts.episodes_judged_under)
+            && transitions.is_empty()
+        {
+            let until = recheck_at.into_iter().fold(self.now + rules::REFRESH, Time::min);
+            self.episodes.note_judged(key, version, until);
+        }
         transitions
     }
 

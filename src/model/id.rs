@@ -1,5 +1,6 @@
 //! How Nomad's objects are named.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -28,7 +29,12 @@ pub enum Id {
 impl Id {
     /// The first eight characters, as the Nomad CLI prints them.
     pub fn short(&self) -> String {
-        self.to_string().chars().take(8).collect()
+        match self {
+            Self::Uuid(uuid) => {
+                uuid.hyphenated().encode_lower(&mut Uuid::encode_buffer())[..8].into()
+            }
+            Self::Other(text) => text.chars().take(8).collect(),
+        }
     }
 }
 
@@ -59,10 +65,25 @@ impl fmt::Display for Id {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobKey {
     pub namespace: Name,
     pub id: Name,
+}
+
+/// By namespace, then ID. Equal names are mostly shared, which saves reading them.
+impl Ord for JobKey {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let order = |a: &Name, b: &Name| if Arc::ptr_eq(a, b) { Ordering::Equal } else { a.cmp(b) };
+        order(&self.namespace, &other.namespace).then_with(|| order(&self.id, &other.id))
+    }
+}
+
+impl PartialOrd for JobKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl JobKey {

@@ -1,22 +1,26 @@
 //! Commands to run next and links into the Nomad UI, safe whatever a job is called.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::model::text::{printable, url_segment};
 use crate::model::{Id, JobKey};
 
+const USUAL_LENGTH: usize = 96;
+
 /// `nomad SUBCOMMAND -namespace=… ARGUMENTS`, ready to paste into a shell.
 pub fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> String {
-    let mut line = format!("nomad {subcommand}");
+    let mut line = String::with_capacity(USUAL_LENGTH);
+    line.extend(["nomad ", subcommand]);
     if &*job.namespace != "default" {
-        line += &format!(" -namespace={}", quoted(&job.namespace));
+        line.extend([" -namespace=", &quoted(&job.namespace)]);
     }
     for (position, argument) in arguments.iter().map(ToString::to_string).enumerate() {
         // Nomad reads flags only up to the first argument.
         if position == 0 && argument.starts_with('-') {
             line += " --";
         }
-        line += &format!(" {}", quoted(&argument));
+        line.extend([" ", &quoted(&argument)]);
     }
     line
 }
@@ -25,10 +29,13 @@ pub fn node_command(subcommand: &str, node: &Id) -> String {
     format!("nomad node {subcommand} {}", quoted(&node.to_string()))
 }
 
-fn quoted(word: &str) -> String {
+fn quoted(word: &str) -> Cow<'_, str> {
+    if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return word.into();
+    }
     // Control characters act on a terminal even between quotes, as soon as they are pasted.
     let word = printable(word);
-    shlex::try_quote(&word).unwrap_or_default().into_owned()
+    shlex::try_quote(&word).unwrap_or_default().into_owned().into()
 }
 
 pub fn job_page(job: &JobKey, tab: &str) -> String {

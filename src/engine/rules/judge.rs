@@ -12,7 +12,7 @@ use crate::engine::{Engine, Subject};
 use crate::model::{Elapsed, Finding, FindingId, Id, JobKey, Name, Rule, Severity, Time, Trigger};
 
 /// How often the durations in an open finding's text are brought up to date.
-const REFRESH: Duration = Duration::from_mins(1);
+pub const REFRESH: Duration = Duration::from_mins(1);
 
 /// Since when each of a subject's conditions has held, for those that Nomad does not date.
 pub type Conditions = BTreeMap<String, Time>;
@@ -25,6 +25,8 @@ pub struct Verdicts {
     pub conditions: Conditions,
     /// When the verdicts could change with no further event.
     pub recheck_at: Option<Time>,
+    /// The job's version, if its episodes were judged afresh.
+    pub episodes_judged_under: Option<Option<u64>>,
     /// `None` unless someone has asked, so that judging spends nothing on their wording.
     pub pending: Option<Vec<Pending>>,
 }

@@ -21,13 +21,14 @@ use std::time::Duration;
 
 pub use self::advice::job_page;
 pub use self::job_degraded::ended_shortages;
-pub use self::judge::{Conditions, Pending, Verdicts};
+pub use self::judge::{Conditions, Pending, REFRESH, Verdicts};
 use self::judge::{Draft, Judge};
 pub use self::wording::describe_milestone;
 use super::cluster::{AllocationState, Job};
+use super::episodes::JobEpisodes;
 use super::findings::Tag;
 use super::{Engine, Subject};
-use crate::model::{Id, JobKey, JobKind, Time};
+use crate::model::{Id, JobKey, JobKind, Rule, Time};
 
 pub fn judge(engine: &Engine, subject: &Subject) -> Verdicts {
     apply_all(engine, subject, Verdicts::default())
@@ -45,15 +46,14 @@ fn apply_all(engine: &Engine, subject: &Subject, verdicts: Verdicts) -> Verdicts
     match subject {
         Subject::Watchdog => watchdog_blind::judge(&mut judge, &engine.sight, engine.blind_since),
         Subject::Job(key) => {
-            if let Some(job) = engine.cluster.job(key) {
+            let job = engine.cluster.job(key);
+            if let Some(job) = job {
                 deployment_stalled::judge(&mut judge, key, job);
                 deployment_failed::judge(&mut judge, key, job);
                 periodic_missed::judge(&mut judge, key, job);
             }
             if let Some(episodes) = engine.episodes.of(key) {
-                crash_loop::judge(&mut judge, key, episodes);
-                unexpected_restart::judge(&mut judge, key, episodes);
-                unexpected_replacement::judge(&mut judge, key, episodes);
+                judge_episodes(&mut judge, key, job.and_then(Job::version), episodes);
             }
         }
         Subject::Allocations(key) => {
@@ -76,6 +76,24 @@ fn apply_all(engine: &Engine, subject: &Subject, verdicts: Verdicts) -> Verdicts
         Subject::Storms => restart_storm::judge(&mut judge, engine),
     }
     judge.verdicts
+}
+
+fn judge_episodes(
+    judge: &mut Judge<'_>,
+    key: &JobKey,
+    version: Option<u64>,
+    episodes: &JobEpisodes,
+) {
+    let standing = episodes.verdicts_hold_until(version, judge.now);
+    if let Some(until) = standing.filter(|_| judge.verdicts.pending.is_none()) {
+        let rules = [Rule::CrashLoop, Rule::UnexpectedRestart, Rule::UnexpectedReplacement];
+        judge.verdicts.unknown.extend(rules);
+        return judge.recheck_at(until);
+    }
+    crash_loop::judge(judge, key, episodes);
+    unexpected_restart::judge(judge, key, episodes);
+    unexpected_replacement::judge(judge, key, episodes);
+    judge.verdicts.episodes_judged_under = Some(version);
 }
 
 /// The node, if all are the same one.
