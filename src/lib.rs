@@ -27,4 +27,8 @@ mod service;
 
 mod cli;
 
+#[cfg(any(fuzzing, test))]
+#[doc(hidden)]
+pub mod fuzzing;
+
 pub use cli::main;

@@ -127,6 +127,12 @@ impl Config {
         Self::new(path.map(Document::read).transpose()?.unwrap_or_default(), flags, variables)
     }
 
+    #[cfg(any(fuzzing, test))]
+    pub fn from_text(text: &str) -> Result<Self> {
+        let document = Document { name: "text".into(), text: text.into() };
+        Self::new(document, NomadOptions::default(), |_| None)
+    }
+
     fn new(document: Document, flags: NomadOptions, variables: Variables) -> Result<Self> {
         let mut file: File = document.parse()?;
         file.validate().map_err(|mistake| document.locate(mistake))?;

@@ -52,9 +52,10 @@ pub fn pack(ledger: &Ledger) -> Result<String> {
 pub fn unpack(text: &str) -> Result<Ledger> {
     let (gzip, mut json) = (BASE64.decode(text).context("is not base64")?, Vec::new());
     GzDecoder::new(&gzip[..])
-        .take(LARGEST_LEDGER)
+        .take(LARGEST_LEDGER + 1)
         .read_to_end(&mut json)
         .map_err(|error| anyhow!("is corrupt ({error})"))?;
+    ensure!(json.len() as u64 <= LARGEST_LEDGER, "unpacks to over {} MiB", LARGEST_LEDGER >> 20);
     decode(&json)
 }
 

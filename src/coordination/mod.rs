@@ -2,7 +2,7 @@
 
 mod directory;
 mod election;
-mod format;
+pub mod format;
 mod lease;
 mod variable_store;
 

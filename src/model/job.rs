@@ -82,10 +82,10 @@ pub struct TaskSpec {
 
 /// A hash for each field that is set, by Nomad's name for the field, sorted by that name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Fingerprints(Box<[(Box<str>, u64)]>);
+pub struct Fingerprints(Arc<[(Name, u64)]>);
 
 impl Fingerprints {
-    pub fn new(mut fields: Vec<(Box<str>, u64)>) -> Self {
+    pub fn new(mut fields: Vec<(Name, u64)>) -> Self {
         fields.sort_unstable();
         Self(fields.into())
     }

@@ -36,6 +36,7 @@ pub(super) struct Request {
     /// What the token must be allowed, for the message if it is not.
     needs: String,
     timeout: Option<Duration>,
+    size_limit: Option<usize>,
 }
 
 pub(super) struct Answer {
@@ -61,6 +62,10 @@ impl Request {
 
     pub fn within(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
+    }
+
+    pub fn up_to(self, bytes: usize) -> Self {
+        Self { size_limit: Some(bytes), ..self }
     }
 
     fn path(&self) -> String {
@@ -151,14 +156,16 @@ impl Client {
         let next_token = header(response.headers(), "X-Nomad-NextToken");
         let date = header(response.headers(), "Date")
             .and_then(|date| httpdate::parse_http_date(&date).ok());
-        let body = read_into(spare, &mut response, SIZE_LIMIT)
+        let limit = request.size_limit.unwrap_or(SIZE_LIMIT);
+        let body = read_into(spare, &mut response, limit)
             .await
             .map_err(|error| self.unreachable(&error))?;
-        if body.len() > SIZE_LIMIT {
-            return Err(request.unreadable(format!(
-                "the answer is over {} MiB; lower page_size",
-                SIZE_LIMIT >> 20
-            )));
+        if body.len() > limit {
+            let is_page = request.query.iter().any(|(name, _)| *name == "per_page");
+            let advice = if is_page { "; lower page_size" } else { "" };
+            return Err(
+                request.unreadable(format!("the answer is over {} MiB{advice}", limit >> 20))
+            );
         }
         Ok(Answer { body, index: index.unwrap_or_default(), next_token, date })
     }

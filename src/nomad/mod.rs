@@ -7,6 +7,8 @@ mod connection;
 mod error;
 mod examination;
 mod feed;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod lines;
 mod recording;
 mod tls;

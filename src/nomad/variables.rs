@@ -15,6 +15,8 @@ use crate::model::Name;
 const TIMEOUT: Duration = Duration::from_secs(7);
 /// How long an expired lock stays closed. Zero would mean Nomad's default of 15 s.
 const LOCK_DELAY: &str = "1s";
+/// A variable holds 64 KiB, which escapes can make six times as long.
+const SIZE_LIMIT: usize = 1 << 20;
 
 pub type Items = BTreeMap<String, String>;
 
@@ -52,7 +54,10 @@ impl VariablePath {
         let segments: Vec<&str> = ["var"].into_iter().chain(self.path.split('/')).collect();
         let needs =
             format!("read and write on the variable {} in namespace {}", self.path, self.namespace);
-        Request::new(&segments, needs).with("namespace", &self.namespace).within(TIMEOUT)
+        Request::new(&segments, needs)
+            .with("namespace", &self.namespace)
+            .within(TIMEOUT)
+            .up_to(SIZE_LIMIT)
     }
 
     pub async fn read(&self, client: &Client) -> Result<Option<Variable>, Error> {

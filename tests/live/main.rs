@@ -35,6 +35,7 @@ mod ledger;
 mod listing;
 mod lost_nodes;
 mod metrics;
+mod odd_input;
 mod openapi;
 mod ordinary_work;
 mod outages;

@@ -198,7 +198,7 @@ impl Whole {
         }
     }
 
-    /// `None` if it has gone since it was listed, or has an ID that Nomad routes elsewhere.
+    /// `None` if it has gone since it was listed, is too large, or has an ID that Nomad routes elsewhere.
     async fn fetch(&self, link: &Link) -> Result<Option<(u64, Object)>, Error> {
         let (topic, request) = match self {
             Self::Job(JobKey { namespace, id }) => {
@@ -215,6 +215,8 @@ impl Whole {
                 return Ok(Some(fetched));
             }
             Ok(Err(cause)) => link.stats.count_malformed(&[cause]),
+            // It would fail every listing, and its entry in the list is better than nothing.
+            Err(error @ Error::Unreadable { .. }) => link.stats.count_malformed(&[error]),
             Ok(Ok(_)) | Err(Error::Refused { status: ..429, .. }) => {}
             Err(error) => return Err(error),
         }

@@ -1,5 +1,6 @@
 //! The feed's own health, written by its tasks and read by scrapes.
 
+use std::fmt::Display;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +9,7 @@ use tracing::warn;
 
 use super::timing::{ListingObserver, Stopwatch};
 use crate::model::{Observation, Time, Topic};
-use crate::nomad::wire::{Frame, Malformed};
+use crate::nomad::wire::Frame;
 
 #[derive(Debug, Default)]
 pub struct FeedStats {
@@ -66,7 +67,7 @@ impl FeedStats {
     }
 
     /// Logs the 1st, 2nd, 4th, 8th and so on, because one odd object comes again and again.
-    pub(super) fn count_malformed(&self, causes: &[Malformed]) {
+    pub(super) fn count_malformed(&self, causes: &[impl Display]) {
         for cause in causes {
             let total = {
                 let mut counts = self.lock();

@@ -95,7 +95,7 @@ impl Target {
             let mut body =
                 Body { response: client.stream(&request).await?, lines: Lines::new(SIZE_LIMIT) };
             let heartbeat = body.next_line(FIRST_HEARTBEAT).await;
-            Ok(matches!(heartbeat, Some(Line::Whole(line)) if wire::decode_frame(&line).is_ok())
+            Ok(matches!(heartbeat, Some(Line::Whole(line)) if wire::decode_live_frame(&line).is_ok())
                 .then_some(body))
         };
         timeout(FIRST_HEARTBEAT, opening).await.unwrap_or(Ok(None))?.ok_or_else(|| {
@@ -167,10 +167,14 @@ impl Stream {
     /// Returns the frame's index, or an error if the whole frame was lost.
     async fn pass_on(&mut self, line: Line) -> Result<Option<u64>, ()> {
         let frame = match line {
-            Line::Whole(line) => wire::decode_frame(&line),
+            Line::Whole(line) => wire::decode_live_frame(&line),
             Line::Oversized => Err(Malformed::oversized()),
         };
-        let mut frame = frame.map_err(|cause| self.link.stats.count_malformed(&[cause]))?;
+        let mut frame = frame.map_err(|cause| {
+            self.link.stats.count_malformed(&[cause]);
+            // Resuming at the frame before this one would bring it back.
+            self.last_index = None;
+        })?;
         frame.observations.retain(|observation| match observation {
             Observation::Changed { object, .. } => self.scope.includes(object),
             _ => true,

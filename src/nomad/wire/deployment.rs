@@ -3,58 +3,49 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
-
-use super::{Reduced, Text, Wire, count, time};
+use super::json::{Text, wire_struct};
+use super::names::{job_key, name};
+use super::{Malformed, Reduced, Wire, count, id, required, time};
 use crate::model::{
-    DeploymentFailure, DeploymentReport, DeploymentStatus, FailureCause, GroupProgress, JobKey,
-    Object, Rollback, Time,
+    DeploymentFailure, DeploymentReport, DeploymentStatus, FailureCause, GroupProgress, Object,
+    Rollback, Time,
 };
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Deployment<'a> {
-    #[serde(borrow, rename = "ID")]
-    id: Text<'a>,
-    namespace: Text<'a>,
-    #[serde(rename = "JobID")]
-    job_id: Text<'a>,
-    #[serde(default)]
-    job_version: u64,
-    status: Text<'a>,
-    #[serde(default)]
-    status_description: Text<'a>,
-    task_groups: Option<BTreeMap<Text<'a>, Group<'a>>>,
-    #[serde(default)]
-    create_index: u64,
-    #[serde(default)]
-    modify_index: u64,
-    #[serde(default)]
-    create_time: i64,
-    #[serde(default)]
-    modify_time: i64,
+wire_struct! {
+    pub struct Deployment<'a> {
+        "ID" => id: Text<'a>,
+        "Namespace" => namespace: Text<'a>,
+        "JobID" => job_id: Text<'a>,
+        "JobVersion" => job_version: u64,
+        "Status" => status: Text<'a>,
+        "StatusDescription" => status_description: Text<'a>,
+        "TaskGroups" => task_groups: BTreeMap<Text<'a>, Group<'a>>,
+        "CreateIndex" => create_index: u64,
+        "ModifyIndex" => modify_index: u64,
+        "CreateTime" => create_time: i64,
+        "ModifyTime" => modify_time: i64,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Group<'a> {
-    desired_total: i64,
-    placed_allocs: i64,
-    healthy_allocs: i64,
-    unhealthy_allocs: i64,
-    desired_canaries: i64,
-    #[serde(borrow)]
-    placed_canaries: Option<Vec<Text<'a>>>,
-    promoted: bool,
-    auto_promote: bool,
-    auto_revert: bool,
-    progress_deadline: i64,
-    require_progress_by: Option<Text<'a>>,
+wire_struct! {
+    struct Group<'a> {
+        "DesiredTotal" => desired_total: i64,
+        "PlacedAllocs" => placed_allocs: i64,
+        "HealthyAllocs" => healthy_allocs: i64,
+        "UnhealthyAllocs" => unhealthy_allocs: i64,
+        "DesiredCanaries" => desired_canaries: i64,
+        "PlacedCanaries" => placed_canaries: Vec<Text<'a>>,
+        "Promoted" => promoted: bool,
+        "AutoPromote" => auto_promote: bool,
+        "AutoRevert" => auto_revert: bool,
+        "ProgressDeadline" => progress_deadline: i64,
+        "RequireProgressBy" => require_progress_by: Text<'a>,
+    }
 }
 
-impl Wire for Deployment<'_> {
-    fn reduce(self) -> Reduced {
-        let status = match &*self.status {
+impl<'a> Wire<'a> for Deployment<'a> {
+    fn reduce(&self) -> Result<Reduced, Malformed> {
+        let status = match required("Status", &self.status)? {
             "running" => DeploymentStatus::Running,
             "paused" => DeploymentStatus::Paused,
             "blocked" | "unblocking" | "pending" | "initializing" => DeploymentStatus::Blocked,
@@ -63,32 +54,36 @@ impl Wire for Deployment<'_> {
             "cancelled" => DeploymentStatus::Cancelled,
             _ => DeploymentStatus::Unknown,
         };
-        let progress = |(name, group): (Text<'_>, Group<'_>)| GroupProgress {
-            name: (*name).into(),
+        let progress = |(key, group): (&Text<'_>, &Group<'_>)| GroupProgress {
+            name: name(key),
             desired: count(group.desired_total),
             placed: count(group.placed_allocs),
             healthy: count(group.healthy_allocs),
             unhealthy: count(group.unhealthy_allocs),
             desired_canaries: count(group.desired_canaries),
-            canaries: group.placed_canaries.iter().flatten().filter_map(Text::id).collect(),
+            canaries: group.placed_canaries.iter().filter_map(|canary| id(canary)).collect(),
             promoted: group.promoted,
             auto_promote: group.auto_promote,
             auto_revert: group.auto_revert,
             progress_deadline: Duration::from_nanos(group.progress_deadline.max(0).unsigned_abs()),
-            require_progress_by: time(group.require_progress_by.as_ref()),
+            require_progress_by: time(&group.require_progress_by),
         };
         let modified_at = Time::from_unix_nanos(self.modify_time);
         let report = DeploymentReport {
-            id: (*self.id).into(),
-            job: JobKey::new(&self.namespace, &self.job_id),
+            id: required("ID", &self.id)?.into(),
+            job: job_key(required("Namespace", &self.namespace)?, required("JobID", &self.job_id)?),
             job_version: self.job_version,
             status,
-            groups: self.task_groups.unwrap_or_default().into_iter().map(progress).collect(),
+            groups: self.task_groups.iter().map(progress).collect(),
             create_index: self.create_index,
             created_at: Time::from_unix_nanos(self.create_time),
             modified_at,
         };
-        Reduced { object: Object::Deployment(report), modify_index: self.modify_index, modified_at }
+        Ok(Reduced {
+            object: Object::Deployment(report),
+            modify_index: self.modify_index,
+            modified_at,
+        })
     }
 }
 

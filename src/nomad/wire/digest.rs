@@ -1,88 +1,85 @@
 //! Hashes any JSON value as it is read, keeping nothing of it.
 
-use std::fmt;
+use std::sync::LazyLock;
 
-use serde::Deserializer;
-use serde::de::{DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use memchr::memmem::Finder;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::Text;
+use super::json::{DEEPEST, Fault, Reader, Result, Written};
 
-/// Yields `None` for `null`, `[]` and `{}`, which Nomad swaps for one another when it copies a job.
 #[derive(Clone, Copy)]
 pub struct Digest {
     /// In a driver's free-form configuration, a key with an empty value is still a change.
     pub keeps_empty_keys: bool,
 }
 
-fn mix(seed: u64, value: u64) -> u64 {
-    xxh3_64_with_seed(&value.to_le_bytes(), seed)
-}
-
-impl<'de> DeserializeSeed<'de> for Digest {
-    type Value = Option<u64>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Digest {
-    type Value = Option<u64>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("any value")
+impl Digest {
+    /// `None` for `null`, `[]` and `{}`, which Nomad swaps for one another when it copies a job.
+    pub fn read(self, reader: &mut Reader<'_>) -> Result<Option<u64>> {
+        self.value(reader, 0)
     }
 
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(None)
+    #[inline(always)]
+    fn value(self, reader: &mut Reader<'_>, depth: usize) -> Result<Option<u64>> {
+        Ok(match reader.peek()? {
+            b'{' | b'[' if depth == DEEPEST => return Err(Fault::TooDeep),
+            b'{' => self.object(reader, depth + 1)?,
+            b'[' => self.array(reader, depth + 1)?,
+            b'"' => Some(string(reader.string()?)),
+            b'0'..=b'9' | b'-' => Some(number(reader.number())?),
+            word => reader.skip().map(|()| (word != b'n').then(|| mix(1, word.into())))?,
+        })
     }
 
-    fn visit_bool<E>(self, value: bool) -> Result<Self::Value, E> {
-        Ok(Some(mix(1, value.into())))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Self::Value, E> {
-        Ok(Some(mix(2, value)))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Self::Value, E> {
-        Ok(Some(mix(2, value as u64)))
-    }
-
-    /// A whole number in a driver's configuration comes as `1` or `1.0`, by the route it took.
-    fn visit_f64<E>(self, value: f64) -> Result<Self::Value, E> {
-        Ok(Some(if value as i64 as f64 == value {
-            mix(2, value as i64 as u64)
-        } else {
-            mix(3, value.to_bits())
-        }))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Self::Value, E> {
-        Ok(Some(xxh3_64(value.as_bytes())))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+    fn array(self, reader: &mut Reader<'_>, depth: usize) -> Result<Option<u64>> {
         let mut hash = None;
-        while let Some(item) = items.next_element_seed(self)? {
-            hash = Some(mix(hash.unwrap_or(4), item.unwrap_or_default()));
-        }
+        reader.array(|reader| {
+            hash = Some(mix(hash.unwrap_or(4), self.value(reader, depth)?.unwrap_or_default()));
+            Ok(())
+        })?;
         Ok(hash)
     }
 
     /// A sum, because the order of keys varies between deliveries.
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
+    fn object(self, reader: &mut Reader<'_>, depth: usize) -> Result<Option<u64>> {
         let mut sum = None::<u64>;
-        while let Some(key) = entries.next_key::<Text<'_>>()? {
-            if let Some(value) =
-                entries.next_value_seed(self)?.or(self.keeps_empty_keys.then_some(0))
-            {
-                sum = Some(
-                    sum.unwrap_or_default().wrapping_add(xxh3_64_with_seed(key.as_bytes(), value)),
-                );
+        reader.object(|reader, key| {
+            if let Some(value) = self.value(reader, depth)?.or(self.keeps_empty_keys.then_some(0)) {
+                let entry = xxh3_64_with_seed(key.as_bytes(), value);
+                sum = Some(sum.unwrap_or_default().wrapping_add(entry));
             }
-        }
+            Ok(())
+        })?;
         Ok(sum)
     }
+}
+
+fn mix(seed: u64, value: u64) -> u64 {
+    xxh3_64_with_seed(&value.to_le_bytes(), seed)
+}
+
+/// Templates are most of a job and full of `\n`, so strings are hashed as they are written. Only
+/// `\u` and `\/` give the same text a second spelling.
+fn string(written: Written<'_>) -> u64 {
+    static RESPELLINGS: LazyLock<[Finder<'_>; 2]> =
+        LazyLock::new(|| [br"\u", br"\/"].map(Finder::new));
+    let is_used = |escape: &Finder<'_>| escape.find(written.text.as_bytes()).is_some();
+    if written.has_escapes && RESPELLINGS.iter().any(is_used) {
+        let quoted = serde_json::Value::from(written.unescaped()).to_string();
+        return xxh3_64(&quoted.as_bytes()[1..quoted.len() - 1]);
+    }
+    xxh3_64(written.text.as_bytes())
+}
+
+/// A whole number in a driver's configuration comes as `1` or `1.0`, by the route it took.
+fn number(text: &str) -> Result<u64> {
+    if let Ok(whole) = text.parse().or_else(|_| text.parse().map(i64::cast_unsigned)) {
+        return Ok(mix(2, whole));
+    }
+    let value: f64 = text.parse().map_err(|_| Fault::Syntax)?;
+    Ok(if value as i64 as f64 == value {
+        mix(2, value as i64 as u64)
+    } else {
+        mix(3, value.to_bits())
+    })
 }

@@ -2,66 +2,57 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-
-use super::{Reduced, Text, Wire, count};
+use super::json::{Optional, Text, wire_struct};
+use super::names::{job_key, name};
+use super::{Malformed, Reduced, Wire, count, required};
 use crate::model::text::truncate;
-use crate::model::{EvaluationReport, EvaluationTrigger, JobKey, Object, PlacementFailure, Time};
+use crate::model::{EvaluationReport, EvaluationTrigger, Object, PlacementFailure, Time};
 
 const LONGEST_CAUSE: usize = 200;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Evaluation<'a> {
-    #[serde(borrow, rename = "ID")]
-    id: Text<'a>,
-    namespace: Text<'a>,
-    #[serde(rename = "JobID")]
-    job_id: Text<'a>,
-    #[serde(default)]
-    status: Text<'a>,
-    #[serde(default)]
-    triggered_by: Text<'a>,
-    #[serde(rename = "FailedTGAllocs")]
-    failures: Option<BTreeMap<Text<'a>, Metrics>>,
-    #[serde(default)]
-    create_index: u64,
-    #[serde(default)]
-    modify_index: u64,
-    #[serde(default)]
-    create_time: i64,
-    #[serde(default)]
-    modify_time: i64,
+wire_struct! {
+    pub struct Evaluation<'a> {
+        "ID" => id: Text<'a>,
+        "Namespace" => namespace: Text<'a>,
+        "JobID" => job_id: Text<'a>,
+        "Status" => status: Text<'a>,
+        "TriggeredBy" => triggered_by: Text<'a>,
+        "FailedTGAllocs" => failures: BTreeMap<Text<'a>, Optional<Metrics<'a>>>,
+        "CreateIndex" => create_index: u64,
+        "ModifyIndex" => modify_index: u64,
+        "CreateTime" => create_time: i64,
+        "ModifyTime" => modify_time: i64,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Metrics {
-    nodes_evaluated: i64,
-    constraint_filtered: Option<BTreeMap<String, i64>>,
-    dimension_exhausted: Option<BTreeMap<String, i64>>,
-    quota_exhausted: Option<Vec<String>>,
+wire_struct! {
+    struct Metrics<'a> {
+        "NodesEvaluated" => nodes_evaluated: i64,
+        "ConstraintFiltered" => constraint_filtered: BTreeMap<Text<'a>, i64>,
+        "DimensionExhausted" => dimension_exhausted: BTreeMap<Text<'a>, i64>,
+        "QuotaExhausted" => quota_exhausted: Vec<Text<'a>>,
+    }
 }
 
-impl Wire for Evaluation<'_> {
-    fn reduce(self) -> Reduced {
-        let causes = |causes: Option<BTreeMap<String, i64>>| {
-            let cause = |(cause, nodes): (String, i64)| {
-                (truncate(&cause, LONGEST_CAUSE).into_owned(), count(nodes))
+impl<'a> Wire<'a> for Evaluation<'a> {
+    fn reduce(&self) -> Result<Reduced, Malformed> {
+        let causes = |causes: &BTreeMap<Text<'_>, i64>| {
+            let cause = |(cause, &nodes): (&Text<'_>, &i64)| {
+                (truncate(cause, LONGEST_CAUSE).into_owned(), count(nodes))
             };
-            causes.into_iter().flatten().map(cause).collect()
+            causes.iter().map(cause).collect()
         };
-        let failure = |metrics: Metrics| PlacementFailure {
+        let failure = |metrics: &Metrics<'_>| PlacementFailure {
             nodes_evaluated: count(metrics.nodes_evaluated),
-            constraints: causes(metrics.constraint_filtered),
-            exhausted: causes(metrics.dimension_exhausted),
-            quotas: metrics.quota_exhausted.unwrap_or_default(),
+            constraints: causes(&metrics.constraint_filtered),
+            exhausted: causes(&metrics.dimension_exhausted),
+            quotas: metrics.quota_exhausted.iter().map(|quota| quota.to_string()).collect(),
         };
         // A cancelled evaluation repeats a failure that a later one has overtaken.
-        let failures = self.failures.filter(|_| &*self.status != "canceled").unwrap_or_default();
+        let failures = self.failures.iter().filter(|_| &*self.status != "canceled");
         let report = EvaluationReport {
-            id: (*self.id).into(),
-            job: JobKey::new(&self.namespace, &self.job_id),
+            id: required("ID", &self.id)?.into(),
+            job: job_key(required("Namespace", &self.namespace)?, required("JobID", &self.job_id)?),
             trigger: match &*self.triggered_by {
                 "job-scaling" => EvaluationTrigger::Scaling,
                 "alloc-stop" => EvaluationTrigger::AllocationStop,
@@ -69,14 +60,15 @@ impl Wire for Evaluation<'_> {
                 "node-drain" => EvaluationTrigger::NodeDrain,
                 _ => EvaluationTrigger::Other,
             },
-            failures: failures
-                .into_iter()
-                .map(|(group, metrics)| ((*group).into(), failure(metrics)))
-                .collect(),
+            failures: failures.map(|(group, metrics)| (name(group), failure(&metrics.0))).collect(),
             create_index: self.create_index,
             created_at: Time::from_unix_nanos(self.create_time).unwrap_or_default(),
         };
         let modified_at = Time::from_unix_nanos(self.modify_time);
-        Reduced { object: Object::Evaluation(report), modify_index: self.modify_index, modified_at }
+        Ok(Reduced {
+            object: Object::Evaluation(report),
+            modify_index: self.modify_index,
+            modified_at,
+        })
     }
 }

@@ -4,216 +4,207 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use serde::Deserialize;
-use serde::de::MapAccess;
 
 use super::fingerprinted::{Fields, Fingerprinted};
-use super::{Reduced, Wire, count};
-use crate::model::{
-    GroupSpec, JobKey, JobKind, JobReport, JobSpec, Meta, Name, Object, Schedule, TaskSpec, Time,
-};
+use super::json::{self, Reader, Text, wire_struct};
+use super::names::{self, WireMeta, job_key, name};
+use super::{Malformed, Reduced, Wire, count, required};
+use crate::model::{GroupSpec, JobKind, JobReport, JobSpec, Object, Schedule, TaskSpec, Time};
 
-pub type Job = Fingerprinted<JobFields>;
+pub type Job<'a> = Fingerprinted<JobFields<'a>>;
+type Group<'a> = Fingerprinted<GroupFields<'a>>;
+type Task<'a> = Fingerprinted<TaskFields<'a>>;
 
 #[derive(Default)]
-pub struct JobFields {
-    id: Option<Name>,
-    namespace: Option<Name>,
-    kind: Name,
+pub struct JobFields<'a> {
+    id: Text<'a>,
+    namespace: Text<'a>,
+    kind: Text<'a>,
     stop: bool,
     version: u64,
     submit_time: i64,
     create_index: u64,
     modify_index: u64,
     job_modify_index: u64,
-    status: Name,
-    pool: Option<Name>,
-    meta: Option<Meta>,
-    periodic: Option<Periodic>,
+    status: Text<'a>,
+    pool: Text<'a>,
+    meta: WireMeta<'a>,
+    periodic: Option<Periodic<'a>>,
     is_parameterized: bool,
     is_particular: bool,
     /// Lists lack them.
-    groups: Option<Vec<Fingerprinted<GroupFields>>>,
+    groups: Option<Vec<Group<'a>>>,
 }
 
 #[derive(Default)]
-struct GroupFields {
-    name: Name,
+struct GroupFields<'a> {
+    name: Text<'a>,
     count: i64,
     shutdown_delay: Duration,
     is_particular: bool,
-    tasks: Option<Vec<Fingerprinted<TaskFields>>>,
+    tasks: Vec<Task<'a>>,
 }
 
 #[derive(Default)]
-struct TaskFields {
-    name: Name,
+struct TaskFields<'a> {
+    name: Text<'a>,
     stop_timeout: Duration,
     is_particular: bool,
 }
 
-impl Fields for JobFields {
-    const INSPECTED: &[&str] = &["NodePool", "Meta", "Periodic", "ParameterizedJob", "Constraints"];
-
-    fn inspect(&mut self, key: &str, json: &str) {
+impl<'a> Fields<'a> for JobFields<'a> {
+    fn inspect(&mut self, key: &str, json: &'a str) {
         // In a list some of these are mere flags.
         match key {
-            "NodePool" => self.pool = serde_json::from_str(json).ok(),
-            "Meta" => self.meta = serde_json::from_str(json).unwrap_or_default(),
-            "Periodic" => self.periodic = serde_json::from_str(json).unwrap_or_default(),
+            "NodePool" => self.pool = json::read(json).unwrap_or_default(),
+            "Meta" => self.meta = json::read(json).unwrap_or_default(),
+            "Periodic" => self.periodic = json::read(json),
             "ParameterizedJob" => self.is_parameterized = json.starts_with('{'),
-            _ => self.is_particular |= is_particular(key, json),
+            "Constraints" => self.is_particular |= names_a_node(json),
+            _ => {}
         }
     }
 
-    fn keep<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<bool, A::Error> {
-        match key {
-            "ID" => self.id = map.next_value()?,
-            "Namespace" => self.namespace = map.next_value()?,
-            "Type" => self.kind = map.next_value()?,
-            "Status" => self.status = map.next_value()?,
-            "Stop" => self.stop = map.next_value()?,
-            "Version" => self.version = map.next_value()?,
-            "SubmitTime" => self.submit_time = map.next_value()?,
-            "CreateIndex" => self.create_index = map.next_value()?,
-            "ModifyIndex" => self.modify_index = map.next_value()?,
-            "JobModifyIndex" => self.job_modify_index = map.next_value()?,
-            "TaskGroups" => self.groups = map.next_value()?,
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    fn missing(&self) -> Option<&'static str> {
-        self.id.is_none().then_some("ID").or(self.namespace.is_none().then_some("Namespace"))
+    fn keep(&mut self, key: &str, reader: &mut Reader<'a>) -> Option<json::Result> {
+        Some(match key {
+            "ID" => reader.field("ID", &mut self.id),
+            "Namespace" => reader.field("Namespace", &mut self.namespace),
+            "Type" => reader.field("Type", &mut self.kind),
+            "Status" => reader.field("Status", &mut self.status),
+            "Stop" => reader.field("Stop", &mut self.stop),
+            "Version" => reader.field("Version", &mut self.version),
+            "SubmitTime" => reader.field("SubmitTime", &mut self.submit_time),
+            "CreateIndex" => reader.field("CreateIndex", &mut self.create_index),
+            "ModifyIndex" => reader.field("ModifyIndex", &mut self.modify_index),
+            "JobModifyIndex" => reader.field("JobModifyIndex", &mut self.job_modify_index),
+            "TaskGroups" => reader.field("TaskGroups", &mut self.groups),
+            _ => return None,
+        })
     }
 }
 
-impl Fields for GroupFields {
-    const INSPECTED: &[&str] = &["ShutdownDelay", "Constraints", "Networks", "Volumes"];
-
+impl<'a> Fields<'a> for GroupFields<'a> {
     fn inspect(&mut self, key: &str, json: &str) {
         match key {
             "ShutdownDelay" => self.shutdown_delay = nanoseconds(json),
-            _ => self.is_particular |= is_particular(key, json),
+            "Constraints" => self.is_particular |= names_a_node(json),
+            "Networks" => self.is_particular |= names_a_host_network(json),
+            "Volumes" => self.is_particular = true,
+            _ => {}
         }
     }
 
-    fn keep<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<bool, A::Error> {
-        match key {
-            "Name" => self.name = map.next_value()?,
-            "Count" => self.count = map.next_value()?,
-            "Tasks" => self.tasks = map.next_value()?,
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    fn missing(&self) -> Option<&'static str> {
-        self.name.is_empty().then_some("Name")
+    fn keep(&mut self, key: &str, reader: &mut Reader<'a>) -> Option<json::Result> {
+        Some(match key {
+            "Name" => reader.field("Name", &mut self.name),
+            "Count" => reader.field("Count", &mut self.count),
+            "Tasks" => reader.field("Tasks", &mut self.tasks),
+            _ => return None,
+        })
     }
 }
 
-impl Fields for TaskFields {
-    const INSPECTED: &[&str] = &["ShutdownDelay", "KillTimeout", "Constraints"];
-
+impl<'a> Fields<'a> for TaskFields<'a> {
     fn inspect(&mut self, key: &str, json: &str) {
         match key {
-            "Constraints" => self.is_particular |= is_particular(key, json),
-            _ => self.stop_timeout = self.stop_timeout.saturating_add(nanoseconds(json)),
+            "Constraints" => self.is_particular |= names_a_node(json),
+            "ShutdownDelay" | "KillTimeout" => {
+                self.stop_timeout = self.stop_timeout.saturating_add(nanoseconds(json))
+            }
+            _ => {}
         }
     }
 
-    fn keep<'de, A: MapAccess<'de>>(&mut self, key: &str, map: &mut A) -> Result<bool, A::Error> {
-        match key {
-            "Name" => self.name = map.next_value()?,
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    fn missing(&self) -> Option<&'static str> {
-        self.name.is_empty().then_some("Name")
+    fn keep(&mut self, key: &str, reader: &mut Reader<'a>) -> Option<json::Result> {
+        (key == "Name").then(|| reader.field("Name", &mut self.name))
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Periodic {
-    enabled: bool,
-    spec: String,
-    specs: Option<Vec<String>>,
-    time_zone: String,
-    prohibit_overlap: bool,
+wire_struct! {
+    struct Periodic<'a> {
+        "Enabled" => enabled: bool,
+        "Spec" => spec: Text<'a>,
+        "Specs" => specs: Option<Vec<Text<'a>>>,
+        "TimeZone" => time_zone: Text<'a>,
+        "ProhibitOverlap" => prohibit_overlap: bool,
+    }
 }
 
-impl Periodic {
-    fn schedule(self) -> Option<Schedule> {
-        let zone = if self.time_zone.is_empty() {
+impl Periodic<'_> {
+    fn schedule(&self) -> Option<Schedule> {
+        // The first look-up of any zone reads the whole directory of them.
+        let zone = if matches!(&*self.time_zone, "" | "UTC") {
             TimeZone::UTC
         } else {
             TimeZone::get(&self.time_zone).ok()?
         };
-        let specs = if self.spec.is_empty() { self.specs? } else { vec![self.spec] };
+        let specs = if self.spec.is_empty() {
+            self.specs.as_ref()?.iter().map(|spec| spec.to_string()).collect()
+        } else {
+            vec![self.spec.to_string()]
+        };
         Schedule::new(&specs, zone, self.prohibit_overlap).filter(|_| self.enabled)
     }
 }
 
-/// Whether a field can tell apart nodes of one computed class.
-fn is_particular(key: &str, json: &str) -> bool {
-    match key {
-        "Constraints" => json.contains("unique.") || json.contains("distinct_property"),
-        "Networks" => {
-            let host_networks = json.split(r#""HostNetwork":"#).skip(1);
-            !host_networks
-                .map(str::trim_start)
-                .all(|name| name.starts_with(r#""default""#) || name.starts_with(r#""""#))
-        }
-        _ => json.contains(':'),
-    }
+/// Whether constraints can tell apart nodes of one computed class.
+fn names_a_node(constraints: &str) -> bool {
+    constraints.contains("unique.") || constraints.contains("distinct_property")
+}
+
+fn names_a_host_network(networks: &str) -> bool {
+    let mut names = networks.split(r#""HostNetwork":"#).skip(1).map(str::trim_start);
+    !names.all(|name| name.starts_with(r#""default""#) || name.starts_with(r#""""#))
 }
 
 fn nanoseconds(json: &str) -> Duration {
     Duration::from_nanos(json.parse().unwrap_or_default())
 }
 
-impl Wire for Job {
-    fn reduce(self) -> Reduced {
-        let Self { kept: job, others: fields } = self;
-        let key =
-            JobKey { namespace: job.namespace.unwrap_or_default(), id: job.id.unwrap_or_default() };
-        let group = |Fingerprinted { kept: group, others: fields }: Fingerprinted<GroupFields>| {
-            let tasks = group.tasks.unwrap_or_default();
-            GroupSpec {
-                name: group.name,
-                count: count(group.count),
-                fields,
-                // Leaders, main tasks and sidecars are stopped one after another.
-                stop_timeout: tasks
-                    .iter()
-                    .map(|task| task.kept.stop_timeout)
-                    .fold(group.shutdown_delay, Duration::saturating_add),
-                is_particular: job.is_particular
-                    || group.is_particular
-                    || tasks.iter().any(|task| task.kept.is_particular),
-                tasks: tasks
-                    .into_iter()
-                    .map(|task| TaskSpec { name: task.kept.name, fields: task.others })
-                    .collect(),
-            }
+impl Group<'_> {
+    fn reduce(&self, is_job_particular: bool) -> Result<GroupSpec, Malformed> {
+        let Self { kept: group, others } = self;
+        let task = |Fingerprinted { kept: task, others }: &Task<'_>| {
+            Ok(TaskSpec { name: name(required("Name", &task.name)?), fields: others.clone() })
         };
+        let tasks = || group.tasks.iter().map(|task| &task.kept);
+        Ok(GroupSpec {
+            name: name(required("Name", &group.name)?),
+            count: count(group.count),
+            fields: others.clone(),
+            // Leaders, main tasks and sidecars are stopped one after another.
+            stop_timeout: tasks()
+                .map(|task| task.stop_timeout)
+                .fold(group.shutdown_delay, Duration::saturating_add),
+            is_particular: is_job_particular
+                || group.is_particular
+                || tasks().any(|task| task.is_particular),
+            tasks: group.tasks.iter().map(task).collect::<Result<_, Malformed>>()?,
+        })
+    }
+}
+
+impl<'a> Wire<'a> for Job<'a> {
+    fn reduce(&self) -> Result<Reduced, Malformed> {
+        let Self { kept: job, others } = self;
+        let key = job_key(required("Namespace", &job.namespace)?, required("ID", &job.id)?);
         let submitted_at = Time::from_unix_nanos(job.submit_time);
-        let spec = job.groups.map(|groups| JobSpec {
-            version: job.version,
-            submitted_at,
-            fields,
-            groups: groups.into_iter().map(group).collect(),
-            pool: job.pool.filter(|pool| !pool.is_empty()).unwrap_or_else(|| "default".into()),
-            meta: job.meta.filter(|_| !key.is_child()).unwrap_or_default(),
+        let spec = |groups: &Vec<Group<'_>>| {
+            let groups = groups.iter().map(|group| group.reduce(job.is_particular));
             // A parameterized job launches nothing until it is dispatched.
-            schedule: job.periodic.filter(|_| !job.is_parameterized).and_then(Periodic::schedule),
-        });
+            let periodic = job.periodic.as_ref().filter(|_| !job.is_parameterized);
+            Ok::<_, Malformed>(Arc::new(JobSpec {
+                version: job.version,
+                submitted_at,
+                fields: others.clone(),
+                groups: groups.collect::<Result<_, _>>()?,
+                pool: names::pool(&job.pool),
+                meta: if key.is_child() { Default::default() } else { names::meta(&job.meta) },
+                schedule: periodic.and_then(Periodic::schedule),
+            }))
+        };
         let report = JobReport {
+            spec: job.groups.as_ref().map(spec).transpose()?,
             key,
             kind: match &*job.kind {
                 "service" => JobKind::Service,
@@ -226,12 +217,11 @@ impl Wire for Job {
             dead: &*job.status == "dead",
             create_index: job.create_index,
             spec_index: job.job_modify_index,
-            spec: spec.map(Arc::new),
         };
-        Reduced {
+        Ok(Reduced {
             object: Object::Job(report),
             modify_index: job.modify_index,
             modified_at: submitted_at,
-        }
+        })
     }
 }

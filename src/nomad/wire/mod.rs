@@ -7,7 +7,12 @@ mod deployment;
 mod digest;
 mod evaluation;
 mod fingerprinted;
+mod frame;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod job;
+mod json;
+mod names;
 mod node;
 mod task_event;
 #[cfg(test)]
@@ -15,22 +20,13 @@ mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::ops::Deref;
 
-use serde::Deserialize;
-use serde_json::value::RawValue;
+pub use self::frame::{Frame, decode_frame, decode_live_frame};
+use self::json::{Decode, Fault, Optional, Reader, Text, wire_struct};
+use crate::model::{Id, Object, Time, Topic};
 
-use crate::model::{Id, Object, Observation, Time, Topic};
-
-/// One line of the event stream. A heartbeat has no index.
-#[derive(Debug, Default)]
-pub struct Frame {
-    pub index: Option<u64>,
-    pub observations: Vec<Observation>,
-    /// The latest time that any object in it mentions.
-    pub written_at: Option<Time>,
-    pub malformed: Vec<Malformed>,
-}
+/// Beyond this, the faults of one frame or page are not kept, and so not counted.
+const MOST_FAULTS: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub struct Page {
@@ -39,7 +35,7 @@ pub struct Page {
     pub malformed: Vec<Malformed>,
 }
 
-/// Says where JSON went wrong without quoting it: serde's own messages can, and jobs hold secrets.
+/// Says what is wrong with JSON without quoting it, since jobs hold secrets.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(String);
@@ -48,51 +44,22 @@ impl Malformed {
     pub fn oversized() -> Self {
         Self(format!("a frame of over {} MiB", super::client::SIZE_LIMIT >> 20))
     }
-}
 
-impl From<serde_json::Error> for Malformed {
-    fn from(error: serde_json::Error) -> Self {
-        use serde_json::error::Category;
-        let message = error.to_string();
-        Self(match error.classify() {
-            Category::Data if message.starts_with("missing field") => message,
-            Category::Data => format!("a value of the wrong type at column {}", error.column()),
-            Category::Syntax | Category::Eof | Category::Io => format!("not JSON: {message}"),
-        })
+    fn mistyped(field: &str) -> Self {
+        Self(format!("{field} has the wrong type"))
+    }
+
+    fn add_to(self, faults: &mut Vec<Self>) {
+        if faults.len() < MOST_FAULTS {
+            faults.push(self);
+        }
     }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct WireFrame<E> {
-    index: Option<u64>,
-    events: Option<Vec<E>>,
-}
-
-/// `Type` names the Raft write and not the object, so the payload's key decides what this is.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Event<'a> {
-    #[serde(borrow, default)]
-    r#type: Text<'a>,
-    #[serde(borrow)]
-    payload: Payload<'a>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Payload<'a> {
-    #[serde(borrow)]
-    allocation: Option<Box<allocation::Allocation<'a>>>,
-    #[serde(borrow)]
-    deployment: Option<Box<deployment::Deployment<'a>>>,
-    #[serde(borrow)]
-    evaluation: Option<Box<evaluation::Evaluation<'a>>>,
-    job: Option<Box<job::Job>>,
-    #[serde(borrow)]
-    node: Option<Box<node::Node<'a>>>,
-    #[serde(default)]
-    deleted: bool,
+impl From<Fault> for Malformed {
+    fn from(fault: Fault) -> Self {
+        Self(fault.to_string())
+    }
 }
 
 /// An object reduced to the model, with what Nomad says about its last write.
@@ -102,133 +69,131 @@ struct Reduced {
     modified_at: Option<Time>,
 }
 
-trait Wire {
-    fn reduce(self) -> Reduced;
-}
+trait Wire<'a>: Decode<'a> {
+    /// Whether it is kept when a field has the wrong type. Most are safer left out than misread.
+    const IS_KEPT_IN_PART: bool = false;
 
-pub fn decode_frame(line: &[u8]) -> Result<Frame, Malformed> {
-    let line = as_text(line);
-    if !line.trim_start().starts_with('{') {
-        return Err(Malformed("not a JSON object".into()));
-    }
-    let mut frame = Frame::default();
-    let wire = serde_json::from_str::<WireFrame<Event<'_>>>(&line).or_else(|_| {
-        let WireFrame { index, events } = serde_json::from_str::<WireFrame<&RawValue>>(&line)?;
-        Ok::<_, Malformed>(WireFrame {
-            index,
-            events: events.map(|events| each(events, &mut frame.malformed)),
-        })
-    })?;
-    let (index, events) = match (wire.index, wire.events) {
-        (Some(index), Some(events)) => (index, events),
-        _ if line.split_whitespace().flat_map(str::chars).eq("{}".chars()) => return Ok(frame),
-        _ => {
-            return Err(Malformed(
-                "not a frame of Nomad's event stream, which has Index and Events".into(),
-            ));
-        }
-    };
-    frame.index = Some(index);
-    for Event { r#type, payload } in events {
-        let reduced = None
-            .or(payload.allocation.map(|allocation| allocation.reduce()))
-            .or(payload.deployment.map(|deployment| deployment.reduce()))
-            .or(payload.evaluation.map(|evaluation| evaluation.reduce()))
-            .or(payload.job.map(|job| job.reduce()))
-            .or(payload.node.map(|node| node.reduce()));
-        let Some(Reduced { object, modify_index, modified_at }) = reduced else { continue };
-        frame.written_at = frame.written_at.max(modified_at);
-        // Before 1.11.3 only the untouched ModifyIndex tells a purge from a stop.
-        let is_deleted =
-            payload.deleted || (r#type.ends_with("Deregistered") && modify_index < index);
-        frame.observations.push(match object {
-            Object::Job(job) if is_deleted => Observation::JobDeleted { index, job: job.key },
-            object => Observation::Changed { index, object },
-        });
-    }
-    Ok(frame)
+    fn reduce(&self) -> Result<Reduced, Malformed>;
 }
 
 pub fn decode_page(topic: Topic, body: &[u8]) -> Result<Page, Malformed> {
-    let body = as_text(body);
-    match topic {
-        Topic::Allocation => page_of::<allocation::Allocation<'_>>(&body),
-        Topic::Deployment => page_of::<deployment::Deployment<'_>>(&body),
-        Topic::Evaluation => page_of::<evaluation::Evaluation<'_>>(&body),
-        Topic::Job => page_of::<job::Job>(&body),
-        Topic::Node => page_of::<node::Node<'_>>(&body),
-    }
+    let mut page = Page::default();
+    read_all(&as_text(body), |reader| {
+        reader.array(|reader| {
+            let item = read_object(topic, reader, &mut page.malformed)?;
+            page.objects.extend(item.map(|item| (item.modify_index, item.object)));
+            Ok(())
+        })
+    })?;
+    Ok(page)
 }
 
 /// The answer of a request for one object, with its `ModifyIndex`.
 pub fn decode_object(topic: Topic, body: &[u8]) -> Result<(u64, Object), Malformed> {
-    let mut page = decode_page(topic, &[b"[", body, b"]"].concat())?;
-    page.objects
-        .pop()
-        .ok_or_else(|| page.malformed.pop().unwrap_or(Malformed("an empty answer".into())))
+    let mut faults = Vec::new();
+    let item = read_all(&as_text(body), |reader| read_object(topic, reader, &mut faults))?;
+    match (item, faults.pop()) {
+        (Some(item), None) => Ok((item.modify_index, item.object)),
+        (_, fault) => Err(fault.unwrap_or(Malformed("an empty answer".into()))),
+    }
 }
 
 pub fn decode_namespaces(body: &[u8]) -> Result<Vec<String>, Malformed> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Namespace {
-        name: String,
+    wire_struct! {
+        struct Namespace<'a> {
+            "Name" => name: Text<'a>,
+        }
     }
-    let namespaces: Option<Vec<Namespace>> = serde_json::from_slice(body)?;
-    Ok(namespaces.into_iter().flatten().map(|namespace| namespace.name).collect())
+    let body = as_text(body);
+    let namespaces: Vec<Optional<Namespace<'_>>> = read_all(&body, Reader::value)?;
+    let names = namespaces.iter().map(|namespace| namespace.0.name.to_string());
+    Ok(names.filter(|name| !name.is_empty()).collect())
 }
 
 /// The distinct versions in the answer of `/v1/agent/members`.
 pub fn decode_server_versions(body: &[u8]) -> Result<BTreeSet<String>, Malformed> {
-    let answer: serde_json::Value = serde_json::from_slice(body)?;
-    let members = answer["Members"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|member| member["Status"] == "alive");
-    Ok(members.filter_map(|member| Some(member["Tags"]["build"].as_str()?.into())).collect())
+    wire_struct! {
+        struct Answer<'a> {
+            "Members" => members: Optional<Vec<Member<'a>>>,
+        }
+    }
+    wire_struct! {
+        struct Member<'a> {
+            "Status" => status: Text<'a>,
+            "Tags" => tags: Tags<'a>,
+        }
+    }
+    wire_struct! {
+        struct Tags<'a> {
+            "build" => build: Option<Text<'a>>,
+        }
+    }
+    let body = as_text(body);
+    let answer: Answer<'_> = read_all(&body, Reader::value)?;
+    let alive = answer.members.0.iter().filter(|member| &*member.status == "alive");
+    Ok(alive.filter_map(|member| Some(member.tags.build.as_ref()?.to_string())).collect())
 }
 
-fn page_of<'a, T: Deserialize<'a> + Wire>(body: &'a str) -> Result<Page, Malformed> {
-    let mut malformed = Vec::new();
-    let items = serde_json::from_str::<Option<Vec<T>>>(body)
-        .map(Option::unwrap_or_default)
-        .or_else(|_| serde_json::from_str(body).map(|items| each(items, &mut malformed)))?;
-    let objects =
-        items.into_iter().map(Wire::reduce).map(|item| (item.modify_index, item.object)).collect();
-    Ok(Page { objects, malformed })
+/// Reads a whole answer or line, in which `read` must leave no fault that it has not dealt with.
+fn read_all<'a, T>(
+    text: &'a str,
+    read: impl FnOnce(&mut Reader<'a>) -> json::Result<T>,
+) -> Result<T, Malformed> {
+    let mut reader = Reader::new(text);
+    let value = read(&mut reader).and_then(|value| reader.end().map(|()| value));
+    let value =
+        value.map_err(|fault| Malformed(format!("{fault} at column {}", reader.column())))?;
+    reader.mistyped().map_or(Ok(value), |field| Err(Malformed::mistyped(field)))
 }
 
-/// The slow way, for when the whole did not decode: keeps the items that do.
-fn each<'a, T: Deserialize<'a>>(
-    items: Vec<&'a RawValue>,
-    malformed: &mut Vec<Malformed>,
-) -> Vec<T> {
-    let decoded = items.into_iter().map(|item| serde_json::from_str(item.get()));
-    decoded.filter_map(|item| item.map_err(|error| malformed.push(error.into())).ok()).collect()
+/// What is wrong inside the object goes to `faults`. An error means that its end cannot be found.
+fn read_object(
+    topic: Topic,
+    reader: &mut Reader<'_>,
+    faults: &mut Vec<Malformed>,
+) -> json::Result<Option<Reduced>> {
+    match topic {
+        Topic::Allocation => read_as::<allocation::Allocation<'_>>(reader, faults),
+        Topic::Deployment => read_as::<deployment::Deployment<'_>>(reader, faults),
+        Topic::Evaluation => read_as::<evaluation::Evaluation<'_>>(reader, faults),
+        Topic::Job => read_as::<job::Job<'_>>(reader, faults),
+        Topic::Node => read_as::<node::Node<'_>>(reader, faults),
+    }
+}
+
+fn read_as<'a, T: Wire<'a>>(
+    reader: &mut Reader<'a>,
+    faults: &mut Vec<Malformed>,
+) -> json::Result<Option<Reduced>> {
+    if reader.peek()? == b'n' {
+        return reader.skip().map(|()| None);
+    }
+    let mut object = T::default();
+    let (reduced, fault) = match reader.apart(|reader| object.decode(reader))? {
+        Ok(None) => match object.reduce() {
+            Ok(reduced) => return Ok(Some(reduced)),
+            Err(fault) => (None, fault),
+        },
+        Ok(Some(field)) => {
+            (T::IS_KEPT_IN_PART.then(|| object.reduce().ok()).flatten(), Malformed::mistyped(field))
+        }
+        Err(fault) => (None, fault.into()),
+    };
+    fault.add_to(faults);
+    Ok(reduced)
 }
 
 fn as_text(bytes: &[u8]) -> Cow<'_, str> {
-    // The lossy conversion alone is several times slower on valid text.
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+    // The lossy conversion alone is many times slower on valid text.
+    simdutf8::basic::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-/// A string that is borrowed unless it has escapes, also as a map's key or an option's value.
-#[derive(Debug, Default, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl Deref for Text<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
+fn required<'a>(field: &str, text: &'a str) -> Result<&'a str, Malformed> {
+    if text.is_empty() { Err(Malformed(format!("missing field `{field}`"))) } else { Ok(text) }
 }
 
-impl Text<'_> {
-    fn id(&self) -> Option<Id> {
-        (!self.is_empty()).then(|| Id::from(&**self))
-    }
+fn id(text: &str) -> Option<Id> {
+    (!text.is_empty()).then(|| text.into())
 }
 
 /// Nomad's counters are signed, and some are known to drift below zero.
@@ -236,6 +201,6 @@ fn count(value: i64) -> u32 {
     value.clamp(0, u32::MAX.into()) as u32
 }
 
-fn time(text: Option<&Text<'_>>) -> Option<Time> {
-    text?.parse().ok()
+fn time(text: &str) -> Option<Time> {
+    (!text.is_empty()).then(|| text.parse().ok())?
 }

@@ -3,83 +3,67 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use super::{Reduced, Text, Wire, time};
+use super::json::{Optional, Text, wire_struct};
+use super::names::{self, WireMeta, name};
+use super::{Malformed, Reduced, Wire, required, time};
 use crate::model::text::redact;
-use crate::model::{
-    Drain, Drainer, Meta, NodeDetail, NodeEvent, NodeReport, NodeStatus, Object, Time,
-};
+use crate::model::{Drain, Drainer, NodeDetail, NodeEvent, NodeReport, NodeStatus, Object, Time};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Node<'a> {
-    #[serde(borrow, rename = "ID")]
-    id: Text<'a>,
-    #[serde(default)]
-    name: Text<'a>,
-    #[serde(default)]
-    node_pool: Text<'a>,
-    #[serde(default)]
-    node_class: Text<'a>,
-    status: Text<'a>,
-    #[serde(default)]
-    scheduling_eligibility: Text<'a>,
-    #[serde(default)]
-    drain: bool,
-    drain_strategy: Option<DrainStrategy<'a>>,
-    last_drain: Option<LastDrain<'a>>,
-    drivers: Option<BTreeMap<Text<'a>, Driver<'a>>>,
-    meta: Option<Meta>,
-    #[serde(default)]
-    computed_class: Text<'a>,
-    events: Option<Vec<Event<'a>>>,
-    /// Lists lack it.
-    status_updated_at: Option<i64>,
-    #[serde(default)]
-    create_index: u64,
-    #[serde(default)]
-    modify_index: u64,
+wire_struct! {
+    pub struct Node<'a> {
+        "ID" => id: Text<'a>,
+        "Name" => name: Text<'a>,
+        "NodePool" => node_pool: Text<'a>,
+        "NodeClass" => node_class: Text<'a>,
+        "Status" => status: Text<'a>,
+        "SchedulingEligibility" => scheduling_eligibility: Text<'a>,
+        "Drain" => drain: bool,
+        "DrainStrategy" => drain_strategy: Option<DrainStrategy<'a>>,
+        "LastDrain" => last_drain: Optional<LastDrain<'a>>,
+        "Drivers" => drivers: Optional<BTreeMap<Text<'a>, Driver<'a>>>,
+        "Meta" => meta: Optional<WireMeta<'a>>,
+        "ComputedClass" => computed_class: Text<'a>,
+        "Events" => events: Optional<Vec<Event<'a>>>,
+        /// Lists lack it.
+        "StatusUpdatedAt" => status_updated_at: Option<i64>,
+        "CreateIndex" => create_index: u64,
+        "ModifyIndex" => modify_index: u64,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Driver<'a> {
-    detected: bool,
-    healthy: bool,
-    #[serde(borrow)]
-    update_time: Option<Text<'a>>,
+wire_struct! {
+    struct Driver<'a> {
+        "Detected" => detected: bool,
+        "Healthy" => healthy: bool,
+        "UpdateTime" => update_time: Text<'a>,
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct DrainStrategy<'a> {
-    #[serde(borrow)]
-    force_deadline: Option<Text<'a>>,
+wire_struct! {
+    struct DrainStrategy<'a> {
+        "ForceDeadline" => force_deadline: Text<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct LastDrain<'a> {
-    #[serde(borrow)]
-    started_at: Option<Text<'a>>,
-    updated_at: Option<Text<'a>>,
-    #[serde(rename = "AccessorID")]
-    accessor_id: Text<'a>,
-    meta: Option<BTreeMap<Text<'a>, Text<'a>>>,
+wire_struct! {
+    struct LastDrain<'a> {
+        "StartedAt" => started_at: Text<'a>,
+        "UpdatedAt" => updated_at: Text<'a>,
+        "AccessorID" => accessor_id: Text<'a>,
+        "Meta" => meta: WireMeta<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Event<'a> {
-    #[serde(borrow)]
-    message: Text<'a>,
-    timestamp: Option<Text<'a>>,
+wire_struct! {
+    struct Event<'a> {
+        "Message" => message: Text<'a>,
+        "Timestamp" => timestamp: Text<'a>,
+    }
 }
 
 impl LastDrain<'_> {
     fn reduce(&self) -> Option<Drain> {
-        let mut meta = self.meta.iter().flatten();
+        let mut meta = self.meta.iter();
         let message =
             meta.clone().find(|(key, _)| &***key == "message").map(|(_, message)| &**message);
         let by = if meta.any(|(_, value)| value.contains("autoscaler")) {
@@ -93,12 +77,8 @@ impl LastDrain<'_> {
                 message: message.map(|message| redact(message).into()),
             }
         };
-        let started_at = time(self.started_at.as_ref())?;
-        Some(Drain {
-            started_at,
-            updated_at: time(self.updated_at.as_ref()).unwrap_or(started_at),
-            by,
-        })
+        let started_at = time(&self.started_at)?;
+        Some(Drain { started_at, updated_at: time(&self.updated_at).unwrap_or(started_at), by })
     }
 }
 
@@ -113,32 +93,32 @@ impl Event<'_> {
             other if other.contains("plan rejections") => NodeEvent::PlansRejected,
             _ => return None,
         };
-        Some((time(self.timestamp.as_ref())?, event))
+        Some((time(&self.timestamp)?, event))
     }
 }
 
-impl Wire for Node<'_> {
-    fn reduce(self) -> Reduced {
+impl<'a> Wire<'a> for Node<'a> {
+    fn reduce(&self) -> Result<Reduced, Malformed> {
         let modified_at =
             self.status_updated_at.and_then(|seconds| Time::from_unix_seconds(seconds as f64));
         let detail = self.status_updated_at.map(|_| NodeDetail {
-            meta: self.meta.unwrap_or_default(),
-            computed_class: (*self.computed_class).into(),
-            events: self.events.iter().flatten().filter_map(Event::reduce).collect(),
+            meta: names::meta(&self.meta.0),
+            computed_class: name(&self.computed_class),
+            events: self.events.0.iter().filter_map(Event::reduce).collect(),
             status_updated_at: modified_at,
             drain_deadline: self
                 .drain_strategy
                 .as_ref()
-                .and_then(|drain| time(drain.force_deadline.as_ref())),
+                .and_then(|drain| time(&drain.force_deadline)),
         });
-        let drivers = || self.drivers.iter().flat_map(BTreeMap::values);
+        let drivers = || self.drivers.0.values();
         let report = NodeReport {
-            id: (*self.id).into(),
-            name: (*self.name).into(),
+            id: required("ID", &self.id)?.into(),
+            name: name(&self.name),
             // Pools came with 1.6.
-            pool: if self.node_pool.is_empty() { "default" } else { &self.node_pool }.into(),
-            class: (*self.node_class).into(),
-            status: match &*self.status {
+            pool: names::pool(&self.node_pool),
+            class: name(&self.node_class),
+            status: match required("Status", &self.status)? {
                 "ready" => NodeStatus::Ready,
                 "down" => NodeStatus::Down,
                 "disconnected" => NodeStatus::Disconnected,
@@ -148,14 +128,12 @@ impl Wire for Node<'_> {
             draining: self.drain || self.drain_strategy.is_some(),
             // Registering again does not show a restart, since any new fingerprint or meta does
             // that too. But only a restart renews the time of every driver.
-            agent_started_at: drivers()
-                .filter_map(|driver| time(driver.update_time.as_ref()))
-                .min(),
+            agent_started_at: drivers().filter_map(|driver| time(&driver.update_time)).min(),
             has_sick_driver: drivers().any(|driver| driver.detected && !driver.healthy),
-            last_drain: self.last_drain.as_ref().and_then(LastDrain::reduce),
+            last_drain: self.last_drain.0.reduce(),
             create_index: self.create_index,
             detail: detail.map(Arc::new),
         };
-        Reduced { object: Object::Node(report), modify_index: self.modify_index, modified_at }
+        Ok(Reduced { object: Object::Node(report), modify_index: self.modify_index, modified_at })
     }
 }

@@ -1,32 +1,28 @@
 //! A task's event. Nomad says who restarted a task only in words, which are matched here alone.
 
-use serde::Deserialize;
-
-use super::Text;
+use super::json::{Optional, Text, wire_struct};
 use crate::model::text::{redact, truncate};
 use crate::model::{Exit, Name, Requester, TaskEvent, TaskEventKind, Time};
 
 const LONGEST_NAME: usize = 100;
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Event<'a> {
-    #[serde(borrow)]
-    r#type: Text<'a>,
-    time: i64,
-    display_message: Text<'a>,
-    restart_reason: Text<'a>,
-    exit_code: i64,
-    signal: i64,
-    fails_task: bool,
-    details: Option<Details<'a>>,
+wire_struct! {
+    pub struct Event<'a> {
+        "Type" => r#type: Text<'a>,
+        "Time" => time: i64,
+        "DisplayMessage" => display_message: Text<'a>,
+        "RestartReason" => restart_reason: Text<'a>,
+        "ExitCode" => exit_code: i64,
+        "Signal" => signal: i64,
+        "FailsTask" => fails_task: bool,
+        "Details" => details: Optional<Details<'a>>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details<'a> {
-    #[serde(borrow)]
-    oom_killed: Text<'a>,
+wire_struct! {
+    struct Details<'a> {
+        "oom_killed" => oom_killed: Text<'a>,
+    }
 }
 
 impl Event<'_> {
@@ -37,10 +33,7 @@ impl Event<'_> {
             "Terminated" => TaskEventKind::Exited(Exit {
                 code: self.exit_code,
                 signal: self.signal,
-                out_of_memory: self
-                    .details
-                    .as_ref()
-                    .is_some_and(|details| &*details.oom_killed == "true"),
+                out_of_memory: &*self.details.0.oom_killed == "true",
             }),
             "Restart Signaled" => TaskEventKind::RestartSignaled(self.requester()),
             "Signaling" => TaskEventKind::Signaled(self.requester()),

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{Fingerprints, JobSpec, Requester, TaskEventKind};
+use crate::model::{Fingerprints, JobSpec, Observation, Requester, TaskEventKind};
 
 fn frame(index: u64, events: Value) -> Frame {
     decode_frame(json!({ "Index": index, "Events": events }).to_string().as_bytes()).unwrap()
@@ -24,7 +24,7 @@ fn task_fields(task: &str) -> Fingerprints {
 
 fn task_event(event: Value) -> Option<TaskEventKind> {
     let text = event.to_string();
-    serde_json::from_str::<task_event::Event<'_>>(&text).unwrap().reduce().map(|event| event.kind)
+    json::read::<task_event::Event<'_>>(&text).unwrap().reduce().map(|event| event.kind)
 }
 
 #[test]
@@ -112,4 +112,99 @@ fn a_bad_item_costs_a_list_nothing_else() {
     let page =
         decode_page(Topic::Node, br#"[{"ID":7},{"ID":"n","Status":"hibernating"}]"#).unwrap();
     assert_eq!((page.objects.len(), page.malformed.len()), (1, 1));
+}
+
+/// One real event of each topic.
+const EVENTS: &str = include_str!("../../../tests/seeds/frame/each-topic");
+
+/// The JSON pointer of every value inside `value`.
+fn pointers(value: &Value, at: &str) -> Vec<String> {
+    let inner: Vec<(String, &Value)> = match value {
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.replace('/', "~1"), value)).collect()
+        }
+        Value::Array(items) => (0..).map(|index: u32| index.to_string()).zip(items).collect(),
+        _ => Vec::new(),
+    };
+    let below = inner.iter().flat_map(|(key, value)| pointers(value, &format!("{at}/{key}")));
+    below.chain([at.into()]).collect()
+}
+
+#[test]
+fn no_value_of_any_type_in_any_place_costs_more_than_its_own_event() {
+    let real: Value = serde_json::from_str(EVENTS).unwrap();
+    let names = ["", "/Payload", "/Payload/Allocation"].map(String::from).into_iter().chain(
+        ["ID", "Namespace", "JobID", "TaskGroup"].map(|key| format!("/Payload/Allocation/{key}")),
+    );
+    let names: Vec<String> = names.collect();
+    for event in real["Events"].as_array().unwrap() {
+        for pointer in pointers(event, "") {
+            for odd in [json!(null), json!("hunter2"), json!(-1.5), json!([[1]]), json!({"a": {}})]
+            {
+                let mut event = event.clone();
+                let is_kept = event["Topic"] == "Allocation" && !names.contains(&pointer);
+                *event.pointer_mut(&pointer).unwrap() = odd;
+                let frame = frame(5, json!([event, job_event("JobRegistered", 5)]));
+                assert!(frame.observations.len() > is_kept.into(), "{pointer}");
+                assert!(frame.malformed.len() <= 1, "{pointer}");
+                assert!(!format!("{:?}", frame.malformed).contains("hunter2"), "{pointer}");
+            }
+        }
+    }
+}
+
+#[test]
+fn null_is_empty_and_a_wrong_type_is_named() {
+    let node = |fields: &str| {
+        let node = format!(r#"{{"ID":"n","Status":"ready",{fields}}}"#);
+        decode_object(Topic::Node, node.as_bytes()).map(drop).map_err(|fault| fault.to_string())
+    };
+    assert_eq!(node(r#""Name":null,"Drain":null,"ModifyIndex":null"#), Ok(()));
+    assert_eq!(node(r#""Meta":{"a":1},"Events":"none","Drivers":[],"LastDrain":0"#), Ok(()));
+    assert_eq!(node(r#""Drain":"yes""#), Err("Drain has the wrong type".into()));
+    assert_eq!(node(r#""ModifyIndex":1e99"#), Err("ModifyIndex has the wrong type".into()));
+}
+
+#[test]
+fn an_object_past_a_limit_is_refused_alone() {
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    for (field, value, refusal) in [
+        ("New", nested(128), None),
+        ("New", nested(129), Some("a value nested more than 128 deep")),
+        ("New", nested(1_000_000), Some("a value nested more than 128 deep")),
+        ("JobSummary", nested(1_000_000), None),
+        (
+            "TaskGroups",
+            format!("[{}0]", "0,".repeat(1_000_000)),
+            Some("an object with more than 1000000 items"),
+        ),
+    ] {
+        let job = r#"{"ID":"j","Namespace":"n""#;
+        let list = format!(r#"[{job},"{field}":{value}}},{job}}}]"#);
+        let page = decode_page(Topic::Job, list.as_bytes()).unwrap();
+        assert_eq!(page.malformed.first().map(Malformed::to_string).as_deref(), refusal);
+        assert_eq!(page.objects.len() + page.malformed.len(), 2);
+    }
+}
+
+#[test]
+fn an_answer_that_is_no_list_or_is_cut_short_is_not_taken_for_an_empty_one() {
+    for body in ["", "{}", "\"ok\"", "<html>", "[{}", "[{\"ID\":\"]", "[] []"] {
+        assert!(decode_page(Topic::Node, body.as_bytes()).is_err(), "{body}");
+    }
+    assert!(decode_page(Topic::Node, b"null\n").unwrap().objects.is_empty());
+}
+
+#[test]
+fn an_odd_namespace_hides_no_other() {
+    let names = decode_namespaces(br#"[{"Name":7},null,3,{"Name":"shop","Quota":{}}]"#);
+    assert_eq!(names.unwrap(), ["shop"]);
+}
+
+#[test]
+fn listed_objects_share_their_names() {
+    let stub = r#"{"ID":"a","Namespace":"n","JobID":"j","TaskGroup":"g"}"#;
+    let page = decode_page(Topic::Allocation, format!("[{stub},{stub}]").as_bytes()).unwrap();
+    let id = |position: usize| &page.objects[position].1.job().unwrap().id;
+    assert!(std::sync::Arc::ptr_eq(id(0), id(1)));
 }
