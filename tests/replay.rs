@@ -257,6 +257,7 @@ fn a_capture_that_would_be_misread_is_refused_with_the_cause() {
         (newer.into_bytes(), &[][..], "version 99, and this release reads up to version"),
         (recorded().repeat(2).into_bytes(), &[], "another capture begins on line"),
         (recorded().into_bytes(), &["--times", times.to_str().unwrap()], "leave out --times"),
+        (format!("# Monday\n{}", recorded()).into_bytes(), &[], "its header is on line 2"),
         (utf16, &[], "save it as UTF-8"),
     ] {
         let run = replay(input, flags);

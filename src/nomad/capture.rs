@@ -100,8 +100,11 @@ impl Capture {
             Err(cause) => cause,
         };
         if Header::decode(&text).is_some() {
-            // Its fingerprints have another key, so every job would seem to have changed.
-            let why = format!("another capture begins on line {line}; replay each by itself");
+            let why = match self.header {
+                // Its fingerprints have another key, so every job would seem to have changed.
+                Some(_) => format!("another capture begins on line {line}; replay each by itself"),
+                None => format!("its header is on line {line}; remove what comes before it"),
+            };
             return Err(io::Error::new(ErrorKind::InvalidData, why));
         }
         if self.has_ended || (is_unfinished(&text) && self.is_at_end()?) {

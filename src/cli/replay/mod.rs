@@ -94,7 +94,10 @@ impl Replay {
                 CaptureEntry::CutOff { line } => warn(line, "the capture is cut off here".into()),
             }
         }
-        ensure!(frames > 0, "{name} holds no frames of Nomad's event stream");
+        ensure!(
+            frames > 0,
+            "{name} holds no frames; a capture has one JSON object per line, and is no array"
+        );
         arrivals.map(|arrivals| arrivals.finish(frames, &name)).transpose()?;
         player.advance_by(self.advance.unwrap_or_default())?;
         drop(progress);
