@@ -200,6 +200,8 @@ impl<A: FnMut(Finding)> Driver<A> {
                     }
                     Outcome::Write(result) => self.engine.handle_write(now(), result),
                 }
+                // First, so that the next message shares this save instead of waiting behind it.
+                self.carry_out_effects();
                 self.keeper.save_if_due(&self.engine, Urgency::Acknowledgement);
             }
             Some(errand) = self.errands.recv() => self.run_errand(errand),
