@@ -55,7 +55,8 @@ impl Run {
         let as_json = self.common.json || format == LogFormat::Json;
 
         // Printing has a thread of its own, so that a reader who stops cannot stop the watch.
-        let (sender, findings) = mpsc::sync_channel(FINDINGS_QUEUED);
+        // The queue takes all its memory at once, hence the boxes.
+        let (sender, findings) = mpsc::sync_channel::<Box<_>>(FINDINGS_QUEUED);
         let (printing, printed) = mpsc::channel::<()>();
         thread::spawn(move || {
             let _printing = printing;
@@ -63,7 +64,7 @@ impl Run {
         });
         let mut has_warned = false;
         let announce = move |finding| {
-            if matches!(sender.try_send(finding), Err(TrySendError::Full(_)))
+            if matches!(sender.try_send(Box::new(finding)), Err(TrySendError::Full(_)))
                 && !std::mem::replace(&mut has_warned, true)
             {
                 warn!("standard output is not being read; findings are left out of it until it is");

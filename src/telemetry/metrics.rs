@@ -174,7 +174,8 @@ fn add_counters(
                 let Some(count) = shown(count, since) else { continue };
                 out.add(&REPLACEMENTS, [&job.namespace, &job.id, group, cause.into()], count);
             }
-            for (task, &Counters { since, by_cause }) in &tally.restarts {
+            for (task, counters) in &tally.restarts {
+                let Counters { since, by_cause } = **counters;
                 for (cause, count) in CauseKind::VARIANTS.iter().zip(by_cause) {
                     let Some(count) = shown(count, since) else { continue };
                     out.add(

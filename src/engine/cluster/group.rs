@@ -14,7 +14,7 @@ use crate::model::{AllocationReport, Id, PlacementFailure, Time};
 #[derive(Debug, Default)]
 pub struct Group {
     allocations: BTreeMap<Id, Box<Allocation>>,
-    census: Census,
+    census: Box<Census>,
     pub unplaced: Option<Box<Unplaced>>,
     pub(super) forgotten_to: Watermark,
 }

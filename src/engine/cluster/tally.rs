@@ -16,13 +16,14 @@ pub struct Family {
     /// The newest periodic child ever seen.
     pub last_launch: Option<Time>,
     /// Shared with snapshots, and copied only if it changes while one is being encoded.
-    pub groups: Arc<BTreeMap<Name, GroupTally>>,
+    pub groups: Arc<BTreeMap<Name, Box<GroupTally>>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct GroupTally {
     pub replacements: Counters<{ ReplacementKind::COUNT }>,
-    pub restarts: BTreeMap<Name, Counters<{ CauseKind::COUNT }>>,
+    /// Boxed, like the tally itself: a map has room for eleven values, and most hold one.
+    pub restarts: BTreeMap<Name, Box<Counters<{ CauseKind::COUNT }>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +41,7 @@ impl<const CAUSES: usize> Counters<CAUSES> {
 impl Family {
     pub(super) fn group(&mut self, name: &Name, now: Time) -> &mut GroupTally {
         let new = || GroupTally { replacements: Counters::new(now), restarts: BTreeMap::new() };
-        Arc::make_mut(&mut self.groups).entry(name.clone()).or_insert_with(new)
+        Arc::make_mut(&mut self.groups).entry(name.clone()).or_insert_with(|| new().into())
     }
 
     /// Starts every counter at zero, so that Prometheus sees the first restart as an increase.
@@ -72,6 +73,6 @@ impl Family {
 
 impl GroupTally {
     pub(super) fn task(&mut self, name: &Name, now: Time) -> &mut Counters<{ CauseKind::COUNT }> {
-        self.restarts.entry(name.clone()).or_insert_with(|| Counters::new(now))
+        self.restarts.entry(name.clone()).or_insert_with(|| Counters::new(now).into())
     }
 }
