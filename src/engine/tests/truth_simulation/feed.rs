@@ -23,6 +23,15 @@ impl Stream {
         self.published.extend(frames);
     }
 
+    /// As a server does after a restart.
+    pub fn republish(&mut self, count: usize) {
+        let from = self.published.len().saturating_sub(count);
+        self.published[from..]
+            .iter()
+            .rev()
+            .for_each(|frame| self.waiting.push_front(frame.clone()));
+    }
+
     pub fn is_caught_up(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -79,8 +79,9 @@ impl Simulation {
     fn step(&mut self) {
         match self.random.u16(..200) {
             0..50 => self.change(Nomad::act),
-            50..52 => self.go_wrong(),
-            52..56 => self.start_listing(),
+            50..53 => self.go_wrong(),
+            53..55 => self.start_listing(),
+            55 => self.relist_under_load(),
             56..58 => self.relist(),
             58..60 => self.jump_clock(),
             60..62 => self.nomad.back_up(),
@@ -181,6 +182,10 @@ impl Simulation {
             2 => while self.stream.next().is_some() {},
             _ => {}
         }
+        if self.random.bool() {
+            self.stream.republish(self.random.usize(..60));
+            self.stream_some();
+        }
     }
 
     fn start_listing(&mut self) {
@@ -212,6 +217,18 @@ impl Simulation {
                 self.stream_some();
             }
             self.advance_listing();
+        }
+    }
+
+    /// Lists a cluster that changes between pages, with a stream that keeps up.
+    fn relist_under_load(&mut self) {
+        self.start_listing();
+        while self.listing.is_some() {
+            self.advance_listing();
+            self.change(Nomad::act);
+            while !self.stream.is_caught_up() {
+                self.stream_some();
+            }
         }
     }
 
@@ -267,24 +284,18 @@ impl Simulation {
         self.relist();
         self.compare();
         let mut newcomer = Watcher::new(self.watcher.clock);
-        let mut listing = Listing::default();
         newcomer.tell(vec![Observation::ListingStarted]);
-        loop {
-            match listing.advance(&self.nomad, usize::MAX) {
-                Progress::Read => {}
-                Progress::Page(page) => newcomer.tell(page),
-                Progress::Finished(indexes) => {
-                    let clear = Observation::Sight(Sight::Clear);
-                    break newcomer.tell(vec![Observation::ListingFinished(indexes), clear]);
-                }
-            }
-        }
+        let listed = |(index, object)| Observation::Listed { index, object };
+        newcomer.tell(self.nomad.objects().map(listed).collect());
+        let finished = Observation::ListingFinished(self.nomad.indexes);
+        newcomer.tell(vec![finished, Observation::Sight(Sight::Clear)]);
         newcomer.wait(CALM);
         self.wait(CALM);
 
         let findings = self.watcher.engine.findings();
         for Finding { job, summary, .. } in &findings {
-            assert!(job.as_deref().is_some_and(|job| !mended.contains(&job)), "open: {summary}");
+            let is_mended = |job: &Name| mended.iter().any(|it| key(it).family().id == *job);
+            assert!(job.as_ref().is_some_and(|job| !is_mended(job)), "open: {summary}");
         }
         let causes = |findings: &[Finding]| -> BTreeSet<_> {
             findings.iter().map(|it| (it.job.clone(), it.label())).collect()

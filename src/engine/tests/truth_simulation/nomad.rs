@@ -8,11 +8,12 @@ use strum::VariantArray;
 use crate::engine::tests::world::*;
 use crate::model::*;
 
-pub const JOBS: [(&str, JobKind); 4] = [
+pub const JOBS: [(&str, JobKind); 5] = [
     ("shop", JobKind::Service),
     ("mail", JobKind::Service),
     ("agent", JobKind::System),
     ("report", JobKind::Batch),
+    ("export/dispatch-1800000000-3f2a9c1b", JobKind::Batch),
 ];
 const MOST_NODES: usize = 4;
 
