@@ -38,6 +38,8 @@ pub struct Unplaced {
     /// When this run of failures began.
     pub since: Time,
     pub index: u64,
+    /// How many listings had begun when it was stored.
+    pub(super) listing: u32,
 }
 
 impl Group {

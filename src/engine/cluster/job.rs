@@ -123,6 +123,8 @@ impl Job {
 
     /// Returns whether the spec is new.
     pub(super) fn define(&mut self, report: JobReport, sighting: &Sighting) -> bool {
+        let is_restored =
+            self.definition.as_ref().is_some_and(|it| it.spec_index > report.spec_index);
         // Versions start again at 0 after a purge, so nothing carries over.
         self.definition.take_if(|old| old.create_index != report.create_index);
         self.deployments.retain(|deployment| deployment.create_index >= report.create_index);
@@ -147,7 +149,9 @@ impl Job {
         if is_new {
             definition.adopt(report.spec);
             for group in self.groups.values_mut() {
-                group.unplaced.take_if(|unplaced| unplaced.index < report.spec_index);
+                group
+                    .unplaced
+                    .take_if(|unplaced| is_restored || unplaced.index < report.spec_index);
             }
         }
         is_new
@@ -223,6 +227,7 @@ impl Job {
                         evaluation: report.id.clone(),
                         since,
                         index,
+                        listing: sighting.stamp.listing,
                     }))
                 }
             }

@@ -106,7 +106,8 @@ impl Cluster {
         let mut changed = Vec::new();
         for (key, job) in &mut self.jobs {
             let size = |job: &Job| {
-                job.deployments.len() + job.groups.values().map(Group::len).sum::<usize>()
+                let size = |group: &Group| group.len() + usize::from(group.unplaced.is_some());
+                job.deployments.len() + job.groups.values().map(size).sum::<usize>()
             };
             let size_before = size(job);
             job.definition
@@ -114,7 +115,11 @@ impl Cluster {
             job.deployments.retain(|it| other_exists(Topic::Deployment, &it.id, it.stamp));
             job.groups.retain(|_, group| {
                 group.retain(|id, it| other_exists(Topic::Allocation, id, it.stamp));
-                group.unplaced.take_if(|_| job.definition.is_none());
+                // A placement failure outlives its evaluation, but not a snapshot restore.
+                group.unplaced.take_if(|it| {
+                    job.definition.is_none()
+                        || (it.listing != listing && it.index > indexes[Topic::Evaluation])
+                });
                 group.forgotten_to.lower_to(newest);
                 !group.is_empty()
             });

@@ -179,3 +179,23 @@ fn an_old_event_at_the_start_does_not_make_old_restarts_news() {
     world.list();
     assert_eq!((world.restarts("shop", CauseKind::Crash), world.firing().len()), (0, 0));
 }
+
+#[test]
+fn a_snapshot_restore_takes_back_a_failure_to_place() {
+    for has_new_version in [false, true] {
+        let mut world = World::new();
+        world.register("agent", JobKind::System, 1);
+        let (jobs, index) = (world.jobs.clone(), world.index);
+        if has_new_version {
+            world.new_version("agent", |_| {});
+        }
+        world.run_out_of_memory("agent");
+        world.assert_fires_after(MINUTE, "job_degraded/none_running");
+        world.jobs = jobs;
+        world.tell(vec![Observation::ListingStarted]);
+        world.tell(world.listing());
+        // Later writes can hide that the index fell.
+        world.finish_listing(if has_new_version { world.index } else { index });
+        assert_eq!(world.firing(), NOTHING);
+    }
+}
