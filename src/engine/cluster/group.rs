@@ -92,6 +92,10 @@ impl Group {
 
     /// Returns whether `report` says nothing new, in which case only the stamp had to change.
     pub(super) fn confirm(&mut self, report: &AllocationReport, stamp: Stamp) -> bool {
+        // It has yet to clear an older failure to place, which this listing has brought back.
+        if self.found_room_for(report) {
+            return false;
+        }
         let stored = self.allocations.get_mut(&report.id);
         let same = stored.filter(|it| it.stamp.index == stamp.index && it.lives_on_as(report));
         same.map(|allocation| allocation.stamp = stamp).is_some()
@@ -110,8 +114,12 @@ impl Group {
     /// `id` must not be in the group: [`Self::take`] it first.
     pub(super) fn put(&mut self, id: Id, allocation: Box<Allocation>) {
         self.census.add(&id, &allocation);
-        self.unplaced.take_if(|unplaced| allocation.create_index > unplaced.index);
         self.allocations.insert(id, allocation);
+    }
+
+    /// Whether it was placed after the failure to place that is on record.
+    pub(super) fn found_room_for(&self, report: &AllocationReport) -> bool {
+        self.unplaced.as_ref().is_some_and(|unplaced| report.create_index > unplaced.index)
     }
 
     pub(super) fn retain(&mut self, mut keep: impl FnMut(&Id, &Allocation) -> bool) {

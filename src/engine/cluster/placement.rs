@@ -41,6 +41,13 @@ impl Cluster {
         let is_loss = is_loss(&report, job, stored);
         let was_leaving = stored.is_some_and(|allocation| allocation.departed);
         let failures = failure::new_failures(&report, stored);
+        // Even one that is not worth storing shows that there was room.
+        if group.is_some_and(|group| group.found_room_for(&report))
+            && let Some(job) = self.jobs.get_mut(&report.job)
+            && let Some(group) = job.groups.get_mut(&report.group)
+        {
+            group.unplaced = None;
+        }
         if is_loss {
             self.record_loss(Place::of(&report), report.modified_at, was_leaving);
         }

@@ -199,3 +199,27 @@ fn a_snapshot_restore_takes_back_a_failure_to_place() {
         assert_eq!(world.firing(), NOTHING);
     }
 }
+
+#[test]
+fn a_listing_does_not_bring_back_a_failure_to_place_that_a_placement_ended() {
+    for is_long_gone in [false, true] {
+        let mut world = World::new();
+        world.register("shop", JobKind::Service, 2);
+        world.is_stream_cut = true;
+        world.run_out_of_memory("shop");
+        let Observation::Changed { index, object } = world.missed.remove(0).remove(0) else {
+            panic!("expected the evaluation")
+        };
+        world.is_stream_cut = false;
+        let id = world.run("shop", 0, "node-a");
+        if is_long_gone {
+            world.allocation(&id, |it| it.status = ClientStatus::Complete);
+        }
+        world.wait(HOUR * 2);
+        world.tell(vec![Observation::ListingStarted, Observation::Listed { index, object }]);
+        world.tell(world.listing());
+        world.finish_listing(world.index);
+        let summary = world.the_finding().summary;
+        assert!(!summary.contains("memory"), "{summary}");
+    }
+}
