@@ -52,7 +52,7 @@ impl Stream {
 }
 
 /// In the order in which the real feed lists them.
-const TOPICS: [Topic; 5] =
+pub const TOPICS: [Topic; 5] =
     [Topic::Node, Topic::Job, Topic::Evaluation, Topic::Allocation, Topic::Deployment];
 
 #[derive(Default)]

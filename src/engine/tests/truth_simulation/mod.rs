@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use self::feed::{Listing, Progress, Stream};
+use self::feed::{Listing, Progress, Stream, TOPICS};
 use self::nomad::{JOBS, Nomad, id_of};
 use self::watcher::Watcher;
 use super::seeds::for_each_seed;
@@ -286,7 +286,10 @@ impl Simulation {
         let mut newcomer = Watcher::new(self.watcher.clock);
         newcomer.tell(vec![Observation::ListingStarted]);
         let listed = |(index, object)| Observation::Listed { index, object };
-        newcomer.tell(self.nomad.objects().map(listed).collect());
+        for topic in TOPICS {
+            let page = self.nomad.objects().filter(|(_, object)| object.topic() == topic);
+            newcomer.tell(page.map(listed).collect());
+        }
         let finished = Observation::ListingFinished(self.nomad.indexes);
         newcomer.tell(vec![finished, Observation::Sight(Sight::Clear)]);
         newcomer.wait(CALM);
