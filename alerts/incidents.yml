@@ -92,5 +92,5 @@ groups:
         expr: shard:nomad_watchdog_incidents:held{rule="node_stuck"}
         for: 30s
         annotations:
-          summary: "Node {{ $labels.node }} needs attention ({{ $labels.reason }})"
+          summary: "{{ with $labels.node }}Node {{ . }} needs{{ else }}Several nodes need{{ end }} attention ({{ $labels.reason }})"
           runbook_url: docs/rules.md#node_stuck

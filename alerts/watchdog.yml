@@ -59,10 +59,18 @@ groups:
           summary: "The watchdog of {{ $labels.cluster }} (shard {{ $labels.shard }}) cannot see Nomad"
           runbook_url: docs/monitoring.md#nomadwatchdogblind
 
+      # A refused change event is dropped, and leaves the gauge at 1 until the next message.
       - alert: NomadWatchdogReceiverFailing
         expr: |
           max by (cluster, shard, receiver) (
-            nomad_watchdog_receiver_failing
+            (
+              nomad_watchdog_receiver_failing
+              unless on (job, instance, receiver) (
+                nomad_watchdog_notifications_owed == 0
+                and on (job, instance, receiver)
+                increase(nomad_watchdog_notifications_total{outcome="retried"}[15m]) == 0
+              )
+            )
             * on (job, instance) group_left (cluster, shard) nomad_watchdog_cluster_info
           ) == 1
         for: 5m

@@ -174,6 +174,20 @@ tests:
       - { eval_time: 450s, alertname: NomadWatchdogReceiverFailing, exp_alerts: *failing }
       - { eval_time: 11m, alertname: NomadWatchdogReceiverFailing }
 
+  - name: a receiver that refused one message and is owed nothing does not fire
+    interval: 15s
+    input_series:
+      - series: nomad_watchdog_cluster_info{instance="a", cluster="east", shard="main"}
+        values: 1x40
+      - series: nomad_watchdog_receiver_failing{instance="a", receiver="pager"}
+        values: 1x40
+      - series: nomad_watchdog_notifications_owed{instance="a", receiver="pager"}
+        values: 0x40
+      - series: nomad_watchdog_notifications_total{instance="a", receiver="pager", outcome="retried"}
+        values: 3x40
+    alert_rule_test:
+      - { eval_time: 10m, alertname: NomadWatchdogReceiverFailing }
+
   - name: a ledger that is never saved fires, and one that sometimes is does not
     interval: 15s
     input_series:

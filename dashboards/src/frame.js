@@ -114,10 +114,6 @@ function annotation(name, color, text, seconds) {
 export function deploymentAnnotations(jobs) {
   /** @param {string} name */
   const time = (name) => cluster.gauge("namespace, job_id", metric(name, jobs));
-  const failed = cluster.gauge(
-    "namespace, job_id",
-    metric("deployment_status", jobs, 'status="failed"'),
-  );
   return [
     annotation(
       "Deployments",
@@ -129,7 +125,7 @@ export function deploymentAnnotations(jobs) {
       "Failed deployments",
       "red",
       "Deployment failed",
-      `${time("deployment_last_progress_timestamp_seconds")} and ${failed} == 1`,
+      time("deployment_last_failure_timestamp_seconds"),
     ),
   ];
 }

@@ -96,7 +96,11 @@ function legend(isShown) {
  * @param {Panel & {steps?: Steps, words?: Record<string, [string, string]>, colors?: Colors}} panel
  */
 export function stat(panel) {
-  const builder = fill(new stats.PanelBuilder(), panel, 4, (query) => query.instant())
+  // Grafana's own text for no data has no name to show.
+  const none = panel.colors &&
+    panel.empty && { [panel.empty]: `absent(${Object.values(panel.queries).join(" or ")})` };
+  const whole = { ...panel, queries: { ...panel.queries, ...none } };
+  const builder = fill(new stats.PanelBuilder(), whole, 4, (query) => query.instant())
     .graphMode(common.BigValueGraphMode.None)
     .textMode(panel.colors ? common.BigValueTextMode.Name : common.BigValueTextMode.Auto)
     .reduceOptions(new common.ReduceDataOptionsBuilder().calcs(["lastNotNull"]))

@@ -114,7 +114,7 @@ export class Copies {
    * @param {string} series
    */
   count(series) {
-    return `sum(${series}) or 0 * ${this.gauge("", metric("feed_up"))}`;
+    return `sum(${series}) or 0 * (${this.gauge("", metric("feed_up"))} == 1)`;
   }
 }
 

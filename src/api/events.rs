@@ -95,7 +95,8 @@ impl Audience {
             }
         }
         let status = Arc::new(status);
-        if self.status.replace(status.clone()).is_none_or(|last| status.is_news_after(&last)) {
+        if self.status.as_ref().is_none_or(|last| status.is_news_after(last)) {
+            self.status = Some(status.clone());
             self.subscribers.iter().for_each(|it| _ = it.status.send(status.clone()));
         }
         status

@@ -86,7 +86,7 @@ impl Wanted {
         let named: Vec<_> = engine.job_keys().filter(|key| key.id == id).filter(is_in).collect();
         let qualified = || {
             let wanted = Some(id.split_once('/')?);
-            engine.job_keys().filter(is_in).find(|key| wanted == Some((&key.namespace, &key.id)))
+            engine.job_keys().find(|key| wanted == Some((&key.namespace, &key.id)))
         };
         match (named.iter().find(|key| &*key.namespace == "default"), &named[..]) {
             (Some(key), _) | (None, [key]) => Ok(key),

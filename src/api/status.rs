@@ -1,5 +1,7 @@
 //! `/api/v1/status`: all that the status page shows beside the findings.
 
+use std::time::Duration;
+
 use axum::Json;
 use serde::Serialize;
 
@@ -9,6 +11,8 @@ use super::{Problem, State};
 use crate::engine::{Engine, Overview, ReceiverStatus, Silence};
 use crate::model::Time;
 use crate::nomad::FeedCounts;
+
+const FEED_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Status {
@@ -58,9 +62,10 @@ impl Status {
         }
     }
 
-    /// Whether more than the time has changed.
+    /// The feed's counts move all the time, and are not worth the whole status each second.
     pub fn is_news_after(&self, earlier: &Self) -> bool {
-        *self != Self { now: self.now, ..earlier.clone() }
+        let feed = if self.now < earlier.now + FEED_INTERVAL { &self.feed } else { &earlier.feed };
+        *self != Self { now: self.now, feed: feed.clone(), ..earlier.clone() }
     }
 }
 

@@ -35,8 +35,11 @@ impl Engine {
             let class = IncidentClass {
                 lead: FindingClass { severity: incident.severity(&self.findings), ..lead.into() },
                 group: lead.group.clone(),
-                // A job's finding can move from node to node, and would be a new alert each time.
-                node: lead.node.clone().filter(|_| lead.job.is_none()),
+                // A job's finding can move from node to node, and so can the lead among lost nodes
+                // as they return. Each move would be a new alert.
+                node: lead.node.clone().filter(|_| {
+                    lead.job.is_none() && incident.nodes(&self.findings).nth(1).is_none()
+                }),
             };
             *counts.entry(class).or_default() += 1;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use strum::{EnumCount, VariantArray};
 
-use super::cluster::{AllocationPhase, DeploymentPhase, Family, Job};
+use super::cluster::{AllocationPhase, Deployment, DeploymentPhase, Family, Job};
 use super::highlights::{DecisionClass, IncidentClass};
 use super::routing::ReceiverStatus;
 use super::{Engine, Mode};
@@ -49,6 +49,8 @@ pub struct DeploymentSnapshot {
     pub phase: DeploymentPhase,
     pub started_at: Time,
     pub moved_at: Time,
+    /// Of this or an earlier one: a rollback follows a failure too soon for a scrape to see it.
+    pub failed_at: Option<Time>,
     /// Each with its healthy, running canaries. Empty once the deployment has ended.
     pub groups: Vec<(GroupProgress, u32)>,
 }
@@ -88,7 +90,7 @@ impl Snapshot {
             sight: engine.sight.clone(),
             is_leading: engine.doubt.is_none(),
             max_series: engine.settings.max_series,
-            groups: count_groups(engine),
+            groups: BTreeMap::new(),
             families: engine.cluster.families().clone(),
             deployments: Vec::new(),
             pools: BTreeMap::new(),
@@ -102,12 +104,24 @@ impl Snapshot {
             last_decisions: engine.last_decisions(),
             receivers: engine.router.statuses(),
         };
+        for finding in engine.findings.iter() {
+            *snapshot.findings.entry(finding.into()).or_default() += 1;
+        }
+        // Halfway through the first listing, every job would seem to run nothing.
+        if engine.has_seen {
+            snapshot.add_cluster(engine);
+        }
+        snapshot
+    }
+
+    fn add_cluster(&mut self, engine: &Engine) {
+        self.groups = count_groups(engine);
         for (key, job) in engine.cluster.jobs() {
-            snapshot.add_deployment(key, job);
+            self.add_deployment(key, job);
             if let Some(count @ 1..) =
                 job.meta().map(|meta| meta.mistakes(&engine.settings.routes).count())
             {
-                snapshot.meta_mistakes.push((key.clone(), count as u32));
+                self.meta_mistakes.push((key.clone(), count as u32));
             }
         }
         for node in engine
@@ -117,15 +131,11 @@ impl Snapshot {
             .map(|node| &node.report)
             .filter(|_| engine.settings.owns_nodes)
         {
-            let pool = snapshot.pools.entry(node.pool.clone()).or_default();
+            let pool = self.pools.entry(node.pool.clone()).or_default();
             *pool.by_status.entry(node.status).or_default() += 1;
             pool.ineligible += u32::from(!node.eligible && node.status != NodeStatus::Down);
             pool.draining += u32::from(node.draining);
         }
-        for finding in engine.findings.iter() {
-            *snapshot.findings.entry(finding.into()).or_default() += 1;
-        }
-        snapshot
     }
 
     fn add_deployment(&mut self, key: &JobKey, job: &Job) {
@@ -139,6 +149,7 @@ impl Snapshot {
             phase: deployment.state.into(),
             started_at: deployment.started_at(),
             moved_at: deployment.moved_at(),
+            failed_at: job.deployments.iter().rev().find_map(Deployment::failed_at),
             groups: groups
                 .map(|progress| (progress.clone(), job.good_canaries(progress)))
                 .collect(),

@@ -23,6 +23,7 @@ pub use self::audit::Audit;
 use self::control::Control;
 pub use self::parts::Parts;
 use self::store::Store;
+pub use self::term::FRAMES_QUEUED;
 use self::term::{End, Term};
 use crate::api::{self, EngineHandle, Events, Role, Sources};
 use crate::config::Config;

@@ -19,7 +19,7 @@ use crate::nomad::FeedStats;
 
 /// Nomad drops a reader that is about 100 writes behind, so the feed must read on while the engine
 /// is busy. This is two seconds of 5,000 events a second.
-const FRAMES_QUEUED: usize = 4096;
+pub const FRAMES_QUEUED: usize = 4096;
 const ERRANDS_QUEUED: usize = 16;
 
 pub struct Term {

@@ -70,6 +70,11 @@ pub const DEPLOYMENT_PROGRESS: Metric<2> = metric(
     JOB,
     "When the job's latest deployment last changed status, placed an allocation, saw one turn healthy or was promoted.",
 );
+pub const DEPLOYMENT_FAILURE: Metric<2> = metric(
+    "deployment_last_failure_timestamp_seconds",
+    JOB,
+    "When a deployment of the job last failed, also if a rollback has followed.",
+);
 pub const DEPLOYMENT_DEADLINE: Metric<3> = metric(
     "deployment_progress_deadline_timestamp_seconds",
     GROUP,

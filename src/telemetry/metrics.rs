@@ -115,6 +115,9 @@ fn add_deployment(out: &mut Exposition, deployment: &DeploymentSnapshot) {
     }
     out.add(&DEPLOYMENT_START, [namespace, job], deployment.started_at.unix_seconds());
     out.add(&DEPLOYMENT_PROGRESS, [namespace, job], deployment.moved_at.unix_seconds());
+    if let Some(at) = deployment.failed_at {
+        out.add(&DEPLOYMENT_FAILURE, [namespace, job], at.unix_seconds());
+    }
     for (progress, good_canaries) in &deployment.groups {
         let group = &*progress.name;
         for (state, count) in [

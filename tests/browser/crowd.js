@@ -81,6 +81,16 @@ async function oneHugeIncident(page) {
   await click(page, "link", "All 5,058");
   await sees(page, "1–50 of 5,058");
   assert((await page.locator("*").count()) < MOST_ELEMENTS);
+
+  // What outlasts its lead is still one incident.
+  await page.evaluate(async () => {
+    const { state, redraw } = await import("./page/state.js");
+    state.findings.delete(state.findings.keys().next().value);
+    state.revision += 1;
+    location.hash = "#/";
+    redraw();
+  });
+  await sees(incident(page, "5,057 more findings"), "Critical");
 }
 
 async function anyReordering(page) {

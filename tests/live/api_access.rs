@@ -109,3 +109,11 @@ fn a_page_from_another_origin_can_change_nothing() {
     let own = add(&watchdog).header("Origin", watchdog.url());
     assert_eq!(status(own.header("Sec-Fetch-Site", "same-origin")), 201);
 }
+
+#[test]
+fn a_program_that_asks_the_front_page_for_json_gets_the_findings() {
+    let nomad = StandIn::healthy();
+    let watchdog = nomad.watchdog().watch();
+    let answer = watchdog.request(Method::GET, "/").header("Accept", "application/json").send();
+    assert_eq!(answer.unwrap().text().unwrap(), watchdog.text_of("/api/v1/findings"));
+}

@@ -61,6 +61,7 @@ fn a_job_is_found_by_any_name_that_fits_only_it() {
         (&["only"][..], "team/only "),
         (&["only/dispatch-1798167000-3f2a9c1b"], "team/only "),
         (&["other/web"], "other/web "),
+        (&["other/web", "--namespace=default"], "other/web "),
         (&["web", "--namespace=team"], "team/web "),
     ] {
         let text = cli.run(&[&["explain"], arguments].concat()).expect_code(0).stdout;

@@ -24,9 +24,13 @@ export function incidents() {
   if (grouped.revision !== state.revision) {
     /** @type {Map<Finding, Finding[]>} */
     const byLead = new Map();
+    /** @type {Map<string, Finding>} By the lead that has resolved. */
+    const standIns = new Map();
     for (const finding of state.findings.values()) {
-      // A lead can resolve an event before its findings are told so.
-      const lead = state.findings.get(finding.folded_into ?? "") ?? finding;
+      // Restarts stay open for a while after their cause has ended, and are still one incident.
+      const leadId = finding.folded_into ?? finding.id;
+      const lead = state.findings.get(leadId) ?? standIns.get(leadId) ?? finding;
+      if (lead.id !== leadId) standIns.set(leadId, lead);
       const folded = byLead.get(lead) ?? [];
       if (finding !== lead) folded.push(finding);
       byLead.set(lead, folded);

@@ -21,7 +21,7 @@ use crate::config::{Config, NomadOptions};
 use crate::model::text::{counted, printable};
 use crate::model::{Elapsed, Name, Observation, Sight, Time, parse_duration};
 use crate::nomad::{Batch, Client, Feed, Header, Veil};
-use crate::service::{BATCHES_QUEUED, now};
+use crate::service::{BATCHES_QUEUED, FRAMES_QUEUED, now};
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
 
@@ -107,7 +107,7 @@ impl Record {
         };
         let progress = Progress::start("recording", None);
 
-        let (sender, mut seen) = mpsc::channel(BATCHES_QUEUED);
+        let (sender, mut seen) = mpsc::channel(FRAMES_QUEUED);
         let client = Client::new(config.connection()?)?;
         let feed = tokio::spawn(Feed::new(client, config.feed(), sender, Arc::default()).run());
         // A wrong address or token leaves no file behind, and costs no earlier one.

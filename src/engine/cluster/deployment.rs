@@ -139,6 +139,11 @@ impl Deployment {
         self.moved_at.unwrap_or_default()
     }
 
+    pub fn failed_at(&self) -> Option<Time> {
+        let DeploymentState::Failed { at, .. } = self.state else { return None };
+        at.or(self.moved_at)
+    }
+
     pub fn group(&self, name: &str) -> Option<&GroupProgress> {
         self.groups.iter().find(|group| &*group.name == name)
     }

@@ -66,7 +66,7 @@ impl Router {
         let is_wanted_alone = fates.is_empty();
         for outbox in &self.outboxes {
             let objection = outbox.route.objection(finding, cluster, &self.routes);
-            let thread = outbox.thread_of(lead, objection.is_none());
+            let thread = outbox.thread_of(lead);
             let thread = thread.filter(|it| finding.silenced_by.is_none() || it.told.is_some());
             let (outcome, summary) = match (thread, objection) {
                 (Some(thread), _) => outbox.fate_of(thread, finding, now),
@@ -115,11 +115,9 @@ fn folded(finding: &Finding, open: &OpenFindings) -> Option<Fate> {
 }
 
 impl Outbox {
-    /// A thread keeps the key of its first lead. Only one that is expected is searched for.
-    fn thread_of(&self, lead: &FindingId, is_expected: bool) -> Option<&Thread> {
-        let is_its = |thread: &&Thread| thread.lead == *lead;
-        let by_key = self.threads.get(lead.as_str()).filter(is_its);
-        by_key.or_else(|| is_expected.then(|| self.threads.values().find(is_its)).flatten())
+    fn thread_of(&self, lead: &FindingId) -> Option<&Thread> {
+        let key = self.inherited_keys.get(lead).map_or(lead.as_str(), |key| key);
+        self.threads.get(key).filter(|thread| thread.lead == *lead)
     }
 
     fn fate_of(&self, thread: &Thread, finding: &Finding, now: Time) -> (FateKind, String) {
@@ -139,7 +137,7 @@ impl Outbox {
                 (FateKind::Failing, format!("{name} cannot be reached, and is retried: {error}"))
             }
             (Some(told), _) => (FateKind::Sent, format!("{name} was last told at {}", told.at)),
-            (None, Some((at, _))) if at > now && !finding.is_firing() => (
+            (None, Some((at, _))) if at > now && !finding.is_firing() && !thread.has_acted() => (
                 FateKind::TooBrief,
                 format!("not sent to {name}: it ended within the group_wait of {wait}"),
             ),

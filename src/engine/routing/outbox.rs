@@ -19,6 +19,8 @@ pub struct Outbox {
     pub pace: Pace,
     /// By incident key.
     pub threads: BTreeMap<Name, Thread>,
+    /// A thread keeps the key of its first lead. These have another lead by now, and are by that.
+    pub inherited_keys: BTreeMap<FindingId, Name>,
     pub changes: VecDeque<ChangeEvent>,
     /// When the incidents of late opened, by their lead.
     pub openings: BTreeMap<FindingId, Vec<Time>>,
@@ -51,6 +53,7 @@ impl Outbox {
             status: ReceiverStatus { name: route.key.clone(), ..ReceiverStatus::default() },
             route,
             threads: BTreeMap::new(),
+            inherited_keys: BTreeMap::new(),
             changes: VecDeque::new(),
             openings: BTreeMap::new(),
             recently_sent: VecDeque::new(),

@@ -124,6 +124,10 @@ impl Thread {
         self.told.is_none() && !self.was_offered
     }
 
+    pub fn has_acted(&self) -> bool {
+        self.latest.finding.remediation.as_ref().is_some_and(|decision| decision.outcome.is_news())
+    }
+
     pub fn is_digest(&self) -> bool {
         self.latest.finding.rule == Rule::Digest
     }

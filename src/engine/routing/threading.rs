@@ -55,6 +55,8 @@ impl Outbox {
         for (lead, key) in unclaimed {
             self.set_aside(&key, open.get(&lead).is_some(), now);
         }
+        let inherited = self.threads.iter().filter(|(key, it)| it.lead.as_str() != &***key);
+        self.inherited_keys = inherited.map(|(key, it)| (it.lead.clone(), key.clone())).collect();
         self.end_empty_digests(now);
     }
 
@@ -127,15 +129,9 @@ impl Outbox {
         };
         // What ends while its receiver is down is still owed; what ends within the wait never was.
         // Whatever the watchdog did is owed regardless.
-        let has_acted = thread
-            .latest
-            .finding
-            .remediation
-            .as_ref()
-            .is_some_and(|decision| decision.outcome.is_news());
         let is_owed = !is_open
             && thread.digest.is_none()
-            && (has_acted || now >= thread.opened_at + self.pace.group_wait);
+            && (thread.has_acted() || now >= thread.opened_at + self.pace.group_wait);
         if thread.is_unheard_of() && !is_owed {
             self.threads.remove(key);
         } else if is_open {

@@ -254,3 +254,24 @@ fn three_rollbacks_make_a_loop_only_within_half_an_hour() {
         assert_eq!(world.firing(), NOTHING);
     }
 }
+
+#[test]
+fn a_scrape_shows_a_failure_after_its_rollback_and_nothing_of_half_a_first_listing() {
+    let mut world = World::new();
+    world.canary_deployment("shop", false);
+    let failure =
+        DeploymentFailure { cause: FailureCause::ProgressDeadline, rollback: Rollback::To(0) };
+    world.deployment("shop", |it| it.status = DeploymentStatus::Failed(failure));
+    let failed_at = world.now;
+    world.new_version("shop", |_| {});
+    world.deploy("shop", |_| {});
+    assert_eq!(world.engine.snapshot().deployments[0].failed_at, Some(failed_at));
+
+    world.resume_from(&world.ledger());
+    world.tell(vec![Observation::ListingStarted]);
+    world.tell(world.listing());
+    let snapshot = world.engine.snapshot();
+    assert!(snapshot.groups.is_empty() && snapshot.pools.is_empty());
+    world.finish_listing(world.index);
+    assert_eq!(world.engine.snapshot().groups.len(), 1);
+}

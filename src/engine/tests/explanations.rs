@@ -242,3 +242,14 @@ fn a_receiver_that_fails_or_refuses_is_named_with_its_error() {
     }
     assert_eq!(world.causes("shop", EntryKind::Notification), ["failing", "refused"]);
 }
+
+#[test]
+fn an_incident_that_paged_says_so_after_a_lesser_finding_has_taken_its_lead() {
+    let mut world = World::routed([Route { min_severity: Severity::Critical, ..route("pager") }]);
+    world.register("shop", JobKind::Service, 1);
+    world.deploy("shop", |_| {});
+    world.wait(MINUTE * 11);
+    assert_eq!(world.incidents(), ["deployment_stalled/unplaced"]);
+    assert_eq!(world.fate_kinds("shop", Rule::DeploymentStalled), [FateKind::Sent]);
+    assert_eq!(world.fate_kinds("shop", Rule::JobDegraded), [FateKind::Folded, FateKind::Sent]);
+}

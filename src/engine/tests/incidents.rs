@@ -53,6 +53,7 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
         let rules: BTreeSet<Rule> = world.said.iter().map(|finding| finding.rule).collect();
         assert_eq!(rules, [Rule::NodeStuck, Rule::JobDegraded, Rule::UnexpectedReplacement].into());
         assert_eq!(world.incidents(), ["node_stuck/down"]);
+        assert!(world.engine.snapshot().incidents.keys().all(|class| class.node.is_none()));
         let last = &world.sent.last().unwrap().1.finding;
         assert!(
             last.severity == Severity::Critical && last.summary.starts_with("30 nodes"),
