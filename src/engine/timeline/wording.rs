@@ -104,7 +104,7 @@ pub fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> Timeli
         ReplacementCause::NoSpecChange { .. } => "was replaced though its spec did not change",
         ReplacementCause::JobUpdate => "was replaced by a new version",
         ReplacementCause::Drain => "was moved off a draining node",
-        ReplacementCause::Operator => "was stopped by an operator",
+        ReplacementCause::Operator => "was stopped on request",
     };
     let summary = format!("an allocation of group {} {what}", place.group);
     TimelineEntry {
