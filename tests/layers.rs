@@ -8,12 +8,13 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 const PURE_LAYERS: [&str; 2] = ["model", "engine"];
 /// The dependencies that those may use: none does I/O, reads a clock or draws a random number.
-const PURE_CRATES: [&str; 10] = [
+const PURE_CRATES: [&str; 11] = [
     "croner",
     "jiff",
     "memchr",
     "percent_encoding",
     "serde",
+    "serde_json",
     "shlex",
     "strum",
     "uuid",
