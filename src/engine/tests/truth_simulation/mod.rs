@@ -252,6 +252,10 @@ impl Simulation {
             if self.nomad.collected.contains(id) || (is_old && !belief.contains_key(id)) {
                 continue;
             }
+            if !belief.contains_key(id) && self.nomad.looks_left_over(id, watch.index) {
+                self.unnoticed.insert(id.clone());
+                continue;
+            }
             assert_eq!(belief.get(id), truth.get(id), "belief and truth about {id}");
             if let Some(allocation) = allocation.filter(|_| !is_old && !self.unnoticed.contains(id))
             {
