@@ -61,7 +61,11 @@ fn an_oversized_frame_causes_one_relist_and_is_not_asked_for_again() {
     nomad.put([("Allocation", restarted(&allocation, 1))]);
     watchdog.wait_for_metric(RESTARTS, 1.0);
 
-    nomad.script(|script| script.allocations[0] = restarted(&script.allocations[0], 2));
+    nomad.script(|script| {
+        script.index += 1;
+        script.allocations[0] = restarted(&script.allocations[0], 2);
+        script.allocations[0]["ModifyIndex"] = script.index.into();
+    });
     nomad.send(&("x".repeat(MEBIBYTES_PAST_THE_LIMIT << 20) + "\n"));
     watchdog.wait_to_log("a frame of over 256 MiB");
     watchdog.wait_for_metric(RESTARTS, 2.0);
