@@ -24,6 +24,7 @@ pub struct Nomad {
     pub indexes: ListIndexes,
     /// The IDs of what it has deleted without an event.
     pub collected: BTreeSet<Id>,
+    pub was_restored: bool,
     evaluations: Vec<(u64, EvaluationReport)>,
     backup: Option<Backup>,
     random: Rng,
@@ -55,7 +56,7 @@ impl Nomad {
         let mut indexes = ListIndexes::default();
         indexes[Topic::Node] = world.index;
         let (collected, evaluations, backup) = Default::default();
-        Self { world, indexes, collected, evaluations, backup, random }
+        Self { world, indexes, collected, was_restored: false, evaluations, backup, random }
     }
 
     /// Each with the index of its last write.
@@ -116,6 +117,7 @@ impl Nomad {
         (self.world.jobs, self.world.nodes) = (backup.jobs, backup.nodes);
         (self.world.allocations, self.world.deployments) = (backup.allocations, backup.deployments);
         self.world.index += 1;
+        self.was_restored = true;
         true
     }
 
