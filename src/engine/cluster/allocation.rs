@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::SpecChange;
 use super::task::{self, Cause, Task, TaskRestart};
@@ -35,7 +37,8 @@ pub struct Allocation {
     pub trouble: Option<Box<Trouble>>,
     pub(super) evaluation: Id,
     pub(super) updated_in_place: Option<Box<InPlaceUpdate>>,
-    pub(super) tasks: Vec<Task>,
+    /// Most have one task, which then needs no memory of its own.
+    pub(super) tasks: SmallVec<[Task; 1]>,
     /// Its departure has been accounted for. Terminal states are not final, so they cannot tell.
     pub(super) departed: bool,
     pub(super) stamp: Stamp,
@@ -146,7 +149,7 @@ impl Allocation {
         let horizon = sighting.horizon.unwrap_or(report.modified_at - REPORTING_DELAY);
         let is_new = report.created_at > horizon;
         let pending_since = starts(report).next().map_or(report.created_at, |_| report.modified_at);
-        let history = report.tasks.iter().filter(|_| !is_new);
+        let history = if is_new { &[][..] } else { &report.tasks };
         Self {
             slot: report.slot,
             node: report.node.clone(),
@@ -162,7 +165,7 @@ impl Allocation {
             trouble: None,
             evaluation: report.evaluation.clone(),
             updated_in_place: None,
-            tasks: history.map(|task| Task::with_history(task, horizon)).collect(),
+            tasks: history.iter().map(|task| Task::with_history(task, horizon)).collect(),
             departed: !is_new
                 && has_departed(report)
                 && !sighting.horizon.is_some_and(|horizon| left_after(report, horizon)),
