@@ -11,8 +11,9 @@ use super::catalog::{Metric, PREFIX};
 
 /// In bytes. Nomad accepts job IDs of any length, and each is repeated in dozens of series.
 const LONGEST_LABEL: usize = 256;
-/// A sample takes several times more memory than its text, so few wait to be encoded.
-const SAMPLES_PER_BATCH: usize = 128;
+/// A sample takes several times more memory than its text, so few wait to be encoded. Being a
+/// multiple of the 6 statuses, 7 states and 10 causes, it leaves those labels as they are.
+const SAMPLES_PER_BATCH: usize = 210;
 
 #[derive(Default)]
 pub struct Exposition {
@@ -24,7 +25,9 @@ pub struct Exposition {
 
 #[derive(Default)]
 struct Family {
+    /// Its samples are written over, since making their strings took two thirds of a scrape.
     batch: MetricFamily,
+    filled: usize,
     encoded: Vec<String>,
 }
 
@@ -48,14 +51,21 @@ impl Exposition {
             Some(room) => *room -= 1,
             None => {}
         }
-        let pair = |(name, value): (&&str, &str)| {
-            let mut pair = proto::LabelPair::default();
-            pair.set_name((*name).into());
-            pair.set_value(shortened(value));
-            pair
-        };
-        let mut sample =
-            proto::Metric::from_label(metric.labels.iter().zip(labels).map(pair).collect());
+        let family = self.families.entry(metric.name).or_insert_with(|| {
+            let mut family = Family::default();
+            family.batch.set_name(format!("{PREFIX}{}", metric.name));
+            family.batch.set_help(metric.help.into());
+            family.batch.set_field_type(metric.kind());
+            family
+        });
+        let sample = family.next_sample(&metric.labels);
+        let mut pairs = sample.take_label();
+        for (pair, label) in pairs.iter_mut().zip(labels) {
+            if pair.value() != label {
+                pair.set_value(shortened(label));
+            }
+        }
+        sample.set_label(pairs);
         if metric.kind() == MetricType::COUNTER {
             let mut counter = proto::Counter::default();
             counter.set_value(value.into());
@@ -65,17 +75,6 @@ impl Exposition {
             gauge.set_value(value.into());
             sample.set_gauge(gauge);
         }
-        let family = self.families.entry(metric.name).or_insert_with(|| {
-            let mut family = Family::default();
-            family.batch.set_name(format!("{PREFIX}{}", metric.name));
-            family.batch.set_help(metric.help.into());
-            family.batch.set_field_type(metric.kind());
-            family
-        });
-        if family.batch.get_metric().len() == SAMPLES_PER_BATCH {
-            family.encode_batch();
-        }
-        family.batch.mut_metric().push(sample);
     }
 
     pub fn into_text(self) -> String {
@@ -90,11 +89,28 @@ impl Exposition {
 }
 
 impl Family {
+    fn next_sample(&mut self, labels: &[&str]) -> &mut proto::Metric {
+        if self.filled == SAMPLES_PER_BATCH {
+            self.encode_batch();
+        }
+        let pair = |&name: &&str| {
+            let mut pair = proto::LabelPair::default();
+            pair.set_name(name.into());
+            pair
+        };
+        let samples = self.batch.mut_metric();
+        if samples.len() == self.filled {
+            samples.push(proto::Metric::from_label(labels.iter().map(pair).collect()));
+        }
+        self.filled += 1;
+        &mut samples[self.filled - 1]
+    }
+
     fn encode_batch(&mut self) {
+        self.batch.mut_metric().truncate(std::mem::take(&mut self.filled));
+        let mut text = String::with_capacity(SAMPLES_PER_BATCH * 256);
         // The encoder refuses only a family without a name or a sample, and `add` gives both.
-        let text = TextEncoder::new().encode_to_string(std::slice::from_ref(&self.batch));
-        let text = text.unwrap_or_default();
-        self.batch.mut_metric().clear();
+        _ = TextEncoder::new().encode_utf8(std::slice::from_ref(&self.batch), &mut text);
         // HELP and TYPE may stand only once.
         let is_repeated = |line: &&str| line.starts_with('#') && !self.encoded.is_empty();
         let start: usize = text.split_inclusive('\n').take_while(is_repeated).map(str::len).sum();
