@@ -28,7 +28,8 @@ const AFTERMATH: Duration = Duration::from_secs(2);
 const CONFIG: &str = "
 nomad.relist_interval = '50s'
 rules.restart_storm = 'off'
-thresholds.event_quiet = '10s'";
+thresholds.event_quiet = '10s'
+thresholds.blind = '10m'";
 
 pub fn memory_and_latency(report: &mut Report) {
     let (nomad, webhook) = (Nomad::start(SIZE), Webhook::start());

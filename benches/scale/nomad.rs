@@ -219,6 +219,7 @@ impl Shared {
         let (page, next) = cluster.page(path, namespace, from.unwrap_or(0), limit.unwrap());
         // Writes go on while the page is encoded.
         drop(cluster);
+        json.reserve(page.len() * 2560);
         json.push(b'[');
         for object in &page {
             object.render(&object.payload().listed, size, &mut json);
