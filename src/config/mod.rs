@@ -1,7 +1,7 @@
 //! Turns the file, flags and variables into each module's own settings.
 //!
-//! Flags beat the file, and the file beats variables: `NOMAD_*` are often inherited, while a
-//! file was written for the watchdog.
+//! Flags and their variables beat the file, and the file beats Nomad's variables: those are often
+//! inherited, while a file was written for the watchdog.
 
 mod document;
 mod ha;

@@ -96,7 +96,7 @@ pub async fn run(
                 break;
             };
             let engine = Engine::resuming(control.parts.settings.clone(), ledger, now());
-            info!(open_findings = engine.findings().len(), "leading");
+            info!(open_findings = engine.open_findings().count(), "leading");
             let term = Term {
                 engine,
                 store: Store::Variables(Arc::new(Mutex::new(store))),

@@ -39,7 +39,7 @@ impl Store {
         let ledger = StateDirectory::read(&path, &settings.cluster)?;
         let engine = Engine::resuming(settings, ledger, now());
         directory.save(&engine.ledger())?;
-        info!(directory = %path.display(), open_findings = engine.findings().len(), "keeping the ledger");
+        info!(directory = %path.display(), open_findings = engine.open_findings().count(), "keeping the ledger");
         Ok((Self::Directory(directory.into()), engine))
     }
 

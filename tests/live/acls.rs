@@ -13,7 +13,7 @@ fn a_missing_capability_is_named_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn a_missing_capability_is_named_on_1_11() {
-    missing_capability_is_named("1.11.3");
+    missing_capability_is_named(LATEST);
 }
 
 fn missing_capability_is_named(version: &'static str) {
@@ -51,7 +51,7 @@ fn a_token_for_some_namespaces_watches_only_those_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn a_token_for_some_namespaces_watches_only_those_on_1_11() {
-    token_for_some_namespaces_watches_only_those("1.11.3");
+    token_for_some_namespaces_watches_only_those(LATEST);
 }
 
 fn token_for_some_namespaces_watches_only_those(version: &'static str) {

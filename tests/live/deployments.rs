@@ -16,7 +16,7 @@ fn a_wedged_canary_is_reported_until_it_is_failed_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn a_wedged_canary_is_reported_until_it_is_failed_on_1_11() {
-    wedged_canary_is_reported_until_it_is_failed("1.11.3");
+    wedged_canary_is_reported_until_it_is_failed(LATEST);
 }
 
 fn wedged_canary_is_reported_until_it_is_failed(version: &'static str) {

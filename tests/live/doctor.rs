@@ -45,7 +45,7 @@ fn each_missing_capability_is_named_with_its_remedy_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn each_missing_capability_is_named_with_its_remedy_on_1_11() {
-    each_missing_capability_is_named_with_its_remedy("1.11.3");
+    each_missing_capability_is_named_with_its_remedy(LATEST);
 }
 
 fn each_missing_capability_is_named_with_its_remedy(version: &'static str) {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Cluster, Job, Ward, in_wards, wait_for};
+use crate::support::{Cluster, Job, LATEST, Ward, in_wards, wait_for};
 
 const NO_WRITES: [&str; 0] = [];
 
@@ -15,7 +15,7 @@ fn what_would_do_harm_is_left_alone_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn what_would_do_harm_is_left_alone_on_1_11() {
-    what_would_do_harm_is_left_alone("1.11.3");
+    what_would_do_harm_is_left_alone(LATEST);
 }
 
 fn what_would_do_harm_is_left_alone(version: &'static str) {
@@ -90,8 +90,8 @@ fn a_failed_version_is_not_scaled_over_the_one_that_runs(ward: &Ward) {
 #[test]
 #[ignore = "needs Nomad"]
 fn a_system_job_that_cannot_be_placed_is_neither_failed_nor_evaluated_through_a_node() {
-    let nomad = Cluster::builder("1.11.3").extra_client(&[]).acls().start();
-    let ward = Ward::new(&nomad, "1.11.3", "system");
+    let nomad = Cluster::builder(LATEST).extra_client(&[]).acls().start();
+    let ward = Ward::new(&nomad, LATEST, "system");
     let agent = Job::from_file("system", "agent").in_namespace("system");
     nomad.deploy(&agent);
     nomad.submit(&agent.with("release", 2).with("datacenter", "nowhere"));

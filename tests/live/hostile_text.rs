@@ -171,7 +171,8 @@ fn every_receiver_accepts_every_rule_with(text: String) {
 
     let author = Author { nomad: &nomad, text };
     author.cause_trouble();
-    wait_everywhere(&RULES[..10]);
+    // The last is `watchdog_blind`.
+    wait_everywhere(&RULES[..RULES.len() - 1]);
     nomad.fail_with(403, &author.text);
     wait_everywhere(&RULES);
 

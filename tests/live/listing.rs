@@ -20,7 +20,7 @@ fn small_pages_list_everything_though_tokens_loop_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn small_pages_list_everything_though_tokens_loop_on_1_11() {
-    let (nomad, jobs) = cluster_that_is_awkward_to_page("1.11.3");
+    let (nomad, jobs) = cluster_that_is_awkward_to_page(LATEST);
     assert!(tokens_loop(&nomad, "jobs"), "the jobs no longer provoke a loop");
     small_pages_list_everything(&nomad, &jobs);
 }

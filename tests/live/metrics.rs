@@ -44,7 +44,7 @@ fn series_end_with_their_objects_on_1_4() {
 #[test]
 #[ignore = "needs Nomad"]
 fn series_end_with_their_objects_on_1_11() {
-    series_end_with_their_objects("1.11.3");
+    series_end_with_their_objects(LATEST);
 }
 
 fn series_end_with_their_objects(version: &'static str) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Finding, Job, Webhook, wait_for};
+use crate::support::{Cluster, Finding, Job, LATEST, Webhook, wait_for};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -13,7 +13,7 @@ fn ordinary_work_raises_nothing_on_1_4() {
 #[test]
 #[ignore = "needs Nomad"]
 fn ordinary_work_raises_nothing_on_1_11() {
-    ordinary_work_raises_nothing("1.11.3");
+    ordinary_work_raises_nothing(LATEST);
 }
 
 fn ordinary_work_raises_nothing(version: &'static str) {

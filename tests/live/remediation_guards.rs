@@ -5,7 +5,7 @@ use std::thread;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::support::{Cluster, Held, Ward, Watchdog, WatchdogCommand, in_wards, wait_for};
+use crate::support::{Cluster, Held, LATEST, Ward, Watchdog, WatchdogCommand, in_wards, wait_for};
 
 const FAIL_UNPLACED: &str = "actions = ['fail_unplaced']";
 const NO_WRITES: [&str; 0] = [];
@@ -19,7 +19,7 @@ fn the_guards_hold_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn the_guards_hold_on_1_11() {
-    guards_hold("1.11.3");
+    guards_hold(LATEST);
 }
 
 fn guards_hold(version: &'static str) {

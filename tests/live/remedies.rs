@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{Cluster, Ward, Webhook, in_wards, wait_for};
+use crate::support::{Cluster, LATEST, Ward, Webhook, in_wards, wait_for};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -14,7 +14,7 @@ fn each_action_clears_its_incident_on_1_7() {
 #[test]
 #[ignore = "needs Nomad"]
 fn each_action_clears_its_incident_on_1_11() {
-    each_action_clears_its_incident("1.11.3");
+    each_action_clears_its_incident(LATEST);
 }
 
 fn each_action_clears_its_incident(version: &'static str) {

@@ -1,4 +1,4 @@
-//! Forgetting. Nomad deletes most objects without an event.
+//! Forgetting by age and by purge. Nomad deletes most objects without an event.
 
 use std::time::Duration;
 

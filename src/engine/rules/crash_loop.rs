@@ -42,7 +42,13 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
         if let Some(draft) = explain(judge, key, &looping) {
             judge.fire(Rule::CrashLoop, &[group, task], draft);
         } else if let Some((count, threshold, window)) = nearest {
-            judge.hold_back(Rule::CrashLoop, None, || format!("task {task} of group {group} has failed {} within {}; the threshold crash_loop_count is {threshold}", counted(count, "time"), Elapsed(window)));
+            judge.hold_back(Rule::CrashLoop, None, || {
+                let (times, window) = (counted(count, "time"), Elapsed(window));
+                format!(
+                    "task {task} of group {group} has failed {times} within {window}; \
+                     the threshold crash_loop_count is {threshold}"
+                )
+            });
         }
     }
 }

@@ -13,6 +13,7 @@ mod merging;
 mod nodes;
 mod periodic;
 mod remediation;
+mod remediation_guards;
 mod remediation_simulation;
 mod remedies;
 mod replacements;
