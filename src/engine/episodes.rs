@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::cluster::{
-    CauseKind, Cluster, Failure, Job, News, Place, Replacement, ReplacementKind, Restart,
+    Cause, CauseKind, Cluster, Failure, Job, News, Place, Replacement, ReplacementKind, Restart,
 };
 use super::tuning::Thresholds;
 use crate::model::{Id, JobKey, JobKind, Name, Time};
@@ -124,6 +124,14 @@ impl Episodes {
                 .or_default()
                 .entry(instance)
                 .or_default();
+            // An allocation that was forgotten brings all its failures again with its next write.
+            let is_same = |known: &Failure| {
+                (&known.place.allocation, known.at, &known.cause)
+                    == (&failure.place.allocation, failure.at, &failure.cause)
+            };
+            if failure.cause != Cause::Unknown && failures.iter().any(is_same) {
+                continue;
+            }
             let failure = Failure { at: failure.at.min(now), ..failure };
             failures.insert(failures.partition_point(|other| other.at <= failure.at), failure);
             failures.drain(..failures.len().saturating_sub(FAILURES_KEPT));

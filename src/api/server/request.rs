@@ -1,5 +1,7 @@
 //! Reads a request's body within limits, and gives every refusal the API's form.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::body::{Body, HttpBody, to_bytes};
 use axum::http::{HeaderValue, Request, StatusCode, header};
@@ -20,12 +22,15 @@ const READS_AT_ONCE: usize = 4;
 
 pub struct Responder {
     routes: TowerToHyperService<Router>,
-    reads: Semaphore,
+    reads: Arc<Semaphore>,
 }
 
 impl Responder {
     pub fn new(routes: Router) -> Self {
-        Self { routes: TowerToHyperService::new(routes), reads: Semaphore::new(READS_AT_ONCE) }
+        Self {
+            routes: TowerToHyperService::new(routes),
+            reads: Semaphore::new(READS_AT_ONCE).into(),
+        }
     }
 
     pub async fn respond(&self, request: Request<Incoming>) -> Response {
@@ -41,9 +46,15 @@ impl Responder {
         // Health checks and the kill switch wait for no one.
         let takes_turns =
             head.method.is_safe() && !matches!(head.uri.path(), "/healthz" | "/readyz");
-        let _turn = if takes_turns { self.reads.acquire().await.ok() } else { None };
-        let Ok(response) = self.routes.call(Request::from_parts(head, Body::from(body))).await;
-        in_error_form(response).await
+        let turn = if takes_turns { self.reads.clone().acquire_owned().await.ok() } else { None };
+        let answer = self.routes.call(Request::from_parts(head, Body::from(body)));
+        // A task of its own keeps the turn for as long as the work lasts, even if the client leaves.
+        match tokio::spawn(async move { (answer.await, turn) }).await {
+            Ok((Ok(response), _)) => in_error_form(response).await,
+            Err(error) => {
+                Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response()
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Which connection has to go when there are too many, or they hold too much.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::body::HttpBody;
 use axum::http::header;
@@ -10,6 +10,9 @@ use tokio::sync::Notify;
 
 /// Of answers that their clients have not yet taken.
 const MOST_UNREAD: u64 = 64 << 20;
+/// Up to here, clients that are reading are spared: two scrapes of a large cluster can overlap.
+const MOST_BEING_READ: u64 = 256 << 20;
+const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Seats(Mutex<Vec<Weak<Seat>>>);
@@ -28,11 +31,13 @@ struct Activity {
     /// Of the last request, or else of the connection.
     began_at: Instant,
     unread: u64,
+    moved_at: Instant,
 }
 
 impl Activity {
     fn new() -> Self {
-        Self { is_streaming: false, began_at: Instant::now(), unread: 0 }
+        let now = Instant::now();
+        Self { is_streaming: false, began_at: now, unread: 0, moved_at: now }
     }
 }
 
@@ -61,7 +66,9 @@ impl Seats {
         let seats = self.first_to_go_first();
         let mut unread: u64 = seats.iter().map(|(activity, _)| activity.unread).sum();
         for (activity, seat) in seats {
-            if unread > MOST_UNREAD && activity.unread > 0 && !std::ptr::eq(&*seat, newest) {
+            let limit =
+                if activity.moved_at.elapsed() < STALL { MOST_BEING_READ } else { MOST_UNREAD };
+            if unread > limit && activity.unread > 0 && !std::ptr::eq(&*seat, newest) {
                 unread -= activity.unread;
                 seat.eviction.notify_one();
             }
@@ -93,6 +100,7 @@ impl Seat {
         {
             let mut activity = lock(&self.activity);
             (activity.is_streaming, activity.unread) = (length.is_none(), length.unwrap_or(0));
+            activity.moved_at = Instant::now();
         }
         self.seats.evict_slow_readers(self);
     }
@@ -100,6 +108,7 @@ impl Seat {
     pub fn note_written(&self, bytes: usize) {
         let mut activity = lock(&self.activity);
         activity.unread = activity.unread.saturating_sub(bytes as u64);
+        activity.moved_at = Instant::now();
     }
 
     pub fn has_unread(&self) -> bool {
@@ -125,10 +134,25 @@ mod tests {
             if is_read {
                 seat.note_written(MOST_UNREAD as usize / 2);
             }
+            lock(&seat.activity).moved_at -= STALL;
             seat
         });
         let evicted = taken.map(|seat| seat.evicted().now_or_never().is_some());
         assert_eq!(evicted, [false, true, false, false]);
+    }
+
+    #[test]
+    fn clients_that_keep_reading_have_more_room() {
+        let seats = Arc::new(Seats::default());
+        let answer = Response::new(Body::from(Bytes::from(vec![0; MOST_BEING_READ as usize / 4])));
+        let taken = [(); 5].map(|()| {
+            let seat = seats.take();
+            seat.note_response(&answer);
+            lock(&seat.activity).moved_at += STALL * 1000;
+            seat
+        });
+        let evicted = taken.map(|seat| seat.evicted().now_or_never().is_some());
+        assert_eq!(evicted, [true, false, false, false, false]);
     }
 
     #[test]

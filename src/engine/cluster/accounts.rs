@@ -66,14 +66,14 @@ impl Accounts {
             || self.recent.len() < ROOM_FOR_PLANNED
     }
 
-    pub(super) fn record(&mut self, id: &Id, allocation: &Allocation, now: Time) {
+    pub(super) fn record(&mut self, report: &AllocationReport, allocation: &Allocation, now: Time) {
         let tasks = allocation.tasks.iter().map(|task| {
             (task.name.clone(), (task.restarts(), task.restarted_at + LEDGER_PRECISION))
         });
         // With a clock that is behind Nomad's, `to` takes that much longer to pass the restart.
-        let at = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
+        let at = now.max(report.modified_at + LEDGER_PRECISION);
         self.recent.insert(
-            id.clone(),
+            report.id.clone(),
             Reported { at, departed: allocation.departed, tasks: tasks.collect() },
         );
     }

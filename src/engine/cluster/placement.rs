@@ -123,7 +123,7 @@ impl Cluster {
         if let Some(accounts) = accounts.as_mut()
             && (has_restarted || (departed != was_departed && accounts.takes_departure(&report)))
         {
-            accounts.record(&report.id, &allocation, sighting.now);
+            accounts.record(&report, &allocation, sighting.now);
         }
         job.groups.entry(report.group.clone()).or_default().put(report.id.clone(), allocation);
         let is_overfull =

@@ -60,6 +60,33 @@ fn only_the_last_thousand_finished_children_are_kept_whatever_is_listed_or_repea
 }
 
 #[test]
+fn a_new_write_to_a_forgotten_child_repeats_none_of_its_crashes() {
+    let mut world = dispatcher();
+    dispatch(&mut world, 0, 3);
+    let id = world.allocations.keys().next().unwrap().clone();
+    (1..1_100).for_each(|number| dispatch(&mut world, number, 0));
+    assert!(world.engine.cluster.job(&key(&child(0))).is_none());
+
+    world.allocation(&id, |it| it.desire = Desire::NotNeeded);
+
+    assert_eq!(world.restarts("mail", CauseKind::Crash), 3);
+    assert_eq!(world.firing(), ["unexpected_restart/crash"]);
+}
+
+#[test]
+fn one_write_dated_far_ahead_does_not_keep_the_ledger_from_shrinking() {
+    let mut world = World::new();
+    let [odd, crashing] = world.service("shop", 2).try_into().unwrap();
+    let (index, mut report) = world.allocations[&odd].clone();
+    report.modified_at = world.now + HOUR * 700;
+    world.tell(vec![Observation::Changed { index, object: Object::Allocation(report) }]);
+    world.crash(&crashing);
+    assert!(world.ledger().contains("departed"));
+    world.wait(HOUR);
+    assert!(!world.ledger().contains("departed"));
+}
+
+#[test]
 fn children_that_come_and_go_leave_little_behind_even_while_blind() {
     let mut world = dispatcher();
     world.go_blind();

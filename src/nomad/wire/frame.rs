@@ -100,7 +100,8 @@ impl<'a> Event<'a> {
                 _ => return reader.skip(),
             };
             // A job or node beside another object is only there to describe it.
-            if self.reduced.as_ref().is_some_and(|known| rank(known) < topic as usize) {
+            let is_lesser = self.reduced.as_ref().is_some_and(|known| rank(known) < topic as usize);
+            if is_lesser || reader.peek()? == b'n' {
                 return reader.skip();
             }
             self.reduced = read_object(topic, reader, faults)?;

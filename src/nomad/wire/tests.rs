@@ -37,6 +37,18 @@ fn a_bad_event_and_an_unknown_topic_cost_the_frame_nothing_else() {
 }
 
 #[test]
+fn a_null_beside_an_events_object_does_not_take_its_place() {
+    for sibling in ["Allocation", "Deployment", "Job", "Node"] {
+        let payload = format!(
+            r#""Payload":{{"Job":{},"{sibling}":null}}"#,
+            job_event("", 7)["Payload"]["Job"]
+        );
+        let text = format!(r#"{{"Index":7,"Events":[{{"Type":"JobRegistered",{payload}}}]}}"#);
+        assert_eq!(decode_frame(text.as_bytes()).unwrap().observations.len(), 1, "{sibling}");
+    }
+}
+
+#[test]
 fn only_an_empty_object_is_a_heartbeat() {
     assert_eq!(decode_frame(b"{ }\r").unwrap().index, None);
     for other in [
