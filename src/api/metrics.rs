@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::stream;
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::oneshot;
 
 use super::{Problem, State};
 use crate::model::Time;
@@ -53,15 +55,25 @@ pub async fn scrape(
     let last_scrape =
         is_prometheus.then(|| state.scrapers.replace(peer.ip(), snapshot.taken_at)).flatten();
     let feed = state.feed.counts();
-    let pieces = tokio::task::spawn_blocking(move || {
-        metrics::render(&snapshot, Some((&feed, &state.stats)), last_scrape)
-    })
-    .await;
-    let pieces =
-        pieces.map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    let render = move || metrics::render(&snapshot, Some((&feed, &state.stats)), last_scrape);
+    let failure = || Problem(StatusCode::INTERNAL_SERVER_ERROR, "cannot encode the metrics".into());
+    let pieces = on_encoder(render).await.ok_or_else(failure)?;
     // Without a length, the server would take it for an event stream.
     let length = pieces.iter().map(String::len).sum::<usize>() + cluster_info.len();
     let length = Some([(header::CONTENT_LENGTH, length)]);
     let pieces = pieces.into_iter().chain([cluster_info]).map(Ok::<_, Infallible>);
     Ok((content_type, length, Body::from_stream(stream::iter(pieces))))
+}
+
+/// All scrapes are encoded on one thread: each thread's heap would stay as large as a scrape, and
+/// several at once would take every core.
+async fn on_encoder(render: impl FnOnce() -> Vec<String> + Send + 'static) -> Option<Vec<String>> {
+    static ENCODER: LazyLock<Option<Runtime>> = LazyLock::new(|| {
+        let mut pool = Builder::new_current_thread();
+        pool.max_blocking_threads(1).thread_keep_alive(Duration::from_hours(24)).build().ok()
+    });
+    let (answer, answered) = oneshot::channel();
+    // A client may have given up by its turn.
+    ENCODER.as_ref()?.spawn_blocking(|| (!answer.is_closed()).then(|| answer.send(render())));
+    answered.await.ok()
 }
