@@ -37,6 +37,8 @@ pub async fn serve(mut listener: TcpListener, routes: Router) {
     let mut connections = JoinSet::new();
     loop {
         let (stream, peer) = Listener::accept(&mut listener).await;
+        // Else the end of an answer that is sent in pieces can wait 40 ms for an acknowledgement.
+        _ = stream.set_nodelay(true);
         while connections.try_join_next().is_some() {}
         // Refusing the newcomer would let idle clients lock health checks out.
         if connections.len() >= MOST_CONNECTIONS {
