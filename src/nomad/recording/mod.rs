@@ -56,8 +56,7 @@ impl Header {
     /// `None` if the text is no header.
     pub(super) fn decode(text: &[u8]) -> Option<Result<Self, String>> {
         memchr::memmem::find(text, FORMAT.as_bytes())?;
-        let line =
-            serde_json::from_slice::<Value>(text).ok().filter(|it| it["format"] == FORMAT)?;
+        let line = parse(text).ok().filter(|it| it["format"] == FORMAT)?;
         Some(match line["version"].as_u64() {
             Some(VERSION) => {
                 Self::restore(&line).map_err(|flaw| format!("its header is damaged: {flaw}"))
@@ -82,9 +81,7 @@ impl Batch {
     }
 
     pub(super) fn decode(text: &[u8]) -> Result<Self, String> {
-        // For a `Value`, serde's messages give a position and quote nothing.
-        let line: Value =
-            serde_json::from_slice(text).map_err(|error| format!("not JSON: {error}"))?;
+        let line = parse(text)?;
         let at: Option<Time> = field(&line, "at")?;
         Ok(Self {
             at: at.ok_or("not a line of this capture, which would have the key at")?,
@@ -92,6 +89,19 @@ impl Batch {
             is_last: field(&line, "end")?,
         })
     }
+}
+
+/// A `Value` takes up to a hundred times the room of its text, so its parts are counted first.
+fn parse(text: &[u8]) -> Result<Value, String> {
+    const MOST_OBJECTS: usize = 1_000_000;
+    const MOST_VALUES: usize = 8_000_000;
+    if memchr::memchr2_iter(b'{', b'[', text).nth(MOST_OBJECTS).is_some()
+        || memchr::memchr_iter(b',', text).nth(MOST_VALUES).is_some()
+    {
+        return Err(format!("it has more than {MOST_OBJECTS} objects or {MOST_VALUES} values"));
+    }
+    // For a `Value`, serde's messages give a position and quote nothing.
+    serde_json::from_slice(text).map_err(|error| format!("not JSON: {error}"))
 }
 
 #[cfg(test)]

@@ -120,3 +120,11 @@ fn a_damaged_line_is_located_without_being_quoted() {
         "observations: sight: reason: a name that this release does not know"
     );
 }
+
+#[test]
+fn a_line_of_too_many_parts_is_refused_before_it_is_built() {
+    for (part, count) in [("{},", 1_000_000), ("0,", 8_000_000)] {
+        let line = format!(r#"{{"at":"2026-01-02T03:04:05Z","x":[{}0]}}"#, part.repeat(count));
+        assert!(Batch::decode(line.as_bytes()).is_err_and(|why| why.contains("more than")));
+    }
+}
