@@ -8,7 +8,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 const PURE_LAYERS: [&str; 2] = ["model", "engine"];
 /// The dependencies that those may use: none does I/O, reads a clock or draws a random number.
-const PURE_CRATES: [&str; 11] = [
+const PURE_CRATES: [&str; 12] = [
     "croner",
     "jiff",
     "memchr",
@@ -16,6 +16,7 @@ const PURE_CRATES: [&str; 11] = [
     "serde",
     "serde_json",
     "shlex",
+    "smallvec",
     "strum",
     "uuid",
     "wildmatch",
