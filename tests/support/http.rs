@@ -14,7 +14,12 @@ use tokio::{
 
 /// A client that uses neither the machine's proxy nor its certificates.
 pub fn client() -> ClientBuilder {
-    Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(30))
+    Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(Duration::from_secs(30))
+        // The watchdog closes idle connections, and a request on one could cross that.
+        .pool_idle_timeout(Duration::from_secs(2))
 }
 
 /// Runs tasks in the background until dropped.
