@@ -1,6 +1,6 @@
 //! `replay` as its users run it, over streams recorded from real Nomad clusters.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -18,10 +18,17 @@ const JUDGED: [&str; 3] = ["deployment_stalled", "unexpected_restart", "unexpect
 #[derive(Deserialize)]
 struct Expectation {
     advance_seconds: u32,
-    task_restarts: f64,
+    task_restarts: Option<f64>,
+    replacements: Option<f64>,
     silent: bool,
     must: Vec<String>,
     may: Vec<String>,
+    #[serde(default)]
+    open_at_end: Vec<String>,
+    #[serde(default)]
+    says: Vec<String>,
+    #[serde(default)]
+    never_says: Vec<String>,
 }
 
 struct Replayed {
@@ -96,9 +103,10 @@ fn faults(folder: &Path) -> BTreeSet<String> {
     let expected: Expectation =
         serde_json::from_slice(&fs::read(folder.join("expect.json")).unwrap()).unwrap();
     let advance = format!("--advance={}s", expected.advance_seconds);
-    let times = format!("--times={}", folder.join("arrivals.txt").display());
-    let run =
-        replay(fs::read(folder.join("stream.ndjson.gz")).unwrap(), &["--json", &advance, &times]);
+    let times = Some(folder.join("arrivals.txt")).filter(|path| path.exists());
+    let times = times.map(|path| format!("--times={}", path.display()));
+    let flags: Vec<&str> = ["--json", &advance].into_iter().chain(times.as_deref()).collect();
+    let run = replay(fs::read(folder.join("stream.ndjson.gz")).unwrap(), &flags);
     assert_eq!((run.code, &*run.stderr), (0, ""), "{}", folder.display());
 
     let firing: Vec<Value> =
@@ -117,11 +125,28 @@ fn faults(folder: &Path) -> BTreeSet<String> {
     let false_alarms = firing.iter().filter(is_judged).filter(|finding| {
         !expected.must.iter().chain(&expected.may).any(|pattern| matches(finding, pattern))
     });
-    let restarts = run.sum("task_restarts_total");
+    let last: BTreeMap<_, _> =
+        run.findings().into_iter().map(|it| (it["id"].to_string(), it)).collect();
+    let ended = expected.open_at_end.iter().filter(|pattern| {
+        !last.values().any(|finding| finding["state"] == "firing" && matches(finding, pattern))
+    });
+    let words = |finding: &Value| format!("{} {}\n", finding["summary"], finding["evidence"]);
+    let words = firing.iter().map(words).collect::<String>().to_lowercase();
+    let is_said =
+        |texts: &&String| texts.to_lowercase().split('|').any(|text| words.contains(text));
+    let counts = [
+        ("task_restarts_total", expected.task_restarts),
+        ("allocation_replacements_total", expected.replacements),
+    ];
+    let miscounted =
+        counts.iter().filter(|(metric, count)| count.is_some_and(|it| it != run.sum(metric)));
     missed
         .map(|pattern| format!("missed {pattern}"))
         .chain(false_alarms.map(|finding| format!("false alarm {}", label(finding))))
-        .chain((restarts != expected.task_restarts).then(|| format!("counted {restarts} restarts")))
+        .chain(ended.map(|pattern| format!("{pattern} is not open at the end")))
+        .chain(expected.says.iter().filter(|it| !is_said(it)).map(|it| format!("never says {it}")))
+        .chain(expected.never_says.iter().filter(is_said).map(|it| format!("says {it}")))
+        .chain(miscounted.map(|(metric, _)| format!("{metric} is {}", run.sum(metric))))
         .collect()
 }
 
@@ -133,7 +158,7 @@ fn every_recording_gives_its_expected_findings_and_restart_count() {
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_dir())
         .collect();
-    assert!(folders.len() >= 87);
+    assert!(folders.len() >= 101);
     let wrong: Vec<_> = folders
         .iter()
         .map(|folder| (folder, faults(folder)))

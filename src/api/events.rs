@@ -105,10 +105,10 @@ impl Audience {
 
 /// Of what can change while a finding stays as it is for its receivers.
 fn fingerprint(finding: &Finding) -> u64 {
-    let Finding { summary, evidence, next_steps, url, folded_into, silenced_by, .. } = finding;
+    let Finding { summary, evidence, steps, url, folded_into, silenced_by, .. } = finding;
     let decision = finding.remediation.as_ref().map(|decision| &decision.summary);
     let mut hasher = Xxh3Default::new();
-    (summary, evidence, next_steps, url, folded_into, silenced_by, decision).hash(&mut hasher);
+    (summary, evidence, steps, url, folded_into, silenced_by, decision).hash(&mut hasher);
     (&finding.group, &finding.task, &finding.node).hash(&mut hasher);
     hasher.finish()
 }

@@ -281,8 +281,8 @@ components:
     Finding:
       type: object
       required: [id, state, rule, reason, trigger, severity, cluster, namespace, job, group, task,
-        node, summary, started_at, resolved_at, evidence, next_steps, url, folded_into, silenced_by,
-        remediation]
+        node, summary, started_at, resolved_at, evidence, next_steps, steps, url, folded_into,
+        silenced_by, remediation]
       properties:
         id: { type: string, description: "Follows from the cluster, the rule and the subject" }
         state: { enum: [firing, resolved] }
@@ -300,7 +300,19 @@ components:
         started_at: { $ref: "#/components/schemas/Time" }
         resolved_at: { $ref: "#/components/schemas/TimeOrNull" }
         evidence: { type: array, items: { type: string } }
-        next_steps: { type: array, items: { type: string }, description: Shell commands }
+        next_steps: { type: array, items: { type: string }, description: The commands of steps }
+        steps:
+          type: array
+          description: In order. Those that mend make up one way out.
+          items:
+            type: object
+            required: [kind, command, effect]
+            properties:
+              kind: { enum: [look, mend] }
+              command: { type: string, description: For a shell }
+              effect:
+                $ref: "#/components/schemas/TextOrNull"
+                description: What one that mends will do
         url: { type: string, description: Into Nomad's UI }
         folded_into:
           $ref: "#/components/schemas/TextOrNull"

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::model::text::printable;
-use crate::model::{ChangeEvent, Decision, Finding, Notification, Severity, Time};
+use crate::model::{ChangeEvent, Decision, Finding, Notification, Severity, Step, Time};
 use crate::telemetry::progress;
 
 pub const BOLD: Style = Style::new().bold();
@@ -60,8 +60,11 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> 
         if let Some(decision) = &finding.remediation {
             writeln!(out, "    {DIM}-{DIM:#} remediation: {}", printable(&decision.summary))?;
         }
-        for command in &finding.next_steps {
-            writeln!(out, "    {DIM}${DIM:#} {}", printable(command))?;
+        for Step { kind, command, effect } in &finding.steps.0 {
+            writeln!(out, "    {DIM}{kind} ${DIM:#} {}", printable(command))?;
+            if let Some(effect) = effect {
+                writeln!(out, "           {DIM}{}{DIM:#}", printable(effect))?;
+            }
         }
         writeln!(out, "    {DIM}{}{DIM:#}", finding.url)?;
     }

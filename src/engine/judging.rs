@@ -25,6 +25,7 @@ impl Engine {
             self.dirty.insert(Subject::Storms);
         }
         self.revision += u64::from(!news.restarts.is_empty() || !news.replacements.is_empty());
+        news.replacements.retain(|replacement| !rules::ends_a_shortage(self, replacement));
         self.dirty.extend(
             self.episodes.record(&mut news, &self.cluster, self.now).into_iter().map(Subject::Job),
         );

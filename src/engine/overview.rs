@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::cluster::{Deployment, Group, Job};
+use super::cluster::{Deployment, Job};
 use super::{DeploymentPhase, Engine, rules};
 use crate::model::{GroupProgress, Id, JobKey, Name, Time};
 
@@ -54,7 +54,7 @@ impl Engine {
     pub fn overview(&self) -> Overview {
         let (mut active, mut allocations) = (Vec::new(), 0);
         for (key, job) in self.cluster.jobs() {
-            allocations += job.groups.values().map(live_allocations).sum::<usize>();
+            allocations += job.groups.values().map(|group| group.live() as usize).sum::<usize>();
             let latest = job.latest_deployment().filter(|it| it.state.is_active() && it.is_dated());
             active.extend(latest.map(|deployment| (key, job, deployment)));
         }
@@ -96,9 +96,4 @@ impl Engine {
             groups: deployment.groups.iter().map(group).collect(),
         }
     }
-}
-
-fn live_allocations(group: &Group) -> usize {
-    use super::AllocationPhase::{Pending, Running};
-    (group.count(Pending) + group.count(Running)) as usize
 }

@@ -1,6 +1,6 @@
 //! An allocation as Nomad last described it.
 
-use super::{Id, JobKey, Name, Time};
+use super::{Id, JobKey, Name, TaskReport, Time};
 
 #[derive(Clone, Debug)]
 pub struct AllocationReport {
@@ -17,6 +17,8 @@ pub struct AllocationReport {
     /// Only lists carry it.
     pub job_version: Option<u64>,
     pub desire: Desire,
+    /// Unlike the desire, this is not overwritten when a failed deployment stops it once more.
+    pub was_told_to_migrate: bool,
     pub status: ClientStatus,
     /// The deployment's verdict. It stays `true` after the allocation dies.
     pub healthy: Option<bool>,
@@ -64,56 +66,4 @@ impl ClientStatus {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Complete | Self::Failed | Self::Lost)
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct TaskReport {
-    pub name: Name,
-    pub restarts: u32,
-    pub failed: bool,
-    /// Oldest first. Nomad keeps ten, and only the kinds below are passed on.
-    pub events: Vec<TaskEvent>,
-}
-
-#[derive(Clone, Debug)]
-pub struct TaskEvent {
-    /// By the clock of the task's node.
-    pub at: Time,
-    pub kind: TaskEventKind,
-}
-
-/// Any text in here has been through [`redact`](super::text::redact).
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TaskEventKind {
-    Started,
-    Exited(Exit),
-    RestartSignaled(Requester),
-    /// A signal such as SIGHUP, which restarts the task only if it kills it.
-    Signaled(Requester),
-    StartFailed(Name),
-    /// The event that Nomad's restart counter counts.
-    Restarting,
-    /// The task was gone when its agent came back.
-    RestoreFailed,
-    SiblingFailed,
-    /// Why the task is not yet running or healthy.
-    Held(Name),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Exit {
-    pub code: i64,
-    pub signal: i64,
-    pub out_of_memory: bool,
-}
-
-/// Who asked for a restart or sent a signal.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Requester {
-    Operator,
-    Template,
-    Vault,
-    Identity(Name),
-    HealthCheck(Name),
-    Other,
 }

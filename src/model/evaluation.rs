@@ -7,6 +7,8 @@ pub struct EvaluationReport {
     pub id: Id,
     pub job: JobKey,
     pub trigger: EvaluationTrigger,
+    /// The scheduler has run it, so `failures` is all that it could not place.
+    pub is_complete: bool,
     pub failures: Vec<(Name, PlacementFailure)>,
     pub create_index: u64,
     pub created_at: Time,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Decision, Name, Rule, Time};
+use super::{Decision, Name, Rule, Steps, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
@@ -23,7 +23,8 @@ pub struct Finding {
     pub started_at: Time,
     pub resolved_at: Option<Time>,
     pub evidence: Vec<String>,
-    pub next_steps: Vec<String>,
+    #[serde(flatten)]
+    pub steps: Steps,
     pub url: String,
     /// The finding that speaks for this one in notifications, since they share a cause.
     pub folded_into: Option<FindingId>,
@@ -53,7 +54,7 @@ impl Finding {
             started_at,
             resolved_at: None,
             evidence: Vec::new(),
-            next_steps: Vec::new(),
+            steps: Steps::default(),
             url: String::new(),
             folded_into: None,
             silenced_by: None,

@@ -50,6 +50,8 @@ pub struct JobSpec {
     pub fields: Fingerprints,
     pub groups: Vec<GroupSpec>,
     pub pool: Name,
+    /// Patterns.
+    pub datacenters: Vec<Name>,
     /// For tuning and routing. Values are never shown, and children have none.
     pub meta: Meta,
     pub schedule: Option<Schedule>,
@@ -72,12 +74,35 @@ pub struct GroupSpec {
     /// Where it can run depends on more than a node's computed class: on a unique attribute, a
     /// volume or a host network.
     pub is_particular: bool,
+    /// Its `reschedule` block allows no attempts.
+    pub never_reschedules: bool,
+}
+
+impl GroupSpec {
+    pub fn task(&self, name: &str) -> Option<&TaskSpec> {
+        self.tasks.iter().find(|task| &*task.name == name)
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct TaskSpec {
     pub name: Name,
     pub fields: Fingerprints,
+    /// Captures of version 1 lack it.
+    pub lifecycle: Option<Lifecycle>,
+    pub discards_logs: bool,
+}
+
+/// When a task runs, in relation to the others of its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifecycle {
+    Main,
+    /// It runs for as long as the main tasks do.
+    Sidecar,
+    /// The main tasks start once it has finished.
+    Prestart,
+    Poststart,
+    Poststop,
 }
 
 /// A hash for each field that is set, by Nomad's name for the field, sorted by that name.

@@ -9,6 +9,8 @@ pub struct NodeReport {
     pub id: Id,
     pub name: Name,
     pub pool: Name,
+    /// Captures of version 1 lack it.
+    pub datacenter: Option<Name>,
     pub class: Name,
     pub status: NodeStatus,
     pub eligible: bool,

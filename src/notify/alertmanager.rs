@@ -7,7 +7,7 @@ use reqwest::Client;
 use serde_json::{Value, json};
 
 use super::http::{self, Failure, SecretUrl};
-use super::trim::trimmed;
+use super::trim::{commented, trimmed};
 use crate::model::{Finding, Notification, Time};
 
 const FINAL: [u16; 2] = [400, 422];
@@ -66,7 +66,8 @@ fn alert(incident: &str, finding: &Finding, now: Time, ends_at: Time) -> Value {
         "annotations": {
             "summary": finding.summary,
             "description": finding.evidence.join("\n"),
-            "next_steps": finding.next_steps.join("\n"),
+            "next_steps": finding.steps.commands().collect::<Vec<_>>().join("\n"),
+            "steps": finding.steps.0.iter().map(commented).collect::<Vec<_>>().join("\n"),
         },
         // Nomad's clock can be ahead, and an alert that starts after its end is refused.
         "startsAt": finding.started_at.min(now),

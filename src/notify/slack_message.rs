@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::trim::trimmed;
+use super::trim::{commented, trimmed};
 use crate::model::text::printable;
 use crate::model::{Elapsed, Finding, Notification, NotificationKind, Severity};
 
@@ -65,7 +65,7 @@ fn headline(Notification { kind, finding, .. }: &Notification) -> String {
 /// As many as fit whole, in a code block unless a backtick could end it.
 fn commands(finding: &Finding) -> Option<Value> {
     let mut lines = String::new();
-    for step in &finding.next_steps {
+    for step in finding.steps.0.iter().map(commented) {
         if escaped(&format!("{lines}{step}"), usize::MAX).len() < SECTION {
             lines += &format!("{step}\n");
         }

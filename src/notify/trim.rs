@@ -1,7 +1,7 @@
 //! Cuts a finding down to what every receiver accepts. Names in Nomad have no length limit.
 
-use crate::model::text::truncate;
-use crate::model::{Decision, Finding, Name};
+use crate::model::text::{printable, truncate};
+use crate::model::{Decision, Finding, Name, Step, Steps};
 
 const NAME: usize = 200;
 const SUMMARY: usize = 1000;
@@ -11,6 +11,12 @@ const URL: usize = 1500;
 
 pub fn trimmed(finding: &Finding) -> Finding {
     let name = |name: &Option<Name>| name.as_ref().map(|name| truncate(name, NAME).into());
+    // Half a command could do something else, so a long one is left out whole.
+    let steps = finding.steps.0.iter().filter(|step| step.command.len() <= LINE);
+    let step = |step: &Step| Step {
+        effect: step.effect.as_ref().map(|effect| without_long_words(effect, LINE)),
+        ..step.clone()
+    };
     Finding {
         cluster: truncate(&finding.cluster, NAME).into(),
         namespace: name(&finding.namespace),
@@ -25,14 +31,7 @@ pub fn trimmed(finding: &Finding) -> Finding {
             .take(LINES)
             .map(|line| without_long_words(line, LINE))
             .collect(),
-        // Half a command could do something else, so a long one is left out whole.
-        next_steps: finding
-            .next_steps
-            .iter()
-            .filter(|step| step.len() <= LINE)
-            .take(LINES)
-            .cloned()
-            .collect(),
+        steps: Steps(steps.take(LINES).map(step).collect()),
         url: link(&finding.url).into(),
         remediation: finding.remediation.clone().map(|decision| Decision {
             namespace: name(&decision.namespace),
@@ -54,4 +53,9 @@ pub fn without_long_words(text: &str, limit: usize) -> String {
 /// The UI's front page, if the link is too long.
 pub fn link(url: &str) -> &str {
     url.rsplit_once("/ui/").filter(|_| url.len() > URL).map_or(url, |(base, _)| base)
+}
+
+/// A step as a shell script has it, under a comment that says what it does.
+pub fn commented(step: &Step) -> String {
+    format!("# {}\n{}", printable(&step.caption()), step.command)
 }

@@ -147,7 +147,11 @@ fn add_deployment(out: &mut Exposition, deployment: &DeploymentSnapshot) {
 
 fn add_allocations(out: &mut Exposition, snapshot: &Snapshot) {
     for ((job, name), group) in &snapshot.groups {
-        for &phase in AllocationPhase::VARIANTS {
+        // Only Nomad Enterprise pauses tasks, so others are spared a series for each group.
+        let is_shown = |&&phase: &&AllocationPhase| {
+            phase != AllocationPhase::Paused || group.by_phase[phase as usize] > 0
+        };
+        for &phase in AllocationPhase::VARIANTS.iter().filter(is_shown) {
             out.add(
                 &ALLOCATIONS,
                 [&job.namespace, &job.id, name, phase.into()],

@@ -21,8 +21,16 @@ pub struct Finding {
     pub resolved_at: Option<Timestamp>,
     pub evidence: Vec<String>,
     pub next_steps: Vec<String>,
+    pub steps: Vec<Step>,
     pub url: Option<String>,
     pub folded_into: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Step {
+    pub kind: String,
+    pub command: String,
+    pub effect: Option<String>,
 }
 
 impl Finding {

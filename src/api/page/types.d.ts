@@ -16,6 +16,12 @@ export interface Decision extends Place {
   summary: string;
 }
 
+export interface Step {
+  kind: "look" | "mend";
+  command: string;
+  effect: string | null;
+}
+
 export interface Finding extends Place {
   id: string;
   state: "firing" | "resolved";
@@ -28,7 +34,7 @@ export interface Finding extends Place {
   summary: string;
   started_at: string;
   evidence: string[];
-  next_steps: string[];
+  steps: Step[];
   url: string;
   folded_into: string | null;
   silenced_by: string | null;

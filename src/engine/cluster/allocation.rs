@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::cause::{self, Cause, TaskRestart};
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::SpecChange;
-use super::task::{self, Cause, Task, TaskRestart};
+use super::task::{Task, Wait};
 use crate::model::{
-    AllocationReport, ClientStatus, Desire, GroupSpec, Id, Name, TaskEventKind, TaskReport, Time,
+    AllocationReport, ClientStatus, Desire, GroupSpec, Id, Lifecycle, Name, TaskEventKind,
+    TaskReport, TaskStatus, Time,
 };
 
 /// A client reports a task event to the servers within about this long.
@@ -34,7 +36,20 @@ pub struct Allocation {
     pub created_at: Time,
     /// When it was placed or, later, judged healthy or not.
     pub progressed_at: Time,
-    pub trouble: Option<Box<Trouble>>,
+    /// A main task has started at some time, as far as events show.
+    pub has_served: bool,
+    /// A drain or `nomad alloc stop` ended it.
+    pub was_migrated: bool,
+    /// It stays `true` when the node comes back and stops it.
+    pub was_lost: bool,
+    /// See [`Self::trouble`].
+    verdict: Option<Box<Trouble>>,
+    /// It is meant to run, and has neither ended nor been cut off. Its tasks then decide its state.
+    is_wanted: bool,
+    /// Nomad calls it running.
+    pub(super) is_under_way: bool,
+    /// It was kept after a reconnect, and Nomad still names the replacement that it gave up.
+    pub(super) former_next: Option<Box<Id>>,
     pub(super) evaluation: Id,
     pub(super) updated_in_place: Option<Box<InPlaceUpdate>>,
     /// Most have one task, which then needs no memory of its own.
@@ -51,11 +66,14 @@ pub struct Allocation {
     strum(serialize_all = "snake_case")
 )]
 pub enum AllocationState {
-    /// Not yet started, or between restarts.
+    /// A main task or sidecar has not yet started, or is between restarts.
     Pending {
         since: Time,
     },
+    /// Its main tasks and sidecars all run.
     Running,
+    /// Held back on purpose, by a task's schedule.
+    Paused,
     /// Its node is cut off, and it may well still run.
     Disconnected {
         since: Time,
@@ -78,25 +96,32 @@ pub enum AllocationState {
 }
 
 impl AllocationState {
-    fn next(self, report: &AllocationReport) -> Self {
+    /// `None` where the tasks decide.
+    fn of(report: &AllocationReport) -> Option<Self> {
         let at = report.modified_at;
         let wanted = report.desire == Desire::Run;
-        let next = match report.status {
-            ClientStatus::Complete => Self::Complete { at },
-            ClientStatus::Lost => Self::Lost { at },
+        match report.status {
+            ClientStatus::Complete => Some(Self::Complete { at }),
+            ClientStatus::Lost => Some(Self::Lost { at }),
             ClientStatus::Failed => {
-                let at = self.ended_at().unwrap_or(at);
-                return Self::Failed { at, wanted: wanted && report.next.is_none() };
+                Some(Self::Failed { at, wanted: wanted && report.next.is_none() })
             }
-            ClientStatus::Unknown => Self::Disconnected { since: at },
-            ClientStatus::Pending | ClientStatus::Running if !wanted => {
-                Self::Stopping { since: at }
+            ClientStatus::Unknown => Some(Self::Disconnected { since: at }),
+            ClientStatus::Pending | ClientStatus::Running => {
+                (!wanted).then_some(Self::Stopping { since: at })
             }
-            ClientStatus::Pending => Self::Pending { since: at },
-            ClientStatus::Running => Self::Running,
-        };
-        // Nomad rewrites stopped allocations, which must not restart their clocks.
-        if next.phase() == self.phase() { self } else { next }
+        }
+    }
+
+    /// Nomad rewrites stopped allocations, which must not restart their clocks.
+    fn move_to(&mut self, next: Self) {
+        *self = match next {
+            Self::Failed { at, wanted } => {
+                Self::Failed { at: self.ended_at().unwrap_or(at), wanted }
+            }
+            _ if next.phase() == self.phase() => *self,
+            _ => next,
+        }
     }
 
     pub fn phase(self) -> AllocationPhase {
@@ -105,7 +130,7 @@ impl AllocationState {
 
     /// Wanted, and on a node that can be heard.
     pub fn is_live(self) -> bool {
-        matches!(self, Self::Pending { .. } | Self::Running)
+        matches!(self, Self::Pending { .. } | Self::Running | Self::Paused)
     }
 
     /// When it stopped counting as running, if it has.
@@ -130,7 +155,21 @@ impl AllocationState {
 #[derive(Clone, Debug)]
 pub enum Trouble {
     Failed { task: Name, cause: Cause },
-    Held { task: Name, why: Name },
+    Waiting { task: Name, wait: Wait },
+    Unhealthy { task: Name, why: Name },
+}
+
+impl Trouble {
+    pub fn task(&self) -> &Name {
+        let (Self::Failed { task, .. } | Self::Waiting { task, .. } | Self::Unhealthy { task, .. }) =
+            self;
+        task
+    }
+
+    /// Whether it is no more than a first start taking its time.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Self::Waiting { wait, .. } if wait.is_routine())
+    }
 }
 
 #[derive(Debug)]
@@ -148,13 +187,12 @@ impl Allocation {
         // A capture starts nowhere in particular: only what caused this very event is news.
         let horizon = sighting.horizon.unwrap_or(report.modified_at - REPORTING_DELAY);
         let is_new = report.created_at > horizon;
-        let pending_since = starts(report).next().map_or(report.created_at, |_| report.modified_at);
         let history = if is_new { &[][..] } else { &report.tasks };
         Self {
             slot: report.slot,
             node: report.node.clone(),
             job_version: None,
-            state: AllocationState::Pending { since: pending_since },
+            state: AllocationState::Running,
             healthy: None,
             rescheduled: report.rescheduled,
             has_follow_up: false,
@@ -162,7 +200,13 @@ impl Allocation {
             create_index: report.create_index,
             created_at: report.created_at,
             progressed_at: report.created_at,
-            trouble: None,
+            has_served: false,
+            was_migrated: false,
+            was_lost: false,
+            verdict: None,
+            is_wanted: false,
+            is_under_way: false,
+            former_next: None,
             evaluation: report.evaluation.clone(),
             updated_in_place: None,
             tasks: history.iter().map(|task| Task::with_history(task, horizon)).collect(),
@@ -178,17 +222,49 @@ impl Allocation {
         &mut self,
         report: &AllocationReport,
         sighting: &Sighting,
+        spec: Option<&GroupSpec>,
     ) -> Vec<(Name, Time, TaskRestart)> {
-        self.state = self.state.next(report);
         self.healthy = report.healthy;
         self.has_follow_up = report.has_follow_up;
         self.task_started_at = self.task_started_at.max(starts(report).max());
         self.progressed_at = report.health_decided_at.unwrap_or(report.created_at);
         self.evaluation = report.evaluation.clone();
         self.job_version = report.job_version.or(self.job_version);
-        self.trouble = self.find_trouble(&report.tasks).map(Box::new);
+        self.was_migrated = report.desire == Desire::Migrate
+            || (report.was_told_to_migrate && report.desire != Desire::Run);
+        self.was_lost |= report.status == ClientStatus::Lost;
+        self.verdict = find_verdict(report).map(Box::new);
+        self.is_under_way = report.status == ClientStatus::Running;
         self.stamp = sighting.stamp;
+        let restarts = self.update_tasks(report);
+        self.learn_lifecycles(spec);
+        self.has_served |= report.tasks.iter().any(|task| {
+            let lifecycle = spec.and_then(|spec| spec.task(&task.name)?.lifecycle);
+            lifecycle.is_none_or(|it| it == Lifecycle::Main)
+                && task.events.iter().any(|event| event.kind == TaskEventKind::Started)
+        });
 
+        let (state, at) = (AllocationState::of(report), report.modified_at);
+        let was_wanted = std::mem::replace(&mut self.is_wanted, state.is_none());
+        // A node's clock may be wrong, so it dates only what was not seen to happen.
+        let unseen = || (!was_wanted || !sighting.is_live()).then(|| self.pending_since())?;
+        let since = || {
+            let placed_at = self.task_started_at.is_none().then_some(self.created_at);
+            placed_at.or_else(unseen).map_or(at, |since| since.max(self.created_at).min(at))
+        };
+        self.state.move_to(state.unwrap_or_else(|| self.state_of_tasks(since())));
+        if self.is_wanted {
+            self.former_next = report.next.clone().map(Box::new);
+        }
+        self.departed = !self.is_wanted && (self.departed || has_departed(report));
+        restarts
+    }
+
+    fn update_tasks(&mut self, report: &AllocationReport) -> Vec<(Name, Time, TaskRestart)> {
+        let assumed = match report.status {
+            ClientStatus::Pending => TaskStatus::Pending,
+            _ => TaskStatus::Running,
+        };
         let mut restarts = Vec::new();
         self.tasks.reserve_exact(report.tasks.len().saturating_sub(self.tasks.len()));
         for reported in &report.tasks {
@@ -198,8 +274,9 @@ impl Allocation {
                 self.tasks.len() - 1
             });
             let task = &mut self.tasks[position];
+            task.follow(reported, assumed);
             let mut previous = task.restarted_at;
-            for restart in task.update(reported) {
+            for restart in task.count_restarts(reported) {
                 let before = std::mem::replace(&mut previous, restart.began_at);
                 restarts.push((task.name.clone(), before, restart));
             }
@@ -207,45 +284,36 @@ impl Allocation {
         restarts
     }
 
+    /// For a spec that came after the allocation, or that gives its tasks other lifecycles.
+    pub(super) fn reconsider(&mut self, spec: Option<&GroupSpec>, now: Time) {
+        self.learn_lifecycles(spec);
+        if self.is_wanted {
+            let since = self.pending_since().map_or(now, |since| since.max(self.created_at));
+            self.state.move_to(self.state_of_tasks(since));
+        }
+    }
+
     /// For a report with the same index. Lists tell the version, which events do not, and one write
     /// can span frames, of which the last may have been missed.
     pub(super) fn lives_on_as(&self, report: &AllocationReport) -> bool {
+        let is_in_same_state = match AllocationState::of(report) {
+            Some(state) => !self.is_wanted && state.phase() == self.state.phase(),
+            None => self.is_wanted && self.is_under_way == (report.status == ClientStatus::Running),
+        };
         self.state.ended_at().is_none()
-            && self.state.next(report) == self.state
+            && is_in_same_state
             && (self.job_version, self.healthy) == (report.job_version, report.healthy)
             && self.evaluation == report.evaluation
     }
 
-    /// A copy of each name for each of millions would pin the pages that the decoder worked in.
-    pub(super) fn share_names_with(&mut self, spec: &GroupSpec) {
-        for task in &mut self.tasks {
-            if let Some(same) = spec.tasks.iter().find(|it| it.name == task.name) {
-                task.name = same.name.clone();
-            }
+    /// Why it is not running, or not healthy.
+    pub fn trouble(&self) -> Option<Trouble> {
+        let waiting =
+            || (self.state.phase() == AllocationPhase::Pending).then(|| self.waiting())?;
+        match self.verdict.as_deref() {
+            Some(failed @ Trouble::Failed { .. }) => Some(failed.clone()),
+            verdict => waiting().or(verdict.cloned()),
         }
-    }
-
-    fn find_trouble(&self, tasks: &[TaskReport]) -> Option<Trouble> {
-        let is_bystander = |task: &TaskReport| {
-            task.events.iter().any(|event| event.kind == TaskEventKind::SiblingFailed)
-        };
-        if let Some(task) = tasks.iter().find(|task| task.failed && !is_bystander(task)) {
-            let cause = task::final_cause(task).map_or(Cause::Unknown, |(cause, _)| cause);
-            return Some(Trouble::Failed { task: task.name.clone(), cause });
-        }
-        if self.state.phase() != AllocationPhase::Pending && self.healthy != Some(false) {
-            return None;
-        }
-        let events =
-            tasks.iter().flat_map(|task| task.events.iter().map(move |event| (task, event)));
-        let holds = events.filter_map(|(task, event)| match &event.kind {
-            TaskEventKind::Held(why) | TaskEventKind::StartFailed(why) => {
-                Some((event.at, task, why))
-            }
-            _ => None,
-        });
-        let (_, task, why) = holds.max_by_key(|(at, ..)| *at)?;
-        Some(Trouble::Held { task: task.name.clone(), why: why.clone() })
     }
 
     pub fn has_restarted(&self) -> bool {
@@ -255,6 +323,26 @@ impl Allocation {
     pub fn is_healthy_and_running(&self) -> bool {
         self.state == AllocationState::Running && self.healthy == Some(true)
     }
+}
+
+/// The task that failed it, or else the one that made it unhealthy.
+fn find_verdict(AllocationReport { tasks, healthy, .. }: &AllocationReport) -> Option<Trouble> {
+    let is_bystander = |task: &TaskReport| {
+        task.events.iter().any(|event| event.kind == TaskEventKind::SiblingFailed)
+    };
+    if let Some(task) = tasks.iter().find(|task| task.failed && !is_bystander(task)) {
+        let cause = cause::read(&task.events).last.map_or(Cause::Unknown, |(cause, _)| cause);
+        return Some(Trouble::Failed { task: task.name.clone(), cause });
+    }
+    let tasks = tasks.iter().filter(|_| *healthy == Some(false));
+    let events = tasks.flat_map(|task| task.events.iter().map(move |event| (task, event)));
+    // Captures of version 1 have the deployment's verdict as a hold.
+    let verdicts = events.filter_map(|(task, event)| match &event.kind {
+        TaskEventKind::Unhealthy(why) | TaskEventKind::Held(why) => Some((event.at, task, why)),
+        _ => None,
+    });
+    let (_, task, why) = verdicts.max_by_key(|(at, ..)| *at)?;
+    Some(Trouble::Unhealthy { task: task.name.clone(), why: why.clone() })
 }
 
 fn starts(report: &AllocationReport) -> impl Iterator<Item = Time> {

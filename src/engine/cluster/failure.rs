@@ -1,7 +1,8 @@
 //! A task going wrong, whether it was then restarted or given up on.
 
 use super::Place;
-use super::task::{self, Cause, CauseKind};
+use super::cause::{self, Cause};
+use super::task::Task;
 use crate::model::{AllocationReport, Name, Time};
 
 #[derive(Clone, Debug)]
@@ -16,14 +17,6 @@ pub struct Failure {
     pub count: u32,
 }
 
-impl Cause {
-    /// Restarts that come too fast to be seen are taken for failures.
-    pub fn is_failure(&self) -> bool {
-        use CauseKind::{Crash, HealthCheck, Oom, StartFailure, Unknown};
-        matches!(self.kind(), Crash | Oom | HealthCheck | StartFailure | Unknown)
-    }
-}
-
 /// The failures in `report` beyond those of the allocation as it stood. At first sight that is
 /// all of them: a crash loop that began before the watch did is standing trouble, not history.
 pub(super) fn new_failures(
@@ -34,15 +27,17 @@ pub(super) fn new_failures(
     for reported in report.tasks.iter().filter(|task| task.restarts > 0 || task.failed) {
         let known = before
             .and_then(|allocation| allocation.tasks.iter().find(|task| task.name == reported.name));
-        let mut task = known.cloned().unwrap_or_else(|| task::Task::new(reported.name.clone()));
+        let mut task = known.cloned().unwrap_or_else(|| Task::new(reported.name.clone()));
         // The earliest that a restart without events can have been.
         let not_before = task.restarted_at.max(report.created_at);
-        let gave_up =
-            (reported.failed && !task.has_failed).then(|| task::final_cause(reported)).flatten();
-        let restarts = task.update(reported).into_iter().map(|restart| match restart.cause {
-            Cause::Unknown => (restart.cause, not_before, restart.count),
-            cause => (cause, restart.began_at, restart.count),
-        });
+        let gave_up = (reported.failed && !task.has_failed)
+            .then(|| cause::read(&reported.events).last)
+            .flatten();
+        let restarts =
+            task.count_restarts(reported).into_iter().map(|restart| match restart.cause {
+                Cause::Unknown => (restart.cause, not_before, restart.count),
+                cause => (cause, restart.began_at, restart.count),
+            });
         let all = restarts.chain(gave_up.map(|(cause, at)| (cause, at, 1)));
         failures.extend(all.filter(|(cause, ..)| cause.is_failure()).map(|(cause, at, count)| {
             Failure {

@@ -5,7 +5,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use strum::EnumCount;
 
-use super::allocation::{Allocation, AllocationPhase};
+use super::allocation::AllocationPhase::{Disconnected, Paused, Pending, Running, Stopping};
+use super::allocation::{Allocation, AllocationPhase, AllocationState};
 use super::bag::Bag;
 use super::overflow::Watermark;
 use super::sighting::Stamp;
@@ -30,7 +31,8 @@ struct Census {
     nodes: Bag,
 }
 
-/// The scheduler's last failure to place this group, with nothing placed since.
+/// The scheduler's last failure to place this group, with nothing placed since. Only
+/// [`Job::placement_failure`](super::Job::placement_failure) tells whether it still holds.
 #[derive(Debug)]
 pub struct Unplaced {
     pub failure: PlacementFailure,
@@ -47,9 +49,27 @@ impl Group {
         self.census.counts[phase as usize]
     }
 
-    pub(super) fn not_ended(&self) -> u32 {
-        use AllocationPhase::{Disconnected, Pending, Running, Stopping};
-        [Pending, Running, Disconnected, Stopping].map(|phase| self.count(phase)).iter().sum()
+    fn count_of(&self, phases: [AllocationPhase; 3]) -> u32 {
+        phases.map(|phase| self.count(phase)).iter().sum()
+    }
+
+    pub fn live(&self) -> u32 {
+        self.count_of([Pending, Running, Paused])
+    }
+
+    /// Those that nobody should miss. A disconnected one may well be serving.
+    pub fn present(&self) -> u32 {
+        self.count_of([Running, Paused, Disconnected])
+    }
+
+    /// Whether an allocation has failed and not been replaced.
+    pub fn has_failed(&self) -> bool {
+        self.allocations()
+            .any(|(_, it)| matches!(it.state, AllocationState::Failed { wanted: true, .. }))
+    }
+
+    pub fn not_ended(&self) -> u32 {
+        self.live() + self.count(Disconnected) + self.count(Stopping)
     }
 
     pub fn allocation(&self, id: &Id) -> Option<&Allocation> {
@@ -76,8 +96,7 @@ impl Group {
 
     /// Whether two live allocations have the same number in their names.
     pub fn has_shared_slot(&self) -> bool {
-        let live = self.count(AllocationPhase::Pending) + self.count(AllocationPhase::Running);
-        self.census.slots.distinct() < live as usize
+        self.census.slots.distinct() < self.live() as usize
     }
 
     pub fn len(&self) -> usize {
@@ -122,6 +141,14 @@ impl Group {
         self.unplaced.as_ref().is_some_and(|unplaced| report.create_index > unplaced.index)
     }
 
+    pub(super) fn change_each(&mut self, change: impl Fn(&mut Allocation)) {
+        for (id, allocation) in &mut self.allocations {
+            self.census.remove(id, allocation);
+            change(allocation);
+            self.census.add(id, allocation);
+        }
+    }
+
     pub(super) fn retain(&mut self, mut keep: impl FnMut(&Id, &Allocation) -> bool) {
         self.allocations.retain(|id, allocation| {
             let kept = keep(id, allocation);
@@ -136,7 +163,7 @@ impl Group {
 impl Census {
     fn add(&mut self, id: &Id, Allocation { state, slot, node, .. }: &Allocation) {
         self.counts[state.phase() as usize] += 1;
-        if matches!(state.phase(), AllocationPhase::Pending | AllocationPhase::Stopping) {
+        if matches!(state.phase(), Pending | Stopping) {
             self.unsettled.insert(id.clone());
         }
         if state.is_live() {

@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::allocation::Allocation;
+use super::allocation::{Allocation, AllocationPhase, AllocationState};
 use super::deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
 use super::group::{Group, Unplaced};
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::{self, SpecChange};
 use crate::engine::tuning::JobMeta;
 use crate::model::{
-    AllocationReport, DeploymentReport, EvaluationReport, EvaluationTrigger, GroupProgress, Id,
-    JobKind, JobReport, JobSpec, Name, Time,
+    AllocationReport, DeploymentReport, EvaluationReport, EvaluationTrigger, GroupProgress,
+    GroupSpec, Id, JobKind, JobReport, JobSpec, Name, Time,
 };
 
 /// Enough to hold a run of rollbacks with scaling in between.
 const DEPLOYMENTS_KEPT: usize = 16;
+/// By Nomad, unless `job_tracked_versions` is changed.
+const VERSIONS_KEPT: u64 = 6;
 
 #[derive(Debug, Default)]
 pub struct Job {
@@ -27,6 +29,8 @@ pub struct Job {
     pub(super) last_scaling: Option<Id>,
     /// Whether a drain or an operator last asked for a migration.
     pub(super) last_migration: Option<EvaluationTrigger>,
+    /// The index of the last evaluation that the scheduler has finished.
+    pub(super) evaluated: Option<Stamp>,
     /// For a child of which nothing runs any more: the index of the last write to it.
     pub(super) finished_in: Option<u64>,
 }
@@ -108,6 +112,89 @@ impl Job {
             .canaries
             .iter()
             .filter_map(|id| Some((id, self.groups.get(&progress.name)?.allocation(id)?)))
+    }
+
+    /// Why the scheduler cannot place the group. A later evaluation that does not say so again
+    /// outdates that, and ends Nomad's wait for room, whether or not it placed anything.
+    pub fn placement_failure(&self, group: &str) -> Option<&Unplaced> {
+        let unplaced = self.groups.get(group)?.unplaced.as_deref()?;
+        // Failing a deployment makes an evaluation, which Nomad may have collected since.
+        let failed =
+            self.failed_deployment().map(|it| it.stamp).filter(|_| self.evaluated.is_none());
+        let latest = self.evaluated.or(failed.filter(|_| self.kind() == Some(JobKind::Service)));
+        latest.is_none_or(|it| it.index <= unplaced.index).then_some(unplaced)
+    }
+
+    /// That of the current version. Nomad places nothing more for it.
+    pub fn failed_deployment(&self) -> Option<&Deployment> {
+        self.latest_deployment().filter(|deployment| {
+            matches!(deployment.state, DeploymentState::Failed { .. })
+                && self.version().is_none_or(|version| version == deployment.job_version)
+        })
+    }
+
+    /// An earlier version that worked, and that a revert would not find to be the current one.
+    pub fn last_good_version(&self) -> Option<u64> {
+        let current = self.version()?;
+        let allocations = self.groups.values().flat_map(Group::allocations).map(|(_, it)| it);
+        let mut older = allocations.filter(|it| it.job_version.is_some_and(|it| it < current));
+        let has_failed = |it: &Allocation| it.state.phase() == AllocationPhase::Failed;
+        let succeeded = self.deployments.iter().rfind(|it| it.state == DeploymentState::Successful);
+        let served = older.clone().filter(|it| it.has_served && it.healthy != Some(false));
+        let served = served.filter(|it| !has_failed(it)).filter_map(|it| it.job_version).max();
+        let good = succeeded.map(|it| it.job_version).or(served)?;
+
+        let groups = || self.spec().into_iter().flat_map(|spec| &spec.groups);
+        let change = self.definition.as_ref()?.change.as_ref();
+        let deployed = self.latest_deployment().filter(|it| it.job_version == current);
+        let differs = change.is_some_and(|change| !change.fields.is_empty())
+            || deployed.is_some_and(|it| it.groups.iter().any(|it| it.desired_canaries > 0))
+            || older.any(|it| !has_failed(it) && !it.was_lost);
+        let is_same = groups().all(|group| self.is_unchanged_since(&group.name, good));
+        (good < current && current - good < VERSIONS_KEPT && differs && !is_same).then_some(good)
+    }
+
+    /// Whether the group has fewer allocations, running or not, than the job asks for.
+    pub fn lacks_allocations(&self, name: &str) -> bool {
+        let asked = self.spec().and_then(|spec| spec.group(name)).map_or(0, |spec| spec.count);
+        let held = |group: &Group| group.live() + group.count(AllocationPhase::Disconnected);
+        self.groups.get(name).map_or(0, held) < asked
+    }
+
+    /// A system job whose next evaluation would stop an old allocation and place none instead.
+    pub fn is_hurt_by_evaluation(&self) -> bool {
+        let mut allocations = self.groups.values().flat_map(Group::allocations);
+        self.kind() == Some(JobKind::System)
+            && self.is_unplaced()
+            && allocations.any(|(_, it)| it.state.is_live() && it.job_version != self.version())
+    }
+
+    /// Errs toward yes, since guards rest on it.
+    pub fn is_unplaced(&self) -> bool {
+        let mut rollouts = self.latest_deployment().into_iter().flat_map(|it| &it.groups);
+        self.groups.values().any(|group| group.unplaced.is_some())
+            || rollouts.any(|group| group.placed == 0 && !group.is_done())
+    }
+
+    /// Whether it lay failed, with no replacement to come, when the current version was submitted.
+    pub(super) fn had_given_up_on(&self, allocation: &Allocation) -> bool {
+        matches!(allocation.state, AllocationState::Failed { wanted: true, .. })
+            && !allocation.has_follow_up
+            && self.definition.as_ref().is_some_and(|it| allocation.stamp.index < it.spec_index)
+    }
+
+    /// Call with a new spec. Most change no lifecycle, and then no allocation is looked at.
+    pub(super) fn learn_lifecycles(&mut self, old: Option<&JobSpec>, now: Time) {
+        fn lifecycles(spec: Option<&GroupSpec>) -> impl Iterator<Item = impl Eq> {
+            spec.into_iter().flat_map(|it| &it.tasks).map(|task| (&task.name, task.lifecycle))
+        }
+        let new = self.definition.as_ref().and_then(|definition| definition.spec.as_deref());
+        for (name, group) in &mut self.groups {
+            let [old, new] = [old, new].map(|spec| spec?.group(name));
+            if !lifecycles(old).eq(lifecycles(new)) {
+                group.change_each(|allocation| allocation.reconsider(new, now));
+            }
+        }
     }
 
     /// Whether the group is known to run now what it ran at `version`.
@@ -214,7 +301,9 @@ impl Job {
         }
         let index = sighting.stamp.index;
         for (name, failure) in report.failures {
+            let is_outdated = sighting.is_live() && self.placement_failure(&name).is_none();
             let group = self.groups.entry(name).or_default();
+            group.unplaced.take_if(|old| is_outdated && old.index < index);
             let since = group
                 .unplaced
                 .as_ref()
@@ -231,6 +320,9 @@ impl Job {
                     }))
                 }
             }
+        }
+        if report.is_complete && self.evaluated.is_none_or(|it| it.index <= index) {
+            self.evaluated = Some(sighting.stamp);
         }
     }
 

@@ -113,17 +113,20 @@ impl Cluster {
             job.definition
                 .take_if(|it| !exists(Topic::Job, &|| ObjectKey::Job(key.clone()), it.stamp));
             job.deployments.retain(|it| other_exists(Topic::Deployment, &it.id, it.stamp));
+            let is_undone =
+                |index, stored_in| stored_in != listing && index > indexes[Topic::Evaluation];
+            let was_restored =
+                job.evaluated.take_if(|it| is_undone(it.index, it.listing)).is_some();
             job.groups.retain(|_, group| {
                 group.retain(|id, it| other_exists(Topic::Allocation, id, it.stamp));
                 // A placement failure outlives its evaluation, but not a snapshot restore.
-                group.unplaced.take_if(|it| {
-                    job.definition.is_none()
-                        || (it.listing != listing && it.index > indexes[Topic::Evaluation])
-                });
+                group
+                    .unplaced
+                    .take_if(|it| job.definition.is_none() || is_undone(it.index, it.listing));
                 group.forgotten_to.lower_to(newest);
                 !group.is_empty()
             });
-            if concerns_all || job.definition.is_none() || size(job) < size_before {
+            if concerns_all || was_restored || job.definition.is_none() || size(job) < size_before {
                 changed.push(key.clone());
             }
         }

@@ -3,10 +3,12 @@
 mod accounts;
 mod allocation;
 mod bag;
+mod cause;
 mod deployment;
 mod failure;
 mod group;
 mod job;
+mod lifecycle;
 mod listing;
 mod node;
 mod overflow;
@@ -20,13 +22,15 @@ mod tally;
 mod task;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use accounts::Accounts;
 pub use allocation::{Allocation, AllocationPhase, AllocationState, Trouble};
+pub use cause::{Cause, CauseKind};
 pub use deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
 pub use failure::Failure;
-pub use group::Group;
+pub use group::{Group, Unplaced};
 pub use job::Job;
 pub use node::Node;
 pub use replacement::{Replacement, ReplacementCause, ReplacementKind};
@@ -34,13 +38,13 @@ pub use restart::Restart;
 use sighting::{Sighting, Source, Stamp};
 pub use spec_change::SpecChange;
 pub use tally::{Counters, Family};
-pub use task::{Cause, CauseKind};
+pub use task::Wait;
 
 use super::timers::Timers;
 use super::tuning::Target;
 use crate::model::{
-    AllocationReport, Id, JobKey, JobKind, JobReport, ListIndexes, Name, NodeReport, Object,
-    Observation, Time, Topic,
+    AllocationReport, Id, JobKey, JobKind, JobReport, JobSpec, ListIndexes, Name, NodeReport,
+    Object, Observation, Time, Topic,
 };
 
 /// Servers and clients keep their own clocks.
@@ -189,6 +193,9 @@ impl Cluster {
             return;
         }
         let is_new_spec = job.define(report, sighting);
+        if is_new_spec {
+            job.learn_lifecycles(old_spec.as_deref(), sighting.now);
+        }
         if is_new_spec
             && job.meta().is_some()
             && old_spec.as_ref().map(|old| &old.meta) != job.spec().map(|new| &new.meta)
@@ -241,6 +248,12 @@ impl Cluster {
 
     pub fn job(&self, key: &JobKey) -> Option<&Job> {
         self.jobs.get(key)
+    }
+
+    /// Listings fetch no child's spec, which is its parent's unless that has changed since.
+    pub fn spec_for(&self, key: &JobKey) -> Option<&Arc<JobSpec>> {
+        let own = |key: &JobKey| self.job(key)?.definition.as_ref()?.spec.as_ref();
+        own(key).or_else(|| own(&key.family()))
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = (&JobKey, &Job)> {

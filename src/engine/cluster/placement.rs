@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::allocation::{self, Allocation, AllocationPhase, InPlaceUpdate};
+use super::cause::TaskRestart;
 use super::replacement::{self, Replacement, ReplacementCause};
 use super::restart::{self, Restart};
 use super::sighting::Sighting;
-use super::task::TaskRestart;
 use super::{Cluster, Job, Place, failure, retention};
 use crate::model::{AllocationReport, ClientStatus, Desire, Id, JobKey, JobKind, Name, Time};
 
@@ -24,7 +24,7 @@ pub(super) struct Plan {
 impl Cluster {
     pub(super) fn apply_allocation(
         &mut self,
-        report: AllocationReport,
+        mut report: AllocationReport,
         sighting: &Sighting,
         was_listed: bool,
         plan: &mut Plan,
@@ -38,6 +38,10 @@ impl Cluster {
         {
             return;
         }
+        let former_next = stored.and_then(|allocation| allocation.former_next.as_deref());
+        let has_left = report.desire != Desire::Run
+            || !matches!(report.status, ClientStatus::Pending | ClientStatus::Running);
+        report.next.take_if(|next| has_left && Some(&*next) == former_next);
         let is_loss = is_loss(&report, job, stored);
         let was_leaving = stored.is_some_and(|allocation| allocation.departed);
         let failures = failure::new_failures(&report, stored);
@@ -82,9 +86,15 @@ impl Cluster {
         group.put(report.id.clone(), allocation);
     }
 
-    fn store_allocation(&mut self, report: AllocationReport, sighting: &Sighting, plan: &mut Plan) {
+    fn store_allocation(
+        &mut self,
+        mut report: AllocationReport,
+        sighting: &Sighting,
+        plan: &mut Plan,
+    ) {
         let mut accounts = self.accounts.take();
         accounts.iter_mut().for_each(|accounts| accounts.note_change(report.modified_at));
+        let spec = self.spec_for(&report.job).cloned();
         let job = self.job_mut(&report.job);
         let known = job.groups.get_mut(&report.group).and_then(|group| group.take(&report.id));
         let is_known = known.is_some();
@@ -108,17 +118,15 @@ impl Cluster {
             allocation.job_version = job.infer_version(&report, just_placed || updated_in_place);
         }
         let tasks_before = if is_known { allocation.tasks.len() } else { 0 };
-        let restarts = allocation.update(&report, sighting);
+        let was_departed = allocation.departed;
+        let was_given_up = job.had_given_up_on(&allocation);
+        let spec = spec.as_ref().and_then(|spec| spec.group(&report.group));
+        let restarts = allocation.update(&report, sighting, spec);
         let has_restarted = !restarts.is_empty();
         for (task, previous, restart) in restarts {
             plan.restarted.push((Place::of(&report), task, previous, restart));
         }
         let has_new_tasks = allocation.tasks.len() > tasks_before;
-        if has_new_tasks && let Some(spec) = job.spec().and_then(|it| it.group(&report.group)) {
-            allocation.share_names_with(spec);
-        }
-        let was_departed = allocation.departed;
-        allocation.departed |= allocation::has_departed(&report);
         let (departed, expiry) = (allocation.departed, retention::expiry(&allocation, job.kind()));
         if let Some(accounts) = accounts.as_mut()
             && (has_restarted || (departed != was_departed && accounts.takes_departure(&report)))
@@ -149,7 +157,13 @@ impl Cluster {
             plan.placed.insert(report.id.clone(), report.job.clone());
         }
         match (was_departed, departed) {
-            (false, true) => plan.departed.push(report),
+            (false, true) => {
+                // A new version swept it up, and its failure is no news.
+                if was_given_up && report.status == ClientStatus::Failed {
+                    report.desire = Desire::Update;
+                }
+                plan.departed.push(report)
+            }
             (true, _) if !is_known && sighting.is_live() => plan.found_departed.push(report),
             _ => {}
         }

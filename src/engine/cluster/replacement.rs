@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Place;
 use super::allocation::{Allocation, Trouble};
+use super::cause::CauseKind;
 use super::job::Job;
 use super::spec_change::SpecChange;
 use crate::model::{
@@ -64,7 +65,12 @@ pub(super) fn classify(
         }
         _ => ReplacementCause::JobUpdate,
     };
-    let failed = || ReplacementCause::Failed { trouble: allocation.trouble.as_deref().cloned() };
+    let failed = || match allocation.trouble() {
+        Some(Trouble::Failed { cause, .. }) if cause.kind() == CauseKind::Operator => {
+            ReplacementCause::Operator
+        }
+        trouble => ReplacementCause::Failed { trouble },
+    };
 
     Some(match (&report.desire, report.status) {
         (Desire::Evict { by }, _) => ReplacementCause::Preempted { by: by.clone(), by_job: None },

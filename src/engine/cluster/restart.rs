@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::allocation::Allocation;
+use super::cause::{Cause, CauseKind, TaskRestart};
 use super::group::Group;
 use super::job::Job;
 use super::spec_change::SpecChange;
-use super::task::{Cause, CauseKind, TaskRestart};
 use super::{CLOCK_SKEW, Place};
 use crate::model::{Name, NodeReport, Time, Trigger};
 
 /// How long a trigger can take to restart a task, with a template's default wait and splay.
 const TRIGGER_WINDOW: Duration = Duration::from_mins(1);
+/// An agent that comes back learns this soon that a container ended while it was away.
+const RECOVERY: Duration = Duration::from_secs(10);
 /// A task that has only just started serves nobody yet.
 const WARM_UP: Duration = Duration::from_secs(1);
 
@@ -76,7 +78,10 @@ pub(super) fn find_trigger(
         }
         CauseKind::HealthCheck => update.filter(|trigger| trigger.kind == Trigger::JobUpdate),
         CauseKind::NotRestored => Some(agent(agent_started_at.unwrap_or(restart.began_at))),
-        CauseKind::Crash | CauseKind::Oom | CauseKind::StartFailure | CauseKind::Operator => None,
+        CauseKind::Crash => {
+            agent_started_at.filter(|&at| explains(at)).map(agent).filter(|it| it.delay <= RECOVERY)
+        }
+        CauseKind::Oom | CauseKind::StartFailure | CauseKind::Operator => None,
     }
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use strum::EnumCount;
 
+use super::cause::CauseKind;
 use super::replacement::ReplacementKind;
-use super::task::CauseKind;
 use crate::model::{JobSpec, Name, Time};
 
 /// A job together with its periodic or dispatched children.

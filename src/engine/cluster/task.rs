@@ -1,22 +1,86 @@
-//! Reads a task's restarts, and their causes, out of its last ten events.
+//! The state machine of one task.
 
 use std::time::Duration;
 
-use crate::model::{Exit, Name, Requester, TaskEvent, TaskEventKind, TaskReport, Time};
-
-/// A task that exits this soon after a signal died of it.
-const FATAL_SIGNAL: Duration = Duration::from_secs(5);
+use super::cause::{self, Cause, TaskRestart};
+use crate::model::{Lifecycle, Name, TaskEvent, TaskEventKind, TaskReport, TaskStatus, Time};
 
 #[derive(Clone, Debug)]
 pub struct Task {
     pub name: Name,
+    /// From the job's current spec, if that is known and still has this task.
+    pub lifecycle: Option<Lifecycle>,
+    pub state: TaskState,
+    /// Only for one that is starting. Boxed like `outage`, since few of millions have one.
+    pub start: Option<Box<Start>>,
     /// The highest value of Nomad's counter so far, so that no restart counts twice.
     restarts: u32,
     /// The last restart counted. Nomad's counter misses those that follow a failed restore.
     pub restarted_at: Time,
     pub has_failed: bool,
-    /// Boxed, since few of the millions of tasks have one.
     pub outage: Option<Box<Outage>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TaskState {
+    /// Nothing has happened to it yet, as when its turn has not come.
+    Queued,
+    /// On its way up, for the first time or again.
+    Starting,
+    Running,
+    Paused,
+    /// It ended by itself.
+    Finished,
+    /// Nomad stopped it, or gave it up.
+    Killed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Start {
+    /// `None` if it has never run.
+    pub down_since: Option<Time>,
+    pub wait: Wait,
+}
+
+/// What keeps a task from running.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// With what Nomad says is missing.
+    Template(Name),
+    Image(Name),
+    Artifacts,
+    Driver(Name),
+    RestartDelay {
+        delay: Duration,
+        until: Time,
+        cause: Cause,
+    },
+    /// It is not started again until its agent has heard from the servers.
+    Servers,
+    /// With what that task waits for in turn, unless it runs.
+    Prestart(Name, Option<Box<Wait>>),
+    /// Nomad does not say, as while it asks Vault for a token or claims a volume.
+    Unknown,
+}
+
+impl Wait {
+    /// Known only for a restart delay.
+    pub fn ends_at(&self) -> Option<Time> {
+        match self {
+            Self::RestartDelay { until, .. } => Some(*until),
+            Self::Prestart(_, wait) => wait.as_ref()?.ends_at(),
+            _ => None,
+        }
+    }
+
+    /// Whether every first start may have to go through it.
+    pub fn is_routine(&self) -> bool {
+        match self {
+            Self::Image(_) | Self::Artifacts | Self::Driver(_) | Self::Unknown => true,
+            Self::Prestart(_, wait) => wait.as_deref().is_none_or(Self::is_routine),
+            Self::Template(_) | Self::RestartDelay { .. } | Self::Servers => false,
+        }
+    }
 }
 
 /// From the last request to restart until the task ran again.
@@ -26,94 +90,26 @@ pub struct Outage {
     pub until: Option<Time>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause {
-    Exited {
-        exit: Exit,
-        after_operator_signal: bool,
-    },
-    Requested(Requester),
-    /// The task died of a signal that was meant to make it reload.
-    KilledBySignal(Requester),
-    StartFailed(Name),
-    NotRestored,
-    /// The events that would tell are gone.
-    Unknown,
-}
-
-/// A [`Cause`] without its details: a metric label, and a finding's reason.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    strum::IntoStaticStr,
-    strum::VariantArray,
-    strum::EnumCount,
-)]
-#[strum(serialize_all = "snake_case")]
-pub enum CauseKind {
-    Crash,
-    Oom,
-    Template,
-    Vault,
-    Identity,
-    HealthCheck,
-    StartFailure,
-    NotRestored,
-    Unknown,
-    Operator,
-}
-
-impl Cause {
-    pub fn kind(&self) -> CauseKind {
-        match self {
-            Self::Exited { exit, .. } if exit.out_of_memory => CauseKind::Oom,
-            Self::Exited { .. } => CauseKind::Crash,
-            Self::Requested(requester) | Self::KilledBySignal(requester) => match requester {
-                Requester::Operator => CauseKind::Operator,
-                Requester::Template => CauseKind::Template,
-                Requester::Vault => CauseKind::Vault,
-                Requester::Identity(_) => CauseKind::Identity,
-                Requester::HealthCheck(_) => CauseKind::HealthCheck,
-                Requester::Other => CauseKind::Unknown,
-            },
-            Self::StartFailed(_) => CauseKind::StartFailure,
-            Self::NotRestored => CauseKind::NotRestored,
-            Self::Unknown => CauseKind::Unknown,
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct TaskRestart {
-    pub cause: Cause,
-    /// When the cause struck, which can be a whole kill timeout before Nomad counts the restart.
-    pub began_at: Time,
-    counted_at: Time,
-    /// Above one only for restarts whose events are gone.
-    pub count: u32,
-}
-
 impl Task {
     /// A task all of whose restarts are news.
     pub fn new(name: Name) -> Self {
-        Self { name, restarts: 0, restarted_at: Time::default(), has_failed: false, outage: None }
+        Self {
+            name,
+            lifecycle: None,
+            state: TaskState::Queued,
+            start: None,
+            restarts: 0,
+            restarted_at: Time::default(),
+            has_failed: false,
+            outage: None,
+        }
     }
 
     /// A task whose restarts up to `horizon` are history.
     pub fn with_history(report: &TaskReport, horizon: Time) -> Self {
-        let is_news =
-            |event: &&TaskEvent| event.kind == TaskEventKind::Restarting && event.at > horizon;
+        let is_news = |event: &&TaskEvent| cause::is_counted(&event.kind) && event.at > horizon;
         let news = report.events.iter().filter(is_news).count() as u32;
-        Self {
-            restarts: report.restarts.saturating_sub(news),
-            restarted_at: horizon,
-            ..Self::new(report.name.clone())
-        }
+        Self::counted_to(report.name.clone(), report.restarts.saturating_sub(news), horizon)
     }
 
     /// A task whose restarts an earlier process counted this far.
@@ -125,14 +121,33 @@ impl Task {
         self.restarts
     }
 
-    /// Returns the restarts since the last report, oldest first.
-    pub fn update(&mut self, report: &TaskReport) -> Vec<TaskRestart> {
+    pub fn wait(&self) -> Wait {
+        self.start.as_ref().map_or(Wait::Unknown, |start| start.wait.clone())
+    }
+
+    /// `assumed` stands in for a status that the report lacks.
+    pub fn follow(&mut self, report: &TaskReport, assumed: TaskStatus) {
+        let was_killed = || report.events.iter().any(|event| event.kind == TaskEventKind::Killed);
+        let status = report.status.unwrap_or(assumed);
+        self.start = (status == TaskStatus::Pending).then(|| start(report)).flatten().map(Box::new);
+        self.state = match status {
+            TaskStatus::Pending if self.start.is_some() => TaskState::Starting,
+            TaskStatus::Pending => TaskState::Queued,
+            TaskStatus::Paused => TaskState::Paused,
+            TaskStatus::Running => TaskState::Running,
+            TaskStatus::Dead if report.failed || was_killed() => TaskState::Killed,
+            TaskStatus::Dead => TaskState::Finished,
+        };
         self.has_failed |= report.failed;
         self.outage = last_outage(&report.events).map(Box::new);
+    }
+
+    /// Returns the restarts since the last call, oldest first.
+    pub fn count_restarts(&mut self, report: &TaskReport) -> Vec<TaskRestart> {
         let rise = report.restarts.saturating_sub(self.restarts);
         self.restarts += rise;
 
-        let (mut restarts, _) = read(&report.events);
+        let mut restarts = cause::read(&report.events).restarts;
         let mut unexplained = rise;
         restarts.reverse();
         restarts.retain(|restart| match (&restart.cause, unexplained) {
@@ -140,7 +155,7 @@ impl Task {
             (_, 0) => false,
             _ => {
                 unexplained -= 1;
-                true
+                restart.count > 0
             }
         });
         if unexplained > 0 {
@@ -160,61 +175,33 @@ impl Task {
     }
 }
 
-/// Why and when the task stopped, if it has not been restarted since.
-pub fn final_cause(report: &TaskReport) -> Option<(Cause, Time)> {
-    read(&report.events).1
-}
-
-/// Splits the events into finished restarts and the cause, if any, that is still open.
-fn read(events: &[TaskEvent]) -> (Vec<TaskRestart>, Option<(Cause, Time)>) {
-    let mut restarts = Vec::new();
-    let mut open: Option<(Cause, Time)> = None;
-    let mut signal: Option<(&Requester, Time)> = None;
-    for (position, event) in events.iter().enumerate() {
-        let mut finish = |(cause, began_at)| {
-            restarts.push(TaskRestart { cause, began_at, counted_at: event.at, count: 1 });
-        };
-        // The first cause stands: the exit that follows a request is Nomad's own kill.
-        match &event.kind {
-            TaskEventKind::RestartSignaled(requester) => {
-                // A crash restarts at once, so an exit that is still open was a task finishing.
-                open.take_if(|(cause, _)| matches!(cause, Cause::Exited { .. }));
-                open.get_or_insert((Cause::Requested(requester.clone()), event.at));
+/// For a pending task. `None` if its events show no attempt to start it.
+fn start(TaskReport { events, restarts, .. }: &TaskReport) -> Option<Start> {
+    let last_start = events.iter().rposition(|event| event.kind == TaskEventKind::Started);
+    let since = &events[last_start.map_or(0, |position| position + 1)..];
+    let wait = since.iter().rev().find_map(|event| {
+        Some(match &event.kind {
+            TaskEventKind::Held(missing) => Wait::Template(missing.clone()),
+            TaskEventKind::PullingImage(image) => Wait::Image(image.clone()),
+            TaskEventKind::FetchingArtifacts => Wait::Artifacts,
+            TaskEventKind::DriverMessage(message) => Wait::Driver(message.clone()),
+            TaskEventKind::RestoreFailed => Wait::Servers,
+            &TaskEventKind::Restarting { delay: Some(delay) } => {
+                let cause = cause::read(events).restarts.pop().map(|restart| restart.cause);
+                let cause = cause.unwrap_or(Cause::Unknown);
+                Wait::RestartDelay { delay, until: event.at + delay, cause }
             }
-            TaskEventKind::Signaled(requester) => signal = Some((requester, event.at)),
-            // A request that came before it may have been pushed out of the ten events.
-            TaskEventKind::Exited(_) if position == 0 => {}
-            TaskEventKind::Exited(exit) => {
-                let signal = signal.take().filter(|(_, at)| event.at.since(*at) <= FATAL_SIGNAL);
-                open.get_or_insert((cause_of_exit(*exit, signal.map(|(by, _)| by)), event.at));
-            }
-            TaskEventKind::StartFailed(error) => {
-                open.take_if(|(cause, _)| *cause == Cause::NotRestored);
-                open.get_or_insert((Cause::StartFailed(error.clone()), event.at));
-            }
-            TaskEventKind::RestoreFailed => open = Some((Cause::NotRestored, event.at)),
-            TaskEventKind::Restarting => {
-                let cause = open.take().filter(|(cause, _)| *cause != Cause::NotRestored);
-                finish(cause.unwrap_or((Cause::Unknown, event.at)));
-            }
-            TaskEventKind::Started => {
-                if let Some(restore @ (Cause::NotRestored, _)) = open.take() {
-                    finish(restore);
-                }
-            }
-            TaskEventKind::SiblingFailed | TaskEventKind::Held(_) => {}
-        }
-    }
-    (restarts, open)
-}
-
-fn cause_of_exit(exit: Exit, signaled_by: Option<&Requester>) -> Cause {
-    match signaled_by.filter(|_| !exit.out_of_memory) {
-        None | Some(Requester::Other) => Cause::Exited { exit, after_operator_signal: false },
-        // Sending a signal is not asking for a restart.
-        Some(Requester::Operator) => Cause::Exited { exit, after_operator_signal: true },
-        Some(requester) => Cause::KilledBySignal(requester.clone()),
-    }
+            TaskEventKind::Restarting { delay: None } => Wait::Unknown,
+            _ => return None,
+        })
+    });
+    let wait = wait.or((*restarts > 0).then_some(Wait::Unknown))?;
+    let has_stopped = |event: &&TaskEvent| {
+        matches!(event.kind, TaskEventKind::Exited(_) | TaskEventKind::RestoreFailed)
+    };
+    // With its last run out of the ten events, it has been down for at least as long as they show.
+    let earliest = since.first().filter(|_| *restarts > 0);
+    Some(Start { down_since: since.iter().find(has_stopped).or(earliest).map(|it| it.at), wait })
 }
 
 fn last_outage(events: &[TaskEvent]) -> Option<Outage> {

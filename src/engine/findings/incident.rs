@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Fold, OpenFindings};
 use crate::model::text::{counted, listed};
-use crate::model::{Decision, Finding, FindingId, Name, Rule, Severity, Time};
+use crate::model::{Decision, Finding, FindingId, Name, Rule, Severity, Step, Time};
 
 const MEMBERS_SHOWN: usize = 5;
 
@@ -130,6 +130,12 @@ impl Incident {
         others.sort_by_key(|other| other.urgency());
         if let Some(worst) = others.first().filter(|worst| worst.severity == Severity::Critical) {
             lead.summary += &format!(". As a result, {}", worst.summary);
+        }
+        // A lost node explains a job's outage, but only the job's finding knows how to end it.
+        if !lead.steps.0.iter().any(Step::mends) {
+            let mending = others.iter().find(|other| other.steps.0.iter().any(Step::mends));
+            let steps = mending.into_iter().flat_map(|other| &other.steps.0);
+            lead.steps.0.extend(steps.filter(|step| step.mends()).cloned());
         }
         lead.remediation = self.remediation(open).cloned();
         lead.evidence.splice(

@@ -65,20 +65,6 @@ fn first_harm<const N: usize>(harms: [(bool, &'static str); N]) -> Option<&'stat
     harms.into_iter().find_map(|(applies, harm)| applies.then_some(harm))
 }
 
-fn is_unplaced(job: &Job) -> bool {
-    let mut rollouts = job.latest_deployment().into_iter().flat_map(|it| &it.groups);
-    job.groups.values().any(|group| group.unplaced.is_some())
-        || rollouts.any(|group| group.placed == 0 && !group.is_done())
-}
-
-/// A system job whose next evaluation would stop an old allocation and place none instead.
-fn is_hurt_by_evaluation(job: &Job) -> bool {
-    let mut allocations = job.groups.values().flat_map(|group| group.allocations());
-    job.kind() == Some(JobKind::System)
-        && is_unplaced(job)
-        && allocations.any(|(_, it)| it.state.is_live() && it.job_version != job.version())
-}
-
 impl Rollout<'_> {
     fn plan(&self, kind: ActionKind, write: Write, harm: Option<&'static str>) -> Plan {
         let (object, case) = (ActionObject::Job(self.key.clone()), self.deployment.id.to_string());
@@ -95,7 +81,7 @@ impl Rollout<'_> {
             ),
             // Every write here makes Nomad evaluate the job.
             (
-                is_system && is_unplaced(job),
+                is_system && job.is_unplaced(),
                 "it is a system job that cannot be placed, and each evaluation stops one more allocation",
             ),
             (is_system && kind == ActionKind::FailUnplaced, "that is only done to service jobs"),
@@ -123,7 +109,11 @@ impl Rollout<'_> {
     }
 
     fn replace_canaries(&self) -> Option<Plan> {
-        let is_bad = |canary: &Allocation| canary.state.is_live() && canary.healthy == Some(false);
+        let is_bad = |canary: &Allocation| match canary.state {
+            // It can have turned healthy before one of its tasks stopped.
+            AllocationState::Pending { .. } => canary.healthy.is_some(),
+            state => state.is_live() && canary.healthy == Some(false),
+        };
         let canaries = self.unpromoted().flat_map(|progress| self.job.canaries(progress));
         let bad: Vec<Id> =
             canaries.filter(|(_, canary)| is_bad(canary)).map(|(id, _)| id.clone()).collect();
@@ -139,7 +129,18 @@ impl Rollout<'_> {
         let mut canaries = self.unpromoted().flat_map(|progress| self.job.canaries(progress));
         let is_on_trial = kind == ActionKind::FailDeployment
             && canaries.any(|(_, it)| it.state.is_live() && it.healthy.is_none());
+        let Self { job, deployment, .. } = self;
+        let rolls_back =
+            deployment.groups.iter().any(|it| it.auto_revert) && job.last_good_version().is_some();
+        let is_waiting = |it: &GroupProgress| {
+            job.lacks_allocations(&it.name)
+                && (kind == ActionKind::FailUnplaced || job.placement_failure(&it.name).is_some())
+        };
         let harm = first_harm([
+            (
+                !rolls_back && deployment.groups.iter().any(is_waiting),
+                "nothing would be rolled back, and Nomad would never place what the job lacks",
+            ),
             (
                 self.would_empty_a_group(|_| true),
                 "that stops the canaries, which are the group's last running allocations",
@@ -168,17 +169,22 @@ impl Rollout<'_> {
         self.plan(ActionKind::Promote, Write::Promote(self.deployment.id.clone()), harm)
     }
 
-    /// Scaling to the same count makes a new version, which frees Nomad to replace the dead.
+    /// Scaling to the same count makes a new version, which frees Nomad to place what is missing.
     fn restore_count(&self, name: &str) -> Option<Plan> {
         let Self { job, deployment, .. } = self;
         let version = Some(deployment.job_version);
-        let is_dead = |it: &&Allocation| {
-            matches!(it.state, AllocationState::Failed { wanted: true, .. })
-                && it.job_version == version
+        let group = job.spec()?.group(name)?;
+        let allocations = job.groups.get(name).into_iter().flat_map(|group| group.allocations());
+        let mut dead = allocations
+            .filter(|(_, it)| matches!(it.state, AllocationState::Failed { wanted: true, .. }))
+            .peekable();
+        // Nomad reschedules an earlier version's by itself.
+        let is_held_back = match dead.peek() {
+            Some(_) => !group.never_reschedules && dead.any(|(_, it)| it.job_version == version),
+            None => job.placement_failure(name).is_none(),
         };
-        let dead: Vec<&Allocation> =
-            job.groups.get(name)?.allocations().map(|(_, it)| it).filter(is_dead).collect();
-        if dead.is_empty() || !matches!(deployment.state, DeploymentState::Failed { .. }) {
+        let has_failed = matches!(deployment.state, DeploymentState::Failed { .. });
+        if !has_failed || !is_held_back || !job.lacks_allocations(name) {
             return None;
         }
         // It also deploys the failed spec again, and only canaries keep that from what still runs.
@@ -191,7 +197,6 @@ impl Rollout<'_> {
             exposes_older,
             "that would roll the failed version out over allocations that still run",
         )]);
-        let group = job.spec()?.group(name)?;
         let write = Write::Scale {
             group: group.name.clone(),
             count: group.count,
@@ -215,7 +220,7 @@ fn make_eligible(id: &Id, finding: &Finding, cluster: &Cluster) -> Option<Plan> 
         harm: first_harm([
             (was_rejected, "Nomad itself took it out, for rejected plans"),
             (
-                cluster.jobs().any(|(_, job)| is_hurt_by_evaluation(job)),
+                cluster.jobs().any(|(_, job)| job.is_hurt_by_evaluation()),
                 "that evaluates every system job, and one that cannot be placed would lose an allocation",
             ),
         ]),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::outbox::Outbox;
 use super::thread::{Account, Thread};
 use crate::model::text::{counted, listed};
-use crate::model::{Finding, FindingId, Name, Rule, Severity, Time};
+use crate::model::{Finding, FindingId, Name, Rule, Severity, Step, Steps, Time};
 
 /// A later burst gets a digest of its own, so that it is not lost in one that was acknowledged.
 const TAKES_MORE_FOR: Duration = Duration::from_mins(5);
@@ -42,7 +42,7 @@ impl Outbox {
         let digest = self.threads.entry(key).or_insert_with(|| {
             let finding = Finding {
                 severity: Severity::Info,
-                next_steps: vec!["nomad-watchdog check".into()],
+                steps: Steps(vec![Step::look("nomad-watchdog check")]),
                 url: format!("{ui_url}/ui/jobs"),
                 ..Finding::new(id, Rule::Digest, "rate_limit", cluster, now)
             };

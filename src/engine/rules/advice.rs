@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use crate::model::text::{printable, url_segment};
-use crate::model::{Id, JobKey};
+use crate::model::{Id, JobKey, Step};
 
 const USUAL_LENGTH: usize = 96;
 
@@ -23,6 +23,14 @@ pub fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> St
         line.extend([" ", &quoted(&argument)]);
     }
     line
+}
+
+pub fn look(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> Step {
+    Step::look(command(subcommand, job, arguments))
+}
+
+pub fn look_at_node(node: &Id) -> Step {
+    Step::look(node_command("status", node))
 }
 
 pub fn node_command(subcommand: &str, node: &Id) -> String {

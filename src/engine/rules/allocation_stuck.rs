@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::advice::{allocation_page, command, node_command};
-use super::{Draft, Judge, only_node, wording};
-use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job};
+use super::advice::{allocation_page, look, look_at_node};
+use super::{Draft, Judge, only_node, ways_out, wording};
+use crate::engine::cluster::{Allocation, AllocationState, Group, Job};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
 use crate::model::{Elapsed, Id, JobKey, JobKind, Name, Rule, Time};
@@ -28,9 +28,8 @@ struct Stuck<'a> {
 }
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
-    let parent = judge.cluster.job(&key.family());
     for (name, group) in &job.groups {
-        let spec = job.spec().or(parent.and_then(Job::spec)).and_then(|spec| spec.group(name));
+        let spec = judge.cluster.spec_for(key).and_then(|spec| spec.group(name));
         let stop_timeout = spec.map(|spec| spec.stop_timeout).unwrap_or_default();
         let mut stuck = duplicates(judge, job, name, group);
         for (id, allocation) in group.unsettled() {
@@ -40,10 +39,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
                     since,
                     judge.thresholds_on(&allocation.node).allocation_pending,
                 ),
-                // A task that started after the stop is a poststop task, which may take its time.
-                AllocationState::Stopping { since }
-                    if allocation.task_started_at.is_none_or(|at| at + CLOCK_SKEW < since) =>
-                {
+                AllocationState::Stopping { since } if !allocation.is_in_poststop() => {
                     let margin = judge.thresholds_on(&allocation.node).allocation_stopping;
                     (Reason::NotStopping, since, stop_timeout.saturating_add(margin))
                 }
@@ -68,7 +64,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         });
         stuck.sort_by_key(|stuck| (stuck.reason, stuck.since));
         if let Some(worst) = stuck.chunk_by(|a, b| a.reason == b.reason).next() {
-            let draft = explain(judge, key, name, worst);
+            let draft = explain(judge, key, job, name, worst);
             judge.fire(Rule::AllocationStuck, &[name], draft);
         }
     }
@@ -114,33 +110,28 @@ fn duplicates<'a>(
 }
 
 /// `stuck` is not empty, and oldest first.
-fn explain(judge: &Judge<'_>, key: &JobKey, group: &Name, stuck: &[Stuck<'_>]) -> Draft {
+fn explain(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &Name, stuck: &[Stuck<'_>]) -> Draft {
     let Stuck { reason, since, id, allocation } = stuck[0];
     let (elapsed, node) = (judge.since(since), judge.node_name(&allocation.node));
-    let (what, remedy) = match reason {
+    let mut steps = ways_out::inspect(judge, key, group, (id, allocation));
+    let what = match reason {
         Reason::Pending => {
-            let why = allocation
-                .trouble
-                .as_ref()
-                .map(|trouble| format!(": {}", wording::trouble(trouble)));
-            (
-                format!("has been pending for {elapsed}{}", why.unwrap_or_default()),
-                node_command("status", &allocation.node),
-            )
+            steps.push(look_at_node(&allocation.node));
+            steps.extend(ways_out::skip_restart_delay(judge, key, job, (id, allocation)));
+            let why = allocation.trouble().map(|it| format!(": {}", wording::trouble(&it)));
+            format!("has been pending for {elapsed}{}", why.unwrap_or_default())
         }
-        Reason::NotStopping => (
+        Reason::NotStopping => {
+            steps.push(look_at_node(&allocation.node));
             format!(
                 "was told to stop {elapsed} ago and is still running, well past its kill timeout"
-            ),
-            node_command("status", &allocation.node),
-        ),
-        Reason::Duplicate => (
-            format!(
-                "has had a live twin for {elapsed}: both are {group}[{}] of one version",
-                allocation.slot
-            ),
-            command("job allocs", key, &[&key.id]),
-        ),
+            )
+        }
+        Reason::Duplicate => {
+            steps.push(look("job allocs", key, &[&key.id]));
+            let slot = allocation.slot;
+            format!("has had a live twin for {elapsed}: both are {group}[{slot}] of one version")
+        }
     };
     let others =
         (stuck.len() > 1).then(|| format!(" ({} in all)", counted(stuck.len(), "allocation")));
@@ -159,6 +150,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, group: &Name, stuck: &[Stuck<'_>]) -
     Draft {
         reason: reason.into(),
         group: Some(group.clone()),
+        task: allocation.trouble().map(|trouble| trouble.task().clone()),
         node: node_id,
         summary: format!(
             "{}: allocation {} on {node} {what}{}",
@@ -168,7 +160,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, group: &Name, stuck: &[Stuck<'_>]) -
         ),
         started_at: since,
         evidence: evidence.collect(),
-        next_steps: vec![command("alloc status", key, &[id]), remedy],
+        steps,
         path: allocation_page(id),
         links,
         ..Draft::default()

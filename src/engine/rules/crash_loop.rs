@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::advice::{allocation_page, command};
-use super::{Draft, Judge, only_node, wording};
+use super::advice::{allocation_page, look};
+use super::{Draft, Judge, only_node, ways_out, wording};
 use crate::engine::cluster::{CauseKind, Failure};
 use crate::engine::episodes::{JobEpisodes, failure_memory};
 use crate::engine::findings::{Links, Tag};
@@ -112,11 +112,13 @@ fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Dr
         summary,
         started_at: first.at,
         evidence: evidence.collect(),
-        next_steps: vec![
-            command("alloc logs -stderr -tail", key, &[&lead.place.allocation, &lead.task]),
-            command("alloc status", key, &[&lead.place.allocation]),
-            command("job history -p", key, &[&lead.place.job.id]),
-        ],
+        steps: ways_out::logs(judge, &lead.place, &lead.task, &lead.cause)
+            .into_iter()
+            .chain([
+                look("alloc status", key, &[&lead.place.allocation]),
+                look("job history -p", key, &[&lead.place.job.id]),
+            ])
+            .collect(),
         path: allocation_page(&lead.place.allocation),
         links,
         ..Draft::default()

@@ -1,7 +1,7 @@
 //! A deployment that Nomad failed. Whoever fails one by hand needs no telling.
 
-use super::advice::{command, job_page};
-use super::{Draft, Judge, wording};
+use super::advice::{job_page, look};
+use super::{Draft, Judge, interruption, ways_out, wording};
 use crate::engine::cluster::{Deployment, DeploymentState, Job};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
@@ -49,7 +49,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         "rollback_loop"
     };
     let groups = deployment.groups.iter().map(|group| Tag::group(key, &group.name));
-    draft.links = Links { offers: groups.collect(), ends_at, ..Links::default() };
+    draft.links = Links { offers: groups.collect(), ends_at, ..draft.links };
     judge.fire(Rule::DeploymentFailed, &[], draft);
 }
 
@@ -84,9 +84,14 @@ fn explain(
     };
     let unfinished = deployment.groups.iter().filter(|group| !group.is_done());
     let group = unfinished.clone().next().map(|group| group.name.clone());
+    let interruption = unfinished
+        .clone()
+        .filter(|_| failure.cause == FailureCause::ProgressDeadline)
+        .find_map(|progress| interruption::unreplaced(judge, job, deployment, progress));
+    let because = interruption.as_ref().map(|it| format!(": {}", it.describe(judge)));
 
     let mut evidence = vec![format!("deployment {} failed at {at}", deployment.id.short())];
-    let mut next_steps = vec![command("deployment status", key, &[&deployment.id])];
+    let mut steps = vec![look("deployment status", key, &[&deployment.id])];
     for progress in unfinished.take(ALLOCATIONS_SHOWN) {
         let (name, healthy, desired) = (&progress.name, progress.healthy, progress.desired);
         evidence.push(format!("group {name} had {healthy} of {desired} allocations healthy"));
@@ -97,31 +102,39 @@ fn explain(
         });
         for (id, allocation) in unhealthy.take(ALLOCATIONS_SHOWN) {
             evidence.push(format!("allocation {}", wording::allocation(judge, id, allocation)));
-            if next_steps.len() == 1 {
-                next_steps.push(command("alloc status", key, &[id]));
+            if steps.len() == 1 {
+                steps.extend(ways_out::inspect(judge, key, name, (id, allocation)));
             }
         }
         if let Some(unplaced) = &group.unplaced {
             evidence.push(format!(
-                "the scheduler says: {}",
+                "the scheduler said: {}",
                 wording::placement_failure(&unplaced.failure)
             ));
         }
     }
-    next_steps.push(command("job history -p", key, &[&key.id]));
+    steps.push(look("job history -p", key, &[&key.id]));
+    if !matches!(failure.rollback, Rollback::To(_)) {
+        steps.extend(group.as_ref().and_then(|group| ways_out::redeploy(key, job, group)));
+    }
 
     let subject =
         group.as_ref().map_or_else(|| wording::job(key), |group| wording::group(key, group));
     Draft {
         group,
         summary: format!(
-            "{subject}: the deployment of version {} failed{cause}; {outcome}",
-            deployment.job_version
+            "{subject}: the deployment of version {} failed{cause}{}; {outcome}",
+            deployment.job_version,
+            because.unwrap_or_default(),
         ),
         started_at: at,
         evidence,
-        next_steps,
+        steps,
         path: job_page(key, "deployments"),
+        links: Links {
+            seeks: Vec::from_iter(interruption.and_then(|it| it.cause())),
+            ..Links::default()
+        },
         ..Draft::default()
     }
 }

@@ -1,86 +1,28 @@
 //! A service that runs fewer allocations than it asks for. Job summaries drift, so this counts.
 
-use super::advice::{command, job_page};
-use super::{Conditions, Draft, Judge, capacity_tags, wording};
+use super::advice::{command, job_page, look};
+use super::shortage::{DOWN, SHORT, is_starting, open_finding, wait_for_recovery};
+use super::{Draft, Judge, capacity_tags, interruption, ways_out, wording};
 use crate::engine::cluster::{
-    Allocation, AllocationPhase, AllocationState, DeploymentState, Group, Job,
+    Allocation, AllocationState, Deployment, DeploymentState, Group, Job,
 };
 use crate::engine::findings::{Links, Tag};
 use crate::engine::tuning::Thresholds;
-use crate::model::{GroupSpec, Id, JobKey, Rule, Severity, Time};
+use crate::model::{GroupSpec, Id, JobKey, Rule, Severity, Step, Time};
 
 const ALLOCATIONS_SHOWN: usize = 3;
-/// Followed by a group's name, it names a condition in the ledger.
-const SHORT: &str = "short ";
-const GIVEN_UP: &str = "rescheduling has given up";
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let never_placed = Group::default();
     for spec in job.spec().iter().flat_map(|spec| &spec.groups) {
         let group = job.groups.get(&spec.name).unwrap_or(&never_placed);
-        // A disconnected allocation may well be serving, and its node has a finding of its own.
-        let running =
-            group.count(AllocationPhase::Running) + group.count(AllocationPhase::Disconnected);
-        if running >= spec.count {
-            continue;
+        let shortage = Shortage { key, job, spec, group, running: group.present() };
+        if shortage.running >= spec.count {
+            wait_for_recovery(judge, &spec.name, group);
+        } else if let Some(draft) = shortage.judge(judge) {
+            judge.fire(Rule::JobDegraded, &[&spec.name], draft);
         }
-        let starting =
-            group.unsettled().filter(|(_, allocation)| is_starting(judge, allocation)).count()
-                as u32;
-        let shortage = Shortage { key, job, spec, group, running };
-        if running + starting >= spec.count || shortage.is_held_by_design() {
-            continue;
-        }
-        let unplaced_since = group.unplaced.as_ref().map(|unplaced| unplaced.since);
-        let estimate = || unplaced_since.or_else(|| shortage.last_change());
-        let short_since = judge.held_since(format!("{SHORT}{}", spec.name), estimate);
-        let down_since = (running + starting == 0
-            && judge.allows(Rule::JobDegraded, "none_running"))
-        .then(|| {
-            judge.held_since(format!("down {}", spec.name), || {
-                unplaced_since.max(shortage.last_change())
-            })
-        });
-
-        let Thresholds { job_down, job_degraded, .. } = judge.thresholds;
-        let mut has_lasted = |since: Time, name, threshold| {
-            judge.is_due(Rule::JobDegraded, since + threshold, || {
-let (group, count, threshold) = (&spec.name, spec.count, wording::threshold(name, threshold));
-format!("group {group} runs {running} of {count} allocations, since {since}; {threshold}")
-})
-        };
-        let draft = if let Some(since) =
-            down_since.filter(|&since| has_lasted(since, "job_down", job_down))
-        {
-            Draft {
-                reason: "none_running",
-                severity: Some(Severity::Critical),
-                ..shortage.explain(judge, since)
-            }
-        } else if has_lasted(short_since, "job_degraded", job_degraded) {
-            Draft { reason: "below_count", ..shortage.explain(judge, short_since) }
-        } else {
-            continue;
-        };
-        judge.fire(Rule::JobDegraded, &[&spec.name], draft);
     }
-}
-
-/// The groups that were short `before` and are not `now`, each with when that began.
-pub fn ended_shortages<'a>(
-    before: &'a Conditions,
-    now: &'a Conditions,
-) -> impl Iterator<Item = (&'a str, Time)> {
-    let ended = before.iter().filter(|(condition, _)| !now.contains_key(*condition));
-    ended.filter_map(|(condition, since)| Some((condition.strip_prefix(SHORT)?, *since)))
-}
-
-/// On its way up as planned, as while an image is pulled. That is no shortage until it is stuck.
-fn is_starting(judge: &mut Judge<'_>, allocation: &Allocation) -> bool {
-    let AllocationState::Pending { since } = allocation.state else { return false };
-    let is_planned =
-        !allocation.rescheduled && !allocation.has_restarted() && allocation.trouble.is_none();
-    is_planned && !judge.is_past(since + judge.thresholds.allocation_pending)
 }
 
 struct Shortage<'a> {
@@ -92,6 +34,42 @@ struct Shortage<'a> {
 }
 
 impl Shortage<'_> {
+    fn judge(&self, judge: &mut Judge<'_>) -> Option<Draft> {
+        let Self { spec, group, running, .. } = *self;
+        let open = open_finding(judge, &spec.name);
+        let starting = group.unsettled().filter(|(_, it)| is_starting(judge, it)).count() as u32;
+        if (open.is_none() && running + starting >= spec.count) || self.is_held_by_design() {
+            return None;
+        }
+        let unplaced_since = group.unplaced.as_ref().map(|unplaced| unplaced.since);
+        let estimate = || unplaced_since.or_else(|| self.last_change());
+        let short_since = judge.held_since(format!("{SHORT}{}", spec.name), estimate);
+        let was_down = open.is_some_and(|finding| &*finding.reason == "none_running");
+        let is_down = running == 0 && (starting == 0 || was_down);
+        let down_since = (is_down && judge.allows(Rule::JobDegraded, "none_running")).then(|| {
+            let estimate = || unplaced_since.max(self.last_change());
+            judge.held_since(format!("{DOWN}{}", spec.name), estimate)
+        });
+
+        let Thresholds { job_down, job_degraded, .. } = judge.thresholds;
+        let mut has_lasted = |since: Time, name, threshold| {
+            judge.is_due(Rule::JobDegraded, since + threshold, || {
+                let (group, count) = (&spec.name, spec.count);
+                let threshold = wording::threshold(name, threshold);
+                format!("group {group} runs {running} of {count} allocations, since {since}; {threshold}")
+            })
+        };
+        let down_since =
+            down_since.filter(|&since| was_down || has_lasted(since, "job_down", job_down));
+        if let Some(since) = down_since {
+            let severity = Some(Severity::Critical);
+            return Some(Draft { reason: "none_running", severity, ..self.explain(judge, since) });
+        }
+        // A group that was down and is part of the way back has not recovered.
+        (open.is_some() || has_lasted(short_since, "job_degraded", job_degraded))
+            .then(|| Draft { reason: "below_count", ..self.explain(judge, short_since) })
+    }
+
     /// Nomad places a raised count only once canaries are promoted or a pause ends.
     fn is_held_by_design(&self) -> bool {
         let is_held = self.job.latest_deployment().is_some_and(|deployment| {
@@ -116,6 +94,14 @@ impl Shortage<'_> {
         })
     }
 
+    /// The one that says most. Those that failed earlier may have been replaced with no link.
+    fn worst_casualty(&self) -> Option<(&Id, &Allocation)> {
+        let lacks_any = self.job.lacks_allocations(&self.spec.name);
+        self.casualties().filter(|(_, it)| lacks_any || it.state.is_live()).max_by_key(|(_, it)| {
+            (it.state.ended_at(), it.trouble().is_some_and(|trouble| !trouble.is_routine()))
+        })
+    }
+
     /// Whatever is so now has been so since then.
     fn last_change(&self) -> Option<Time> {
         let allocations =
@@ -124,83 +110,103 @@ impl Shortage<'_> {
     }
 
     fn explain(&self, judge: &Judge<'_>, since: Time) -> Draft {
-        let (why, remedy) = self.why(judge);
+        let Self { key, job, spec, .. } = *self;
+        let (why, way_out) = self.why(judge);
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
         let casualties = self.casualties().take(ALLOCATIONS_SHOWN);
         let evidence = casualties.map(|(id, allocation)| {
             format!("allocation {}", wording::allocation(judge, id, allocation))
         });
-        // Whether the job allows rescheduling is not known here, only that none has happened.
-        let is_untried = |(_, it): (_, &Allocation)| !it.state.is_live() && !it.rescheduled;
-        let caveat = (why == GIVEN_UP && self.casualties().any(is_untried)).then(|| {
-            "if its reschedule block allows no attempts, forcing one does nothing: only a changed job replaces it".into()
-        });
-        let look = self.casualties().next().map(|(id, _)| command("alloc status", self.key, &[id]));
-        let mut links = Links {
-            seeks: capacity_tags(self.key, self.job, &self.spec.name, since),
-            ..Links::default()
-        };
-        links.share(Tag::group(self.key, &self.spec.name));
+        let worst = self.worst_casualty();
+        let mut steps = vec![look("job status", key, &[&key.id])];
+        steps
+            .extend(worst.into_iter().flat_map(|it| ways_out::inspect(judge, key, &spec.name, it)));
+        steps.extend(way_out);
+        let mut links =
+            Links { seeks: capacity_tags(key, job, &spec.name, since), ..Links::default() };
+        links.share(Tag::group(key, &spec.name));
         Draft {
-            group: Some(self.spec.name.clone()),
+            group: Some(spec.name.clone()),
+            task: worst.and_then(|(_, it)| Some(it.trouble()?.task().clone())),
             summary: format!(
                 "{}: {running} of {} allocations running for {}; {why}",
-                wording::group(self.key, &self.spec.name),
-                self.spec.count,
+                wording::group(key, &spec.name),
+                spec.count,
                 judge.since(since),
             ),
             started_at: since,
             evidence: [format!("short of its count since {since}")]
                 .into_iter()
                 .chain(evidence)
-                .chain(caveat)
                 .collect(),
-            next_steps: [command("job status", self.key, &[&self.key.id])]
-                .into_iter()
-                .chain(look)
-                .chain(remedy)
-                .collect(),
-            path: job_page(self.key, "allocations"),
+            steps,
+            path: job_page(key, "allocations"),
             links,
             ..Draft::default()
         }
     }
 
-    fn why(&self, judge: &Judge<'_>) -> (String, Option<String>) {
-        let Self { key, job, spec, group, .. } = self;
-        if let Some(unplaced) = &group.unplaced {
-            let why = format!(
-                "the scheduler finds no place: {}",
-                wording::placement_failure(&unplaced.failure)
-            );
-            return (why, Some(command("eval status", key, &[&unplaced.evaluation])));
+    fn why(&self, judge: &Judge<'_>) -> (String, Vec<Step>) {
+        let Self { key, job, spec, .. } = *self;
+        // Nomad goes on waiting for room by itself, and any command would only end that.
+        if let Some(unplaced) = job.placement_failure(&spec.name) {
+            let why = wording::placement_failure(&unplaced.failure);
+            let steps = vec![look("eval status", key, &[&unplaced.evaluation])];
+            return (format!("the scheduler finds no place: {why}"), steps);
         }
-        let Some((id, allocation)) =
-            self.casualties().max_by_key(|(_, allocation)| allocation.state.ended_at())
-        else {
-            return ("Nomad gives no reason".into(), Some(command("job eval", key, &[&key.id])));
+        let worst = self.worst_casualty();
+        if let Some((id, allocation)) = worst.filter(|(_, it)| it.state.is_live()) {
+            let mut steps = ways_out::skip_restart_delay(judge, key, job, (id, allocation));
+            steps.extend(job.failed_deployment().and_then(|_| ways_out::revert(key, job)));
+            return (format!("allocation {}", wording::allocation(judge, id, allocation)), steps);
+        }
+        let dead = worst.map(|(_, allocation)| allocation);
+        let force = || {
+            let effect = "has Nomad replace the failed allocations now; mend the task first";
+            vec![Step::mend(command("job eval -force-reschedule", key, &[&key.id]), effect)]
         };
-        if allocation.state.is_live() {
-            return (format!("allocation {}", wording::allocation(judge, id, allocation)), None);
+        // A deployment holds back all but the rescheduling of an earlier version's allocations.
+        let holds_back =
+            |it: &&Deployment| dead.is_none_or(|dead| dead.job_version == Some(it.job_version));
+        let active = job.latest_deployment().filter(|it| it.state.is_active());
+        if job.failed_deployment().filter(holds_back).is_some() {
+            let why = "its deployment failed, and Nomad places nothing more for that version";
+            (why.into(), ways_out::redeploy(key, job, &spec.name).into_iter().collect())
+        } else if dead.is_some_and(|it| it.has_follow_up) {
+            ("Nomad is waiting out the reschedule delay".into(), force())
+        } else if let Some(deployment) = active.filter(holds_back) {
+            self.held_back(judge, deployment)
+        } else if dead.is_none() {
+            let effect = "has the scheduler try again, and say why if it cannot place it";
+            (
+                "Nomad gives no reason".into(),
+                vec![Step::mend(command("job eval", key, &[&key.id]), effect)],
+            )
+        } else if spec.never_reschedules {
+            (
+                "its reschedule block allows no attempts, so only a changed job replaces it".into(),
+                Vec::new(),
+            )
+        } else {
+            ("rescheduling has given up".into(), force())
         }
-        let its_deployment =
-            job.latest_deployment().filter(|it| Some(it.job_version) == allocation.job_version);
-        let force = Some(command("job eval -force-reschedule", key, &[&key.id]));
-        match its_deployment.map(|deployment| (deployment, deployment.state)) {
-            Some((_, DeploymentState::Failed { .. })) => (
-                "its deployment failed, and Nomad replaces none of that deployment's allocations"
-                    .into(),
-                Some(command("job scale", key, &[&key.id, &spec.name, &spec.count])),
-            ),
-            _ if allocation.has_follow_up => {
-                ("Nomad is waiting out the reschedule delay".into(), force)
-            }
-            Some((deployment, state)) if state.is_active() => (
-                "its unfinished deployment holds replacements back".into(),
-                Some(command("deployment status", key, &[&deployment.id])),
-            ),
-            _ => (GIVEN_UP.into(), force),
+    }
+
+    fn held_back(&self, judge: &Judge<'_>, deployment: &Deployment) -> (String, Vec<Step>) {
+        let Self { key, job, spec, .. } = *self;
+        let mut why = "its unfinished deployment holds placements back".to_owned();
+        let progress = deployment.group(&spec.name);
+        if let Some(it) =
+            progress.and_then(|it| interruption::unreplaced(judge, job, deployment, it))
+        {
+            why += &format!(": {}", it.describe(judge));
         }
+        let mut steps = vec![look("deployment status", key, &[&deployment.id])];
+        steps.extend(match deployment.state {
+            DeploymentState::Paused => ways_out::resume(key, job, deployment),
+            _ => ways_out::end_deployment(key, job, deployment, &spec.name),
+        });
+        (why, steps)
     }
 }

@@ -9,7 +9,9 @@ use crate::engine::cluster::Cluster;
 use crate::engine::findings::{Links, Open, Tag};
 use crate::engine::tuning::{Level, Target, Thresholds};
 use crate::engine::{Engine, Subject};
-use crate::model::{Elapsed, Finding, FindingId, Id, JobKey, Name, Rule, Severity, Time, Trigger};
+use crate::model::{
+    Elapsed, Finding, FindingId, Id, JobKey, Name, Rule, Severity, Step, Steps, Time, Trigger,
+};
 
 /// How often the durations in an open finding's text are brought up to date.
 pub const REFRESH: Duration = Duration::from_mins(1);
@@ -53,7 +55,7 @@ pub struct Draft {
     pub summary: String,
     pub started_at: Time,
     pub evidence: Vec<String>,
-    pub next_steps: Vec<String>,
+    pub steps: Vec<Step>,
     /// Below the UI's address.
     pub path: String,
     pub links: Links,
@@ -146,6 +148,14 @@ impl<'a> Judge<'a> {
         self.engine.findings.of(self.subject).filter(move |finding| finding.rule == rule)
     }
 
+    /// Notes that `condition` still holds, if it did.
+    pub fn keep_held(&mut self, condition: String) {
+        let conditions = self.engine.conditions.get(self.subject);
+        if let Some(&since) = conditions.and_then(|conditions| conditions.get(&condition)) {
+            self.verdicts.conditions.insert(condition, since);
+        }
+    }
+
     pub fn since(&self, time: Time) -> Elapsed {
         Elapsed(self.now.since(time))
     }
@@ -211,7 +221,7 @@ impl<'a> Judge<'a> {
             summary: shard.map(|shard| format!("shard {shard}: ")).unwrap_or_default()
                 + &draft.summary,
             evidence: draft.evidence,
-            next_steps: draft.next_steps,
+            steps: Steps(draft.steps),
             url: format!("{}/ui/{}", settings.ui_url, draft.path),
             ..Finding::new(id, rule, draft.reason, settings.cluster.clone(), draft.started_at)
         };

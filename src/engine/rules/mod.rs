@@ -6,23 +6,26 @@ mod allocation_stuck;
 mod crash_loop;
 mod deployment_failed;
 mod deployment_stalled;
+mod interruption;
 mod job_degraded;
 mod judge;
 mod node_stuck;
 mod periodic_missed;
 mod restart_storm;
+mod shortage;
 mod system_missing;
 mod unexpected_replacement;
 mod unexpected_restart;
 mod watchdog_blind;
+mod ways_out;
 pub mod wording;
 
 use std::time::Duration;
 
 pub use self::advice::job_page;
-pub use self::job_degraded::ended_shortages;
 pub use self::judge::{Conditions, Pending, REFRESH, Verdicts};
 use self::judge::{Draft, Judge};
+pub use self::shortage::{ended_shortages, ends_a_shortage};
 pub use self::wording::describe_milestone;
 use super::cluster::{AllocationState, Job};
 use super::episodes::JobEpisodes;

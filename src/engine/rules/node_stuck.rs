@@ -1,13 +1,13 @@
 //! A node that is out of service and that nothing will bring back or finish removing.
 
-use super::advice::{command, node_command, node_page};
+use super::advice::{look, look_at_node, node_command, node_page};
 use super::{Draft, Judge, wording};
-use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Node};
+use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Node};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::{counted, listed};
 use crate::model::{
     Drain, Drainer, Elapsed, Id, JobKey, JobKind, Name, NodeEvent, NodeReport, NodeStatus, Rule,
-    Time,
+    Step, Time,
 };
 
 const ALLOCATIONS_SHOWN: usize = 5;
@@ -21,7 +21,7 @@ pub fn judge(judge: &mut Judge<'_>, node: &Node) {
         _ => None,
     });
     if let Some(mut draft) = draft {
-        draft.next_steps.insert(0, node_command("status", &report.id));
+        draft.steps.insert(0, look_at_node(&report.id));
         judge.fire(
             Rule::NodeStuck,
             &[],
@@ -39,6 +39,10 @@ fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
     let recent: Vec<Time> =
         node.outages.iter().copied().filter(|&at| !judge.is_past(at + window)).collect();
     let is_flapping = recent.len() >= judge.thresholds.node_flap_count as usize;
+    let has_spare = || {
+        let mut nodes = judge.cluster.nodes().values().map(|other| &other.report);
+        nodes.any(|it| it.id != node.report.id && it.pool == node.report.pool && it.takes_work())
+    };
     (is_flapping && judge.allows(Rule::NodeStuck, "flapping")).then(|| Draft {
         reason: "flapping",
         summary: format!(
@@ -52,7 +56,10 @@ fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
             "it missed its heartbeat at {}",
             listed(recent.iter().rev().map(Time::to_string), 5)
         )],
-        next_steps: vec![node_command("drain -enable", &node.report.id)],
+        steps: Vec::from_iter((node.report.eligible && has_spare()).then(|| {
+            let effect = "moves its work to other nodes, if they have room, and gives it no more";
+            Step::mend(node_command("drain -enable", &node.report.id), effect)
+        })),
         links: outage_links(&node.report),
         ..Draft::default()
     })
@@ -108,10 +115,10 @@ fn out_of_touch(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
             .into_iter()
             .chain(lost)
             .collect(),
-        next_steps: losses
+        steps: losses
             .iter()
             .take(1)
-            .map(|loss| command("job status", &loss.job, &[&loss.job.id]))
+            .map(|loss| look("job status", &loss.job, &[&loss.job.id]))
             .collect(),
         links: outage_links(report),
         ..Draft::default()
@@ -155,6 +162,9 @@ fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
         }
         (None, _) => "someone marked it so".into(),
     };
+    // Making it eligible evaluates every system job.
+    let is_safe = !matches!(cause, Some((_, PlansRejected)))
+        && !judge.cluster.jobs().any(|(_, job)| job.is_hurt_by_evaluation());
     let drained = drain
         .map(|drain| format!("its drain ran from {} to {}", drain.started_at, drain.updated_at));
     Some(Draft {
@@ -166,7 +176,9 @@ fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
         ),
         started_at: since,
         evidence: [format!("ineligible since {since}")].into_iter().chain(drained).collect(),
-        next_steps: vec![node_command("eligibility -enable", &node.id)],
+        steps: Vec::from_iter(is_safe.then(|| {
+            Step::mend(node_command("eligibility -enable", &node.id), "lets it take work again")
+        })),
         ..Draft::default()
     })
 }
@@ -174,6 +186,7 @@ fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
 struct Holder<'a> {
     key: &'a JobKey,
     name: &'a Name,
+    job: &'a Job,
     group: &'a Group,
     /// Not empty.
     remaining: Vec<(&'a Id, &'a Allocation)>,
@@ -187,7 +200,7 @@ fn holders<'a>(judge: &Judge<'a>, node: &Id) -> Vec<Holder<'a>> {
         for (name, group) in &job.groups {
             let remaining = group.remaining_on(node);
             if !remaining.is_empty() {
-                holders.push(Holder { key, name, group, remaining });
+                holders.push(Holder { key, name, job, group, remaining });
             }
         }
     }
@@ -201,7 +214,7 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
 
     let mut draft = Draft { reason: "drain_stalled", started_at: judge.now, ..Draft::default() };
     let mut groups = Vec::new();
-    for Holder { key, name, group, remaining } in holders(judge, &node.id) {
+    for Holder { key, name, job, group, remaining } in holders(judge, &node.id) {
         // A group that is moving off other nodes will get to this one.
         let placements =
             group.allocations().filter(|(_, it)| !it.rescheduled).map(|(_, it)| it.created_at);
@@ -210,7 +223,7 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
             continue;
         }
         let (id, first) = remaining[0];
-        let why = match (&group.unplaced, first.state) {
+        let why = match (job.placement_failure(name), first.state) {
             (Some(unplaced), _) => format!(
                 "there is no room elsewhere: {}",
                 wording::placement_failure(&unplaced.failure)
@@ -225,8 +238,8 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
                 .push(format!("{} still has {ids} here; {why}", wording::group(key, name)));
         }
         if groups.is_empty() {
-            draft.next_steps =
-                vec![command("job status", key, &[&key.id]), command("alloc status", key, &[id])];
+            draft.steps =
+                vec![look("job status", key, &[&key.id]), look("alloc status", key, &[id])];
         }
         groups.push((wording::group(key, name), why));
         draft.started_at = draft.started_at.min(moved_at);

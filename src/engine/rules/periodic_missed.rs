@@ -1,10 +1,10 @@
 //! A periodic job whose launches pass with no child.
 
-use super::advice::{command, job_page};
+use super::advice::{command, job_page, look};
 use super::{Draft, Judge, wording};
 use crate::engine::cluster::Job;
 use crate::model::text::listed;
-use crate::model::{JobKey, Rule, Time};
+use crate::model::{JobKey, Rule, Step, Time};
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let Some(spec) = job.spec().filter(|_| !job.is_stopped()) else { return };
@@ -55,12 +55,21 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         Some((child, _)) => (
             "overlap_blocked",
             format!("{} is still unfinished and prohibit_overlap is set", child.id),
-            vec![command("job status", key, &[&child.id]), command("job stop", key, &[&child.id])],
+            vec![
+                look("job status", key, &[&child.id]),
+                Step::mend(
+                    command("job stop", key, &[&child.id]),
+                    "abandons that run, so that the next is launched",
+                ),
+            ],
         ),
         None => (
             "not_launched",
             "Nomad gives no reason".into(),
-            vec![command("job periodic force", key, &[&key.id])],
+            vec![Step::mend(
+                command("job periodic force", key, &[&key.id]),
+                "launches one run now",
+            )],
         ),
     };
     let draft = Draft {
@@ -77,7 +86,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
             }),
             format!("launches were due at {}", listed(missed.iter().map(Time::to_string), 3)),
         ],
-        next_steps: [command("job status", key, &[&key.id])].into_iter().chain(remedy).collect(),
+        steps: [look("job status", key, &[&key.id])].into_iter().chain(remedy).collect(),
         path: job_page(key, ""),
         ..Draft::default()
     };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::advice::{command, node_command, node_page};
+use super::advice::{look, look_at_node, node_page};
 use super::unexpected_restart::severity;
 use super::{Draft, Judge, only_node, wording};
 use crate::engine::cluster::{CauseKind, Restart};
@@ -138,7 +138,7 @@ fn fire_if_storm(judge: &mut Judge<'_>, reason: &'static str, moments: Vec<Momen
     if severity > Some(Severity::Info) {
         links.share(Tag::Storms);
     }
-    let look = command("alloc status", first.job, &[&first.restart.place.allocation]);
+    let look = look("alloc status", first.job, &[&first.restart.place.allocation]);
     let draft = Draft {
         reason,
         trigger,
@@ -151,7 +151,7 @@ fn fire_if_storm(judge: &mut Judge<'_>, reason: &'static str, moments: Vec<Momen
         ),
         started_at: first.at,
         evidence: evidence.collect(),
-        next_steps: node.iter().map(|id| node_command("status", id)).chain([look]).collect(),
+        steps: node.iter().map(look_at_node).chain([look]).collect(),
         path: node.as_ref().map_or("jobs".into(), node_page),
         node,
         links,

@@ -1,125 +1,171 @@
-//! `job_degraded` for system jobs: a node that should run one does not.
+//! `job_degraded` for system jobs: a node that should run one does not, or it runs nowhere.
 //!
 //! Constraints are not evaluated here. A node counts only on the scheduler's own word: it placed
 //! the job there, or on a node of the same computed class, or said that resources ran out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::advice::{command, job_page, node_command};
-use super::{Draft, Judge, only_node, wording};
+use wildmatch::WildMatch;
+
+use super::advice::{command, job_page, look, look_at_node};
+use super::shortage::{DOWN, is_starting, open_finding, wait_for_recovery};
+use super::{Draft, Judge, capacity_tags, only_node, ways_out, wording};
 use crate::engine::cluster::{Allocation, AllocationState, Group, Job};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::{counted, listed};
-use crate::model::{GroupSpec, Id, JobKey, NodeReport, Rule, Severity, Time};
+use crate::model::{GroupSpec, Id, JobKey, JobSpec, Name, NodeReport, Rule, Severity, Step, Time};
 
 const NODES_SHOWN: usize = 5;
 
 struct Gap<'a> {
     /// Unknown where only the scheduler's count tells of the gap.
     node: Option<&'a NodeReport>,
-    dead: Option<(&'a Id, &'a Allocation)>,
+    /// One that has failed there, or does not run.
+    casualty: Option<(&'a Id, &'a Allocation)>,
     since: Time,
 }
 
+struct Coverage<'a> {
+    key: &'a JobKey,
+    job: &'a Job,
+    spec: &'a GroupSpec,
+    group: &'a Group,
+    /// The reason of the group's open finding.
+    reported: Option<&'a str>,
+}
+
 pub fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
+    let never_placed = Group::default();
+    // A group may be meant for nodes that this cluster does not have, but hardly a whole job.
+    let has_no_node = job.groups.values().all(|group| group.not_ended() == 0);
     for spec in job.spec().iter().flat_map(|spec| &spec.groups).filter(|spec| spec.count > 0) {
-        let Some(group) = job.groups.get(&spec.name) else { continue };
-        let is_down = group.allocations().all(|(_, allocation)| !is_present(allocation));
-        let mut gaps = find_gaps(judge, job, spec, group);
-        let down_since = (is_down
-            && !gaps.is_empty()
-            && judge.allows(Rule::JobDegraded, "none_running"))
-        .then(|| {
-            judge.held_since(format!("down {}", spec.name), || {
-                gaps.iter().map(|gap| gap.since).max()
-            })
+        let group = job.groups.get(&spec.name).unwrap_or(&never_placed);
+        let reported = open_finding(judge, &spec.name).map(|finding| &*finding.reason);
+        match (Coverage { key, job, spec, group, reported }).judge(judge, has_no_node) {
+            Some(draft) => judge.fire(Rule::JobDegraded, &[&spec.name], draft),
+            None => wait_for_recovery(judge, &spec.name, group),
+        }
+    }
+}
+
+impl<'a> Coverage<'a> {
+    fn judge<'j: 'a>(&self, judge: &mut Judge<'j>, has_no_node: bool) -> Option<Draft> {
+        let name = &self.spec.name;
+        let (mut gaps, is_served) = self.find_gaps(judge);
+        let was_down = self.reported == Some("none_running");
+        let is_down = !is_served && (has_no_node || was_down || !gaps.is_empty());
+        let down_since = (is_down && judge.allows(Rule::JobDegraded, "none_running")).then(|| {
+            let estimate = || gaps.iter().map(|gap| gap.since).max().or(self.last_change());
+            judge.held_since(format!("{DOWN}{name}"), estimate)
         });
         let job_down = judge.thresholds.job_down;
-        let is_down = down_since.is_some_and(|since| {
-            judge.is_due(Rule::JobDegraded, since + job_down, || {
-                let threshold = wording::threshold("job_down", job_down);
-                format!("group {} has run nowhere since {since}; {threshold}", spec.name)
-            })
+        let down_since = down_since.filter(|&since| {
+            was_down
+                || judge.is_due(Rule::JobDegraded, since + job_down, || {
+                    let threshold = wording::threshold("job_down", job_down);
+                    format!("group {name} has run nowhere since {since}; {threshold}")
+                })
         });
+        if let Some(since) = down_since {
+            let since = gaps.iter().map(|gap| gap.since).fold(since, Time::min);
+            let severity = Some(Severity::Critical);
+            return Some(Draft {
+                reason: "none_running",
+                severity,
+                ..self.explain(judge, &gaps, since)
+            });
+        }
         gaps.retain(|gap| {
             let thresholds =
                 gap.node.map_or(judge.thresholds, |node| judge.thresholds_on(&node.id));
-            is_down
+            // One that was reported and is placed again is missing until it runs.
+            (self.reported.is_some() && gap.casualty.is_some())
                 || judge.is_due(Rule::JobDegraded, gap.since + thresholds.job_degraded, || {
                     let node = gap.node.map_or("a node", |node| &node.name);
                     let threshold = wording::threshold("job_degraded", thresholds.job_degraded);
                     format!(
-                        "group {} has been missing from {node} since {}; {threshold}",
-                        spec.name, gap.since
+                        "group {name} has been missing from {node} since {}; {threshold}",
+                        gap.since
                     )
                 })
         });
-        if let Some(since) = gaps.iter().map(|gap| gap.since).min() {
-            let draft = explain(judge, key, spec, group, &gaps, since);
-            let draft = if is_down {
-                Draft { reason: "none_running", severity: Some(Severity::Critical), ..draft }
-            } else {
-                draft
-            };
-            judge.fire(Rule::JobDegraded, &[&spec.name], draft);
-        }
+        Some(self.explain(judge, &gaps, gaps.iter().map(|gap| gap.since).min()?))
     }
-}
 
-/// One that is pending for too long is `allocation_stuck`'s to report.
-fn is_present(allocation: &Allocation) -> bool {
-    allocation.state.ended_at().is_none()
-}
-
-fn find_gaps<'a>(
-    judge: &mut Judge<'a>,
-    job: &Job,
-    spec: &GroupSpec,
-    group: &'a Group,
-) -> Vec<Gap<'a>> {
-    let cluster = judge.cluster;
-    let class_of = |node: &'a NodeReport| {
-        node.detail.as_ref().map(|it| &*it.computed_class).filter(|it| !it.is_empty())
-    };
-    let (mut served, mut classes, mut dead) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
-    for (id, allocation) in group.allocations() {
-        let is_current =
-            allocation.job_version.is_some() && allocation.job_version == job.version();
-        if is_present(allocation) {
-            served.insert(&allocation.node);
-            // Placed under an older version, it says nothing of where this one may run.
-            classes
-                .extend(cluster.node(&allocation.node).filter(|_| is_current).and_then(class_of));
-        } else if is_current
-            && matches!(allocation.state, AllocationState::Failed { wanted: true, .. })
-        {
-            dead.insert(&allocation.node, (id, allocation));
-        }
+    fn last_change(&self) -> Option<Time> {
+        let ends = self.group.allocations().filter_map(|(_, it)| it.state.down_since());
+        ends.chain(self.job.spec()?.submitted_at).max()
     }
-    // A rollout places the job a few nodes at a time.
-    let can_compare =
-        !spec.is_particular && !job.latest_deployment().is_some_and(|it| it.state.is_active());
 
-    let nodes = cluster.nodes().values().map(|node| &node.report);
-    let bare: Vec<&NodeReport> =
-        nodes.filter(|node| node.takes_work() && !served.contains(&node.id)).collect();
-    let mut gaps = Vec::new();
-    for &node in &bare {
-        let dead = dead.get(&node.id).copied();
-        let is_peer = can_compare
-            && !node.has_sick_driver
-            && class_of(node).is_some_and(|class| classes.contains(class));
-        if (dead.is_some() || is_peer) && judge.is_on(Rule::JobDegraded, "system_missing", &node.id)
-        {
-            let since =
-                judge.held_since(format!("missing {} {}", spec.name, node.id), || match dead {
-                    Some((_, allocation)) => allocation.state.ended_at(),
-                    None => node.detail.as_ref()?.status_updated_at.max(job.spec()?.submitted_at),
-                });
-            gaps.push(Gap { node: Some(node), dead, since });
+    /// Also returns whether the group runs anywhere.
+    fn find_gaps<'j: 'a>(&self, judge: &mut Judge<'j>) -> (Vec<Gap<'a>>, bool) {
+        let (&Self { job, spec, group, .. }, cluster) = (self, judge.cluster);
+        let class_of = |node: &'a NodeReport| {
+            node.detail.as_ref().map(|it| &*it.computed_class).filter(|it| !it.is_empty())
+        };
+        let (mut served, mut classes, mut casualties) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+        for (id, allocation) in group.allocations() {
+            let is_current =
+                allocation.job_version.is_some() && allocation.job_version == job.version();
+            match allocation.state {
+                AllocationState::Failed { wanted: true, .. } if is_current => {
+                    casualties.entry(&allocation.node).or_insert((id, allocation));
+                }
+                AllocationState::Pending { .. }
+                    if self.reported.is_some() || !is_starting(judge, allocation) =>
+                {
+                    casualties.insert(&allocation.node, (id, allocation));
+                }
+                state if state.ended_at().is_none() => {
+                    served.insert(&allocation.node);
+                    // Placed under an older version, it says nothing of where this one may run.
+                    let node = cluster.node(&allocation.node).filter(|_| is_current);
+                    classes.extend(node.and_then(class_of));
+                }
+                _ => {}
+            }
         }
+        // A rollout places the job a few nodes at a time.
+        let can_compare =
+            !spec.is_particular && !job.latest_deployment().is_some_and(|it| it.state.is_active());
+
+        let nodes = cluster.nodes().values().map(|node| &node.report);
+        let bare: Vec<&NodeReport> =
+            nodes.filter(|node| node.takes_work() && !served.contains(&node.id)).collect();
+        let mut gaps = Vec::new();
+        for &node in &bare {
+            let casualty = casualties.get(&node.id).copied();
+            let is_peer = can_compare
+                && !node.has_sick_driver
+                && class_of(node).is_some_and(|class| classes.contains(class));
+            if (casualty.is_some() || is_peer)
+                && judge.is_on(Rule::JobDegraded, "system_missing", &node.id)
+            {
+                let since =
+                    judge.held_since(
+                        format!("missing {} {}", spec.name, node.id),
+                        || match casualty {
+                            Some((_, allocation)) => allocation.state.down_since(),
+                            None => node
+                                .detail
+                                .as_ref()?
+                                .status_updated_at
+                                .max(job.spec()?.submitted_at),
+                        },
+                    );
+                gaps.push(Gap { node: Some(node), casualty, since });
+            }
+        }
+        if gaps.is_empty() {
+            gaps = self.full_nodes(judge, &bare);
+        }
+        (gaps, !served.is_empty())
     }
-    if let Some(unplaced) = group.unplaced.as_ref().filter(|_| gaps.is_empty()) {
+
+    /// Those of `bare` on which the scheduler found no room.
+    fn full_nodes(&self, judge: &Judge<'_>, bare: &[&'a NodeReport]) -> Vec<Gap<'a>> {
+        let Some(unplaced) = self.job.placement_failure(&self.spec.name) else { return Vec::new() };
         let nodes = |causes: &[(String, u32)]| {
             causes.iter().map(|(_, nodes)| *nodes as usize).sum::<usize>()
         };
@@ -128,80 +174,122 @@ fn find_gaps<'a>(
         // With fewer bare nodes left than it spoke of, the full ones may be those that have gone.
         let still_bare: Vec<_> =
             bare.iter().filter(|node| node.create_index < unplaced.index).collect();
-        if still_bare.len() >= exhausted + ruled_out {
-            // The scheduler names no nodes, but with no others to choose from it need not.
-            let full =
-                (0..exhausted).map(|nth| (still_bare.len() == exhausted).then(|| *still_bare[nth]));
-            let is_on = |node: &Option<&NodeReport>| {
-                node.is_none_or(|node| judge.is_on(Rule::JobDegraded, "system_missing", &node.id))
-            };
-            gaps.extend(full.filter(is_on).map(|node| Gap {
-                node,
-                dead: None,
-                since: unplaced.since,
-            }));
+        if still_bare.len() < exhausted + ruled_out {
+            return Vec::new();
+        }
+        // The scheduler names no nodes, but with no others to choose from it need not.
+        let full =
+            (0..exhausted).map(|nth| (still_bare.len() == exhausted).then(|| *still_bare[nth]));
+        let is_on = |node: &Option<&NodeReport>| {
+            node.is_none_or(|node| judge.is_on(Rule::JobDegraded, "system_missing", &node.id))
+        };
+        full.filter(is_on).map(|node| Gap { node, casualty: None, since: unplaced.since }).collect()
+    }
+
+    fn explain(&self, judge: &Judge<'_>, gaps: &[Gap<'_>], since: Time) -> Draft {
+        let Self { key, job, spec, .. } = *self;
+        let nodes = || gaps.iter().filter_map(|gap| gap.node);
+        let casualty = gaps.iter().find_map(|gap| gap.casualty);
+        let (why, way_out) = self.why(judge, gaps, casualty);
+        let names = nodes().next().map(|_| listed(nodes().map(|node| &node.name), NODES_SHOWN));
+        let what = match (gaps.len(), names) {
+            (0, _) => "has run on no node".into(),
+            (count, None) => format!("missing from {}", counted(count, "node")),
+            (count, Some(names)) => format!("missing from {} ({names})", counted(count, "node")),
+        };
+        let evidence = gaps.iter().take(NODES_SHOWN).filter_map(|gap| match gap.casualty {
+            Some((id, allocation)) => {
+                Some(format!("allocation {}", wording::allocation(judge, id, allocation)))
+            }
+            None => Some(format!(
+                "node {} is ready and eligible, and has had none since {}",
+                gap.node?.name, gap.since
+            )),
+        });
+        let mut steps = vec![look("job status", key, &[&key.id])];
+        match casualty {
+            Some(it) => steps.extend(ways_out::inspect(judge, key, &spec.name, it)),
+            None => steps.extend(nodes().next().map(|node| look_at_node(&node.id))),
+        }
+        steps.extend(way_out);
+        let mut links = Links::default();
+        if gaps.is_empty() {
+            links.seeks = capacity_tags(key, job, &spec.name, since);
+        }
+        links.share(Tag::group(key, &spec.name));
+        Draft {
+            reason: "system_missing",
+            group: Some(spec.name.clone()),
+            task: casualty.and_then(|(_, it)| Some(it.trouble()?.task().clone())),
+            node: only_node(nodes().map(|node| &node.id)),
+            summary: format!(
+                "{}: {what} for {}; {why}",
+                wording::group(key, &spec.name),
+                judge.since(since),
+            ),
+            started_at: since,
+            evidence: [format!("missing since {since}")].into_iter().chain(evidence).collect(),
+            steps,
+            path: job_page(key, "clients"),
+            links,
+            ..Draft::default()
         }
     }
-    gaps
+
+    fn why(
+        &self,
+        judge: &Judge<'_>,
+        gaps: &[Gap<'_>],
+        casualty: Option<(&Id, &Allocation)>,
+    ) -> (String, Vec<Step>) {
+        let Self { key, job, spec, .. } = *self;
+        let revert = || ways_out::revert(key, job);
+        let evaluate = |step: Step| if job.is_hurt_by_evaluation() { revert() } else { Some(step) };
+        let ask = || {
+            let effect = "has the scheduler try again, and say why if it cannot place it";
+            Vec::from_iter(evaluate(Step::mend(command("job eval", key, &[&key.id]), effect)))
+        };
+        let unplaced = job.placement_failure(&spec.name);
+        let unplaced = unplaced.filter(|it| gaps.is_empty() || !it.failure.exhausted.is_empty());
+        match (casualty, unplaced) {
+            (Some((id, allocation)), _) if allocation.state.is_live() => (
+                format!("allocation {}", wording::allocation(judge, id, allocation)),
+                ways_out::skip_restart_delay(judge, key, job, (id, allocation)),
+            ),
+            (Some(_), _) => {
+                let back = job.failed_deployment().and_then(|_| revert());
+                let steps = Vec::from_iter(back.or_else(|| evaluate(ways_out::place_again(key))));
+                ("it failed there, and Nomad does not reschedule system jobs".into(), steps)
+            }
+            (None, Some(unplaced)) => {
+                let why = wording::placement_failure(&unplaced.failure);
+                let mut steps = vec![look("eval status", key, &[&unplaced.evaluation])];
+                steps.extend(revert().filter(|_| gaps.is_empty()));
+                (format!("the scheduler finds no place: {why}"), steps)
+            }
+            (None, None) if !gaps.is_empty() => ("it runs on identical nodes".into(), ask()),
+            (None, None) => match job.spec().and_then(|spec| lack_of_nodes(judge, spec)) {
+                Some(why) => (why, vec![Step::look("nomad node status")]),
+                None => ("the scheduler's reason is not on record".into(), ask()),
+            },
+        }
+    }
 }
 
-fn explain(
-    judge: &Judge<'_>,
-    key: &JobKey,
-    spec: &GroupSpec,
-    group: &Group,
-    gaps: &[Gap<'_>],
-    since: Time,
-) -> Draft {
-    let nodes = || gaps.iter().filter_map(|gap| gap.node);
-    let dead = gaps.iter().find_map(|gap| gap.dead);
-    let exhausted =
-        group.unplaced.as_ref().filter(|unplaced| !unplaced.failure.exhausted.is_empty());
-    let why = match (dead, exhausted) {
-        (Some(_), _) => "it failed there, and Nomad does not reschedule system jobs".into(),
-        (None, Some(unplaced)) => wording::placement_failure(&unplaced.failure),
-        (None, None) => "it runs on identical nodes".into(),
+/// With no node to try, the scheduler records no failure for a system job.
+fn lack_of_nodes(judge: &Judge<'_>, JobSpec { pool, datacenters, .. }: &JobSpec) -> Option<String> {
+    let is_in_datacenters = |datacenter: &Name| {
+        datacenters.is_empty()
+            || datacenters.iter().any(|it| WildMatch::new(it).matches(datacenter))
     };
-    let names = nodes()
-        .next()
-        .map(|_| format!(" ({})", listed(nodes().map(|node| &node.name), NODES_SHOWN)));
-    let evidence = gaps.iter().take(NODES_SHOWN).filter_map(|gap| match gap.dead {
-        Some((id, allocation)) => {
-            Some(format!("allocation {}", wording::allocation(judge, id, allocation)))
-        }
-        None => Some(format!(
-            "node {} is ready and eligible, and has had none since {}",
-            gap.node?.name, gap.since
-        )),
+    let mut nodes = judge.cluster.nodes().values().map(|node| &node.report);
+    let has_one = nodes.any(|node| {
+        node.takes_work()
+            && (&**pool == "all" || node.pool == *pool)
+            && node.datacenter.as_ref().is_none_or(is_in_datacenters)
     });
-    let look = dead.map(|(id, _)| command("alloc status", key, &[id]));
-    let look = look.or(nodes().next().map(|node| node_command("status", &node.id)));
-    let remedy = match dead {
-        Some(_) => Some(command("job eval", key, &[&key.id])),
-        None => exhausted.map(|unplaced| command("eval status", key, &[&unplaced.evaluation])),
-    };
-    let mut links = Links::default();
-    links.share(Tag::group(key, &spec.name));
-    Draft {
-        reason: "system_missing",
-        group: Some(spec.name.clone()),
-        node: only_node(nodes().map(|node| &node.id)),
-        summary: format!(
-            "{}: missing from {}{} for {}; {why}",
-            wording::group(key, &spec.name),
-            counted(gaps.len(), "node"),
-            names.unwrap_or_default(),
-            judge.since(since),
-        ),
-        started_at: since,
-        evidence: [format!("missing since {since}")].into_iter().chain(evidence).collect(),
-        next_steps: [command("job status", key, &[&key.id])]
-            .into_iter()
-            .chain(look)
-            .chain(remedy)
-            .collect(),
-        path: job_page(key, "clients"),
-        links,
-        ..Draft::default()
-    }
+    let datacenters = listed(datacenters, NODES_SHOWN);
+    (!has_one).then(|| {
+        format!("no node in pool {pool} and datacenters {datacenters} is ready and eligible")
+    })
 }

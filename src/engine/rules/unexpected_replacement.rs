@@ -1,12 +1,12 @@
 //! An allocation that was replaced or evicted though its group's spec did not change.
 
-use super::advice::{allocation_page, command, node_command};
-use super::{Draft, Judge, only_node, wording};
+use super::advice::{allocation_page, look, look_at_node, node_command};
+use super::{Draft, Judge, only_node, ways_out, wording};
 use crate::engine::cluster::{Replacement, ReplacementCause, Trouble};
 use crate::engine::episodes::{Episode, JobEpisodes};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
-use crate::model::{JobKey, Rule, Trigger};
+use crate::model::{JobKey, Rule, Step, Trigger};
 
 const REPLACEMENTS_SHOWN: usize = 5;
 
@@ -64,7 +64,7 @@ fn explain(
         summary,
         started_at: episode.started_at,
         evidence: evidence.collect(),
-        next_steps: vec![command("alloc status", key, &[&place.allocation])],
+        steps: vec![look("alloc status", key, &[&place.allocation])],
         path: allocation_page(&place.allocation),
         links: Links::of_event(episode.newest_noticed_at() + judge.thresholds.event_quiet),
         ..Draft::default()
@@ -72,21 +72,17 @@ fn explain(
     match &newest.cause {
         ReplacementCause::Failed { trouble } => {
             draft.links.share(Tag::group(key, &place.group));
-            if let Some(Trouble::Failed { task, .. }) = trouble {
+            if let Some(Trouble::Failed { task, cause }) = trouble {
                 draft.task = Some(task.clone());
-                draft.next_steps.push(command(
-                    "alloc logs -stderr -tail",
-                    key,
-                    &[&place.allocation, task],
-                ));
+                draft.steps.extend(ways_out::logs(judge, place, task, cause));
             }
         }
         ReplacementCause::NodeLost { .. } => {
             draft.links.share(Tag::Node(place.node.clone()));
-            draft.next_steps.insert(0, node_command("status", &place.node));
+            draft.steps.insert(0, look_at_node(&place.node));
         }
         ReplacementCause::Preempted { by_job: Some(job), .. } => {
-            draft.next_steps.push(command("job status", job, &[&job.id]));
+            draft.steps.push(look("job status", job, &[&job.id]));
         }
         ReplacementCause::NoSpecChange { change } => {
             let is_scale = change.as_ref().is_some_and(|change| change.is_scale_only());
@@ -95,8 +91,8 @@ fn explain(
             draft.evidence.push(
                 "Nomad does this when the node no longer meets the group's constraints or has no room for it".into(),
             );
-            draft.next_steps.push(node_command("status -verbose", &place.node));
-            draft.next_steps.push(command("job history -p", key, &[&place.job.id]));
+            draft.steps.push(Step::look(node_command("status -verbose", &place.node)));
+            draft.steps.push(look("job history -p", key, &[&place.job.id]));
         }
         _ => {}
     }

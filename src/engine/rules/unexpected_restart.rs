@@ -1,8 +1,8 @@
 //! A task that restarted within its allocation though no operator asked.
 
-use super::advice::{allocation_page, command};
-use super::{Draft, Judge, only_node, wording};
-use crate::engine::cluster::{Cause, CauseKind, Restart};
+use super::advice::{allocation_page, look};
+use super::{Draft, Judge, only_node, ways_out, wording};
+use crate::engine::cluster::{Cause, Restart};
 use crate::engine::episodes::{Episode, JobEpisodes};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
@@ -83,12 +83,12 @@ fn explain(
         )
     });
 
-    let mut next_steps = vec![command("alloc status", key, &[&place.allocation])];
+    let mut steps = vec![look("alloc status", key, &[&place.allocation])];
     if lead.trigger.as_ref().is_some_and(|trigger| trigger.kind != Trigger::AgentRestart) {
-        next_steps.push(command("job history -p", key, &[&place.job.id]));
+        steps.push(look("job history -p", key, &[&place.job.id]));
     }
-    if !is_rotation(lead) && lead.cause.kind() != CauseKind::StartFailure {
-        next_steps.push(command("alloc logs -stderr -tail", key, &[&place.allocation, &lead.task]));
+    if !is_rotation(lead) {
+        steps.extend(ways_out::logs(judge, place, &lead.task, &lead.cause));
     }
     let mut links = Links::of_event(episode.newest_noticed_at() + judge.thresholds.event_quiet);
     links.seeks.push(Tag::Storm(key.clone(), lead.cause.kind().into()));
@@ -107,7 +107,7 @@ fn explain(
         summary,
         started_at: episode.started_at,
         evidence: evidence.collect(),
-        next_steps,
+        steps,
         path: allocation_page(&place.allocation),
         links,
     }

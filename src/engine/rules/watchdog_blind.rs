@@ -1,7 +1,7 @@
 //! The watchdog cannot see. It is the one rule that is judged while that is so.
 
 use super::{Draft, Judge};
-use crate::model::{Blindness, Rule, Severity, Sight, Time};
+use crate::model::{Blindness, Rule, Severity, Sight, Step, Time};
 
 pub fn judge(judge: &mut Judge<'_>, sight: &Sight, blind_since: Option<Time>) {
     let (Sight::Blind { reason, detail }, Some(since)) = (sight, blind_since) else { return };
@@ -28,7 +28,7 @@ pub fn judge(judge: &mut Judge<'_>, sight: &Sight, blind_since: Option<Time>) {
             format!("blind since {since}"),
             "until it sees again, no finding opens or resolves".into(),
         ],
-        next_steps: vec!["nomad-watchdog doctor".into(), look.into()],
+        steps: vec![Step::look("nomad-watchdog doctor"), Step::look(look)],
         path: "servers".into(),
         ..Draft::default()
     };

@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use super::Judge;
 use super::advice::job_page;
+use super::interruption::was_drained;
 use crate::engine::cluster::{
-    Allocation, AllocationState, Cause, DeploymentPhase, Milestone, SpecChange, Trouble,
+    Allocation, AllocationState, Cause, DeploymentPhase, Milestone, SpecChange, Trouble, Wait,
 };
 use crate::model::text::{counted, listed};
 use crate::model::{ChangeEvent, Elapsed, Exit, Id, JobKey, PlacementFailure, Requester, Time};
 
 const SIGKILL: i64 = 9;
+/// SIGABRT, SIGKILL, SIGSEGV and SIGTERM.
+const FATAL_SIGNALS: [i64; 4] = [6, SIGKILL, 11, 15];
 
 /// `shop`, or `team/shop` outside the default namespace.
 pub fn job(key: &JobKey) -> String {
@@ -27,40 +30,41 @@ pub fn group(key: &JobKey, group: &str) -> String {
 /// Completes "restarted …" or "failed …".
 pub fn cause(cause: &Cause) -> String {
     match cause {
-        Cause::Exited { exit, after_operator_signal: false } => {
-            format!("after it {}", exited(*exit))
-        }
-        Cause::Exited { exit, after_operator_signal: true } => {
-            format!(
-                "after an operator sent it a signal and it {}",
-                exited(Exit { signal: 0, ..*exit })
-            )
-        }
+        Cause::Exited(exit) => format!("after it {}", exited(exit)),
         Cause::Requested(requester) => request(requester),
         Cause::KilledBySignal(requester) => {
             format!("after it died of the signal sent {}", request(requester))
         }
+        Cause::Aborted(error) => format!("because Nomad killed it while it ran ({error})"),
         Cause::StartFailed(error) => format!("because it could not start ({error})"),
         Cause::NotRestored => "because it was gone when the Nomad agent came back".into(),
         Cause::Unknown => "for a cause that its last ten events no longer show".into(),
     }
 }
 
-fn exited(exit: Exit) -> String {
-    match exit {
+fn exited(exit: &Exit) -> String {
+    let killed = |signal| match signal {
+        // raw_exec reports a real out-of-memory kill as nothing but this, and Docker can too.
+        SIGKILL => "killed by signal 9, possibly for running out of memory".into(),
+        _ => format!("killed by signal {signal}"),
+    };
+    match *exit {
         Exit { out_of_memory: true, .. } => "ran out of memory".into(),
-        // raw_exec reports a real out-of-memory kill as nothing but this.
-        Exit { signal: SIGKILL, .. } => {
-            "was killed by signal 9, possibly for running out of memory".into()
+        Exit { signal: signal @ 1.., .. } => format!("was {}", killed(signal)),
+        Exit { error: Some(ref error), .. } => format!("was lost to its driver ({error})"),
+        // Docker reports no signals, only the code that a shell would give.
+        Exit { code, .. } if FATAL_SIGNALS.contains(&code.saturating_sub(128)) => {
+            format!("exited with code {code}, which means {}", killed(code - 128))
         }
-        Exit { signal: 0, code, .. } => format!("exited with code {code}"),
-        Exit { signal, .. } => format!("was killed by signal {signal}"),
+        Exit { code, .. } => format!("exited with code {code}"),
     }
 }
 
 fn request(requester: &Requester) -> String {
     match requester {
         Requester::Operator => "at an operator's request".into(),
+        Requester::Pause => "for a pause".into(),
+        Requester::PluginHealth => "because its CSI plugin did not become healthy in time".into(),
         Requester::Template => "on a template re-render".into(),
         Requester::Vault => "on a new Vault token".into(),
         Requester::Identity(name) => format!("on a new token for identity {name}"),
@@ -72,7 +76,28 @@ fn request(requester: &Requester) -> String {
 pub fn trouble(trouble: &Trouble) -> String {
     match trouble {
         Trouble::Failed { task, cause: why } => format!("task {task} failed {}", cause(why)),
-        Trouble::Held { task, why } => format!("task {task}: {why}"),
+        Trouble::Waiting { task, wait } => format!("task {task} {}", waits(wait)),
+        Trouble::Unhealthy { task, why } => format!("task {task}: {why}"),
+    }
+}
+
+fn waits(wait: &Wait) -> String {
+    match wait {
+        Wait::Template(missing) => format!("waits for its template: {missing}"),
+        Wait::Image(image) => format!("waits for image {image}"),
+        Wait::Artifacts => "waits for an artifact to download".into(),
+        Wait::Driver(message) => format!("waits for its driver: {message}"),
+        Wait::RestartDelay { delay, until, cause: why } => format!(
+            "stopped {}, and waits out a restart delay of {} that ends at {until}",
+            cause(why),
+            Elapsed(*delay)
+        ),
+        Wait::Servers => "was gone when its agent came back, and waits for the servers".into(),
+        Wait::Prestart(task, None) => format!("waits for prestart task {task} to finish"),
+        Wait::Prestart(task, Some(its)) => {
+            format!("waits for prestart task {task}, which {}", waits(its))
+        }
+        Wait::Unknown => "has not started, and Nomad does not say why".into(),
     }
 }
 
@@ -101,7 +126,14 @@ pub fn threshold(name: &str, value: Duration) -> String {
 /// `3f2a9c1b on node-a is running but unhealthy (task app: …)`.
 pub fn allocation(judge: &Judge<'_>, id: &Id, allocation: &Allocation) -> String {
     let state = match (allocation.state, allocation.healthy) {
+        (AllocationState::Complete { .. }, _) if allocation.was_lost => "was lost",
+        (AllocationState::Complete { .. } | AllocationState::Stopping { .. }, _)
+            if was_drained(judge, allocation) =>
+        {
+            "was stopped by a drain"
+        }
         (AllocationState::Pending { .. }, _) => "is pending",
+        (AllocationState::Paused, _) => "is paused",
         (AllocationState::Running, Some(true)) => "is running and healthy",
         (AllocationState::Running, Some(false)) => "is running but unhealthy",
         (AllocationState::Running, None) => "is running but not yet healthy",
@@ -112,8 +144,7 @@ pub fn allocation(judge: &Judge<'_>, id: &Id, allocation: &Allocation) -> String
         (AllocationState::Failed { wanted: false, .. }, _) => "failed",
         (AllocationState::Lost { .. }, _) => "was lost",
     };
-    let why =
-        allocation.trouble.as_ref().map(|why| format!(" ({})", trouble(why))).unwrap_or_default();
+    let why = allocation.trouble().map(|why| format!(" ({})", trouble(&why))).unwrap_or_default();
     format!("{} on {} {state}{why}", id.short(), judge.node_name(&allocation.node))
 }
 

@@ -12,7 +12,7 @@ fn a_short_job_says_why_and_resolves_when_it_is_whole() {
         (|_, _| {}, "rescheduling has given up"),
         (|world, id| world.allocation(id, |it| it.has_follow_up = true), "reschedule delay"),
         (|world, _| world.run_out_of_memory("shop"), "memory is exhausted on 1 node"),
-        (|world, _| world.deploy("shop", |_| {}), "unfinished deployment holds replacements back"),
+        (|world, _| world.deploy("shop", |_| {}), "unfinished deployment holds placements back"),
     ];
     for (setup, why) in cases {
         let mut world = World::new();
@@ -100,13 +100,24 @@ fn an_allocation_is_not_stopping_only_well_past_its_own_kill_timeout() {
 #[test]
 fn a_poststop_task_may_take_its_time() {
     let mut world = World::new();
-    let id = world.service("shop", 1).remove(0);
+    world.register_with("shop", JobKind::Service, 1, &[("cleanup", Lifecycle::Poststop)]);
+    let id = world.run("shop", 0, "node-a");
     world.wait(MINUTE);
     world.stop("shop");
     world.allocation(&id, |it| it.desire = Desire::NotNeeded);
-    world.task_events(&id, [exit(130), TaskEventKind::Started]);
+    world.task_events(&id, [exit(130), TaskEventKind::Killed]);
+    world.events_of(&id, "cleanup", [TaskEventKind::Started]);
     world.wait(HOUR);
     assert_eq!(world.said, []);
+}
+
+#[test]
+fn a_task_that_started_just_before_its_stop_is_no_poststop_task() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.stop("shop");
+    world.allocation(&id, |it| it.desire = Desire::NotNeeded);
+    world.assert_fires_after(MINUTE * 5 + SECOND * 5, "allocation_stuck/not_stopping");
 }
 
 #[test]
@@ -165,12 +176,65 @@ fn a_system_job_is_not_missed_where_the_scheduler_might_not_place_it() {
 }
 
 #[test]
-fn a_system_job_that_fits_nowhere_is_down_until_the_full_node_goes() {
+fn a_system_job_that_runs_nowhere_is_down_with_the_reason() {
+    type Setup = fn(&mut World);
+    let cases: [(Setup, &str); 4] = [
+        (|world| world.run_out_of_memory("agent"), "memory is exhausted on 1 node"),
+        (|world| world.rule_out("agent"), "constraint ${meta.rack} = r9 rules out 1 node"),
+        (
+            |world| world.new_version("agent", |spec| spec.datacenters = vec!["east".into()]),
+            "no node in pool default and datacenters east is ready and eligible",
+        ),
+        (|_| {}, "the scheduler's reason is not on record"),
+    ];
+    for (setup, why) in cases {
+        let mut world = World::new();
+        world.register("agent", JobKind::System, 1);
+        setup(&mut world);
+        let finding = world.assert_fires_after(MINUTE, "job_degraded/none_running");
+        assert!(finding.summary.contains(why), "{}", finding.summary);
+        world.cold_start();
+        assert_eq!(world.firing(), ["job_degraded/none_running"]);
+
+        let id = world.place("agent", 0, "node-a");
+        world.wait(MINUTE);
+        assert_eq!(world.firing(), ["job_degraded/none_running"]);
+        world.start(&id);
+        assert_eq!(world.firing(), NOTHING);
+    }
+}
+
+#[test]
+fn a_system_job_that_fits_nowhere_is_still_down_when_the_full_node_goes() {
     let mut world = World::new();
     world.register("agent", JobKind::System, 1);
     world.run_out_of_memory("agent");
     world.assert_fires_after(MINUTE, "job_degraded/none_running");
     world.nodes.clear();
+    world.evaluate("agent", EvaluationTrigger::Other, Vec::new());
     world.list();
-    assert_eq!(world.firing(), NOTHING);
+    assert!(world.the_finding().summary.contains("no node in pool"), "{:?}", world.the_finding());
+}
+
+#[test]
+fn a_group_for_nodes_that_the_cluster_lacks_is_not_missed_while_the_job_runs() {
+    let mut world = system_job();
+    world.new_version("agent", |spec| {
+        spec.groups.push(GroupSpec { name: "windows".into(), ..spec.groups[0].clone() })
+    });
+    world.wait(HOUR);
+    assert_eq!(world.said, []);
+}
+
+#[test]
+fn a_later_evaluation_outdates_the_schedulers_reason_and_a_later_failure_renews_it() {
+    let mut world = World::new();
+    world.register("shop", JobKind::Service, 1);
+    world.run_out_of_memory("shop");
+    let finding = world.assert_fires_after(MINUTE, "job_degraded/none_running");
+    assert!(finding.summary.contains("memory is exhausted"), "{}", finding.summary);
+    world.evaluate("shop", EvaluationTrigger::Other, Vec::new());
+    assert!(world.the_finding().summary.ends_with("Nomad gives no reason"));
+    world.rule_out("shop");
+    assert!(world.the_finding().summary.ends_with("rules out 1 node"));
 }

@@ -165,7 +165,7 @@ fn nobody_is_told_to_fail_a_system_job_that_cannot_be_placed() {
     world.run("agent", 0, "node-a");
     world.deploy("agent", |_| {});
     assert_stalls_after(&mut world, MINUTE * 10, "unplaced");
-    assert!(world.the_finding().next_steps.iter().all(|step| !step.contains("fail")));
+    assert!(world.the_finding().steps.commands().all(|step| !step.contains("fail")));
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn a_healthy_canary_that_restarts_while_it_waits_for_a_person_is_not_wedged() {
     let canary = world.canary_deployment("shop", false);
     world.set_health(&canary, true);
     world.wait(MINUTE * 30);
-    world.task_events(&canary, [exit(1), TaskEventKind::Restarting]);
+    world.task_events(&canary, [exit(1), RESTARTING]);
     world.wait(SECOND * 15);
     assert_eq!(world.firing(), ["unexpected_restart/crash"]);
 }

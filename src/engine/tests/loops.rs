@@ -29,7 +29,8 @@ fn a_loop_is_followed_across_a_reschedule_and_speaks_for_its_crashes() {
 
 #[test]
 fn a_loop_takes_its_dominant_cause() {
-    let out_of_memory = TaskEventKind::Exited(Exit { code: 137, signal: 9, out_of_memory: true });
+    let out_of_memory =
+        TaskEventKind::Exited(Exit { code: 137, signal: 9, out_of_memory: true, error: None });
     for (event, reason) in [
         (out_of_memory, "oom"),
         (TaskEventKind::RestartSignaled(Requester::HealthCheck("alive".into())), "health_check"),

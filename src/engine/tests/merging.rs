@@ -196,7 +196,7 @@ fn a_snapshot_restore_takes_back_a_failure_to_place() {
         world.tell(world.listing());
         // Later writes can hide that the index fell.
         world.finish_listing(if has_new_version { world.index } else { index });
-        assert_eq!(world.firing(), NOTHING);
+        assert!(world.the_finding().summary.ends_with("reason is not on record"));
     }
 }
 

@@ -1,5 +1,6 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
+mod advice;
 mod bounds;
 mod capacity;
 mod clocks;
@@ -21,6 +22,7 @@ mod restarts;
 mod routing;
 mod seeds;
 mod steps;
+mod tasks;
 mod traces;
 mod truth_simulation;
 mod tuning;

@@ -118,8 +118,13 @@ fn it_does_not_promote_a_canary_that_is_not_running() {
     let mut world = World::enforcing("");
     let canary = world.canary_deployment("shop", true);
     world.set_health(&canary, true);
-    world.allocation(&canary, |it| it.status = ClientStatus::Pending);
-    world.assert_refuses("not every canary is running");
+    world.wait(MINUTE * 10 - SECOND * 30);
+    world.restart_for(&canary, Requester::Operator);
+    world.task_events(&canary, [TaskEventKind::Interrupted, exit(0), RESTARTING]);
+    assert_eq!(world.actions_within(SECOND * 50), []);
+    assert!(world.the_finding().remediation.unwrap().summary.contains("not every canary"));
+    // It has then been down for too long to count as healthy.
+    assert_eq!(world.actions_within(MINUTE), [ActionKind::ReplaceCanary]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use TaskEventKind::{RestartSignaled, Restarting, RestoreFailed, Signaled, StartFailed, Started};
+use TaskEventKind::{RestartSignaled, RestoreFailed, Signaled, StartFailed, Started};
 
 use super::world::*;
 use crate::engine::CauseKind;
@@ -6,11 +6,12 @@ use crate::model::*;
 
 #[test]
 fn each_cause_is_named_counted_and_forgotten_after_ten_quiet_minutes() {
-    let out_of_memory = TaskEventKind::Exited(Exit { code: 137, signal: 9, out_of_memory: true });
-    let requested = |requester| vec![RestartSignaled(requester), exit(130), Restarting];
+    let out_of_memory =
+        TaskEventKind::Exited(Exit { code: 137, signal: 9, out_of_memory: true, error: None });
+    let requested = |requester| vec![RestartSignaled(requester), exit(130), RESTARTING];
     for (events, cause, severity) in [
-        (vec![exit(0), Restarting], CauseKind::Crash, Severity::Warning),
-        (vec![out_of_memory, Restarting], CauseKind::Oom, Severity::Warning),
+        (vec![exit(0), RESTARTING], CauseKind::Crash, Severity::Warning),
+        (vec![out_of_memory, RESTARTING], CauseKind::Oom, Severity::Warning),
         (requested(Requester::Template), CauseKind::Template, Severity::Info),
         (requested(Requester::Vault), CauseKind::Vault, Severity::Info),
         (requested(Requester::Identity("aws".into())), CauseKind::Identity, Severity::Info),
@@ -20,17 +21,17 @@ fn each_cause_is_named_counted_and_forgotten_after_ten_quiet_minutes() {
             Severity::Warning,
         ),
         (
-            vec![Signaled(Requester::Vault), exit(129), Restarting],
+            vec![Signaled(Requester::Vault), exit(129), RESTARTING],
             CauseKind::Vault,
             Severity::Warning,
         ),
         (
-            vec![StartFailed("no image".into()), Restarting],
+            vec![StartFailed("no image".into()), RESTARTING],
             CauseKind::StartFailure,
             Severity::Warning,
         ),
         (vec![RestoreFailed], CauseKind::NotRestored, Severity::Warning),
-        (vec![Restarting], CauseKind::Unknown, Severity::Warning),
+        (vec![RESTARTING], CauseKind::Unknown, Severity::Warning),
     ] {
         let mut world = World::new();
         let id = world.service("shop", 1).remove(0);
@@ -72,7 +73,7 @@ fn a_reload_signal_long_before_a_crash_is_not_its_cause() {
 fn restarts_beyond_the_ten_events_are_counted_as_unknown() {
     let mut world = World::new();
     let id = world.service("shop", 1).remove(0);
-    world.task_events(&id, (0..8).flat_map(|_| [exit(1), Restarting, Started]));
+    world.task_events(&id, (0..8).flat_map(|_| [exit(1), RESTARTING, Started]));
     assert_eq!(
         (world.restarts("shop", CauseKind::Crash), world.restarts("shop", CauseKind::Unknown)),
         (3, 5)

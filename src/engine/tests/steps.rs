@@ -17,6 +17,7 @@ impl World {
             id: name.into(),
             name: name.into(),
             pool: "default".into(),
+            datacenter: Some("dc1".into()),
             status: NodeStatus::Ready,
             eligible: true,
             draining: false,
@@ -40,7 +41,24 @@ impl World {
 
     /// A job with one group, `web`, of one task, `app`.
     pub fn register(&mut self, job: &str, kind: JobKind, count: u32) {
-        let tasks = vec![TaskSpec { name: "app".into(), fields: fingerprints("Env", 1) }];
+        self.register_with(job, kind, count, &[]);
+    }
+
+    /// With further tasks after `app`.
+    pub fn register_with(
+        &mut self,
+        job: &str,
+        kind: JobKind,
+        count: u32,
+        others: &[(&str, Lifecycle)],
+    ) {
+        let task = |&(name, lifecycle): &(&str, Lifecycle)| TaskSpec {
+            name: name.into(),
+            fields: fingerprints("Env", 1),
+            lifecycle: Some(lifecycle),
+            discards_logs: false,
+        };
+        let tasks = [("app", Lifecycle::Main)].iter().chain(others).map(task).collect();
         let groups = vec![GroupSpec {
             name: "web".into(),
             count,
@@ -48,6 +66,7 @@ impl World {
             tasks,
             stop_timeout: SECOND * 5,
             is_particular: false,
+            never_reschedules: false,
         }];
         let spec = JobSpec {
             version: 0,
@@ -55,6 +74,7 @@ impl World {
             fields: Fingerprints::default(),
             groups,
             pool: "default".into(),
+            datacenters: vec!["dc*".into()],
             meta: Meta::new(),
             schedule: None,
         };
@@ -104,6 +124,13 @@ impl World {
     /// A pending allocation, not yet written.
     pub fn plan(&self, job: &str, slot: u32, node: &str) -> AllocationReport {
         let deployment = self.deployments.get(job).map(|(_, deployment)| deployment);
+        let task = |spec: &TaskSpec| TaskReport {
+            name: spec.name.clone(),
+            status: Some(TaskStatus::Pending),
+            restarts: 0,
+            failed: false,
+            events: Vec::new(),
+        };
         AllocationReport {
             id: self.fresh_id("a"),
             job: key(job),
@@ -116,18 +143,18 @@ impl World {
                 .map(|it| it.id.clone()),
             job_version: Some(self.version(job)),
             desire: Desire::Run,
+            was_told_to_migrate: false,
             status: ClientStatus::Pending,
             healthy: None,
             health_decided_at: None,
             rescheduled: false,
             has_follow_up: false,
             next: None,
-            tasks: vec![TaskReport {
-                name: "app".into(),
-                restarts: 0,
-                failed: false,
-                events: Vec::new(),
-            }],
+            tasks: self.jobs[job].1.spec.as_ref().unwrap().groups[0]
+                .tasks
+                .iter()
+                .map(task)
+                .collect(),
             create_index: self.index + 1,
             created_at: self.now + Duration::from_millis(1),
             modified_at: self.now,
@@ -143,8 +170,30 @@ impl World {
 
     pub fn run(&mut self, job: &str, slot: u32, node: &str) -> Id {
         let id = self.place(job, slot, node);
-        self.task_events(&id, [TaskEventKind::Started]);
+        self.start(&id);
         id
+    }
+
+    /// Takes each task that is not yet running as far as its lifecycle goes.
+    pub fn start(&mut self, id: &Id) {
+        use Lifecycle::{Main, Poststart, Prestart, Sidecar};
+        for turn in [Sidecar, Prestart, Main, Poststart] {
+            let tasks = self.allocations[id].1.tasks.clone().into_iter().enumerate();
+            let job = self.allocations[id].1.job.id.clone();
+            let spec = self.jobs[&job].1.spec.clone().unwrap();
+            for (position, task) in tasks.filter(|(_, it)| it.status != Some(TaskStatus::Dead)) {
+                if spec.groups[0].task(&task.name).unwrap().lifecycle != Some(turn) {
+                    continue;
+                }
+                if task.status != Some(TaskStatus::Running) {
+                    self.events_of(id, &task.name, [TaskEventKind::Started]);
+                }
+                if matches!(turn, Prestart | Poststart) {
+                    self.events_of(id, &task.name, [exit(0)]);
+                    self.allocation(id, |it| it.tasks[position].status = Some(TaskStatus::Dead));
+                }
+            }
+        }
     }
 
     pub fn allocation(&mut self, id: &Id, change: impl FnOnce(&mut AllocationReport)) {
@@ -169,27 +218,42 @@ impl World {
 
     /// Appends events as a client does, keeping ten, and reports them in one write.
     pub fn task_events(&mut self, id: &Id, kinds: impl IntoIterator<Item = TaskEventKind>) {
+        self.events_of(id, "app", kinds);
+    }
+
+    pub fn events_of(
+        &mut self,
+        id: &Id,
+        task: &str,
+        kinds: impl IntoIterator<Item = TaskEventKind>,
+    ) {
         let mut allocation = self.allocations[id].1.clone();
-        let task = &mut allocation.tasks[0];
+        let task = allocation.tasks.iter_mut().find(|it| &*it.name == task).unwrap();
         for kind in kinds {
             self.now = self.now + Duration::from_millis(1);
-            task.restarts += u32::from(kind == TaskEventKind::Restarting);
-            allocation.status = match kind {
-                TaskEventKind::Started => ClientStatus::Running,
-                TaskEventKind::Restarting => ClientStatus::Pending,
-                _ => allocation.status,
+            task.restarts += u32::from(matches!(
+                kind,
+                TaskEventKind::Restarting { .. }
+                    | TaskEventKind::RestartSignaled(Requester::PluginHealth)
+            ));
+            task.status = match kind {
+                TaskEventKind::Started => Some(TaskStatus::Running),
+                TaskEventKind::Restarting { .. } => Some(TaskStatus::Pending),
+                TaskEventKind::Killed => Some(TaskStatus::Dead),
+                _ => task.status,
             };
             task.events.push(TaskEvent { at: self.now, kind });
         }
         task.events.drain(..task.events.len().saturating_sub(10));
+        if matches!(allocation.status, ClientStatus::Pending | ClientStatus::Running) {
+            let runs = allocation.tasks.iter().any(|it| it.status == Some(TaskStatus::Running));
+            allocation.status = if runs { ClientStatus::Running } else { ClientStatus::Pending };
+        }
         self.write(vec![Object::Allocation(allocation)]);
     }
 
     pub fn restart(&mut self, id: &Id, lead_up: impl IntoIterator<Item = TaskEventKind>) {
-        self.task_events(
-            id,
-            lead_up.into_iter().chain([TaskEventKind::Restarting, TaskEventKind::Started]),
-        );
+        self.task_events(id, lead_up.into_iter().chain([RESTARTING, TaskEventKind::Started]));
     }
 
     pub fn crash(&mut self, id: &Id) {
@@ -217,7 +281,7 @@ impl World {
         if self.allocations[id].1.status == ClientStatus::Running {
             self.allocation(id, |it| it.status = ClientStatus::Complete);
         }
-        self.task_events(&next, [TaskEventKind::Started]);
+        self.start(&next);
         next
     }
 
@@ -349,6 +413,7 @@ impl World {
             id,
             job: key(job),
             trigger,
+            is_complete: true,
             failures,
             create_index,
             created_at,
@@ -360,6 +425,12 @@ impl World {
             exhausted: vec![("memory".into(), 1)],
             ..PlacementFailure::default()
         };
+        self.evaluate(job, EvaluationTrigger::Other, vec![("web".into(), failure)]);
+    }
+
+    pub fn rule_out(&mut self, job: &str) {
+        let constraints = vec![("${meta.rack} = r9".into(), 1)];
+        let failure = PlacementFailure { constraints, ..PlacementFailure::default() };
         self.evaluate(job, EvaluationTrigger::Other, vec![("web".into(), failure)]);
     }
 

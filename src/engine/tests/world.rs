@@ -14,6 +14,14 @@ use crate::model::*;
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_mins(1);
 pub const HOUR: Duration = Duration::from_hours(1);
+pub const RESTARTING: TaskEventKind = TaskEventKind::Restarting { delay: None };
+/// Beside the main task, `app`.
+pub const EVERY_LIFECYCLE: [(&str, Lifecycle); 4] = [
+    ("proxy", Lifecycle::Sidecar),
+    ("migrate", Lifecycle::Prestart),
+    ("warm", Lifecycle::Poststart),
+    ("cleanup", Lifecycle::Poststop),
+];
 pub const NOTHING: [&str; 0] = [];
 
 pub struct World {
@@ -86,7 +94,7 @@ pub fn fingerprints(field: &str, hash: u64) -> Fingerprints {
 }
 
 pub fn exit(code: i64) -> TaskEventKind {
-    TaskEventKind::Exited(Exit { code, signal: 0, out_of_memory: false })
+    TaskEventKind::Exited(Exit { code, ..Exit::default() })
 }
 
 impl World {

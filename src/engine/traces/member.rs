@@ -45,11 +45,11 @@ impl Member {
             (_, AllocationState::Complete { at } | AllocationState::Stopping { since: at }) => {
                 (Fate::Stopped, Some(at))
             }
-            (_, AllocationState::Pending { .. }) => (Fate::Pending, None),
+            (_, AllocationState::Pending { .. } | AllocationState::Paused) => (Fate::Pending, None),
             (_, AllocationState::Running) => (Fate::Running, None),
             (_, AllocationState::Disconnected { .. }) => (Fate::Disconnected, None),
         };
-        let trouble = allocation.trouble.as_deref().filter(|_| fate != Fate::Healthy);
+        let trouble = allocation.trouble().filter(|it| fate != Fate::Healthy && !it.is_routine());
         Self {
             id: id.clone(),
             group: group.clone(),
@@ -61,7 +61,7 @@ impl Member {
             task_started_at: allocation.task_started_at,
             fate,
             ended_at,
-            trouble: trouble.map(wording::trouble),
+            trouble: trouble.as_ref().map(wording::trouble),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Reads the whole cluster, a page at a time.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
@@ -35,6 +35,8 @@ struct Listing<'a> {
     scope: &'a Scope,
     sent_before: &'a HashMap<Whole, u64>,
     sent_now: HashMap<Whole, u64>,
+    /// The jobs, other than children, with a placement failure among the evaluations just read.
+    unplaced: BTreeSet<JobKey>,
     buffer: &'a mut Vec<u8>,
     stopwatch: Stopwatch,
 }
@@ -62,6 +64,7 @@ impl Lister {
             scope,
             sent_before: &self.sent,
             sent_now: HashMap::new(),
+            unplaced: BTreeSet::new(),
             buffer: &mut self.buffer,
             stopwatch: self.link.stats.time_listing(),
         };
@@ -82,6 +85,8 @@ impl Lister {
                 let index = read.inspect_err(|error| listing.stopwatch.fail(error))?;
                 indexes[topic] = indexes[topic].min(index);
             }
+            let read = listing.read_latest_evaluations().await;
+            read.inspect_err(|error| listing.stopwatch.fail(error))?;
         }
         listing.stopwatch.finish();
         self.sent = listing.sent_now;
@@ -132,6 +137,10 @@ impl Listing<'_> {
             page.objects.retain(|(_, object)| self.scope.includes(object));
             self.stopwatch.count_page(page.objects.len());
             self.fill_in(&mut page.objects).await?;
+            if topic == Topic::Evaluation {
+                let jobs = page.objects.iter().filter_map(|(_, object)| object.job());
+                self.unplaced.extend(jobs.filter(|job| !job.is_child()).cloned());
+            }
             let listed = page
                 .objects
                 .into_iter()
@@ -150,6 +159,19 @@ impl Listing<'_> {
                 Some(_) => return Ok(Pages::Looping),
             }
         }
+    }
+
+    /// A later evaluation outdates a placement failure, and the list has only those that failed.
+    async fn read_latest_evaluations(&mut self) -> Result<(), Error> {
+        let jobs = std::mem::take(&mut self.unplaced);
+        let jobs: Vec<_> = jobs.iter().filter(|job| job.id.len() <= LONGEST_ID).collect();
+        for batch in jobs.chunks(CONCURRENCY) {
+            let latest = try_join_all(batch.iter().map(|job| latest_evaluation(self.link, job)));
+            let listed = latest.await?.into_iter().flatten();
+            let listed = listed.map(|(index, object)| Observation::Listed { index, object });
+            self.link.tell_page(listed.collect()).await;
+        }
+        Ok(())
     }
 
     /// Replaces listed jobs and nodes with whole ones, unless the engine has those already.
@@ -175,6 +197,21 @@ impl Listing<'_> {
         }
         Ok(())
     }
+}
+
+async fn latest_evaluation(link: &Link, job: &JobKey) -> Result<Option<(u64, Object)>, Error> {
+    let needs = format!("read-job in namespace {}", job.namespace);
+    let request =
+        Request::new(&["job", &job.id, "evaluations"], needs).with("namespace", &job.namespace);
+    let answer = match link.client.get(&request).await {
+        // They would fail every listing.
+        Err(Error::Unreadable { .. } | Error::Refused { status: ..429, .. }) => return Ok(None),
+        answer => answer?,
+    };
+    let page = wire::decode_page(Topic::Evaluation, &answer.body);
+    let page = page.inspect_err(|cause| link.stats.count_malformed(&[cause])).unwrap_or_default();
+    let is_complete = |object: &Object| matches!(object, Object::Evaluation(it) if it.is_complete);
+    Ok(page.objects.into_iter().filter(|(_, it)| is_complete(it)).max_by_key(|(index, _)| *index))
 }
 
 /// An object of which lists tell too little.

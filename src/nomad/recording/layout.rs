@@ -1,4 +1,4 @@
-//! Version 1 of the format: each key of a capture, and the part of the model that it holds.
+//! Each key of a capture, and the part of the model that it holds.
 //!
 //! The quoted names are released, and never change. A new key must be one that reads well when
 //! absent, such as an option, a flag or a list. A new variant needs a new version.
@@ -43,6 +43,7 @@ fields!(AllocationReport {
     "deployment": deployment,
     "job_version": job_version,
     "desire": desire,
+    "was_told_to_migrate": was_told_to_migrate,
     "status": status,
     "healthy": healthy,
     "health_decided_at": health_decided_at,
@@ -70,26 +71,43 @@ variants!(ClientStatus {
     "lost": Lost,
     "unknown": Unknown,
 });
-fields!(TaskReport { "name": name, "restarts": restarts, "failed": failed, "events": events });
+fields!(TaskReport {
+    "name": name,
+    "status": status,
+    "restarts": restarts,
+    "failed": failed,
+    "events": events,
+});
+variants!(TaskStatus { "pending": Pending, "paused": Paused, "running": Running, "dead": Dead });
 fields!(TaskEvent { "at": at, "kind": kind });
 variants!(TaskEventKind {
     "started": Started,
     "exited": Exited(exit),
     "restart_signaled": RestartSignaled(requester),
     "signaled": Signaled(requester),
+    "interrupted": Interrupted,
     "start_failed": StartFailed(message),
-    "restarting": Restarting,
+    "hook_failed": HookFailed(message),
+    "aborted": Aborted(message),
+    "restarting": Restarting { "delay_ms": delay },
+    "killed": Killed,
     "restore_failed": RestoreFailed,
     "sibling_failed": SiblingFailed,
     "held": Held(message),
+    "fetching_artifacts": FetchingArtifacts,
+    "pulling_image": PullingImage(image),
+    "driver_message": DriverMessage(message),
+    "unhealthy": Unhealthy(message),
 });
-fields!(Exit { "code": code, "signal": signal, "out_of_memory": out_of_memory });
+fields!(Exit { "code": code, "signal": signal, "out_of_memory": out_of_memory, "error": error });
 variants!(Requester {
     "operator": Operator,
+    "pause": Pause,
     "template": Template,
     "vault": Vault,
     "identity": Identity(name),
     "health_check": HealthCheck(name),
+    "plugin_health": PluginHealth,
     "other": Other,
 });
 
@@ -144,6 +162,7 @@ fields!(EvaluationReport {
     "id": id,
     "job": job,
     "trigger": trigger,
+    "is_complete": is_complete,
     "failures": failures,
     "create_index": create_index,
     "created_at": created_at,
@@ -184,6 +203,7 @@ fields!(JobSpec {
     "fields": fields,
     "groups": groups,
     "pool": pool,
+    "datacenters": datacenters,
     "meta": meta,
     "schedule": schedule,
 });
@@ -194,13 +214,27 @@ fields!(GroupSpec {
     "tasks": tasks,
     "stop_timeout_ms": stop_timeout,
     "is_particular": is_particular,
+    "never_reschedules": never_reschedules,
 });
-fields!(TaskSpec { "name": name, "fields": fields });
+fields!(TaskSpec {
+    "name": name,
+    "fields": fields,
+    "lifecycle": lifecycle,
+    "discards_logs": discards_logs,
+});
+variants!(Lifecycle {
+    "main": Main,
+    "sidecar": Sidecar,
+    "prestart": Prestart,
+    "poststart": Poststart,
+    "poststop": Poststop,
+});
 
 fields!(NodeReport {
     "id": id,
     "name": name,
     "pool": pool,
+    "datacenter": datacenter,
     "class": class,
     "status": status,
     "eligible": eligible,

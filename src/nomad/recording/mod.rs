@@ -17,7 +17,7 @@ use crate::model::{Name, Observation, Time};
 
 const FORMAT: &str = "nomad-watchdog capture";
 /// Raise it for any change that an earlier release would misread, and keep reading the old ones.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug)]
 pub struct Header {
@@ -58,10 +58,10 @@ impl Header {
         memchr::memmem::find(text, FORMAT.as_bytes())?;
         let line = parse(text).ok().filter(|it| it["format"] == FORMAT)?;
         Some(match line["version"].as_u64() {
-            Some(VERSION) => {
+            Some(1..=VERSION) => {
                 Self::restore(&line).map_err(|flaw| format!("its header is damaged: {flaw}"))
             }
-            Some(version @ VERSION..) => Err(format!(
+            Some(version @ 1..) => Err(format!(
                 "it is a capture of version {version}, and this release reads up to version \
                  {VERSION}; replay it with a newer nomad-watchdog"
             )),

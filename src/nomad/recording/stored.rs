@@ -77,7 +77,8 @@ pub fn field<T: Stored>(object: &Value, key: &str) -> Result<T, String> {
 }
 
 pub fn tagged<const N: usize>(name: &str, body: [Value; N]) -> Value {
-    body.into_iter().next().map_or_else(|| name.into(), |body| [(name, body)].into_iter().collect())
+    let body = body.into_iter().find(|body| *body != json!({}));
+    body.map_or_else(|| name.into(), |body| [(name, body)].into_iter().collect())
 }
 
 pub fn untagged(value: &Value) -> Result<(&str, &Value), String> {

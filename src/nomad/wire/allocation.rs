@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::json::{Text, wire_struct};
+use super::json::{Optional, Text, wire_struct};
 use super::names::{job_key, name};
 use super::task_event::Event;
 use super::{Malformed, Reduced, Wire, count, id, required, time};
-use crate::model::{AllocationReport, ClientStatus, Desire, Object, TaskReport, Time};
+use crate::model::{AllocationReport, ClientStatus, Desire, Object, TaskReport, TaskStatus, Time};
 
 wire_struct! {
     pub struct Allocation<'a> {
@@ -21,6 +21,7 @@ wire_struct! {
         "JobVersion" => job_version: Option<u64>,
         "DesiredStatus" => desired_status: Text<'a>,
         "DesiredDescription" => desired_description: Text<'a>,
+        "DesiredTransition" => desired_transition: Optional<Transition>,
         "ClientStatus" => client_status: Text<'a>,
         "DeploymentStatus" => deployment_status: Health<'a>,
         "RescheduleTracker" => reschedule_tracker: RescheduleTracker,
@@ -43,6 +44,12 @@ wire_struct! {
 }
 
 wire_struct! {
+    struct Transition {
+        "Migrate" => migrate: bool,
+    }
+}
+
+wire_struct! {
     struct RescheduleTracker {
         "Events" => events: Vec<()>,
     }
@@ -50,9 +57,23 @@ wire_struct! {
 
 wire_struct! {
     struct TaskState<'a> {
+        "State" => state: Text<'a>,
+        "Paused" => paused: Optional<Text<'a>>,
         "Restarts" => restarts: i64,
         "Failed" => failed: bool,
         "Events" => events: Vec<Event<'a>>,
+    }
+}
+
+impl TaskState<'_> {
+    fn status(&self) -> Option<TaskStatus> {
+        match &*self.state {
+            "pending" if self.paused.0.ends_with("pause") => Some(TaskStatus::Paused),
+            "pending" => Some(TaskStatus::Pending),
+            "running" => Some(TaskStatus::Running),
+            "dead" => Some(TaskStatus::Dead),
+            _ => None,
+        }
     }
 }
 
@@ -92,6 +113,7 @@ impl<'a> Wire<'a> for Allocation<'a> {
             self.name.rsplit_once('[').and_then(|(_, slot)| slot.strip_suffix(']')?.parse().ok());
         let task = |(task, state): (&Text<'_>, &TaskState<'_>)| TaskReport {
             name: name(task),
+            status: state.status(),
             restarts: count(state.restarts),
             failed: state.failed,
             events: state.events.iter().filter_map(Event::reduce).collect(),
@@ -106,6 +128,7 @@ impl<'a> Wire<'a> for Allocation<'a> {
             deployment: id(&self.deployment_id),
             job_version: self.job_version,
             desire: self.desire(),
+            was_told_to_migrate: self.desired_transition.0.migrate,
             status: self.status(),
             healthy: health.healthy,
             health_decided_at: health.healthy.and_then(|_| time(&health.timestamp)),

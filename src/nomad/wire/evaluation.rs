@@ -60,6 +60,7 @@ impl<'a> Wire<'a> for Evaluation<'a> {
                 "node-drain" => EvaluationTrigger::NodeDrain,
                 _ => EvaluationTrigger::Other,
             },
+            is_complete: &*self.status == "complete",
             failures: failures.map(|(group, metrics)| (name(group), failure(&metrics.0))).collect(),
             create_index: self.create_index,
             created_at: Time::from_unix_nanos(self.create_time).unwrap_or_default(),

@@ -8,8 +8,11 @@ use jiff::tz::TimeZone;
 use super::fingerprinted::{Fields, Fingerprinted};
 use super::json::{self, Reader, Text, wire_struct};
 use super::names::{self, WireMeta, job_key, name};
+use super::node_class::NODE_ADDRESSES;
 use super::{Malformed, Reduced, Wire, count, required};
-use crate::model::{GroupSpec, JobKind, JobReport, JobSpec, Object, Schedule, TaskSpec, Time};
+use crate::model::{
+    GroupSpec, JobKind, JobReport, JobSpec, Lifecycle, Object, Schedule, TaskSpec, Time,
+};
 
 pub type Job<'a> = Fingerprinted<JobFields<'a>>;
 type Group<'a> = Fingerprinted<GroupFields<'a>>;
@@ -28,6 +31,7 @@ pub struct JobFields<'a> {
     job_modify_index: u64,
     status: Text<'a>,
     pool: Text<'a>,
+    datacenters: Vec<Text<'a>>,
     meta: WireMeta<'a>,
     periodic: Option<Periodic<'a>>,
     is_parameterized: bool,
@@ -42,6 +46,7 @@ struct GroupFields<'a> {
     count: i64,
     shutdown_delay: Duration,
     is_particular: bool,
+    reschedule: Option<Reschedule>,
     tasks: Vec<Task<'a>>,
 }
 
@@ -50,6 +55,8 @@ struct TaskFields<'a> {
     name: Text<'a>,
     stop_timeout: Duration,
     is_particular: bool,
+    hook: Hook<'a>,
+    logs: Logs,
 }
 
 impl<'a> Fields<'a> for JobFields<'a> {
@@ -57,6 +64,7 @@ impl<'a> Fields<'a> for JobFields<'a> {
         // In a list some of these are mere flags.
         match key {
             "NodePool" => self.pool = json::read(json).unwrap_or_default(),
+            "Datacenters" => self.datacenters = json::read(json).unwrap_or_default(),
             "Meta" => self.meta = json::read(json).unwrap_or_default(),
             "Periodic" => self.periodic = json::read(json),
             "ParameterizedJob" => self.is_parameterized = json.starts_with('{'),
@@ -89,6 +97,7 @@ impl<'a> Fields<'a> for GroupFields<'a> {
             "ShutdownDelay" => self.shutdown_delay = nanoseconds(json),
             "Constraints" => self.is_particular |= names_a_node(json),
             "Networks" => self.is_particular |= names_a_host_network(json),
+            "ReschedulePolicy" => self.reschedule = json::read(json),
             "Volumes" => self.is_particular = true,
             _ => {}
         }
@@ -105,9 +114,11 @@ impl<'a> Fields<'a> for GroupFields<'a> {
 }
 
 impl<'a> Fields<'a> for TaskFields<'a> {
-    fn inspect(&mut self, key: &str, json: &str) {
+    fn inspect(&mut self, key: &str, json: &'a str) {
         match key {
             "Constraints" => self.is_particular |= names_a_node(json),
+            "Lifecycle" => self.hook = json::read(json).unwrap_or_default(),
+            "LogConfig" => self.logs = json::read(json).unwrap_or_default(),
             "ShutdownDelay" | "KillTimeout" => {
                 self.stop_timeout = self.stop_timeout.saturating_add(nanoseconds(json))
             }
@@ -130,6 +141,39 @@ wire_struct! {
     }
 }
 
+wire_struct! {
+    struct Reschedule {
+        "Attempts" => attempts: i64,
+        "Unlimited" => unlimited: bool,
+    }
+}
+
+wire_struct! {
+    struct Logs {
+        "Disabled" => disabled: bool,
+    }
+}
+
+wire_struct! {
+    struct Hook<'a> {
+        "Hook" => name: Text<'a>,
+        "Sidecar" => sidecar: bool,
+    }
+}
+
+impl Hook<'_> {
+    fn lifecycle(&self) -> Option<Lifecycle> {
+        match &*self.name {
+            "" => Some(Lifecycle::Main),
+            "poststop" => Some(Lifecycle::Poststop),
+            _ if self.sidecar => Some(Lifecycle::Sidecar),
+            "prestart" => Some(Lifecycle::Prestart),
+            "poststart" => Some(Lifecycle::Poststart),
+            _ => None,
+        }
+    }
+}
+
 impl Periodic<'_> {
     fn schedule(&self) -> Option<Schedule> {
         // The first look-up of any zone reads the whole directory of them.
@@ -149,7 +193,10 @@ impl Periodic<'_> {
 
 /// Whether constraints can tell apart nodes of one computed class.
 fn names_a_node(constraints: &str) -> bool {
-    constraints.contains("unique.") || constraints.contains("distinct_property")
+    ["unique.", "distinct_property"]
+        .iter()
+        .chain(&NODE_ADDRESSES)
+        .any(|it| constraints.contains(it))
 }
 
 fn names_a_host_network(networks: &str) -> bool {
@@ -165,7 +212,12 @@ impl Group<'_> {
     fn reduce(&self, is_job_particular: bool) -> Result<GroupSpec, Malformed> {
         let Self { kept: group, others } = self;
         let task = |Fingerprinted { kept: task, others }: &Task<'_>| {
-            Ok(TaskSpec { name: name(required("Name", &task.name)?), fields: others.clone() })
+            Ok(TaskSpec {
+                name: name(required("Name", &task.name)?),
+                fields: others.clone(),
+                lifecycle: task.hook.lifecycle(),
+                discards_logs: task.logs.disabled,
+            })
         };
         let tasks = || group.tasks.iter().map(|task| &task.kept);
         Ok(GroupSpec {
@@ -179,6 +231,10 @@ impl Group<'_> {
             is_particular: is_job_particular
                 || group.is_particular
                 || tasks().any(|task| task.is_particular),
+            never_reschedules: group
+                .reschedule
+                .as_ref()
+                .is_some_and(|it| it.attempts == 0 && !it.unlimited),
             tasks: group.tasks.iter().map(task).collect::<Result<_, Malformed>>()?,
         })
     }
@@ -199,6 +255,7 @@ impl<'a> Wire<'a> for Job<'a> {
                 fields: others.clone(),
                 groups: groups.collect::<Result<_, _>>()?,
                 pool: names::pool(&job.pool),
+                datacenters: job.datacenters.iter().map(|it| name(it)).collect(),
                 meta: if key.is_child() { Default::default() } else { names::meta(&job.meta) },
                 schedule: periodic.and_then(Periodic::schedule),
             }))

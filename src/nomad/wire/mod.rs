@@ -14,6 +14,7 @@ mod job;
 mod json;
 mod names;
 mod node;
+mod node_class;
 mod task_event;
 #[cfg(test)]
 mod tests;

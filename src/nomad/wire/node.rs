@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::json::{Optional, Text, wire_struct};
+use super::json::{Optional, Source, Text, wire_struct};
 use super::names::{self, WireMeta, name};
-use super::{Malformed, Reduced, Wire, required, time};
+use super::{Malformed, Reduced, Wire, node_class, required, time};
 use crate::model::text::redact;
 use crate::model::{Drain, Drainer, NodeDetail, NodeEvent, NodeReport, NodeStatus, Object, Time};
 
@@ -13,6 +13,7 @@ wire_struct! {
     pub struct Node<'a> {
         "ID" => id: Text<'a>,
         "Name" => name: Text<'a>,
+        "Datacenter" => datacenter: Text<'a>,
         "NodePool" => node_pool: Text<'a>,
         "NodeClass" => node_class: Text<'a>,
         "Status" => status: Text<'a>,
@@ -22,6 +23,8 @@ wire_struct! {
         "LastDrain" => last_drain: Optional<LastDrain<'a>>,
         "Drivers" => drivers: Optional<BTreeMap<Text<'a>, Driver<'a>>>,
         "Meta" => meta: Optional<WireMeta<'a>>,
+        "Attributes" => attributes: Source<'a>,
+        "NodeResources" => resources: Source<'a>,
         "ComputedClass" => computed_class: Text<'a>,
         "Events" => events: Optional<Vec<Event<'a>>>,
         /// Lists lack it.
@@ -103,7 +106,13 @@ impl<'a> Wire<'a> for Node<'a> {
             self.status_updated_at.and_then(|seconds| Time::from_unix_seconds(seconds as f64));
         let detail = self.status_updated_at.map(|_| NodeDetail {
             meta: names::meta(&self.meta.0),
-            computed_class: name(&self.computed_class),
+            computed_class: node_class::without_addresses(
+                [&self.datacenter, &self.node_pool, &self.node_class],
+                &self.meta.0,
+                self.attributes.0,
+                self.resources.0,
+            )
+            .unwrap_or_else(|| name(&self.computed_class)),
             events: self.events.0.iter().filter_map(Event::reduce).collect(),
             status_updated_at: modified_at,
             drain_deadline: self
@@ -117,6 +126,7 @@ impl<'a> Wire<'a> for Node<'a> {
             name: name(&self.name),
             // Pools came with 1.6.
             pool: names::pool(&self.node_pool),
+            datacenter: Some(name(&self.datacenter)),
             class: name(&self.node_class),
             status: match required("Status", &self.status)? {
                 "ready" => NodeStatus::Ready,

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::{Fingerprints, JobSpec, Observation, Requester, TaskEventKind};
+use crate::model::{Fingerprints, JobSpec, Observation, TaskEventKind};
 
 fn frame(index: u64, events: Value) -> Frame {
     decode_frame(json!({ "Index": index, "Events": events }).to_string().as_bytes()).unwrap()
@@ -97,16 +97,6 @@ fn fingerprints_notice_every_real_change() {
             "{before} -> {after}"
         );
     }
-}
-
-#[test]
-fn a_vault_token_and_a_confirmed_out_of_memory_kill_are_recognised() {
-    let vault =
-        json!({ "Type": "Restart Signaled", "DisplayMessage": "Vault: new Vault token acquired" });
-    assert_eq!(task_event(vault), Some(TaskEventKind::RestartSignaled(Requester::Vault)));
-    let killed =
-        json!({ "Type": "Terminated", "ExitCode": 137, "Details": { "oom_killed": "true" } });
-    assert!(matches!(task_event(killed), Some(TaskEventKind::Exited(exit)) if exit.out_of_memory));
 }
 
 #[test]

@@ -125,13 +125,13 @@ export function actions({ id, url }) {
  * @param {string} level The tag of its headings.
  */
 export function explanation(incident, level = "h4") {
-  const { evidence, next_steps, silenced_by } = incident.lead;
+  const { evidence, steps, silenced_by } = incident.lead;
   const decision = decisionOf(incident);
   const silence = state.status?.silences.find(({ id }) => id === silenced_by);
   const lines = evidence.map((line) => h("li", {}, line));
   return [
     lines.length > 0 && part("Evidence", h("ul.evidence", {}, lines), level),
-    next_steps.length > 0 && part("Next steps", h("ul.steps", {}, next_steps.map(step)), level),
+    steps.length > 0 && part("Next steps", h("ul.steps", {}, steps.map(step)), level),
     decision && part("Remediation", h("p", {}, decision.summary, " · ", ago(decision.at)), level),
     silence &&
       part("Silence", h("p", {}, silence.comment, " · ends ", ahead(silence.ends_at)), level),
@@ -146,8 +146,8 @@ function part(title, content, level = "h4") {
   return h("div", {}, h(`${level}.label`, {}, title), content);
 }
 
-/** @param {string} command */
-function step(command) {
+/** @param {Step} step */
+function step({ kind, command, effect }) {
   const isCopied = justCopied === command;
   const button = h(
     "button.copy",
@@ -155,7 +155,8 @@ function step(command) {
     icon(isCopied ? "tick" : "copy"),
     isCopied ? "Copied" : "Copy",
   );
-  return h("li", {}, h("code", {}, command), button);
+  const text = h("div", {}, h("code", {}, command), effect && h("p.muted", {}, effect));
+  return h(`li.${kind}`, {}, h("span.kind", {}, kind === "mend" ? "Mend" : "Look"), text, button);
 }
 
 /** @param {string} text */

@@ -305,9 +305,7 @@ impl Simulation {
             assert!(job.as_ref().is_some_and(|job| !is_mended(job)), "open: {summary}");
         }
         let causes = |findings: &[Finding]| -> BTreeSet<_> {
-            // A task's start that a restore undid is remembered, and can pass for a poststop task's.
-            let is_sure = |it: &&Finding| !self.nomad.was_restored || &*it.reason != "not_stopping";
-            findings.iter().filter(is_sure).map(|it| (it.job.clone(), it.label())).collect()
+            findings.iter().map(|it| (it.job.clone(), it.label())).collect()
         };
         assert_eq!(causes(&findings), causes(&newcomer.engine.findings()), "ours and a newcomer's");
         assert_eq!(

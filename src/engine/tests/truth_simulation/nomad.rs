@@ -24,7 +24,6 @@ pub struct Nomad {
     pub indexes: ListIndexes,
     /// The IDs of what it has deleted without an event.
     pub collected: BTreeSet<Id>,
-    pub was_restored: bool,
     evaluations: Vec<(u64, EvaluationReport)>,
     backup: Option<Backup>,
     random: Rng,
@@ -56,7 +55,7 @@ impl Nomad {
         let mut indexes = ListIndexes::default();
         indexes[Topic::Node] = world.index;
         let (collected, evaluations, backup) = Default::default();
-        Self { world, indexes, collected, was_restored: false, evaluations, backup, random }
+        Self { world, indexes, collected, evaluations, backup, random }
     }
 
     /// Each with the index of its last write.
@@ -117,7 +116,6 @@ impl Nomad {
         (self.world.jobs, self.world.nodes) = (backup.jobs, backup.nodes);
         (self.world.allocations, self.world.deployments) = (backup.allocations, backup.deployments);
         self.world.index += 1;
-        self.was_restored = true;
         true
     }
 
@@ -127,7 +125,9 @@ impl Nomad {
             0..=2 => self.change_node(),
             3 => self.collect_garbage(),
             _ if !self.world.jobs.contains_key(job) => {
-                self.world.register(job, kind, self.random.u32(1..4));
+                let others = EVERY_LIFECYCLE.into_iter().filter(|_| self.random.bool());
+                let others: Vec<_> = others.collect();
+                self.world.register_with(job, kind, self.random.u32(1..4), &others);
                 self.schedule(job);
             }
             4..=6 => self.change_job(job),
@@ -267,21 +267,39 @@ impl Nomad {
         let Some(id) = self.random.choice(live) else { return };
         let spare = self.random.choice(self.open_nodes());
         let world = &mut self.world;
-        let AllocationReport { desire, status, .. } = world.allocations[&id].1.clone();
+        let AllocationReport { desire, tasks, .. } = world.allocations[&id].1.clone();
+        let other = &tasks[self.random.usize(..tasks.len())];
         match self.random.u8(..10) {
+            0..3 if desire != Desire::Run && tasks.iter().any(|it| &*it.name == "cleanup") => {
+                let running = tasks.iter().filter(|it| it.status == Some(TaskStatus::Running));
+                for task in running.filter(|it| &*it.name != "cleanup") {
+                    world.events_of(&id, &task.name, [exit(130), TaskEventKind::Killed]);
+                }
+                if tasks.last().unwrap().status == Some(TaskStatus::Pending) {
+                    world.events_of(&id, "cleanup", [TaskEventKind::Started]);
+                }
+            }
             _ if desire != Desire::Run => {
                 world.allocation(&id, |it| it.status = ClientStatus::Complete)
             }
-            _ if status == ClientStatus::Pending => {
-                world.task_events(&id, [TaskEventKind::Started])
-            }
+            // Nomad then calls the allocation running, whatever its main task does.
+            0..5 if matches!(&*other.name, "proxy" | "migrate") => match other.status {
+                Some(TaskStatus::Running) => {
+                    world.events_of(&id, &other.name, [exit(1), RESTARTING])
+                }
+                Some(TaskStatus::Pending) => {
+                    world.events_of(&id, &other.name, [TaskEventKind::Started])
+                }
+                _ => world.start(&id),
+            },
+            _ if tasks[0].status == Some(TaskStatus::Pending) => world.start(&id),
             0 | 1 => world.crash(&id),
-            2 => world.task_events(&id, [exit(1), TaskEventKind::Restarting]),
+            2 => world.task_events(&id, [exit(1), RESTARTING]),
             3 => world.restart_for(&id, Requester::Template),
             4 => world.restart_for(&id, Requester::Operator),
             // More than the ten events that Nomad keeps.
             5 => {
-                let crash = [exit(1), TaskEventKind::Restarting, TaskEventKind::Started];
+                let crash = [exit(1), RESTARTING, TaskEventKind::Started];
                 world.task_events(&id, crash.into_iter().cycle().take(15));
             }
             6 => world.set_health(&id, self.random.bool()),
@@ -384,7 +402,7 @@ impl Nomad {
         self.schedule(job);
         for id in self.allocations_where(|it| &*it.job.id == job && !it.status.has_ended()) {
             match self.world.allocations[&id].1.desire {
-                Desire::Run => self.world.task_events(&id, [TaskEventKind::Started]),
+                Desire::Run => self.world.start(&id),
                 _ => self.world.allocation(&id, |it| it.status = ClientStatus::Complete),
             }
         }

@@ -28,6 +28,11 @@ fn job(create_index: u64, spec: &JobSpec, stopped: bool) -> Fact {
     Fact::Job { create_index, version: spec.version, count: spec.groups[0].count, stopped }
 }
 
+fn serves(allocation: &AllocationReport) -> bool {
+    let mut needed = allocation.tasks.iter().filter(|task| matches!(&*task.name, "app" | "proxy"));
+    needed.all(|task| task.status == Some(TaskStatus::Running))
+}
+
 pub fn truth(nomad: &Nomad) -> State {
     let fact = |object| match object {
         Object::Node(it) => Some(node(&it)),
@@ -48,8 +53,8 @@ pub fn truth(nomad: &Nomad) -> State {
                 ClientStatus::Failed => AllocationPhase::Failed,
                 ClientStatus::Lost => AllocationPhase::Lost,
                 _ if it.desire != Desire::Run => AllocationPhase::Stopping,
-                ClientStatus::Pending => AllocationPhase::Pending,
-                _ => AllocationPhase::Running,
+                _ if serves(&it) => AllocationPhase::Running,
+                _ => AllocationPhase::Pending,
             };
             Some(Fact::Allocation { job: it.job, slot: it.slot, phase, healthy: it.healthy })
         }

@@ -45,8 +45,8 @@ impl Watcher {
             if let Observation::Changed { object: Object::Allocation(it), .. }
             | Observation::Listed { object: Object::Allocation(it), .. } = observation
             {
-                // With a task name of its own, each allocation has a counter of its own.
-                it.tasks[0].name = it.id.to_string().into();
+                // With a copy of its main task under its ID, each has a counter of its own.
+                it.tasks.push(TaskReport { name: it.id.to_string().into(), ..it.tasks[0].clone() });
                 let restarts = self.restarts.entry(it.id.clone()).or_default();
                 restarts.shown = restarts.shown.max(it.tasks[0].restarts.into());
             }
@@ -63,7 +63,7 @@ impl Watcher {
         let counters = restart_counters(&self.engine);
         for (task, &(since, count)) in counters.iter().filter(|(_, (_, count))| *count > 0) {
             let before = self.counters.get(task).filter(|(began, _)| *began >= since);
-            let restarts = self.restarts.get_mut(&Id::from(&**task)).unwrap();
+            let Some(restarts) = self.restarts.get_mut(&Id::from(&**task)) else { continue };
             restarts.counted += count - before.map_or(0, |(_, count)| *count);
             let (shown, counted) = (restarts.shown + restarts.undone, restarts.counted);
             assert!(counted <= shown, "{task} restarted {shown} times, and {counted} are counted");

@@ -1,0 +1,94 @@
+//! What an allocation's tasks amount to. Nomad calls it running while any one of them runs, but it
+//! serves only while its main tasks and sidecars do.
+
+use super::allocation::{Allocation, AllocationState, Trouble};
+use super::task::{Task, TaskState, Wait};
+use crate::model::{GroupSpec, Lifecycle, Time};
+
+impl Task {
+    fn is_needed(&self) -> bool {
+        match self.lifecycle {
+            Some(lifecycle) => matches!(lifecycle, Lifecycle::Main | Lifecycle::Sidecar),
+            // It could be a poststop task, unless Nomad is trying to start it.
+            None => !matches!(self.state, TaskState::Queued | TaskState::Killed),
+        }
+    }
+
+    fn is_pending(&self) -> bool {
+        matches!(self.state, TaskState::Queued | TaskState::Starting)
+    }
+}
+
+impl Allocation {
+    /// For one that is wanted and has not ended. It is `since` then in any state but running.
+    pub(super) fn state_of_tasks(&self, since: Time) -> AllocationState {
+        let needed = || self.tasks.iter().filter(|task| task.is_needed());
+        let any = |state| needed().any(|task| task.state == state);
+        let is_paused = self.tasks.iter().any(|task| {
+            task.state == TaskState::Paused
+                && (task.is_needed() || task.lifecycle == Some(Lifecycle::Prestart))
+        });
+        if any(TaskState::Killed) {
+            AllocationState::Stopping { since }
+        } else if is_paused && !any(TaskState::Starting) {
+            AllocationState::Paused
+        } else if needed().any(Task::is_pending) || !self.is_under_way {
+            AllocationState::Pending { since }
+        } else {
+            AllocationState::Running
+        }
+    }
+
+    /// Since when it has not served, by its tasks' own events.
+    pub(super) fn pending_since(&self) -> Option<Time> {
+        let pending = self.tasks.iter().filter(|task| task.is_needed() && task.is_pending());
+        pending
+            .map(|task| task.start.as_ref()?.down_since)
+            .min()
+            .map(|at| at.unwrap_or(self.created_at))
+    }
+
+    /// The task that keeps a pending allocation from serving, and what it waits for.
+    pub(super) fn waiting(&self) -> Option<Trouble> {
+        let pending = self.tasks.iter().filter(|task| task.is_needed() && task.is_pending());
+        // Others may only be queued behind the one that has something to say.
+        let task = pending.min_by_key(|task| {
+            let wait = task.wait();
+            (wait.is_routine(), wait == Wait::Unknown, task.lifecycle != Some(Lifecycle::Main))
+        })?;
+        let prestarts = self.tasks.iter().filter(|task| {
+            task.lifecycle == Some(Lifecycle::Prestart)
+                && (task.is_pending() || task.state == TaskState::Running)
+        });
+        let wait = match (task.wait(), prestarts.min_by_key(|it| it.wait().is_routine())) {
+            (Wait::Unknown, Some(prestart)) => {
+                let its_wait = prestart.is_pending().then(|| prestart.wait().into());
+                Wait::Prestart(prestart.name.clone(), its_wait)
+            }
+            (wait, _) => wait,
+        };
+        Some(Trouble::Waiting { task: task.name.clone(), wait })
+    }
+
+    /// Whether all that is left of a stopping allocation is a poststop task, which may take its time.
+    pub fn is_in_poststop(&self) -> bool {
+        let mut left = self.tasks.iter().filter(|task| task.state == TaskState::Running).peekable();
+        let has_started_since = || {
+            let stopped_at = self.state.down_since().unwrap_or_default();
+            self.task_started_at.is_some_and(|at| at + super::CLOCK_SKEW >= stopped_at)
+        };
+        left.peek().is_some()
+            && left.all(|task| {
+                task.lifecycle.map_or_else(has_started_since, |it| it == Lifecycle::Poststop)
+            })
+    }
+
+    /// Also shares the names: a copy for each of millions would pin the decoder's pages.
+    pub(super) fn learn_lifecycles(&mut self, spec: Option<&GroupSpec>) {
+        for task in &mut self.tasks {
+            let same = spec.and_then(|spec| spec.task(&task.name));
+            task.lifecycle = same.and_then(|it| it.lifecycle);
+            same.iter().for_each(|it| task.name = it.name.clone());
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! What is said of a stalled deployment, and how to end it.
+
+use super::{Reason, Stall};
+use crate::engine::cluster::{
+    Allocation, AllocationPhase, AllocationState, Deployment, Job, Unplaced,
+};
+use crate::engine::findings::{Links, Tag};
+use crate::engine::rules::advice::{command, job_page, look};
+use crate::engine::rules::interruption::{self, Interruption};
+use crate::engine::rules::{Draft, Judge, capacity_tags, ways_out, wording};
+use crate::model::{Id, JobKey, JobKind, Severity, Step};
+
+const ALLOCATIONS_SHOWN: usize = 3;
+
+pub(super) struct Explanation<'a> {
+    pub judge: &'a Judge<'a>,
+    pub key: &'a JobKey,
+    pub job: &'a Job,
+    pub deployment: &'a Deployment,
+    pub stall: Stall<'a>,
+}
+
+impl Explanation<'_> {
+    pub fn draft(&self) -> Draft {
+        let Stall { reason, group, since } = self.stall;
+        let subject = group
+            .map_or_else(|| wording::job(self.key), |group| wording::group(self.key, &group.name));
+        let will_never_end =
+            matches!(reason, Reason::CanaryWedged | Reason::Overdue | Reason::PromotionMissed);
+        let (caution, way_out) = self.way_out();
+        let because = self.interruption().map(|it| format!(": {}", it.describe(self.judge)));
+        Draft {
+            reason: reason.into(),
+            severity: will_never_end.then_some(Severity::Critical),
+            group: group.map(|group| group.name.clone()),
+            summary: format!(
+                "{subject}: the deployment of version {} {}{}; scaling has been blocked for {}",
+                self.deployment.job_version,
+                self.diagnosis(),
+                because.unwrap_or_default(),
+                self.judge.since(self.deployment.started_at()),
+            ),
+            started_at: since,
+            evidence: self.evidence().into_iter().chain(caution.map(Into::into)).collect(),
+            steps: self.looks().into_iter().chain(way_out).collect(),
+            path: job_page(self.key, "deployments"),
+            links: self.links(),
+            ..Draft::default()
+        }
+    }
+
+    /// Nomad replaces no allocation of a stalled deployment, so it explains trouble in any of its
+    /// groups. One that is only waiting for room is itself explained by whatever took the room.
+    fn links(&self) -> Links {
+        let groups = self.deployment.groups.iter().map(|group| Tag::group(self.key, &group.name));
+        let unplaced = self.stall.group.filter(|_| self.stall.reason == Reason::Unplaced);
+        let seeks =
+            unplaced.map(|group| capacity_tags(self.key, self.job, &group.name, self.stall.since));
+        let seeks =
+            seeks.into_iter().flatten().chain(self.interruption().and_then(|it| it.cause()));
+        Links { offers: groups.collect(), seeks: seeks.collect(), ..Links::default() }
+    }
+
+    fn interruption(&self) -> Option<Interruption<'_>> {
+        let group = self.stall.group.filter(|_| self.stall.reason != Reason::Paused)?;
+        interruption::unreplaced(self.judge, self.job, self.deployment, group)
+    }
+
+    fn diagnosis(&self) -> String {
+        let elapsed = self.judge.since(self.stall.since);
+        match (self.stall.reason, self.stall.group) {
+            (Reason::CanaryWedged, Some(group)) => format!(
+                "is wedged {elapsed} past its deadline with {} of {} canaries healthy, \
+                 and Nomad will neither promote nor fail it",
+                self.job.good_canaries(group),
+                group.desired_canaries,
+            ),
+            (Reason::Overdue, Some(group)) => format!(
+                "is {elapsed} past its deadline with {} of {} allocations healthy, and Nomad has not failed it",
+                group.healthy, group.desired,
+            ),
+            (Reason::PromotionMissed, _) => {
+                format!(
+                    "has had healthy canaries for {elapsed}, but Nomad missed the automatic promotion"
+                )
+            }
+            (Reason::AwaitingPromotion, _) => {
+                format!("has waited {elapsed} for someone to promote its canaries")
+            }
+            (Reason::Unplaced, _) => match self.placement_failure() {
+                Some(failure) => format!("has placed nothing for {elapsed}: {failure}"),
+                None => format!("has placed nothing for {elapsed}"),
+            },
+            (Reason::Paused, _) => format!("has been paused for {elapsed}"),
+            (Reason::Blocked, _) => format!("has waited {elapsed} for another region"),
+            (_, Some(group)) if group.require_progress_by.is_some() => {
+                format!("has not been able to finish for {elapsed}")
+            }
+            (_, Some(_)) => {
+                format!(
+                    "has not moved for {elapsed}, and no progress deadline is running to end it"
+                )
+            }
+            (_, None) => format!("is still running {elapsed} after all its groups finished"),
+        }
+    }
+
+    fn unplaced(&self) -> Option<&Unplaced> {
+        self.job.placement_failure(&self.stall.group?.name)
+    }
+
+    fn placement_failure(&self) -> Option<String> {
+        Some(wording::placement_failure(&self.unplaced()?.failure))
+    }
+
+    fn evidence(&self) -> Vec<String> {
+        let deployment = self.deployment;
+        let mut evidence = vec![format!(
+            "deployment {} began at {} and last moved at {}",
+            deployment.id.short(),
+            deployment.started_at(),
+            deployment.moved_at(),
+        )];
+        let Some(progress) = self.stall.group else { return evidence };
+        let group = self.job.groups.get(&progress.name);
+        evidence.push(format!(
+            "Nomad counts {} desired, {} placed, {} healthy and {} unhealthy; {} running now, of any version",
+            progress.desired,
+            progress.placed,
+            progress.healthy,
+            progress.unhealthy,
+            group.map_or(0, |group| group.count(AllocationPhase::Running)),
+        ));
+        evidence.extend(
+            progress.require_progress_by.map(|deadline| format!("progress was due by {deadline}")),
+        );
+        evidence.extend(self.laggards().map(|(id, allocation)| {
+            let noun = if progress.canaries.contains(id) { "canary" } else { "allocation" };
+            format!("{noun} {}", wording::allocation(self.judge, id, allocation))
+        }));
+        evidence.extend(
+            self.placement_failure().map(|failure| format!("the scheduler says: {failure}")),
+        );
+        evidence
+    }
+
+    /// The allocations that hold the deployment up.
+    fn laggards(&self) -> impl Iterator<Item = (&Id, &Allocation)> {
+        let group = self.stall.group.and_then(|group| self.job.groups.get(&group.name));
+        let is_laggard = |allocation: &Allocation| match allocation.state {
+            AllocationState::Failed { wanted, .. } => wanted,
+            state => {
+                state.is_live()
+                    && !allocation.is_healthy_and_running()
+                    && allocation.job_version == Some(self.deployment.job_version)
+            }
+        };
+        let allocations = group.into_iter().flat_map(|group| group.allocations());
+        allocations.filter(move |(_, allocation)| is_laggard(allocation)).take(ALLOCATIONS_SHOWN)
+    }
+
+    fn bad_canaries(&self) -> impl Iterator<Item = (&Id, &Allocation)> {
+        let canaries = self.stall.group.into_iter().flat_map(|group| self.job.canaries(group));
+        canaries.filter(|(_, canary)| canary.state.is_live() && !canary.is_healthy_and_running())
+    }
+
+    fn looks(&self) -> Vec<Step> {
+        let Self { judge, key, deployment, .. } = *self;
+        let mut steps = vec![look("deployment status", key, &[&deployment.id])];
+        steps.extend(self.unplaced().map(|it| look("eval status", key, &[&it.evaluation])));
+        let worst = self.bad_canaries().chain(self.laggards()).next();
+        if let Some((group, worst)) = self.stall.group.zip(worst) {
+            steps.extend(ways_out::inspect(judge, key, &group.name, worst));
+        }
+        steps
+    }
+
+    /// The steps that mend it, and what else to know before acting.
+    fn way_out(&self) -> (Option<&'static str>, Vec<Step>) {
+        let Self { key, job, deployment, .. } = *self;
+        let on_deployment = |action: &str| command(action, key, &[&deployment.id]);
+        let revert = || Vec::from_iter(ways_out::revert(key, job));
+        let replace = |(id, _): (&Id, _)| {
+            let effect = "stops this canary, and has Nomad try a new one";
+            Step::mend(command("alloc stop", key, &[id]), effect)
+        };
+        match (self.stall.reason, self.stall.group) {
+            (Reason::PromotionMissed | Reason::AwaitingPromotion, _) => {
+                (None, vec![ways_out::promote(key, deployment)])
+            }
+            (Reason::Paused, _) => (None, ways_out::resume(key, job, deployment)),
+            (Reason::Blocked, _) => {
+                let effect = "completes it without the other regions";
+                (None, vec![Step::mend(on_deployment("deployment unblock"), effect)])
+            }
+            (_, None) => {
+                let effect = "has the scheduler look again, and so complete it";
+                (None, vec![Step::mend(command("job eval", key, &[&key.id]), effect)])
+            }
+            _ if job.kind() == Some(JobKind::System) && job.is_unplaced() => (
+                Some("do not fail or evaluate it: each evaluation stops one more old allocation"),
+                revert(),
+            ),
+            _ if self.unplaced().is_some() => (
+                Some("Nomad places it once a node fits; do not fail it, which ends that wait"),
+                revert().into_iter().filter(|_| self.interruption().is_none()).collect(),
+            ),
+            (Reason::CanaryWedged, _) if self.bad_canaries().next().is_some() => (
+                Some("if a new canary is bad too, revert the job"),
+                self.bad_canaries().take(ALLOCATIONS_SHOWN).map(replace).collect(),
+            ),
+            // The same spec would only be held up again.
+            _ if self.laggards().any(|(_, it)| it.state.is_live()) => (None, revert()),
+            (_, Some(group)) => (None, ways_out::end_deployment(key, job, deployment, &group.name)),
+        }
+    }
+}
