@@ -19,11 +19,30 @@ impl Digest {
         self.value(reader, 0)
     }
 
+    /// Leaves out some of an object's own keys, though not the same keys deeper down.
+    pub fn read_without(self, reader: &mut Reader<'_>, keys: &[&str]) -> Result<Option<u64>> {
+        if reader.peek()? == b'{' { self.object(reader, 1, keys) } else { self.read(reader) }
+    }
+
+    /// For a list whose order means nothing.
+    pub fn read_unordered(self, reader: &mut Reader<'_>) -> Result<Option<u64>> {
+        if reader.peek()? != b'[' {
+            return self.read(reader);
+        }
+        let mut sum = None::<u64>;
+        reader.array(|reader| {
+            let item = mix(5, self.value(reader, 1)?.unwrap_or_default());
+            sum = Some(sum.unwrap_or_default().wrapping_add(item));
+            Ok(())
+        })?;
+        Ok(sum)
+    }
+
     #[inline(always)]
     fn value(self, reader: &mut Reader<'_>, depth: usize) -> Result<Option<u64>> {
         Ok(match reader.peek()? {
             b'{' | b'[' if depth == DEEPEST => return Err(Fault::TooDeep),
-            b'{' => self.object(reader, depth + 1)?,
+            b'{' => self.object(reader, depth + 1, &[])?,
             b'[' => self.array(reader, depth + 1)?,
             b'"' => Some(string(reader.string()?)),
             b'0'..=b'9' | b'-' => Some(number(reader.number())?),
@@ -41,9 +60,17 @@ impl Digest {
     }
 
     /// A sum, because the order of keys varies between deliveries.
-    fn object(self, reader: &mut Reader<'_>, depth: usize) -> Result<Option<u64>> {
+    fn object(
+        self,
+        reader: &mut Reader<'_>,
+        depth: usize,
+        left_out: &[&str],
+    ) -> Result<Option<u64>> {
         let mut sum = None::<u64>;
         reader.object(|reader, key| {
+            if left_out.contains(&key) {
+                return reader.skip();
+            }
             if let Some(value) = self.value(reader, depth)?.or(self.keeps_empty_keys.then_some(0)) {
                 let entry = xxh3_64_with_seed(key.as_bytes(), value);
                 sum = Some(sum.unwrap_or_default().wrapping_add(entry));

@@ -17,7 +17,22 @@ fn is_bookkeeping(key: &str) -> bool {
             | "VersionTag"
             | "JobSummary"
             | "ScalingPolicies"
+            // Fixed at dispatch, but compressed in an event and plain when the job is fetched.
+            | "Payload"
     )
+}
+
+/// What a server writes into a group's `Scaling`. It turns `Enabled` off when the job is stopped.
+const SCALING_BOOKKEEPING: [&str; 5] = ["ID", "Target", "Enabled", "CreateIndex", "ModifyIndex"];
+
+fn fingerprint(key: &str, reader: &mut Reader<'_>) -> Result<Option<u64>> {
+    let digest = Digest { keeps_empty_keys: key == "Config" };
+    match key {
+        "Scaling" => digest.read_without(reader, &SCALING_BOOKKEEPING),
+        // A server adds those for secret providers in a random order.
+        "Constraints" => digest.read_unordered(reader),
+        _ => digest.read(reader),
+    }
 }
 
 /// An object's kept fields, and fingerprints of its others.
@@ -45,8 +60,7 @@ impl<'a, T: Fields<'a>> Decode<'a> for Fingerprinted<T> {
             if let Some(kept) = self.kept.keep(key, reader) {
                 return kept;
             }
-            let digest = Digest { keeps_empty_keys: key == "Config" };
-            if let (Some(hash), json) = reader.with_source(|reader| digest.read(reader))? {
+            if let (Some(hash), json) = reader.with_source(|reader| fingerprint(key, reader))? {
                 reader.count_item()?;
                 self.kept.inspect(key, json);
                 others.push((name(key), hash));

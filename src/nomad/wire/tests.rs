@@ -99,6 +99,64 @@ fn fingerprints_notice_every_real_change() {
     }
 }
 
+/// The fields that differ between two versions of a job that have one group each.
+fn group_differences(before: &Value, after: &Value) -> Vec<String> {
+    let fields = |group: &Value| {
+        let job = json!({ "ID": "j", "Namespace": "n", "TaskGroups": [group] }).to_string();
+        let Ok((_, Object::Job(job))) = decode_object(Topic::Job, job.as_bytes()) else {
+            panic!("not a job")
+        };
+        job.spec.unwrap().groups[0].fields.clone()
+    };
+    fields(before).differences(&fields(after)).map(String::from).collect()
+}
+
+#[test]
+fn what_a_server_writes_into_a_scaling_block_is_no_change() {
+    let before = json!({ "Name": "g", "Scaling": {
+        "ID": "a", "Target": null, "Enabled": true, "CreateIndex": 7, "ModifyIndex": 7,
+        "Min": 1, "Max": 5, "Policy": { "ID": "a", "Target": 70 },
+    }});
+    for (place, is_change) in [
+        ("ID", false),
+        ("Target", false),
+        ("Enabled", false),
+        ("CreateIndex", false),
+        ("ModifyIndex", false),
+        ("Min", true),
+        ("Max", true),
+        ("Policy/ID", true),
+        ("Policy/Target", true),
+    ] {
+        let mut after = before.clone();
+        *after["Scaling"].pointer_mut(&format!("/{place}")).unwrap() = json!(0);
+        assert_eq!(group_differences(&before, &after) == ["Scaling"], is_change, "{place}");
+    }
+    assert_eq!(group_differences(&before, &json!({ "Name": "g", "Scaling": null })), ["Scaling"]);
+    let policy = |index| task_fields(&format!(r#""ScalingPolicies":[{{"ModifyIndex":{index}}}]"#));
+    assert_eq!(policy(0), policy(7));
+}
+
+#[test]
+fn the_order_of_constraints_is_no_change() {
+    let group = |targets: [&str; 2]| json!({ "Name": "g", "Constraints": targets.map(|it| json!({ "LTarget": it })) });
+    assert_eq!(group_differences(&group(["a", "b"]), &group(["b", "a"])), [""; 0]);
+    assert_eq!(group_differences(&group(["a", "b"]), &group(["a", "c"])), ["Constraints"]);
+}
+
+#[test]
+fn the_form_of_a_dispatched_payload_is_no_change() {
+    let fields = |payload: &str| {
+        let job = json!({ "ID": "j", "Namespace": "n", "TaskGroups": [], "Payload": payload });
+        let Ok((_, Object::Job(job))) = decode_object(Topic::Job, job.to_string().as_bytes())
+        else {
+            panic!("not a job")
+        };
+        job.spec.unwrap().fields.clone()
+    };
+    assert_eq!(fields("aGk="), fields("AgRoaQ=="));
+}
+
 #[test]
 fn task_errors_lose_their_secrets_on_the_way_in() {
     for event in [
