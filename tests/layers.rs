@@ -9,7 +9,6 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 const PURE_LAYERS: [&str; 2] = ["model", "engine"];
 /// The dependencies that those may use: none does I/O, reads a clock or draws a random number.
 const PURE_CRATES: [&str; 12] = [
-    "croner",
     "jiff",
     "memchr",
     "percent_encoding",
