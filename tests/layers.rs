@@ -12,6 +12,7 @@ const PURE_CRATES: [&str; 12] = [
     "jiff",
     "memchr",
     "percent_encoding",
+    "regex",
     "serde",
     "serde_json",
     "shlex",

@@ -10,6 +10,7 @@ mod job;
 mod node;
 mod notification;
 mod observation;
+mod redaction;
 mod rule;
 mod schedule;
 mod span;

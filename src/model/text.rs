@@ -4,43 +4,8 @@ use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-const REDACTED: &str = "[redacted]";
-
-/// Removes from an error message what can hold a secret, and cuts it to a readable length.
-///
-/// Nomad quotes artifact URLs, commands and arguments in task errors. So everything in double
-/// quotes goes, as does any word that looks like a URL, a login or an assignment.
-pub fn redact(message: &str) -> String {
-    const LONGEST: usize = 300;
-    let unquoted = without_quotations(message);
-    let words: Vec<&str> = unquoted
-        .split_whitespace()
-        .take(LONGEST)
-        .map(|word| {
-            let risky = word.len() > 1 && (word.contains("://") || word.contains(['@', '?', '=']));
-            if risky { REDACTED } else { word }
-        })
-        .collect();
-    truncate(&words.join(" "), LONGEST).into_owned()
-}
-
-fn without_quotations(message: &str) -> String {
-    let mut kept = String::new();
-    let mut characters = message.chars();
-    while let Some(character) = characters.next() {
-        if character != '"' {
-            kept.push(character);
-            continue;
-        }
-        kept.push_str(REDACTED);
-        while let Some(quoted) = characters.next().filter(|&quoted| quoted != '"') {
-            if quoted == '\\' {
-                characters.next();
-            }
-        }
-    }
-    kept
-}
+use super::redaction::REDACTED;
+pub use super::redaction::redact;
 
 /// At most `limit` characters, the last of them an ellipsis if any were cut.
 pub fn truncate(text: &str, limit: usize) -> Cow<'_, str> {
@@ -79,7 +44,18 @@ pub fn url_segment(text: &str) -> impl std::fmt::Display {
 /// The innermost error's message. reqwest's outer ones print the URL, which can be a secret.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
-    causes.last().map_or_else(|| redact(&error.to_string()), ToString::to_string)
+    causes.last().map_or_else(|| redact(&without_urls(&error.to_string())), ToString::to_string)
+}
+
+/// Redaction keeps a URL's host and path, but a receiver's are secret too.
+fn without_urls(message: &str) -> String {
+    let shown = |word| if may_be_url(word) { REDACTED } else { word };
+    message.split_whitespace().map(shown).collect::<Vec<_>>().join(" ")
+}
+
+/// Whether a word could be a URL or a part of one, with or without a scheme.
+pub fn may_be_url(word: &str) -> bool {
+    word.contains(['/', '@', '?', '=', '%', '"'])
 }
 
 /// `1 restart`, `2 restarts`.
@@ -107,18 +83,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn redaction_keeps_the_cause_and_drops_the_secret() {
-        for message in [
-            r#"failed to download artifact "https://me:hunter2@host/a b": connection refused"#,
-            "error downloading 'https://host/a?token=hunter2': connection refused",
-            "host/bucket/key?aws_access_key_secret=hunter2 gave connection refused",
-            r#"connection refused, running "sh -c \"login hunter2\"" as root"#,
-            r#"connection refused, cut off in "a quotation of hunter2"#,
-            "connection refused with PASSWORD=hunter2",
-        ] {
-            let redacted = redact(message);
-            assert!(!redacted.contains("hunter2"), "{redacted}");
-            assert!(redacted.contains("connection refused"), "{redacted}");
+    fn an_error_with_no_cause_loses_its_whole_url() {
+        for url in ["(https://alerts.example/hunter2)", "alerts.example/hunter2"] {
+            let error: Box<dyn std::error::Error> = format!("bad scheme for url {url}").into();
+            assert_eq!(root_cause(&*error), "bad scheme for url [redacted]");
         }
     }
 

@@ -214,14 +214,9 @@ impl Client {
             return Err(error);
         }
         let text = read_up_to(&mut response, REFUSAL_LIMIT).await.unwrap_or_default();
-        let text = redact(&String::from_utf8_lossy(&text));
-        // A conflict answers with the variable, whose items must not be taken for a message.
-        let text = if status == StatusCode::CONFLICT && text.starts_with('{') {
-            String::new()
-        } else {
-            text
-        };
-        let says = |phrase| text.to_lowercase().contains(phrase);
+        let whole = refusal(&text);
+        let (text, lowercase) = (redact(&whole), whole.to_lowercase());
+        let says = |phrase| lowercase.contains(phrase);
         // Before 1.9.6 a refused stream answers 500.
         let is_denied = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
             || says("permission denied");
@@ -263,6 +258,18 @@ impl Client {
             was_sent: !error.is_connect(),
         }
     }
+}
+
+/// The message in the body of a refusal, not yet redacted.
+fn refusal(body: &[u8]) -> String {
+    let text = String::from_utf8_lossy(body);
+    // Nomad's messages are plain text. A conflict answers with the variable, items and all.
+    if text.trim_start().starts_with('{') {
+        return String::new();
+    }
+    // Half of a login would not be recognised as one.
+    let is_cut = body.len() >= REFUSAL_LIMIT;
+    text.trim_end_matches(|c: char| is_cut && !c.is_whitespace()).into()
 }
 
 /// Explains the answers that usually come from something in front of Nomad.
@@ -313,4 +320,17 @@ fn header(headers: &HeaderMap, name: &str) -> Option<String> {
 pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_shows_neither_json_nor_half_a_word() {
+        assert_eq!(refusal(b"ACL token not found"), "ACL token not found");
+        assert_eq!(refusal(br#"{"Items":{"note":"permission denied"}}"#), "");
+        let cut = format!("{:>REFUSAL_LIMIT$}", "bad login me:hunt");
+        assert_eq!(refusal(cut.as_bytes()).trim(), "bad login");
+    }
 }

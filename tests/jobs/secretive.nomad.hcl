@@ -4,6 +4,8 @@ variable "secret" {}
 variable "type" { default = "service" }
 variable "artifact" { default = "" }
 variable "template" { default = "" }
+variable "command" { default = "/bin/sh" }
+variable "license" { default = "" }
 
 job "secretive" {
   id          = var.id
@@ -16,6 +18,14 @@ job "secretive" {
     watchdog_token     = var.secret
     watchdog_job_down  = var.secret
     watchdog_receivers = "https://hooks.invalid/${var.secret}"
+  }
+
+  dynamic "constraint" {
+    for_each = compact([var.license])
+    content {
+      attribute = "${meta.license_key}"
+      value     = var.license
+    }
   }
 
   dynamic "parameterized" {
@@ -49,7 +59,7 @@ job "secretive" {
       driver = "raw_exec"
 
       config {
-        command = "/bin/sh"
+        command = var.command
         args    = ["-c", var.type == "batch" ? "exit 3" : "exec sleep 900", var.secret]
       }
 

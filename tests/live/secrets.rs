@@ -82,10 +82,12 @@ fn secrets_planted_all_over_real_jobs_reach_no_output() {
     let job = |id: &str| Job::from_file("secretive", id).with("id", id).with("secret", MARK);
     let artifact = store.url().replace("://", &format!("://me:{MARK}@"));
     let failing = [
-        job("artifact").with("artifact", format!("{artifact}/{MARK}.txt?token={MARK}")),
+        job("artifact").with("artifact", format!("{artifact}/shop/app.txt?token={MARK}")),
         job("template").with("template", format!(r#"{{{{ parseInt "{MARK}" }}}}"#)),
     ];
     failing.iter().for_each(|job| nomad.submit(job));
+    nomad.submit(&job("licensed").with("license", format!("a {MARK}")));
+    nomad.submit(&job("binary").with("command", "/opt/shop/bin/server"));
     nomad.submit(&job("dispatched").with("type", "batch"));
     let payload = BASE64_STANDARD.encode(format!("{MARK} is the password"));
     let dispatch = json!({"Payload": payload, "Meta": {"password": MARK}});
@@ -96,9 +98,18 @@ fn secrets_planted_all_over_real_jobs_reach_no_output() {
         let events = || nomad.api.get(&job.path("/allocations")).to_string();
         wait_for("Nomad to quote the secret", events, |events| events.contains(MARK));
     }
-    for job in ["artifact", "template", "dispatched"] {
+    for job in ["artifact", "template", "dispatched", "licensed", "binary"] {
         webhook.wait_to_hear(&format!("opened {job}"));
         watch.wait_to_print(job);
+    }
+    let explanations = [
+        "constraint ${meta.license_key} = [redacted] rules out 1 node".to_owned(),
+        "/opt/shop/bin/server".to_owned(),
+        store.url().replace("://", "://[redacted]@") + "/shop/app.txt?[redacted]",
+    ];
+    for explanation in &explanations {
+        let findings = || watchdog.text_of("/api/v1/findings");
+        wait_for(explanation, findings, |findings| findings.contains(explanation));
     }
     slack.wait_for_posts(1);
     pagerduty.wait_for("a page", |service| !service.events.is_empty());
@@ -106,9 +117,10 @@ fn secrets_planted_all_over_real_jobs_reach_no_output() {
     collector.wait_for_trace("a deployment", is_rollout);
     watchdog.wait_until_saved();
     recorder.wait_to_replay(&command, "artifact");
+    recorder.wait_to_replay(&command, &explanations[0]);
     let (capture, summary) = recorder.stop_with(SIGTERM);
 
-    let jobs = ["artifact", "template", "dispatched", "rotated"];
+    let jobs = ["artifact", "template", "dispatched", "rotated", "licensed", "binary"];
     assert_no_route_shows_a_secret(&watchdog, &jobs);
     let everything = "--show=findings,notifications,remediation";
     let lists = [&["check"][..], &["doctor"], &["silence", "list"], &["remediation", "status"]];

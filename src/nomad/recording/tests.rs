@@ -46,14 +46,14 @@ fn meta_is_left_out_unless_asked_for_or_a_valid_setting() {
         "watchdog_job_down": "5m",
         "watchdog_token": "hunter2",
         "watchdog_job_degraded": "hunter2",
-        "watchdog_receivers": "oncall, https://hooks.example/hunter2",
+        "watchdog_receivers": "oncall, https://hooks.example/hunter2, https://a.example/b, a.example/b",
     });
     let kept = json!({
         "team": "payments",
         "watchdog_job_down": "5m",
         "watchdog_token": "[withheld]",
         "watchdog_job_degraded": "[withheld]",
-        "watchdog_receivers": "oncall,[withheld]",
+        "watchdog_receivers": "oncall,[withheld],[withheld],[withheld]",
     });
     assert_eq!(spec(&veil(&["team"]), "shop", "", meta)["meta"], kept);
 }

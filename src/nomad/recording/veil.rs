@@ -7,7 +7,7 @@ use aws_lc_rs::hmac::{self, HMAC_SHA256};
 use aws_lc_rs::rand::SystemRandom;
 
 use crate::engine::JobMeta;
-use crate::model::text::redact;
+use crate::model::text::{may_be_url, redact};
 use crate::model::{JobKey, Meta, Name, Observation};
 
 /// No setting takes this value, so what was a mistake stays one.
@@ -66,7 +66,8 @@ impl View<'_> {
         } else {
             // Someone may have put a webhook's URL in place of its name.
             let names = setting.receivers.iter().map(|name| &**name);
-            let names = names.map(|name| if redact(name) == name { name } else { WITHHELD });
+            let is_name = |name| !may_be_url(name) && redact(name) == name;
+            let names = names.map(|name| if is_name(name) { name } else { WITHHELD });
             names.collect::<Vec<_>>().join(",")
         })
     }

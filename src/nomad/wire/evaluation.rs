@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::json::{Optional, Text, wire_struct};
 use super::names::{job_key, name};
 use super::{Malformed, Reduced, Wire, count, required};
-use crate::model::text::truncate;
+use crate::model::text::{redact, truncate};
 use crate::model::{EvaluationReport, EvaluationTrigger, Object, PlacementFailure, Time};
 
 const LONGEST_CAUSE: usize = 200;
@@ -38,7 +38,7 @@ impl<'a> Wire<'a> for Evaluation<'a> {
     fn reduce(&self) -> Result<Reduced, Malformed> {
         let causes = |causes: &BTreeMap<Text<'_>, i64>| {
             let cause = |(cause, &nodes): (&Text<'_>, &i64)| {
-                (truncate(cause, LONGEST_CAUSE).into_owned(), count(nodes))
+                (truncate(&redact(cause), LONGEST_CAUSE).into_owned(), count(nodes))
             };
             causes.iter().map(cause).collect()
         };
