@@ -1,4 +1,4 @@
-//! The `nomad` or `vault` binary of a given version.
+//! The programs that `scripts/find-*` fetch: Nomad or Vault of a given version, and Docker.
 
 use std::{
     collections::BTreeMap,
@@ -10,26 +10,31 @@ use std::{
 use super::repository;
 
 pub fn nomad_binary(version: &'static str) -> PathBuf {
-    find_once(vec![version])
+    find_once(vec!["find-nomad", version])
 }
 
 pub fn vault_binary(version: &'static str) -> PathBuf {
-    find_once(vec!["--vault", version])
+    find_once(vec!["find-nomad", "--vault", version])
+}
+
+/// The directory of `dockerd`, what it runs, its client and `busybox`.
+pub fn docker_programs() -> PathBuf {
+    find_once(vec!["find-docker"])
 }
 
 /// Fetches the binary on first use; tests that need one meanwhile wait.
-fn find_once(arguments: Vec<&'static str>) -> PathBuf {
+fn find_once(command: Vec<&'static str>) -> PathBuf {
     static FOUND: Mutex<BTreeMap<Vec<&str>, PathBuf>> = Mutex::new(BTreeMap::new());
     let mut found = FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-    found.entry(arguments).or_insert_with_key(|arguments| find(arguments)).clone()
+    found.entry(command).or_insert_with_key(|command| find(command)).clone()
 }
 
-fn find(arguments: &[&str]) -> PathBuf {
-    let output =
-        Command::new(repository().join("scripts/find-nomad")).args(arguments).output().unwrap();
+fn find(command: &[&str]) -> PathBuf {
+    let script = repository().join("scripts").join(command[0]);
+    let output = Command::new(script).args(&command[1..]).output().unwrap();
     assert!(
         output.status.success(),
-        "find-nomad {arguments:?} failed: {}",
+        "{command:?} failed: {}",
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8(output.stdout).unwrap().trim_end().into()

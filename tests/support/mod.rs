@@ -6,6 +6,7 @@ mod binary;
 mod browser;
 mod collector;
 mod discovery;
+mod docker;
 mod endpoint;
 mod events;
 mod finding;
@@ -38,6 +39,7 @@ pub use self::{
     binary::nomad_binary,
     browser::Browser,
     collector::{Collector, Span},
+    docker::Docker,
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,
     grafana::{Dashboard, Readings, View},

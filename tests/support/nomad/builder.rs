@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Cluster, agent::Agent, api::Api, tls::Certificates};
-use crate::support::{Vault, http, nomad_binary, ports::Ports, scratch_dir, wait_for};
+use crate::support::{Docker, Vault, http, nomad_binary, ports::Ports, scratch_dir, wait_for};
 
 /// One server and one client, each its own agent, unless told otherwise.
 #[must_use]
@@ -13,6 +13,7 @@ pub struct ClusterBuilder {
     client_configs: Vec<String>,
     server_config: String,
     vault_config: String,
+    docker_config: Option<String>,
     server_agent_config: String,
     acls: bool,
     tls: bool,
@@ -26,6 +27,7 @@ impl ClusterBuilder {
             client_configs: vec![String::new()],
             server_config: String::new(),
             vault_config: String::new(),
+            docker_config: None,
             server_agent_config: String::new(),
             acls: false,
             tls: false,
@@ -61,6 +63,12 @@ impl ClusterBuilder {
 
     pub fn vault(mut self, vault: &Vault) -> Self {
         self.vault_config = vault.agent_config();
+        self
+    }
+
+    /// Gives every client the `docker` driver, on this one engine.
+    pub fn docker(mut self, docker: &Docker) -> Self {
+        self.docker_config = Some(docker.agent_config());
         self
     }
 
@@ -100,6 +108,13 @@ impl ClusterBuilder {
         wait_for_signing_key(&cluster.api);
         cluster.clients.iter_mut().for_each(Agent::start);
         cluster.wait_for_clients();
+        if self.docker_config.is_some() {
+            for client in 0..cluster.clients.len() {
+                cluster.wait_for_node(client, "ready for Docker", |node| {
+                    node["Drivers"]["docker"]["Healthy"] == true
+                });
+            }
+        }
         cluster
     }
 
@@ -107,6 +122,7 @@ impl ClusterBuilder {
         let binary = nomad_binary(self.version);
         let directory = scratch_dir();
         let certificates = self.tls.then(|| Certificates::create(&binary, directory.path()));
+        let docker_config = self.docker_config.as_deref().unwrap_or_default();
         let agent = |role: &str, number: usize, ports, role_config: &str, extra: &str| {
             let acl = format!("acl {{ enabled = {} }}", self.acls);
             let tls = certificates.as_ref().map(|all| all.agent_config(role)).unwrap_or_default();
@@ -116,7 +132,7 @@ impl ClusterBuilder {
                 directory.path(),
                 &name,
                 ports,
-                &[role_config, extra, &acl, &tls, &self.vault_config],
+                &[role_config, extra, &acl, &tls, &self.vault_config, docker_config],
             )
         };
 

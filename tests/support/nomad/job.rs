@@ -45,6 +45,11 @@ impl Job {
         Self::from_file("scripted", id).with("id", id)
     }
 
+    /// A service with group `web` and task `app` that runs `script` in a container of `image`.
+    pub fn container(id: &str) -> Self {
+        Self::from_file("container", id).with("id", id)
+    }
+
     pub fn in_namespace(mut self, namespace: &str) -> Self {
         self.namespace = namespace.to_owned();
         self
