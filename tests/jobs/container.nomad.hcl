@@ -14,6 +14,12 @@ job "container" {
       max_parallel = 0
     }
 
+    reschedule {
+      unlimited      = true
+      delay          = "5s"
+      delay_function = "constant"
+    }
+
     restart {
       attempts = 500
       interval = "1h"

@@ -21,6 +21,7 @@ mod dashboard_files;
 mod dashboards;
 mod demo;
 mod deployments;
+mod docker;
 mod doctor;
 mod drains;
 mod election;
