@@ -3,6 +3,7 @@ variable "id" {}
 variable "type" { default = "service" }
 variable "count" { default = 1 }
 variable "script" { default = "exec sleep 900" }
+variable "datacenter" { default = "dc1" }
 variable "rack" { default = "" }
 variable "memory" { default = 32 }
 variable "priority" { default = 50 }
@@ -21,7 +22,7 @@ job "scripted" {
   type        = var.type
   priority    = var.priority
   meta        = var.meta
-  datacenters = ["dc1"]
+  datacenters = [var.datacenter]
 
   dynamic "constraint" {
     for_each = compact([var.rack])

@@ -34,7 +34,9 @@ fn an_allocation_is_stuck_while_its_template_waits_or_a_hung_agent_does_not_stop
     for [finding] in [watchdog.wait_for_exactly(running), command.check_finds_exactly(running)] {
         finding.expect_to_say("on client-0 was told to stop");
     }
+    let [finding] = watchdog.wait_for_exactly(running);
     nomad.clients[0].thaw();
+    nomad.follow(&finding, &[]);
     watchdog.wait_for_exactly([]);
     watchdog.expect_never_reported(&["patient"]);
 }

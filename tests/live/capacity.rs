@@ -2,11 +2,10 @@
 
 use std::fs;
 
-use crate::support::{Cluster, Finding, Job, LATEST, wait_for};
+use crate::support::{Cluster, Job, LATEST};
 
 /// Long enough for a busy scheduler to place what it can.
 const THRESHOLDS: &str = "[thresholds]\njob_degraded = '6s'\njob_down = '4s'";
-const NO_REPLACEMENTS: &str = "[rules]\nunexpected_replacement = 'off'";
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -33,6 +32,7 @@ fn a_service_that_runs_short_is_reported_with_the_reason_and_one_meant_to_be_idl
         big.expect_to_say("only 1 of 2 allocations running");
         big.expect_to_say("memory is exhausted on 1 node");
         picky.expect_to_say("constraint ${meta.rack} = z rules out 1 node");
+        nomad.follow(&big, &[]);
         assert_eq!([big.severity, picky.severity], ["warning", "critical"]);
     }
 
@@ -45,46 +45,28 @@ fn a_service_that_runs_short_is_reported_with_the_reason_and_one_meant_to_be_idl
 
 #[test]
 #[ignore = "needs Nomad"]
-fn a_service_that_nomad_has_given_up_on_comes_with_advice_that_works() {
+fn a_service_that_may_not_be_rescheduled_needs_a_changed_job_as_its_finding_says() {
     let nomad = Cluster::start(LATEST);
-    let command = nomad.watchdog().config(THRESHOLDS).config(NO_REPLACEMENTS);
-    let watchdog = command.watch();
-    let mended = nomad.path("mended");
-    let script = format!("[ -e {mended:?} ] && exec sleep 900; exit 3");
-    let [tired, strict] = ["tired", "strict"].map(|id| Job::scripted(id).with("script", &script));
-    nomad.submit(&strict.with("reschedules", 0));
-    nomad.submit(&tired.with("reschedules", 1));
-    nomad.wait_for_allocations(&tired, 2, |allocation| allocation["ClientStatus"] == "failed");
+    let watchdog = nomad.watchdog().config(THRESHOLDS).watch();
+    let strict = Job::scripted("strict").with("reschedules", 0);
+    nomad.submit(&strict.with("script", "exit 3"));
 
-    let down = ["job_degraded/none_running tired", "job_degraded/none_running strict"];
-    let has_given_up = |finding: &Finding| finding.summary.contains("rescheduling has given up");
-    wait_for(
-        "both to be given up",
-        || watchdog.wait_for_exactly(down),
-        |all| all.iter().all(has_given_up),
-    );
-    // To a cold start, a job has been down only since its last allocation failed.
-    wait_for("check to agree", || command.check_findings(), |all| all.len() == 2);
-    let found = command.check_finds_exactly(down);
-    assert!(found.iter().all(has_given_up), "{found:#?}");
-    let doubts_forcing = |it: &Finding| it.evidence.concat().contains("only a changed job");
-    assert_eq!(found.each_ref().map(doubts_forcing), [false, true], "{found:#?}");
-
-    fs::write(&mended, "").unwrap();
-    nomad.follow(found[0].next_steps.last().unwrap());
-    nomad.submit(&Job::scripted("strict").with("reschedules", 0));
-    watchdog.wait_for_exactly([]);
+    let [down] = watchdog.wait_for_exactly(["job_degraded/none_running strict"]);
+    down.expect_to_say("only a changed job replaces it");
+    watchdog.expect_mended(&nomad, &strict, 1, || {
+        nomad.follow(&down, &[]);
+        nomad.submit(&strict);
+    });
 }
 
 #[test]
 #[ignore = "needs Nomad"]
 fn a_system_job_is_missed_only_on_nodes_where_the_scheduler_would_place_it() {
     let nomad = Cluster::builder(LATEST).racks(&["a", "b"]).start();
-    let command = nomad.watchdog().config(THRESHOLDS).config(NO_REPLACEMENTS);
+    let command = nomad.watchdog().config(THRESHOLDS);
     let watchdog = command.watch();
     let system = |id| Job::scripted(id).with("type", "system");
     nomad.launch(&system("only-a").with("rack", "a"), 1);
-    nomad.submit(&system("nowhere").with("rack", "z"));
 
     let ballast = Job::scripted("ballast").with("rack", "a").with("memory", 600_000);
     nomad.launch(&ballast, 1);
@@ -107,9 +89,10 @@ fn a_system_job_is_missed_only_on_nodes_where_the_scheduler_would_place_it() {
 
     nomad.stop(&ballast);
     fs::remove_file(&poison).unwrap();
-    nomad.follow(found[0][1].next_steps.last().unwrap());
+    nomad.follow(&found[0][0], &[]);
+    nomad.follow(&found[0][1], &["job eval"]);
     nomad.wait_until_running(&logs, 2);
     watchdog.wait_for_exactly([]);
     command.check_finds_exactly([]);
-    watchdog.expect_never_reported(&["only-a", "nowhere", "ballast"]);
+    watchdog.expect_never_reported(&["only-a", "ballast"]);
 }

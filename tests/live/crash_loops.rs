@@ -23,10 +23,12 @@ fn a_crash_loop_is_followed_across_reschedules_and_speaks_for_its_crashes() {
     live.expect_to_say("across 2 allocations");
     live.expect_to_say("exited with code 3");
     fs::write(&mended, "").unwrap();
+    nomad.follow(&live, &[]);
     let open = watchdog.open_findings();
     for kind in ["unexpected_restart/crash", "unexpected_replacement/failed"] {
         let symptom = open.iter().find(|it| it.kind() == kind && it.job == live.job);
         assert_eq!(symptom.and_then(|it| it.folded_into.as_ref()), Some(&live.id), "{open:#?}");
+        nomad.follow(symptom.unwrap(), &[]);
     }
     assert_eq!(watchdog.metrics().sum("findings{rule=crash_loop}"), Some(1.0));
     let [cold] = command.check_finds_exactly(["crash_loop/crash shop"]);
@@ -59,6 +61,7 @@ fn enough_jobs_restarting_together_make_a_storm_that_names_what_they_share() {
         "unexpected_restart/crash shop",
     ]);
     storm.expect_to_say("3 jobs restarted");
+    nomad.follow(&storm, &[]);
     storm.expect_to_say("the cause (crash) and the node (client-0)");
     for restart in restarts {
         assert_eq!(restart.folded_into.as_ref(), Some(&storm.id), "{restart:#?}");

@@ -35,9 +35,9 @@ fn wedged_canary_is_reported_until_it_is_failed(version: &'static str) {
     assert_eq!(firing.severity, "critical");
     assert_eq!(firing.started_at.as_second(), deadline.as_second());
     assert!(!firing.evidence.is_empty());
-    let fails_it =
-        |step: &String| step.contains("nomad deployment fail") && step.contains(&id[..8]);
-    assert!(firing.next_steps.iter().any(fails_it), "{firing:#?}");
+    let canary = deployment["TaskGroups"]["web"]["PlacedCanaries"][0].as_str().unwrap();
+    let stop = format!("nomad alloc stop {canary}");
+    assert_eq!(firing.next_steps.last(), Some(&stop), "{firing:#?}");
     assert!(firing.url.as_ref().unwrap().starts_with(&format!("{}/ui/jobs/shop", nomad.url())));
     watchdog.wait_for_metric("findings{reason=canary_wedged,severity=critical,job_id=shop}", 1.0);
 
@@ -46,7 +46,7 @@ fn wedged_canary_is_reported_until_it_is_failed(version: &'static str) {
     assert_eq!(from_cold[0].id, firing.id);
     assert_eq!(from_cold[0].started_at, firing.started_at);
     let readable = command.check().expect_code(1).stdout;
-    assert!(readable.contains("nomad deployment fail"), "{readable}");
+    assert!(readable.contains(&format!("mend $ {stop}")), "{readable}");
 
     nomad.api.put(&format!("/v1/deployment/fail/{id}"), &json!({}));
     let resolved = webhook.wait_for("resolved", WEDGED);
@@ -77,6 +77,7 @@ fn a_deployment_that_nomad_fails_is_reported_with_its_rollback() {
 
     let finding = watchdog.wait_for_finding("deployment_failed/rolled_back");
     assert_eq!(finding.job.as_deref(), Some("shop"));
+    nomad.follow(&finding, &[]);
 }
 
 #[test]
@@ -103,7 +104,7 @@ fn a_third_rollback_makes_a_loop_and_a_failure_with_nothing_to_go_back_to_stands
         );
         let failed = [&format!("deployment_failed/{reason} shop"), stands];
         command.check_finds_exactly(failed);
-        watchdog.wait_for_exactly(failed);
+        nomad.follow(&watchdog.wait_for_exactly(failed)[0], &[]);
     }
 
     std::fs::remove_file(&gate).unwrap();

@@ -4,7 +4,7 @@ use std::fs;
 
 use jiff::Timestamp;
 
-use crate::support::{Cluster, Docker, Finding, Job, LATEST, Webhook, wait_for};
+use crate::support::{Cluster, Docker, Job, LATEST, Webhook, wait_for};
 
 /// Leaves each test's repeated failures to `unexpected_restart`.
 const ONLY_RESTARTS: &str = "rules = { crash_loop = 'off', job_degraded = 'off' }";
@@ -41,6 +41,7 @@ fn a_container_that_passes_its_memory_limit_is_reported_as_out_of_memory() {
 
     let [finding] = watchdog.wait_for_exactly(["unexpected_restart/oom shop"]);
     assert_eq!(finding.subject(), "default/shop/web/app");
+    nomad.follow(&finding, &[]);
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn a_job_is_down_from_when_the_engine_stops_until_its_container_runs_again() {
 
     docker.stop();
     let down = watchdog.wait_for_finding("job_degraded/none_running");
-    assert_eq!(down.subject(), "default/shop/web");
+    assert!(down.subject().starts_with("default/shop/web"), "{down:#?}");
     // A replacement that is placed but cannot start must not pass for a recovery. Nomad places
     // none once it has noticed the engine's absence, for which it looks every 30 s.
     let has_tried_again = || {
@@ -100,8 +101,7 @@ fn a_job_is_down_from_when_the_engine_stops_until_its_container_runs_again() {
 
     // What it prints would show a resolution however brief.
     let first_resolution = || {
-        let printed = watchdog.process().stdout();
-        let findings = printed.lines().map(|line| serde_json::from_str::<Finding>(line).unwrap());
+        let findings = watchdog.printed().into_iter();
         findings.filter(|finding| finding.id == down.id).find_map(|finding| finding.resolved_at)
     };
     let resolved_at = wait_for("it to resolve", first_resolution, Option::is_some).unwrap();

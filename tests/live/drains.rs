@@ -27,7 +27,7 @@ fn a_drain_with_nowhere_to_go_is_stalled_and_one_that_waits_for_batch_work_is_no
     cold.expect_to_say("no node in its datacenters and pool is ready and eligible");
     assert!(cold.evidence.iter().any(|line| line.contains("Nomad Autoscaler")), "{cold:#?}");
 
-    nomad.put_back(0);
+    watchdog.expect_mended(&nomad, &shop, 2, || nomad.follow(&live, &["node drain"]));
     watchdog.wait_for_exactly([]);
     watchdog.expect_never_reported(&["client-1", "report", "shop"]);
 }
@@ -64,7 +64,7 @@ fn a_node_left_drained_is_reported_with_who_drained_it_and_when_even_after_its_a
         later.expect_to_say("the Nomad Autoscaler drained it");
     }
 
-    nomad.follow(live.next_steps.last().unwrap());
+    nomad.follow(&live, &["node eligibility"]);
     watchdog.wait_for_exactly([]);
     watchdog.expect_never_reported(&["client-1"]);
 }

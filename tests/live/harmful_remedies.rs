@@ -26,6 +26,7 @@ fn what_would_do_harm_is_left_alone(version: &'static str) {
             ("last", a_canary_that_is_the_last_running_allocation_is_not_stopped),
             ("pending", an_allocation_that_waits_with_no_deadline_is_not_stopped),
             ("manual", a_canary_that_waits_for_a_person_is_not_promoted),
+            ("never", a_job_that_was_never_placed_is_left_to_wait),
             ("spread", a_failed_version_is_not_scaled_over_the_one_that_runs),
         ],
     );
@@ -68,6 +69,13 @@ fn a_canary_that_waits_for_a_person_is_not_promoted(ward: &Ward) {
     watchdog.wait_for_finding("deployment_stalled/awaiting_promotion");
     let said = command.run(&["check", "--fix", "--yes"]).stderr;
     assert!(said.contains("nothing that may be fixed"), "{said}");
+    assert_eq!(ward.tap.writes(), NO_WRITES);
+}
+
+fn a_job_that_was_never_placed_is_left_to_wait(ward: &Ward) {
+    ward.nomad.submit(&ward.shop.with("datacenter", "nowhere"));
+    let watchdog = ward.enforcing("actions = ['fail_unplaced']").watch();
+    watchdog.wait_to_decide("fail_unplaced refused", "would never place");
     assert_eq!(ward.tap.writes(), NO_WRITES);
 }
 

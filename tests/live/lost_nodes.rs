@@ -90,6 +90,7 @@ fn a_node_that_dies_before_its_drain_ends_is_reported_with_what_it_lost() {
     for [finding] in [watchdog.wait_for_exactly(lost), command.check_finds_exactly(lost)] {
         finding.expect_to_say("a drain by the Nomad Autoscaler");
         finding.expect_to_say("took 1 allocation with it (shop)");
+        nomad.follow(&finding, &[]);
     }
 
     nomad.api.put(&nomad.node_path(0, "/purge"), &json!({}));
@@ -118,6 +119,8 @@ fn a_node_that_drops_out_again_is_flapping_even_while_it_is_up() {
     let flapping = ["node_stuck/flapping client-0"];
     for [finding] in [watchdog.wait_for_exactly(flapping), command.check_finds_exactly(flapping)] {
         finding.expect_to_say("dropped out 2 times");
+        // There is no other node to drain it to.
+        nomad.follow(&finding, &[]);
     }
     command.config("node_flap_window = '5s'").check_finds_exactly([]);
 

@@ -8,6 +8,8 @@
 mod support;
 
 mod acls;
+mod advice;
+mod advice_on_nodes;
 mod alert_rules;
 mod alertmanager;
 mod allocations;
@@ -63,6 +65,7 @@ mod stalls;
 mod state_directory;
 mod status_page;
 mod system_job;
+mod system_jobs;
 mod terminals;
 mod trace_export;
 mod traces;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Finding, Job, LATEST, Webhook, wait_for};
+use crate::support::{Cluster, Docker, Finding, Job, LATEST, WatchdogCommand, Webhook, wait_for};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -14,6 +14,40 @@ fn ordinary_work_raises_nothing_on_1_4() {
 #[ignore = "needs Nomad"]
 fn ordinary_work_raises_nothing_on_1_11() {
     ordinary_work_raises_nothing(LATEST);
+}
+
+#[test]
+#[ignore = "needs Nomad and Docker"]
+fn lifecycle_tasks_raise_nothing_under_docker() {
+    let docker = Docker::start();
+    let nomad = Cluster::builder(LATEST).docker(&docker).start();
+    let watchdog = nomad.watchdog().watch();
+    run_lifecycle_tasks(&nomad, &nomad.watchdog(), "docker");
+    watchdog.wait_for_metric("allocations{state=running}", 2.0);
+    assert!(watchdog.printed().is_empty(), "{:#?}", watchdog.printed());
+}
+
+/// Leaves a service and a system job running.
+fn run_lifecycle_tasks(nomad: &Cluster, command: &WatchdogCommand, driver: &str) {
+    // With no patience at all, this shows a finished hook or a waiting poststop task taken for down.
+    let impatient = "thresholds.job_down = '0s'\nthresholds.allocation_pending = '0s'";
+    let [service, system, batch] = ["service", "system", "batch"].map(|kind| {
+        Job::with_lifecycles(&format!("full-{kind}")).with("type", kind).with("driver", driver)
+    });
+    nomad.submit(&batch);
+    for release in [1, 2] {
+        [&service, &system].iter().for_each(|job| nomad.submit(&job.with("release", release)));
+        for job in [&service, &system] {
+            nomad.wait_for_allocations(job, 1, |it| {
+                let state = |task: &str| &it["TaskStates"][task]["State"];
+                it["JobVersion"] == release - 1
+                    && state("warm") == "dead"
+                    && state("shipper") == "running"
+            });
+        }
+    }
+    nomad.wait_for_allocations(&batch, 1, |it| it["ClientStatus"] == "complete");
+    command.clone().config(impatient).check_finds_exactly([]);
 }
 
 fn ordinary_work_raises_nothing(version: &'static str) {
@@ -30,6 +64,7 @@ fn ordinary_work_raises_nothing(version: &'static str) {
     scale_up_and_down(&nomad, &shop);
     stop_purge_and_run_again(&nomad, &shop);
     run_batch_work(&nomad);
+    run_lifecycle_tasks(&nomad, &command, "raw_exec");
     command.check().expect_code(0);
 
     // Findings arrive in order, so once this one has, a false alarm would have too.

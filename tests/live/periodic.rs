@@ -23,6 +23,7 @@ fn a_run_that_never_ends_is_blamed_for_the_launches_it_prevents() {
     assert_eq!((&cold.id, cold.started_at), (&live.id, live.started_at));
     live.expect_to_say("backup/periodic-");
 
+    nomad.follow(&live, &["job stop"]);
     fs::remove_file(&gate).unwrap();
     watchdog.wait_for_exactly([]);
     command.check_finds_exactly([]);

@@ -49,6 +49,7 @@ fn a_new_canary_ends_the_wedge_and_scaling_is_accepted_again(ward: &Ward) {
     nomad.wait_until_deployed(shop);
     assert_eq!(ward.status_of(&deployment), "successful");
     assert_eq!(ward.tap.writes(), ["allocation/stop"]);
+    ward.expect_remedied(&watchdog, &["deployment_stalled"]);
     nomad.scale(shop, "web", 3);
 
     watchdog.wait_to_log("remediation: asked Nomad to stop canary");
@@ -76,38 +77,22 @@ fn a_canary_that_stays_bad_ends_in_a_rollback(ward: &Ward) {
     assert_eq!(ward.status_of(&deployment), "failed");
     assert_rolls_back(ward);
     assert_eq!(ward.tap.writes(), ["allocation/stop", "deployment/fail"]);
+    ward.expect_remedied(&watchdog, &["deployment_stalled"]);
 }
 
 fn an_overdue_deployment_is_failed(ward: &Ward) {
-    let deployment = ward.nomad.wedge(&ward.shop, &ward.gate);
-    let observer = ward.command("off", &["read"], "").watch();
-    observer.wait_for_finding("deployment_stalled/canary_wedged");
-    drop(observer);
-    // Marking the canary healthy gets it promoted, and the rollout then sticks again.
-    let canaries = &deployment["TaskGroups"]["web"]["PlacedCanaries"];
-    ward.by_hand("allocation-health", &deployment, json!({"HealthyAllocationIDs": canaries}));
-    ward.nomad.wait_for_deployment(&ward.shop, "be promoted", |deployment| {
-        deployment["TaskGroups"]["web"]["Promoted"] == true
-    });
+    ward.make_overdue();
     let watchdog = ward.enforcing("").watch();
 
     watchdog.wait_to_decide("fail_deployment helped", "");
     assert_eq!(ward.tap.writes(), ["deployment/fail"]);
+    ward.expect_remedied(&watchdog, &["deployment_stalled"]);
     assert_rolls_back(ward);
 }
 
 fn a_pause_is_left_alone_and_the_promotion_missed_in_it_is_made(ward: &Ward) {
     let Ward { nomad, shop, .. } = ward;
-    let has_one = |counter: &str| {
-        nomad.wait_for_deployment(shop, counter, |it| it["TaskGroups"]["web"][counter] == 1)
-    };
-    nomad.deploy(shop);
-    ward.close_gate();
-    nomad.submit(&shop.with("release", 2).with("canary", 1));
-    let deployment = has_one("PlacedAllocs");
-    ward.by_hand("pause", &deployment, json!({"Pause": true}));
-    ward.open_gate();
-    has_one("HealthyAllocs");
+    let deployment = ward.pause_with_a_healthy_canary();
     let watchdog = ward.enforcing("").watch();
     watchdog.wait_for_finding("deployment_stalled/paused");
     assert_eq!(ward.status_of(&deployment), "paused");
@@ -116,6 +101,7 @@ fn a_pause_is_left_alone_and_the_promotion_missed_in_it_is_made(ward: &Ward) {
     watchdog.wait_to_decide("promote helped", "");
     nomad.wait_until_deployed(shop);
     assert_eq!(ward.tap.writes(), ["deployment/promote"]);
+    ward.expect_remedied(&watchdog, &["deployment_stalled"]);
 }
 
 fn what_a_failed_deployment_left_dead_is_replaced(ward: &Ward) {
@@ -128,16 +114,17 @@ fn what_a_failed_deployment_left_dead_is_replaced(ward: &Ward) {
     ward.nomad.wait_until_deployed(&shop);
     wait_for("two allocations", || ward.running(&shop).len(), |&count| count == 2);
     assert_eq!(ward.tap.writes(), ["deployment/fail", "job/shop/scale"]);
+    ward.expect_remedied(&watchdog, &["deployment_stalled", "job_degraded"]);
 }
 
 fn what_cannot_be_placed_is_failed_where_that_is_switched_on(ward: &Ward) {
-    ward.nomad.deploy(&ward.shop);
-    ward.nomad.submit(&ward.shop.with("release", 2).with("datacenter", "nowhere"));
+    ward.submit_unplaceable();
     let watchdog = ward.enforcing("actions = ['fail_unplaced']").watch();
 
     watchdog.wait_to_decide("fail_unplaced helped", "");
     assert_rolls_back(ward);
     assert_eq!(ward.tap.writes(), ["deployment/fail"]);
+    ward.expect_remedied(&watchdog, &["deployment_stalled"]);
 }
 
 fn a_selected_node_is_made_eligible(ward: &Ward) {

@@ -48,6 +48,7 @@ fn an_eviction_and_a_replacement_set_off_by_scaling_are_reported() {
     nomad.launch(&big("high"), 1);
     let [evicted] = watchdog.wait_for_exactly(["unexpected_replacement/preempted low"]);
     evicted.expect_to_say("evicted from client-1 to make room for job high");
+    nomad.follow(&evicted, &[]);
     nomad.purge(&big("low"));
 
     // Nomad checks constraints again only when the job changes, and a scale is a change.
@@ -57,6 +58,7 @@ fn an_eviction_and_a_replacement_set_off_by_scaling_are_reported() {
     nomad.scale(&shop, "web", 2);
     let replaced = watchdog.wait_for_finding("unexpected_replacement/no_spec_change/scale");
     replaced.expect_to_say("shop.web: an allocation on client-0 was replaced");
+    nomad.follow(&replaced, &[]);
 
     watchdog.wait_for_exactly([]);
     watchdog.expect_never_reported(&["high"]);

@@ -41,14 +41,19 @@ fn restarts_for_a_health_check_a_download_a_template_and_an_identity_are_told_ap
     let unfetchable = watchdog.wait_for_finding("unexpected_restart/start_failure");
     unfetchable.expect_to_say("unfetchable.web: task app restarted because it could not start");
     is_mended.store(true, Ordering::Relaxed);
+    nomad.follow(&unhealthy, &[]);
+    nomad.follow(&unfetchable, &[]);
 
     let template = r#"{{ with nomadVar "nomad/jobs/shop" }}{{ .value }}{{ end }}"#;
     let shop = Job::scripted("shop").with("template", template);
     nomad.set_variable(&shop, "old");
     nomad.launch(&shop, 1);
     nomad.set_variable(&shop, "new");
-    assert_eq!(watchdog.wait_for_finding("unexpected_restart/template").severity, "info");
-    assert_eq!(watchdog.wait_for_finding("unexpected_restart/identity").severity, "info");
+    for kind in ["unexpected_restart/template", "unexpected_restart/identity"] {
+        let routine = watchdog.wait_for_finding(kind);
+        assert_eq!(routine.severity, "info");
+        nomad.follow(&routine, &[]);
+    }
 
     nomad.stop(&rotating);
     watchdog.wait_for_exactly([]);
@@ -59,6 +64,7 @@ fn restarts_for_a_health_check_a_download_a_template_and_an_identity_are_told_ap
 fn a_task_that_died_while_its_agent_was_down_is_reported_though_nomad_counts_no_restart() {
     let mut nomad = Cluster::start(LATEST);
     nomad.launch(&Job::scripted("shop").with("restarts", 3), 1);
+    nomad.launch(&Job::scripted("agent").with("restarts", 3).with("type", "system"), 1);
     let watchdog = nomad.watchdog().config("thresholds.event_quiet = '10s'").watch();
 
     // As in a reboot.
@@ -67,8 +73,29 @@ fn a_task_that_died_while_its_agent_was_down_is_reported_though_nomad_counts_no_
     tasks.kill();
     nomad.clients[0].start();
 
-    watchdog.wait_for_exactly(["unexpected_restart/not_restored/agent_restart shop"]);
-    watchdog.wait_for_metric("task_restarts_total", 1.0);
+    let [shop, _] = watchdog.wait_for_exactly([
+        "unexpected_restart/not_restored/agent_restart shop",
+        "unexpected_restart/not_restored/agent_restart agent",
+    ]);
+    nomad.follow(&shop, &[]);
+    watchdog.wait_for_metric("task_restarts_total", 2.0);
     watchdog.wait_for_exactly([]);
     watchdog.expect_never_reported(&["client-0"]);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_restart_after_an_operators_signal_is_only_counted() {
+    let nomad = Cluster::start(LATEST);
+    let shop = Job::scripted("shop").with("restarts", 3);
+    nomad.launch(&shop, 1);
+    let watchdog = nomad.watchdog().watch();
+    let id = nomad.api.list(&shop.path("/allocations")).remove(0)["ID"].take();
+
+    for (signal, count) in [(&["-s=SIGTERM"][..], 1.0), (&[], 2.0)] {
+        nomad.cli(&[&["alloc", "signal"], signal, &[id.as_str().unwrap()]].concat());
+        watchdog.wait_for_metric("task_restarts_total{cause=operator}", count);
+        nomad.wait_until_running(&shop, 1);
+    }
+    assert!(watchdog.printed().is_empty(), "{:#?}", watchdog.printed());
 }

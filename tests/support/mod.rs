@@ -1,6 +1,7 @@
 //! Real servers and stand-ins for black-box tests. All of them listen only on loopback, and
 //! stop when dropped. If a test fails, they print the end of their logs.
 
+mod advice;
 mod alertmanager;
 mod binary;
 mod browser;

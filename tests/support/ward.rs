@@ -1,7 +1,8 @@
 //! Remediation scenarios that share a cluster, each in a namespace with a watchdog of its own.
 
-use std::{fs, path::PathBuf, thread};
+use std::{fs, path::PathBuf, thread, time::Duration};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Cluster, Job, Tap, Watchdog, WatchdogCommand, repository, wait_for};
@@ -49,6 +50,12 @@ impl<'a> Ward<'a> {
         self.command("enforce", &[self.policy()], extra)
     }
 
+    /// For a cluster without ACLs. It mends nothing.
+    pub fn observing(&self) -> WatchdogCommand {
+        let command = self.nomad.watchdog().flag("--namespace", &self.shop.namespace);
+        command.config(THRESHOLDS).config("job_down = '5s'")
+    }
+
     pub fn policy(&self) -> &'static str {
         if self.version == "1.7.7" { "remediation-older-nomad" } else { "remediation" }
     }
@@ -81,8 +88,47 @@ impl<'a> Ward<'a> {
 
     /// The quickest trouble that has a remedy, `fail_unplaced`. Returns the deployment.
     pub fn submit_unplaceable(&self) -> Value {
-        self.nomad.submit(&self.shop.with("datacenter", "nowhere"));
+        self.nomad.deploy(&self.shop);
+        self.nomad.submit(&self.shop.with("release", 2).with("datacenter", "nowhere"));
         self.nomad.wait_for_deployment(&self.shop, "begin", |_| true)
+    }
+
+    /// Marking a wedged canary healthy gets it promoted, and the rollout then sticks again.
+    pub fn make_overdue(&self) {
+        let deployment = self.nomad.wedge(&self.shop, &self.gate);
+        let progress = &deployment["TaskGroups"]["web"];
+        let deadline: Timestamp = progress["RequireProgressBy"].as_str().unwrap().parse().unwrap();
+        let spared_at = deadline + Duration::from_secs(2);
+        wait_for("Nomad to let the deadline pass", Timestamp::now, |now| *now > spared_at);
+        let canaries = &progress["PlacedCanaries"];
+        self.by_hand("allocation-health", &deployment, json!({"HealthyAllocationIDs": canaries}));
+        self.nomad.wait_for_deployment(&self.shop, "be promoted", |deployment| {
+            deployment["TaskGroups"]["web"]["Promoted"] == true
+        });
+    }
+
+    /// Returns the deployment, which has missed its automatic promotion.
+    pub fn pause_with_a_healthy_canary(&self) -> Value {
+        let Self { nomad, shop, .. } = self;
+        let has_one = |counter: &str| {
+            nomad.wait_for_deployment(shop, counter, |it| it["TaskGroups"]["web"][counter] == 1)
+        };
+        nomad.deploy(shop);
+        self.close_gate();
+        nomad.submit(&shop.with("release", 2).with("canary", 1));
+        self.by_hand("pause", &has_one("PlacedAllocs"), json!({"Pause": true}));
+        self.open_gate();
+        has_one("HealthyAllocs")
+    }
+
+    /// `shop` must be whole again, and the watchdog may have reported nothing but these rules.
+    #[track_caller]
+    pub fn expect_remedied(&self, watchdog: &Watchdog, rules: &[&str]) {
+        self.nomad.wait_until_serving(&self.shop, 2);
+        watchdog.wait_until_well(&self.shop);
+        let mut others = watchdog.printed();
+        others.retain(|finding| !rules.contains(&&*finding.rule));
+        assert!(others.is_empty(), "{others:#?}");
     }
 
     /// Does `verb` to the deployment as a person would.

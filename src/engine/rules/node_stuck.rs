@@ -162,9 +162,7 @@ fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
         }
         (None, _) => "someone marked it so".into(),
     };
-    // Making it eligible evaluates every system job.
-    let is_safe = !matches!(cause, Some((_, PlansRejected)))
-        && !judge.cluster.jobs().any(|(_, job)| job.is_hurt_by_evaluation());
+    let is_safe = !matches!(cause, Some((_, PlansRejected))) && may_put_back(judge);
     let drained = drain
         .map(|drain| format!("its drain ran from {} to {}", drain.started_at, drain.updated_at));
     Some(Draft {
@@ -181,6 +179,11 @@ fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
         })),
         ..Draft::default()
     })
+}
+
+/// Making a node eligible evaluates every system job.
+fn may_put_back(judge: &Judge<'_>) -> bool {
+    !judge.cluster.jobs().any(|(_, job)| job.is_hurt_by_evaluation())
 }
 
 struct Holder<'a> {
@@ -240,6 +243,10 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
         if groups.is_empty() {
             draft.steps =
                 vec![look("job status", key, &[&key.id]), look("alloc status", key, &[id])];
+            if job.placement_failure(name).is_some() && may_put_back(judge) {
+                let effect = "ends the drain, and puts the node back in service";
+                draft.steps.push(Step::mend(node_command("drain -disable", &node.id), effect));
+            }
         }
         groups.push((wording::group(key, name), why));
         draft.started_at = draft.started_at.min(moved_at);

@@ -50,6 +50,11 @@ impl Job {
         Self::from_file("container", id).with("id", id)
     }
 
+    /// A service with a task of every lifecycle beside `app`.
+    pub fn with_lifecycles(id: &str) -> Self {
+        Self::from_file("lifecycles", id).with("id", id)
+    }
+
     pub fn in_namespace(mut self, namespace: &str) -> Self {
         self.namespace = namespace.to_owned();
         self

@@ -73,13 +73,6 @@ impl Cluster {
         run(&mut command).expect_code(0);
     }
 
-    /// Runs one of a finding's next steps as it is written.
-    #[track_caller]
-    pub fn follow(&self, step: &str) {
-        let arguments = step.strip_prefix("nomad ").expect("not a Nomad command");
-        self.cli(&arguments.split(' ').collect::<Vec<_>>());
-    }
-
     pub fn create_namespace(&self, name: &str) {
         self.api.put("/v1/namespace", &json!({"Name": name}));
     }
