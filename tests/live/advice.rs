@@ -174,6 +174,7 @@ fn a_parked_task_is_replaced(ward: &Ward, kind: &str, mends: &[&str]) {
     let standing = ["allocation_stuck/pending shop", "job_degraded/none_running shop"];
     let [stuck, down] = watchdog.wait_for_exactly(standing);
     assert_eq!(allocation()["ClientStatus"], "running");
+    wait_for("check to agree", || command.check_findings(), |all| all.len() == 2);
     for finding in [stuck.clone(), down].iter().chain(&command.check_finds_exactly(standing)) {
         finding.expect_to_say("task app stopped after it exited with code 1");
         finding.expect_to_say("waits out a restart delay of 23h 5");

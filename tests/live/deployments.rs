@@ -36,7 +36,7 @@ fn wedged_canary_is_reported_until_it_is_failed(version: &'static str) {
     assert_eq!(firing.started_at.as_second(), deadline.as_second());
     assert!(!firing.evidence.is_empty());
     let canary = deployment["TaskGroups"]["web"]["PlacedCanaries"][0].as_str().unwrap();
-    let stop = format!("nomad alloc stop {canary}");
+    let stop = format!("nomad alloc stop -detach {canary}");
     assert_eq!(firing.next_steps.last(), Some(&stop), "{firing:#?}");
     assert!(firing.url.as_ref().unwrap().starts_with(&format!("{}/ui/jobs/shop", nomad.url())));
     watchdog.wait_for_metric("findings{reason=canary_wedged,severity=critical,job_id=shop}", 1.0);

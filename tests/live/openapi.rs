@@ -78,9 +78,9 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     nomad.deploy(&billing);
     nomad.crash(&billing);
     let gate = nomad.path("gate").display().to_string();
-    nomad.submit(
-        &Job::from_file("mendable", "shop").with("gate_file", gate).with("datacenter", "x"),
-    );
+    let shop = Job::from_file("mendable", "shop").with("gate_file", gate);
+    nomad.deploy(&shop);
+    nomad.submit(&shop.with("release", 2).with("datacenter", "x"));
     leader.wait_for_finding("unexpected_restart/crash");
     leader.wait_to_decide("fail_unplaced dry_run", "");
 

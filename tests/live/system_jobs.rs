@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Cluster, Job, LATEST};
+use crate::support::{Cluster, Job, LATEST, wait_for};
 
 const THRESHOLDS: &str =
     "[thresholds]\njob_degraded = '6s'\njob_down = '4s'\ndeployment_quiet = '4s'";
@@ -42,6 +42,8 @@ fn is_missed_on_a_like_node(version: &'static str) {
     nomad.api.put(&format!("/v1/allocation/{}/stop", second["ID"].as_str().unwrap()), &json!({}));
 
     let missing = ["job_degraded/system_missing logs"];
+    // To a cold start, the gap is no older than the node's last registration.
+    wait_for("check to find it", || command.check_findings(), |all| !all.is_empty());
     let found = [watchdog.wait_for_exactly(missing), command.check_finds_exactly(missing)];
     for [finding] in &found {
         finding.expect_to_say("missing from 1 node (client-1)");

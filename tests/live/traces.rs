@@ -47,7 +47,7 @@ fn a_rollout_is_one_waterfall_across_a_restart_of_the_watchdog(ward: &Ward) {
     let command = collector.receive_from(ward.command("off", &["read"], ""));
     let watchdog = command.watch();
 
-    // The canary's health is a person's call, which leaves time for it to crash.
+    // The canary's health is a person's call, which leaves time for it to be killed.
     let job = job.with("canary", 1).with("release", SECRET).with("health_check", "manual");
     nomad.submit(&job);
     nomad.wait_until_running(&job, 3);
@@ -84,7 +84,7 @@ fn a_rollout_is_one_waterfall_across_a_restart_of_the_watchdog(ward: &Ward) {
         assert_eq!(span.start, truth["CreateTime"]);
         assert_eq!(i128::from(span.end), healthy_at.parse::<Timestamp>().unwrap().as_nanosecond());
     }
-    assert_eq!(trace[2].event("restart").attributes["nomad_watchdog.cause"], "crash");
+    assert_eq!(trace[2].event("restart").attributes["nomad_watchdog.cause"], "operator");
     assert!([trace[2].end, trace[1].event("promotion").at, trace[3].start].is_sorted());
 
     // Neither the first version, which is history, nor this one again.

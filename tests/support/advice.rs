@@ -41,14 +41,17 @@ impl Cluster {
     #[track_caller]
     pub fn wait_until_serving(&self, job: &Job, count: usize) {
         let is_deploying = |it: &Value| matches!(it["Status"].as_str(), Some("running" | "paused"));
+        let serves = |it: &Value| {
+            it["DesiredStatus"] == "run" && it["TaskStates"]["app"]["State"] == "running"
+        };
+        // Its deployment, if it has one, exists by then.
+        self.wait_for_allocations(job, count, serves);
         wait_for(
             "no deployment",
             || self.api.get(&job.path("/deployment")),
             |it| !is_deploying(it),
         );
-        self.wait_for_allocations(job, count, |it| {
-            it["DesiredStatus"] == "run" && it["TaskStates"]["app"]["State"] == "running"
-        });
+        self.wait_for_allocations(job, count, serves);
     }
 }
 

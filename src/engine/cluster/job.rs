@@ -136,17 +136,24 @@ impl Job {
     /// An earlier version that worked, and that a revert would not find to be the current one.
     pub fn last_good_version(&self) -> Option<u64> {
         let current = self.version()?;
+        let deployed = self.latest_deployment().filter(|it| it.job_version == current);
         let allocations = self.groups.values().flat_map(Group::allocations).map(|(_, it)| it);
-        let mut older = allocations.filter(|it| it.job_version.is_some_and(|it| it < current));
+        let mut older =
+            allocations.clone().filter(|it| it.job_version.is_some_and(|it| it < current));
         let has_failed = |it: &Allocation| it.state.phase() == AllocationPhase::Failed;
-        let succeeded = self.deployments.iter().rfind(|it| it.state == DeploymentState::Successful);
-        let served = older.clone().filter(|it| it.has_served && it.healthy != Some(false));
-        let served = served.filter(|it| !has_failed(it)).filter_map(|it| it.job_version).max();
-        let good = succeeded.map(|it| it.job_version).or(served)?;
+        // A system job's deployment also succeeds with no node to run on.
+        let succeeded = self.deployments.iter().rfind(|it| {
+            it.state == DeploymentState::Successful && it.groups.iter().any(|it| it.healthy > 0)
+        });
+        let served =
+            allocations.filter(|it| it.has_served && it.healthy != Some(false) && !has_failed(it));
+        // The current version's deployment, if it has one, is its judge.
+        let served =
+            served.filter_map(|it| it.job_version).filter(|&it| it < current || deployed.is_none());
+        let good = succeeded.map(|it| it.job_version).or(served.max())?;
 
         let groups = || self.spec().into_iter().flat_map(|spec| &spec.groups);
         let change = self.definition.as_ref()?.change.as_ref();
-        let deployed = self.latest_deployment().filter(|it| it.job_version == current);
         let differs = change.is_some_and(|change| !change.fields.is_empty())
             || deployed.is_some_and(|it| it.groups.iter().any(|it| it.desired_canaries > 0))
             || older.any(|it| !has_failed(it) && !it.was_lost);

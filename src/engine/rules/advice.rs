@@ -9,7 +9,7 @@ use crate::model::{Id, JobKey, Step};
 const USUAL_LENGTH: usize = 96;
 
 /// `nomad SUBCOMMAND -namespace=… ARGUMENTS`, ready to paste into a shell.
-pub fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> String {
+fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> String {
     let mut line = String::with_capacity(USUAL_LENGTH);
     line.extend(["nomad ", subcommand]);
     if &*job.namespace != "default" {
@@ -27,6 +27,11 @@ pub fn command(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> St
 
 pub fn look(subcommand: &str, job: &JobKey, arguments: &[&dyn Display]) -> Step {
     Step::look(command(subcommand, job, arguments))
+}
+
+/// Without `-detach` Nomad would follow the deployment, perhaps for ever, and hold up the next step.
+pub fn mend(subcommand: &str, job: &JobKey, arguments: &[&dyn Display], effect: &str) -> Step {
+    Step::mend(command(&format!("{subcommand} -detach"), job, arguments), effect)
 }
 
 pub fn look_at_node(node: &Id) -> Step {

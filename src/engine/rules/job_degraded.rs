@@ -1,7 +1,7 @@
 //! A service that runs fewer allocations than it asks for. Job summaries drift, so this counts.
 
-use super::advice::{command, job_page, look};
-use super::shortage::{DOWN, SHORT, is_starting, open_finding, wait_for_recovery};
+use super::advice::{job_page, look, mend};
+use super::shortage::{DOWN, SHORT, is_partly_back, is_starting, open_finding, wait_for_recovery};
 use super::{Draft, Judge, capacity_tags, interruption, ways_out, wording};
 use crate::engine::cluster::{
     Allocation, AllocationState, Deployment, DeploymentState, Group, Job,
@@ -51,6 +51,8 @@ impl Shortage<'_> {
             judge.held_since(format!("{DOWN}{}", spec.name), estimate)
         });
 
+        let is_partly_back = running > 0 && is_partly_back(judge, &spec.name);
+
         let Thresholds { job_down, job_degraded, .. } = judge.thresholds;
         let mut has_lasted = |since: Time, name, threshold| {
             judge.is_due(Rule::JobDegraded, since + threshold, || {
@@ -59,14 +61,12 @@ impl Shortage<'_> {
                 format!("group {group} runs {running} of {count} allocations, since {since}; {threshold}")
             })
         };
-        let down_since =
-            down_since.filter(|&since| was_down || has_lasted(since, "job_down", job_down));
+        let down_since = down_since.filter(|&since| has_lasted(since, "job_down", job_down));
         if let Some(since) = down_since {
             let severity = Some(Severity::Critical);
             return Some(Draft { reason: "none_running", severity, ..self.explain(judge, since) });
         }
-        // A group that was down and is part of the way back has not recovered.
-        (open.is_some() || has_lasted(short_since, "job_degraded", job_degraded))
+        (is_partly_back || has_lasted(short_since, "job_degraded", job_degraded))
             .then(|| Draft { reason: "below_count", ..self.explain(judge, short_since) })
     }
 
@@ -164,7 +164,7 @@ impl Shortage<'_> {
         let dead = worst.map(|(_, allocation)| allocation);
         let force = || {
             let effect = "has Nomad replace the failed allocations now; mend the task first";
-            vec![Step::mend(command("job eval -force-reschedule", key, &[&key.id]), effect)]
+            vec![mend("job eval -force-reschedule", key, &[&key.id], effect)]
         };
         // A deployment holds back all but the rescheduling of an earlier version's allocations.
         let holds_back =
@@ -179,10 +179,7 @@ impl Shortage<'_> {
             self.held_back(judge, deployment)
         } else if dead.is_none() {
             let effect = "has the scheduler try again, and say why if it cannot place it";
-            (
-                "Nomad gives no reason".into(),
-                vec![Step::mend(command("job eval", key, &[&key.id]), effect)],
-            )
+            ("Nomad gives no reason".into(), vec![mend("job eval", key, &[&key.id], effect)])
         } else if spec.never_reschedules {
             (
                 "its reschedule block allows no attempts, so only a changed job replaces it".into(),

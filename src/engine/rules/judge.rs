@@ -156,6 +156,15 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Whether `condition` has begun, now or earlier. It lasts for as long as a rule keeps asking.
+    pub fn has_begun(&mut self, condition: String, begins: bool) -> bool {
+        match begins {
+            true => _ = self.held_since(condition.clone(), || None),
+            false => self.keep_held(condition.clone()),
+        }
+        self.verdicts.conditions.contains_key(&condition)
+    }
+
     pub fn since(&self, time: Time) -> Elapsed {
         Elapsed(self.now.since(time))
     }

@@ -58,7 +58,7 @@ fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
         )],
         steps: Vec::from_iter((node.report.eligible && has_spare()).then(|| {
             let effect = "moves its work to other nodes, if they have room, and gives it no more";
-            Step::mend(node_command("drain -enable", &node.report.id), effect)
+            Step::mend(node_command("drain -enable -detach", &node.report.id), effect)
         })),
         links: outage_links(&node.report),
         ..Draft::default()

@@ -1,10 +1,10 @@
 //! A periodic job whose launches pass with no child.
 
-use super::advice::{command, job_page, look};
+use super::advice::{job_page, look, mend};
 use super::{Draft, Judge, wording};
 use crate::engine::cluster::Job;
 use crate::model::text::listed;
-use crate::model::{JobKey, Rule, Step, Time};
+use crate::model::{JobKey, Rule, Time};
 
 pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let Some(spec) = job.spec().filter(|_| !job.is_stopped()) else { return };
@@ -57,8 +57,10 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
             format!("{} is still unfinished and prohibit_overlap is set", child.id),
             vec![
                 look("job status", key, &[&child.id]),
-                Step::mend(
-                    command("job stop", key, &[&child.id]),
+                mend(
+                    "job stop",
+                    key,
+                    &[&child.id],
                     "abandons that run, so that the next is launched",
                 ),
             ],
@@ -66,10 +68,7 @@ pub fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         None => (
             "not_launched",
             "Nomad gives no reason".into(),
-            vec![Step::mend(
-                command("job periodic force", key, &[&key.id]),
-                "launches one run now",
-            )],
+            vec![mend("job periodic force", key, &[&key.id], "launches one run now")],
         ),
     };
     let draft = Draft {

@@ -29,6 +29,13 @@ pub fn is_starting(judge: &mut Judge<'_>, allocation: &Allocation) -> bool {
     is_planned && !judge.is_past(since + judge.thresholds.allocation_pending)
 }
 
+/// For a group that is short and runs something. If it was reported down, it has not recovered,
+/// however brief its shortage has been.
+pub fn is_partly_back(judge: &mut Judge<'_>, name: &str) -> bool {
+    let was_down = open_finding(judge, name).is_some_and(|it| &*it.reason == "none_running");
+    judge.has_begun(format!("partly back {name}"), was_down)
+}
+
 /// For a group that is not short now. Keeps its finding open while the task may fail again at once.
 pub fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
     let has_been_failing = || {
@@ -58,17 +65,14 @@ pub fn ended_shortages<'a>(
 
 /// Whether it replaces an allocation whose failure a shortage has already told of. That is the
 /// remedy, and no new trouble.
-pub fn ends_a_shortage(
-    engine: &Engine,
-    Replacement { place, cause, at, .. }: &Replacement,
-) -> bool {
+pub fn ends_a_shortage(engine: &Engine, Replacement { place, cause, .. }: &Replacement) -> bool {
     let mut findings = engine.findings.of(&Subject::Allocations(place.job.clone()));
     let is_told = || {
         let group = engine.cluster.job(&place.job)?.groups.get(&place.group)?;
         let failed_at = group.allocation(&place.allocation)?.state.ended_at()?;
         let target = engine.cluster.target(Some(&place.job), None);
         let thresholds = engine.settings.tuning.thresholds(target);
-        Some(failed_at + thresholds.job_down.min(thresholds.job_degraded) <= *at)
+        Some(failed_at + thresholds.job_down.min(thresholds.job_degraded) <= engine.now)
     };
     matches!(cause, ReplacementCause::Failed { .. })
         && findings

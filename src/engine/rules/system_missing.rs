@@ -7,13 +7,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wildmatch::WildMatch;
 
-use super::advice::{command, job_page, look, look_at_node};
-use super::shortage::{DOWN, is_starting, open_finding, wait_for_recovery};
+use super::advice::{job_page, look, look_at_node, mend};
+use super::shortage::{DOWN, is_partly_back, is_starting, open_finding, wait_for_recovery};
 use super::{Draft, Judge, capacity_tags, only_node, ways_out, wording};
-use crate::engine::cluster::{Allocation, AllocationState, Group, Job};
+use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Unplaced};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::{counted, listed};
-use crate::model::{GroupSpec, Id, JobKey, JobSpec, Name, NodeReport, Rule, Severity, Step, Time};
+use crate::model::{
+    Drainer, GroupSpec, Id, JobKey, JobSpec, Name, NodeReport, Rule, Severity, Step, Time,
+};
 
 const NODES_SHOWN: usize = 5;
 
@@ -53,6 +55,7 @@ impl<'a> Coverage<'a> {
         let name = &self.spec.name;
         let (mut gaps, is_served) = self.find_gaps(judge);
         let was_down = self.reported == Some("none_running");
+        let has_no_node = has_no_node && !self.was_scaled_in(judge);
         let is_down = !is_served && (has_no_node || was_down || !gaps.is_empty());
         let down_since = (is_down && judge.allows(Rule::JobDegraded, "none_running")).then(|| {
             let estimate = || gaps.iter().map(|gap| gap.since).max().or(self.last_change());
@@ -60,11 +63,10 @@ impl<'a> Coverage<'a> {
         });
         let job_down = judge.thresholds.job_down;
         let down_since = down_since.filter(|&since| {
-            was_down
-                || judge.is_due(Rule::JobDegraded, since + job_down, || {
-                    let threshold = wording::threshold("job_down", job_down);
-                    format!("group {name} has run nowhere since {since}; {threshold}")
-                })
+            judge.is_due(Rule::JobDegraded, since + job_down, || {
+                let threshold = wording::threshold("job_down", job_down);
+                format!("group {name} has run nowhere since {since}; {threshold}")
+            })
         });
         if let Some(since) = down_since {
             let since = gaps.iter().map(|gap| gap.since).fold(since, Time::min);
@@ -75,11 +77,11 @@ impl<'a> Coverage<'a> {
                 ..self.explain(judge, &gaps, since)
             });
         }
+        let is_partly_back = is_served && !gaps.is_empty() && is_partly_back(judge, name);
         gaps.retain(|gap| {
             let thresholds =
                 gap.node.map_or(judge.thresholds, |node| judge.thresholds_on(&node.id));
-            // One that was reported and is placed again is missing until it runs.
-            (self.reported.is_some() && gap.casualty.is_some())
+            (is_partly_back && gap.casualty.is_some())
                 || judge.is_due(Rule::JobDegraded, gap.since + thresholds.job_degraded, || {
                     let node = gap.node.map_or("a node", |node| &node.name);
                     let threshold = wording::threshold("job_degraded", thresholds.job_degraded);
@@ -90,6 +92,26 @@ impl<'a> Coverage<'a> {
                 })
         });
         Some(self.explain(judge, &gaps, gaps.iter().map(|gap| gap.since).min()?))
+    }
+
+    /// Whether the Nomad Autoscaler removed the last node that this version ran on. Nomad soon
+    /// collects the evidence, so the answer is kept for as long as no node fits.
+    fn was_scaled_in(&self, judge: &mut Judge<'_>) -> bool {
+        let is_ruled_out = |it: &Unplaced| it.failure.exhausted.is_empty();
+        let still_has_none = self.job.placement_failure(&self.spec.name).is_some_and(is_ruled_out)
+            || self.job.spec().is_some_and(|spec| lack_of_nodes(judge, spec).is_some());
+        let version = self.job.version();
+        let condition = format!("scaled in {} {}", self.spec.name, version.unwrap_or_default());
+        let allocations = self.group.allocations().map(|(_, it)| it);
+        let last = allocations.max_by_key(|it| it.state.ended_at());
+        let is_scaled_in = |last: &Allocation| {
+            let node = judge.cluster.node(&last.node).filter(|node| !node.eligible);
+            node.and_then(|node| node.last_drain.as_ref()).is_some_and(|drain| {
+                drain.by == Drainer::Autoscaler && last.created_at <= drain.started_at + CLOCK_SKEW
+            })
+        };
+        let begins = last.filter(|it| it.job_version == version).is_some_and(is_scaled_in);
+        (begins || still_has_none) && judge.has_begun(condition, begins)
     }
 
     fn last_change(&self) -> Option<Time> {
@@ -105,6 +127,7 @@ impl<'a> Coverage<'a> {
         };
         let (mut served, mut classes, mut casualties) =
             (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+        let mut ends = BTreeMap::<_, Option<Time>>::new();
         for (id, allocation) in group.allocations() {
             let is_current =
                 allocation.job_version.is_some() && allocation.job_version == job.version();
@@ -123,7 +146,10 @@ impl<'a> Coverage<'a> {
                     let node = cluster.node(&allocation.node).filter(|_| is_current);
                     classes.extend(node.and_then(class_of));
                 }
-                _ => {}
+                state => {
+                    let end = ends.entry(&allocation.node).or_default();
+                    *end = state.ended_at().max(*end);
+                }
             }
         }
         // A rollout places the job a few nodes at a time.
@@ -247,7 +273,7 @@ impl<'a> Coverage<'a> {
         let evaluate = |step: Step| if job.is_hurt_by_evaluation() { revert() } else { Some(step) };
         let ask = || {
             let effect = "has the scheduler try again, and say why if it cannot place it";
-            Vec::from_iter(evaluate(Step::mend(command("job eval", key, &[&key.id]), effect)))
+            Vec::from_iter(evaluate(mend("job eval", key, &[&key.id], effect)))
         };
         let unplaced = job.placement_failure(&spec.name);
         let unplaced = unplaced.filter(|it| gaps.is_empty() || !it.failure.exhausted.is_empty());

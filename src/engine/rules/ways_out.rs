@@ -1,7 +1,7 @@
 //! The steps that several rules advise, so that two findings about one job never disagree.
 
 use super::Judge;
-use super::advice::{command, look};
+use super::advice::{look, mend};
 use crate::engine::cluster::{Allocation, Cause, Deployment, Job, Place, Trouble, Wait};
 use crate::model::{Id, JobKey, JobKind, Name, Step};
 
@@ -61,7 +61,7 @@ pub fn skip_restart_delay(
     // An unfinished or failed deployment may keep Nomad from placing another.
     let is_held = job.failed_deployment().is_some()
         || job.latest_deployment().is_some_and(|it| it.state.is_active());
-    let stop = |effect: &str| Step::mend(command("alloc stop", key, &[id]), effect);
+    let stop = |effect: &str| mend("alloc stop", key, &[id], effect);
     match job.kind().filter(|_| is_long && !is_held && !job.is_hurt_by_evaluation()) {
         Some(JobKind::Service) => {
             vec![stop("has Nomad replace the allocation now; mend the task first")]
@@ -74,13 +74,13 @@ pub fn skip_restart_delay(
 /// For a system job.
 pub fn place_again(key: &JobKey) -> Step {
     let effect = "has Nomad place the job on the nodes that lack it; mend the task first";
-    Step::mend(command("job eval", key, &[&key.id]), effect)
+    mend("job eval", key, &[&key.id], effect)
 }
 
 pub fn revert(key: &JobKey, job: &Job) -> Option<Step> {
     let version = job.last_good_version()?;
     let effect = format!("gives up this release, and deploys version {version} again");
-    Some(Step::mend(command("job revert", key, &[&key.id, &version]), effect))
+    Some(mend("job revert", key, &[&key.id, &version], &effect))
 }
 
 /// For a job whose deployment has failed. Only a new version makes Nomad place anything again.
@@ -88,7 +88,7 @@ pub fn redeploy(key: &JobKey, job: &Job, group: &str) -> Option<Step> {
     revert(key, job).or_else(|| {
         let spec = job.spec()?.group(group).filter(|_| job.kind() == Some(JobKind::Service))?;
         let effect = "deploys the same spec again, as a new version; mend what failed it first";
-        let step = Step::mend(command("job scale", key, &[&key.id, &group, &spec.count]), effect);
+        let step = mend("job scale", key, &[&key.id, &group, &spec.count], effect);
         (!spec.never_reschedules || !job.groups.get(group).is_some_and(|it| it.has_failed()))
             .then_some(step)
     })
@@ -101,21 +101,21 @@ pub fn end_deployment(key: &JobKey, job: &Job, deployment: &Deployment, group: &
         return vec![revert];
     }
     let effect = "ends the deployment, and stops its canaries";
-    let fail = Step::mend(command("deployment fail", key, &[&deployment.id]), effect);
+    let fail = mend("deployment fail", key, &[&deployment.id], effect);
     redeploy(key, job, group).map(|again| vec![fail, again]).unwrap_or_default()
 }
 
 /// Nomad promotes by itself only at the moment that a canary turns healthy, and not while paused.
 pub fn resume(key: &JobKey, job: &Job, deployment: &Deployment) -> Vec<Step> {
-    let resume = command("deployment resume", key, &[&deployment.id]);
+    let resume = mend("deployment resume", key, &[&deployment.id], "lets the rollout go on");
     let mut waiting = deployment.groups.iter().filter(|it| it.awaits_promotion()).peekable();
     let was_missed = waiting.peek().is_some()
         && waiting.all(|it| it.auto_promote && job.good_canaries(it) >= it.desired_canaries);
     let promote = was_missed.then(|| promote(key, deployment));
-    [Step::mend(resume, "lets the rollout go on")].into_iter().chain(promote).collect()
+    [resume].into_iter().chain(promote).collect()
 }
 
 pub fn promote(key: &JobKey, deployment: &Deployment) -> Step {
     let effect = "rolls the canaries' version out to the rest of the job";
-    Step::mend(command("deployment promote", key, &[&deployment.id]), effect)
+    mend("deployment promote", key, &[&deployment.id], effect)
 }

@@ -9,7 +9,12 @@ fn mends(finding: &Finding) -> Vec<String> {
     let is_id = |word: &&str| word.len() == 8 && word[1..].bytes().all(|it| it.is_ascii_digit());
     let words = |step: &Step| {
         assert!(step.effect.is_some(), "{step:?}");
-        step.command.split(' ').skip(1).filter(|it| !is_id(it)).collect::<Vec<_>>().join(" ")
+        step.command
+            .split(' ')
+            .skip(1)
+            .filter(|it| !is_id(it) && *it != "-detach")
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     mends.map(words).collect()
 }

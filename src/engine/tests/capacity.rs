@@ -238,3 +238,25 @@ fn a_later_evaluation_outdates_the_schedulers_reason_and_a_later_failure_renews_
     world.rule_out("shop");
     assert!(world.the_finding().summary.ends_with("rules out 1 node"));
 }
+
+#[test]
+fn a_system_job_that_loses_its_last_node_other_than_to_the_autoscaler_is_down() {
+    let mut world = World::new();
+    world.register("agent", JobKind::System, 1);
+    world.run("agent", 0, "node-a");
+    world.lose_node("node-a", None);
+    world.wait(MINUTE * 2);
+    assert_eq!(world.firing(), ["job_degraded/none_running", "node_stuck/down"]);
+    assert_eq!(world.incidents(), ["node_stuck/down"]);
+}
+
+#[test]
+fn a_job_that_was_down_and_is_partly_back_has_not_recovered() {
+    let mut world = World::new();
+    world.register("shop", JobKind::Service, 2);
+    world.assert_fires_after(MINUTE, "job_degraded/none_running");
+    world.run("shop", 0, "node-a");
+    world.wait(MINUTE * 2);
+    assert_eq!(world.firing(), ["job_degraded/below_count"]);
+    assert!(world.said.iter().all(Finding::is_firing), "{:?}", world.said);
+}

@@ -20,9 +20,7 @@ fn a_drained_node_that_stays_is_reported_with_who_drained_it_and_since_when() {
 fn a_drained_node_that_then_goes_away_is_a_scale_in() {
     let mut world = World::new();
     world.register("agent", JobKind::System, 1);
-    world.add_node("node-b");
     world.run("agent", 0, "node-a");
-    world.run("agent", 0, "node-b");
     world.start_drain("node-a");
     world.finish_drain("node-a");
     world.wait(SECOND * 2);

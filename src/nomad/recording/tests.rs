@@ -98,7 +98,15 @@ fn keeps(written: &Value, old: &Value) -> bool {
 
 #[test]
 fn every_name_of_version_1_is_still_read() {
-    let text = include_str!("../../../tests/captures/version-1-every-name.ndjson");
+    assert_is_read_whole(include_str!("../../../tests/captures/version-1-every-name.ndjson"));
+}
+
+#[test]
+fn every_name_of_version_2_is_still_read() {
+    assert_is_read_whole(include_str!("../../../tests/captures/version-2-new-names.ndjson"));
+}
+
+fn assert_is_read_whole(text: &str) {
     let (header, batches) = text.split_once('\n').unwrap();
     let header = Header::decode(header.as_bytes()).unwrap().unwrap();
     assert_eq!((&*header.cluster, &*header.ui_url), ("east", "https://nomad.example.com"));

@@ -48,7 +48,7 @@ impl View<'_> {
         self.sign(&[namespace.as_bytes(), id.as_bytes(), field.as_bytes(), &hash.to_le_bytes()])
     }
 
-    /// A node's computed class is Nomad's own hash of its meta, among other things.
+    /// A node's computed class is a hash of its meta, among other things.
     pub fn class(self, class: &str) -> String {
         if class.is_empty() { String::new() } else { self.sign(&[class.as_bytes()]) }
     }

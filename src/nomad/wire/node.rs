@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::json::{Optional, Source, Text, wire_struct};
+use super::json::{Optional, Text, wire_struct};
 use super::names::{self, WireMeta, name};
 use super::{Malformed, Reduced, Wire, node_class, required, time};
 use crate::model::text::redact;
@@ -23,9 +23,8 @@ wire_struct! {
         "LastDrain" => last_drain: Optional<LastDrain<'a>>,
         "Drivers" => drivers: Optional<BTreeMap<Text<'a>, Driver<'a>>>,
         "Meta" => meta: Optional<WireMeta<'a>>,
-        "Attributes" => attributes: Source<'a>,
-        "NodeResources" => resources: Source<'a>,
-        "ComputedClass" => computed_class: Text<'a>,
+        "Attributes" => attributes: Optional<node_class::Attributes>,
+        "NodeResources" => resources: Optional<node_class::Resources<'a>>,
         "Events" => events: Optional<Vec<Event<'a>>>,
         /// Lists lack it.
         "StatusUpdatedAt" => status_updated_at: Option<i64>,
@@ -106,13 +105,16 @@ impl<'a> Wire<'a> for Node<'a> {
             self.status_updated_at.and_then(|seconds| Time::from_unix_seconds(seconds as f64));
         let detail = self.status_updated_at.map(|_| NodeDetail {
             meta: names::meta(&self.meta.0),
-            computed_class: node_class::without_addresses(
-                [&self.datacenter, &self.node_pool, &self.node_class],
+            computed_class: name(&node_class::compute(
+                [
+                    ("datacenter", &self.datacenter),
+                    ("pool", &self.node_pool),
+                    ("class", &self.node_class),
+                ],
+                &self.attributes.0,
                 &self.meta.0,
-                self.attributes.0,
-                self.resources.0,
-            )
-            .unwrap_or_else(|| name(&self.computed_class)),
+                &self.resources.0,
+            )),
             events: self.events.0.iter().filter_map(Event::reduce).collect(),
             status_updated_at: modified_at,
             drain_deadline: self

@@ -1,19 +1,34 @@
-//! The class that Nomad means to compute for a node. From 1.5.6 to 1.9.6 it hashes the node's own
-//! addresses in, so that no two nodes are alike (hashicorp/nomad#24942).
+//! The class that Nomad means to compute for a node. Its own tells no two nodes alike: it takes in
+//! `os.signals`, which each agent lists in an order of its own, and from 1.5.6 to 1.9.6 the node's
+//! addresses too (hashicorp/nomad#24942).
 
-use std::hash::{Hash, Hasher};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use xxhash_rust::xxh3::Xxh3;
-
-use super::json::{self, Optional, Text, wire_struct};
+use super::json::{Decode, Optional, Reader, Result, Text, wire_struct};
 use super::names::WireMeta;
-use crate::model::Name;
 
 /// How the names of those attributes end.
 pub const NODE_ADDRESSES: [&str; 2] = ["nomad.advertise.address", ".dns.addr"];
 
+/// A hash of those that like nodes share. Every update of an allocation sends them all again.
+#[derive(Default)]
+pub struct Attributes(Option<u64>);
+
+impl Decode<'_> for Attributes {
+    fn decode(&mut self, reader: &mut Reader<'_>) -> Result {
+        reader.object(|reader, key| {
+            if key == "os.signals" || NODE_ADDRESSES.iter().any(|it| key.ends_with(it)) {
+                return reader.skip();
+            }
+            let entry = entry("attribute", key, &reader.value::<Text<'_>>()?);
+            self.0 = Some(self.0.unwrap_or_default().wrapping_add(entry));
+            Ok(())
+        })
+    }
+}
+
 wire_struct! {
-    struct Resources<'a> {
+    pub struct Resources<'a> {
         "Devices" => devices: Optional<Vec<Device<'a>>>,
     }
 }
@@ -21,30 +36,32 @@ wire_struct! {
 wire_struct! {
     struct Device<'a> {
         "Vendor" => vendor: Text<'a>,
-        "Type" => kind: Text<'a>,
         "Name" => name: Text<'a>,
     }
 }
 
-/// `None` where Nomad's own class will do. `attributes` and `resources` are JSON.
-pub fn without_addresses(
-    datacenter_pool_and_class: [&str; 3],
-    meta: &WireMeta<'_>,
-    attributes: &str,
-    resources: &str,
-) -> Option<Name> {
-    attributes.contains(NODE_ADDRESSES[0]).then_some(())?;
-    let mut hasher = Xxh3::new();
-    datacenter_pool_and_class.hash(&mut hasher);
-    for table in [&json::read::<WireMeta<'_>>(attributes)?, meta] {
-        let shared = table.iter().filter(|(key, _)| {
-            !key.starts_with("unique.") && !NODE_ADDRESSES.iter().any(|it| key.ends_with(it))
-        });
-        shared.map(|(key, value)| [&**key, value]).collect::<Vec<_>>().hash(&mut hasher);
+/// Entries are added up, because their order varies between deliveries.
+fn entry(table: &str, key: &str, value: &str) -> u64 {
+    if key.starts_with("unique.") {
+        return 0;
     }
-    let devices = json::read::<Resources<'_>>(resources).unwrap_or_default().devices.0;
-    let mut devices: Vec<_> = devices.iter().map(|it| [&*it.vendor, &it.kind, &it.name]).collect();
-    devices.sort_unstable();
-    devices.hash(&mut hasher);
-    Some(format!("{:016x}", hasher.finish()).into())
+    let seed = xxh3_64_with_seed(key.as_bytes(), xxh3_64(table.as_bytes()));
+    xxh3_64_with_seed(value.as_bytes(), seed)
+}
+
+/// Empty for a node whose attributes are not known. `place` has its datacenter, pool and class.
+pub fn compute(
+    place: [(&str, &str); 3],
+    attributes: &Attributes,
+    meta: &WireMeta<'_>,
+    resources: &Resources<'_>,
+) -> String {
+    let place = place.into_iter().map(|(key, value)| entry("node", key, value));
+    let meta = meta.iter().map(|(key, value)| entry("meta", key, value));
+    let devices = resources.devices.0.iter().map(|it| entry("device", &it.vendor, &it.name));
+    let entries = place.chain(meta).chain(devices);
+    attributes
+        .0
+        .map(|sum| format!("{:016x}", entries.fold(sum, u64::wrapping_add)))
+        .unwrap_or_default()
 }

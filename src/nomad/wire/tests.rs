@@ -268,3 +268,34 @@ fn listed_objects_share_their_names() {
     let id = |position: usize| &page.objects[position].1.job().unwrap().id;
     assert!(std::sync::Arc::ptr_eq(id(0), id(1)));
 }
+
+#[test]
+fn nodes_are_of_one_class_unless_a_constraint_or_a_device_could_tell_them_apart() {
+    let class = |pointer: &str, value: Value| {
+        let mut node = json!({
+            "ID": "n", "Status": "ready", "StatusUpdatedAt": 1, "Datacenter": "dc1", "NodePool": "a",
+            "NodeClass": "", "Meta": {"rack": "a", "unique.serial": "1"},
+            "NodeResources": {"Devices": null},
+            "Attributes": {
+                "kernel.name": "linux", "os.signals": "SIGHUP,SIGINT", "unique.hostname": "a",
+                "nomad.advertise.address": "10.0.0.1", "consul.dns.addr": "10.0.0.1",
+            },
+        });
+        *node.pointer_mut(pointer).unwrap() = value;
+        let Ok((_, Object::Node(node))) = decode_object(Topic::Node, node.to_string().as_bytes())
+        else {
+            panic!("not a node")
+        };
+        node.detail.unwrap().computed_class.clone()
+    };
+    let usual = class("/ID", "other".into());
+    for own in ["os.signals", "unique.hostname", "nomad.advertise.address", "consul.dns.addr"] {
+        assert_eq!(class(&format!("/Attributes/{own}"), "b".into()), usual, "{own}");
+    }
+    assert_eq!(class("/Meta/unique.serial", "2".into()), usual);
+    for field in ["/Datacenter", "/NodePool", "/NodeClass", "/Meta/rack", "/Attributes/kernel.name"]
+    {
+        assert_ne!(class(field, "b".into()), usual, "{field}");
+    }
+    assert_ne!(class("/NodeResources/Devices", json!([{"Vendor": "v", "Name": "gpu"}])), usual);
+}

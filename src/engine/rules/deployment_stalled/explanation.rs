@@ -5,7 +5,7 @@ use crate::engine::cluster::{
     Allocation, AllocationPhase, AllocationState, Deployment, Job, Unplaced,
 };
 use crate::engine::findings::{Links, Tag};
-use crate::engine::rules::advice::{command, job_page, look};
+use crate::engine::rules::advice::{job_page, look, mend};
 use crate::engine::rules::interruption::{self, Interruption};
 use crate::engine::rules::{Draft, Judge, capacity_tags, ways_out, wording};
 use crate::model::{Id, JobKey, JobKind, Severity, Step};
@@ -178,11 +178,10 @@ impl Explanation<'_> {
     /// The steps that mend it, and what else to know before acting.
     fn way_out(&self) -> (Option<&'static str>, Vec<Step>) {
         let Self { key, job, deployment, .. } = *self;
-        let on_deployment = |action: &str| command(action, key, &[&deployment.id]);
         let revert = || Vec::from_iter(ways_out::revert(key, job));
         let replace = |(id, _): (&Id, _)| {
             let effect = "stops this canary, and has Nomad try a new one";
-            Step::mend(command("alloc stop", key, &[id]), effect)
+            mend("alloc stop", key, &[id], effect)
         };
         match (self.stall.reason, self.stall.group) {
             (Reason::PromotionMissed | Reason::AwaitingPromotion, _) => {
@@ -191,11 +190,11 @@ impl Explanation<'_> {
             (Reason::Paused, _) => (None, ways_out::resume(key, job, deployment)),
             (Reason::Blocked, _) => {
                 let effect = "completes it without the other regions";
-                (None, vec![Step::mend(on_deployment("deployment unblock"), effect)])
+                (None, vec![mend("deployment unblock", key, &[&deployment.id], effect)])
             }
             (_, None) => {
                 let effect = "has the scheduler look again, and so complete it";
-                (None, vec![Step::mend(command("job eval", key, &[&key.id]), effect)])
+                (None, vec![mend("job eval", key, &[&key.id], effect)])
             }
             _ if job.kind() == Some(JobKind::System) && job.is_unplaced() => (
                 Some("do not fail or evaluate it: each evaluation stops one more old allocation"),

@@ -149,14 +149,3 @@ impl<'a, T: Decode<'a>> Decode<'a> for Optional<T> {
         Ok(())
     }
 }
-
-/// A value's JSON, for a part that is seldom worth reading.
-#[derive(Default)]
-pub struct Source<'a>(pub &'a str);
-
-impl<'a> Decode<'a> for Source<'a> {
-    fn decode(&mut self, reader: &mut Reader<'a>) -> Result {
-        ((), self.0) = reader.with_source(Reader::skip)?;
-        Ok(())
-    }
-}

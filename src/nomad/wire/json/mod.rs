@@ -8,7 +8,7 @@ mod scan;
 
 use std::borrow::Cow;
 
-pub(super) use self::decode::{Decode, Optional, Source, Text, read, wire_struct};
+pub(super) use self::decode::{Decode, Optional, Text, read, wire_struct};
 
 /// Bounds the memory that one object can take, since an item can be far larger read than written.
 const MOST_ITEMS: usize = 1_000_000;
