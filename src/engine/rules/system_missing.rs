@@ -168,18 +168,14 @@ impl<'a> Coverage<'a> {
             if (casualty.is_some() || is_peer)
                 && judge.is_on(Rule::JobDegraded, "system_missing", &node.id)
             {
+                let registered_at = node.detail.as_ref().and_then(|it| it.status_updated_at);
+                let ended_at = ends.get(&node.id).copied().flatten();
+                let estimate = || match casualty {
+                    Some((_, allocation)) => allocation.state.down_since(),
+                    None => registered_at.max(ended_at).max(job.spec()?.submitted_at),
+                };
                 let since =
-                    judge.held_since(
-                        format!("missing {} {}", spec.name, node.id),
-                        || match casualty {
-                            Some((_, allocation)) => allocation.state.down_since(),
-                            None => node
-                                .detail
-                                .as_ref()?
-                                .status_updated_at
-                                .max(job.spec()?.submitted_at),
-                        },
-                    );
+                    judge.held_since(format!("missing {} {}", spec.name, node.id), estimate);
                 gaps.push(Gap { node: Some(node), casualty, since });
             }
         }

@@ -11,7 +11,7 @@ import { outcomeBadge } from "./remediation.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Incident } from "../incidents.js" */
-/** @import { Finding } from "../types.js" */
+/** @import { Finding, Step } from "../types.js" */
 
 const FOLDED_SHOWN = 8;
 const COPIED_MS = 2000;
