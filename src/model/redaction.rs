@@ -115,6 +115,13 @@ fn captured(pattern: &regex::bytes::Regex, text: &str) -> Spans {
     spans
 }
 
+/// Whether what follows is part of an image's name or tag.
+fn precedes_image(before: &str) -> bool {
+    const LONGEST_NAME: usize = 255;
+    let label = pattern!(r#"\b(?:pull|[Ii]mage:?|manifest for|denied for) [`"']?[a-z\d_./:-]*$"#);
+    label.is_match(&before.as_bytes()[before.len().saturating_sub(LONGEST_NAME)..])
+}
+
 /// Without the punctuation that belongs to the sentence around it.
 fn bare(word: &str) -> &str {
     word.trim_end_matches(['"', '\'', '`', '\\', ')', ']', '}', '>', ',', ';', ':', '.'])

@@ -33,8 +33,13 @@ fn logins(address: &str) -> Spans {
             }
         };
         // A password can hold a slash, and a path an `@`.
-        let host_and_path = pattern!(r"^(?:[^:/]*|(?:localhost|[\w-]+\.[\w.-]+|\[[^/]*\]):\d+)/");
-        (!host_and_path.is_match(&before.as_bytes()[start..])).then_some(start..at)
+        let login = &before.as_bytes()[start..];
+        let has_host = pattern!(r"^(?:[a-z\d_-]*|[\w-]+\.[\w.-]+|\[[^/]*\])/").is_match(login);
+        // Or is that a user and a password? Then a host follows, and not a version or a scope.
+        let has_port = pattern!(r"^(?:localhost|[\w-]+\.[\w.-]+|\[[^/]*\]):\d+/").is_match(login);
+        let is_version = pattern!(r"^@(?:v\d|\d+x\b|\d+(?:\.\d+){0,2}(?:[^\d.]|\.\D|$)|latest\b)");
+        let is_in_path = before.ends_with('/') || is_version.is_match(after.as_bytes());
+        (!(has_host || has_port && is_in_path)).then_some(start..at)
     };
     // What stands for the port is no number, so this is a login that was cut off before its `@`.
     let mut spans = captured(pattern!(r"://([\w.%+~-]*:\d*[A-Za-z][^/@]*)$"), address);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{QUOTED, Spans, bare, captured};
+use super::{QUOTED, Spans, bare, captured, precedes_image};
 
 const OPERATOR: &str = r"(?:[=!<>]+|is|not|regexp|version|semver|(?:is|set|distinct)_\w+)";
 /// Reading one long value again from each key within it would take quadratic time.
@@ -13,6 +13,9 @@ pub fn find(text: &str, spans: &mut Spans) {
     if text.contains("${") {
         spans.extend(constraint(text));
     }
+    let quoted =
+        pattern!(r#"(?i)\b(?:token|password|passphrase|api key) +(?:"("#, QUOTED, r")|'([^']*))");
+    spans.extend(captured(quoted, text));
     let mut hidden = 0..0;
     for bearer in pattern!(r"(?i)\bbearer +").find_iter(text.as_bytes()) {
         let is_prose = pattern!(r"^(?:tokens?|auth|authentication|realm)(?:[\s=:,]|$)")
@@ -29,11 +32,13 @@ fn is_secret(name: &str) -> bool {
         "(?i)passw|passphrase|secret|token(?:[^i]|id|$)|credential|authorization|cookie|signature",
         "|(?:api|access|private|ssh|licen[cs]e|master|auth|app|signing|encryption)key",
         "|(?:^|[^a-z])(?:keys?|pass|pwd?|auth|creds?|sig|jwt|psk|pat|pin|salt|licen[cs]e)(?:[^a-z]|$)",
-        "|(?-i:[a-z](?:Key|Pass|Pwd|Auth)(?:[^a-z]|$))",
+        "|(?:pass|pwd)(?:[^a-z]|$)|(?-i:(?:[a-z](?:Key|Auth)|[A-Z]KEY)(?:[^A-Za-z]|[A-Z][a-z]|$))",
+        "|(?-i:[a-z](?:Key|Pass|Pwd|Auth)[A-Z])",
     );
     // These tell of a secret without holding it.
     let harmless = pattern!(
-        "(?i)[_.-](?:file|path|dir|name|type|version|ttl|addr|host|port|method|enabled|provider)$"
+        "(?i)[_.-](?:file|path|dir|name|type|version|ttl|addr|host|port|method|enabled|provider)$",
+        "|^(?:(?:by|com|sur)pass|oldpwd)$",
     );
     secret.is_match(name.as_bytes()) && !harmless.is_match(name.as_bytes())
 }
@@ -53,8 +58,13 @@ fn assignments(text: &str, spans: &mut Spans) {
         }
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
         let (name, separator) = written.split_at(written.find(|c| !is_in_name(c)).unwrap_or(0));
-        let is_in_path = text[..key.start()].ends_with('/');
+        let before = &text[..key.start()];
+        let is_in_path = before.ends_with('/') || precedes_image(before);
         let is_colon = separator.contains(':');
+        // The last word of a quoted URL or assignment, and then the sentence goes on.
+        if before.ends_with('=') && separator == "\": " && !rest.starts_with(['"', '\'']) {
+            continue;
+        }
         if !is_secret(name) || (is_colon && (is_in_path || is_no_value(name, separator, rest))) {
             continue;
         }

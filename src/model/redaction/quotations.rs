@@ -14,6 +14,8 @@ pub fn find(text: &str, spans: &mut Spans) {
         QUOTED,
         r#")|\bexec: \\*"[^\s"]+\s(.*)": (?:stat [^\s:]+\s(.*): no such file|executable|permission)"#,
         r"|\bfile \S+\s(.*) not found under path",
+        // An argument, given in the program's place.
+        r#"|\b(?:binary |path=|exec: )\\*"-+([^\s"]*)"#,
         // Go takes the start of a password with an odd character for a port, and quotes it.
         r#"|\bparse "[\w:+]*//("#,
         QUOTED,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Spans, captured};
+use super::{Spans, captured, precedes_image};
 
 /// Of a word that is judged by its letters alone.
 pub const SHORTEST: usize = 20;
@@ -82,6 +82,7 @@ fn is_digest(before: &str, word: &str) -> bool {
     );
     let is_hash = matches!(word.len(), 40 | 64) && word.bytes().all(|it| it.is_ascii_hexdigit());
     labelled.is_match(last_bytes(before))
+        || precedes_image(before)
         || (is_hash && pattern!(r"[:/][\w.-]*$").is_match(last_bytes(before)))
 }
 
