@@ -94,8 +94,9 @@ impl Engine {
         } else {
             self.conditions.insert(subject.clone(), verdicts.conditions);
         }
-        let transitions =
-            self.findings.update(subject, verdicts.firing, &verdicts.unknown, self.now);
+        let stays =
+            |it: &Finding| verdicts.unknown.contains(&it.rule) || verdicts.kept.contains(&it.id);
+        let transitions = self.findings.update(subject, verdicts.firing, stays, self.now);
         self.tracer.note_judgement(subject, &transitions);
         let recheck_at =
             verdicts.recheck_at.into_iter().chain(self.findings.inherited_until(subject)).min();

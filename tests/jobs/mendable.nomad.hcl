@@ -10,6 +10,10 @@ variable "health_check" { default = "task_states" }
 variable "healthy_deadline" { default = "5m" }
 variable "progress_deadline" { default = "10m" }
 variable "reschedule_delay" { default = "5s" }
+variable "reschedules" { default = true }
+# What the prestart task does at a closed gate, and whether its second failure parks it for a day.
+variable "at_gate" { default = "sleep 0.5" }
+variable "parks" { default = false }
 
 job "shop" {
   group "web" {
@@ -31,12 +35,16 @@ job "shop" {
     }
 
     restart {
-      attempts = 0
-      mode     = "fail"
+      attempts = var.parks ? 1 : 0
+      delay    = "1s"
+      interval = "24h"
+      mode     = var.parks ? "delay" : "fail"
     }
 
     reschedule {
-      delay = var.reschedule_delay
+      delay     = var.reschedule_delay
+      attempts  = 0
+      unlimited = var.reschedules
     }
 
     task "gate" {
@@ -48,7 +56,7 @@ job "shop" {
 
       config {
         command = "/bin/sh"
-        args    = ["-c", "for _ in $(seq 1800); do [ -e '${var.gate_file}' ] || exit 0; sleep 0.5; done"]
+        args    = ["-c", "for _ in $(seq 1800); do [ -e '${var.gate_file}' ] || exit 0; ${var.at_gate}; done"]
       }
 
       logs {

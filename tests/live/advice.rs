@@ -60,6 +60,9 @@ fn advice_on_shortages_works(version: &'static str) {
                 a_parked_task_is_replaced(ward, "system", &["alloc stop", "job eval"])
             }),
             ("keyless", a_missing_key_behind_a_sidecar_is_named),
+            ("first-parked", a_first_release_that_is_parked_is_replaced),
+            ("failed-parked", a_parked_release_that_failed_is_replaced_and_deployed_again),
+            ("no-attempts", a_failed_release_that_is_never_rescheduled_gets_no_command),
         ],
     );
 }
@@ -134,6 +137,34 @@ fn a_first_release_that_failed_is_deployed_again(ward: &Ward) {
     let failed = watchdog.wait_for_finding("deployment_failed/not_rolled_back");
     assert_eq!(down.next_steps.last(), failed.next_steps.last());
     watchdog.expect_mended(ward.nomad, &ward.shop, 2, || ward.nomad.follow(&down, &["job scale"]));
+}
+
+fn park(ward: &Ward, shop: &Job) {
+    ward.close_gate();
+    ward.nomad.submit(&shop.with("at_gate", "exit 1").with("parks", true));
+    ward.nomad.wait_for_allocations(shop, 2, |it| it["TaskStates"]["gate"]["Restarts"] == 2);
+    ward.open_gate();
+}
+
+fn a_first_release_that_is_parked_is_replaced(ward: &Ward) {
+    park(ward, &ward.shop);
+    follow(ward, "job_degraded/none_running", &["alloc stop", "alloc stop"]);
+}
+
+fn a_parked_release_that_failed_is_replaced_and_deployed_again(ward: &Ward) {
+    let shop = ward.shop.with("healthy_deadline", "12s").with("progress_deadline", "13s");
+    park(ward, &shop);
+    ward.nomad.wait_for_deployment(&shop, "fail", |it| it["Status"] == "failed");
+    follow(ward, "job_degraded/none_running", &["alloc stop", "alloc stop", "job scale"]);
+}
+
+fn a_failed_release_that_is_never_rescheduled_gets_no_command(ward: &Ward) {
+    let shop = ward.shop.with("healthy_deadline", "12s").with("progress_deadline", "13s");
+    let watchdog = ward.observing().watch();
+    ward.close_gate();
+    ward.nomad.submit(&shop.with("at_gate", "exit 1").with("reschedules", false));
+    ward.nomad.follow(&watchdog.wait_for_finding("job_degraded/none_running"), &[]);
+    ward.nomad.follow(&watchdog.wait_for_finding("deployment_failed/not_rolled_back"), &[]);
 }
 
 fn a_reschedule_delay_is_cut_short(ward: &Ward) {

@@ -36,7 +36,7 @@ pub struct Allocation {
     pub created_at: Time,
     /// When it was placed or, later, judged healthy or not.
     pub progressed_at: Time,
-    /// A main task has started at some time, as far as events show.
+    /// A main task has started at some time, as far as reports show.
     pub has_served: bool,
     /// A drain or `nomad alloc stop` ended it.
     pub was_migrated: bool,
@@ -240,8 +240,7 @@ impl Allocation {
         self.learn_lifecycles(spec);
         self.has_served |= report.tasks.iter().any(|task| {
             let lifecycle = spec.and_then(|spec| spec.task(&task.name)?.lifecycle);
-            lifecycle.is_none_or(|it| it == Lifecycle::Main)
-                && task.events.iter().any(|event| event.kind == TaskEventKind::Started)
+            lifecycle.is_none_or(|it| it == Lifecycle::Main) && has_run(task)
         });
 
         let (state, at) = (AllocationState::of(report), report.modified_at);
@@ -249,7 +248,8 @@ impl Allocation {
         // A node's clock may be wrong, so it dates only what was not seen to happen.
         let unseen = || (!was_wanted || !sighting.is_live()).then(|| self.pending_since())?;
         let since = || {
-            let placed_at = self.task_started_at.is_none().then_some(self.created_at);
+            let is_first_start = self.task_started_at.is_none() && !self.has_served;
+            let placed_at = is_first_start.then_some(self.created_at);
             placed_at.or_else(unseen).map_or(at, |since| since.max(self.created_at).min(at))
         };
         self.state.move_to(state.unwrap_or_else(|| self.state_of_tasks(since())));
@@ -308,8 +308,12 @@ impl Allocation {
 
     /// Why it is not running, or not healthy.
     pub fn trouble(&self) -> Option<Trouble> {
-        let waiting =
-            || (self.state.phase() == AllocationPhase::Pending).then(|| self.waiting())?;
+        let waiting = || match self.state {
+            AllocationState::Pending { .. } => self.waiting().or_else(|| self.waiting_poststop()),
+            AllocationState::Disconnected { .. } => self.waiting(),
+            AllocationState::Stopping { .. } => self.waiting_poststop(),
+            _ => None,
+        };
         match self.verdict.as_deref() {
             Some(failed @ Trouble::Failed { .. }) => Some(failed.clone()),
             verdict => waiting().or(verdict.cloned()),
@@ -343,6 +347,15 @@ fn find_verdict(AllocationReport { tasks, healthy, .. }: &AllocationReport) -> O
     });
     let (_, task, why) = verdicts.max_by_key(|(at, ..)| *at)?;
     Some(Trouble::Unhealthy { task: task.name.clone(), why: why.clone() })
+}
+
+/// Its start may have left the ten events that Nomad keeps.
+fn has_run(task: &TaskReport) -> bool {
+    task.status == Some(TaskStatus::Running)
+        || task
+            .events
+            .iter()
+            .any(|event| matches!(event.kind, TaskEventKind::Started | TaskEventKind::Exited(_)))
 }
 
 fn starts(report: &AllocationReport) -> impl Iterator<Item = Time> {

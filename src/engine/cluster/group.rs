@@ -23,6 +23,8 @@ pub struct Group {
 #[derive(Debug, Default)]
 struct Census {
     counts: [u32; AllocationPhase::COUNT],
+    /// Disconnected while they served.
+    unheard: u32,
     /// Pending or stopping.
     unsettled: BTreeSet<Id>,
     /// Of the live allocations.
@@ -49,17 +51,13 @@ impl Group {
         self.census.counts[phase as usize]
     }
 
-    fn count_of(&self, phases: [AllocationPhase; 3]) -> u32 {
-        phases.map(|phase| self.count(phase)).iter().sum()
-    }
-
     pub fn live(&self) -> u32 {
-        self.count_of([Pending, Running, Paused])
+        self.count(Pending) + self.count(Running) + self.count(Paused)
     }
 
-    /// Those that nobody should miss. A disconnected one may well be serving.
+    /// Those that nobody should miss.
     pub fn present(&self) -> u32 {
-        self.count_of([Running, Paused, Disconnected])
+        self.count(Running) + self.count(Paused) + self.census.unheard
     }
 
     /// Whether an allocation has failed and not been replaced.
@@ -161,7 +159,9 @@ impl Group {
 }
 
 impl Census {
-    fn add(&mut self, id: &Id, Allocation { state, slot, node, .. }: &Allocation) {
+    fn add(&mut self, id: &Id, allocation: &Allocation) {
+        let Allocation { state, slot, node, .. } = allocation;
+        self.unheard += u32::from(allocation.may_serve_unheard());
         self.counts[state.phase() as usize] += 1;
         if matches!(state.phase(), Pending | Stopping) {
             self.unsettled.insert(id.clone());
@@ -174,7 +174,9 @@ impl Census {
         }
     }
 
-    fn remove(&mut self, id: &Id, Allocation { state, slot, node, .. }: &Allocation) {
+    fn remove(&mut self, id: &Id, allocation: &Allocation) {
+        let Allocation { state, slot, node, .. } = allocation;
+        self.unheard -= u32::from(allocation.may_serve_unheard());
         self.counts[state.phase() as usize] -= 1;
         self.unsettled.remove(id);
         if state.is_live() {

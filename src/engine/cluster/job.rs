@@ -49,6 +49,8 @@ pub struct Definition {
     pub spec: Option<Arc<JobSpec>>,
     /// How this version differs from the last one seen.
     pub change: Option<Arc<SpecChange>>,
+    /// The last version that was seen to change more than a count.
+    changed_in: Option<u64>,
     /// For each group, the version since which it is known to run the same thing.
     unchanged_since: BTreeMap<Name, u64>,
     pub(super) stamp: Stamp,
@@ -63,6 +65,9 @@ impl Definition {
         let Some(new) = &self.spec else { return };
         let old = old.filter(|old| old.version < new.version);
         self.change = old.as_ref().map(|old| Arc::new(SpecChange::between(old, new)));
+        if self.change.as_ref().is_some_and(|change| !change.fields.is_empty()) {
+            self.changed_in = Some(new.version);
+        }
         // A version that was missed could have held anything.
         let previous = old.filter(|old| old.version + 1 == new.version);
         for group in &new.groups {
@@ -153,12 +158,27 @@ impl Job {
         let good = succeeded.map(|it| it.job_version).or(served.max())?;
 
         let groups = || self.spec().into_iter().flat_map(|spec| &spec.groups);
-        let change = self.definition.as_ref()?.change.as_ref();
-        let differs = change.is_some_and(|change| !change.fields.is_empty())
+        let differs = self.definition.as_ref()?.changed_in > Some(good)
             || deployed.is_some_and(|it| it.groups.iter().any(|it| it.desired_canaries > 0))
             || older.any(|it| !has_failed(it) && !it.was_lost);
         let is_same = groups().all(|group| self.is_unchanged_since(&group.name, good));
         (good < current && current - good < VERSIONS_KEPT && differs && !is_same).then_some(good)
+    }
+
+    /// Whether deploying the current spec again could replace allocations of an older one that
+    /// still run. Only canaries keep it from them.
+    pub fn exposes_older(&self) -> bool {
+        let deployment = self.latest_deployment();
+        self.groups.iter().any(|(name, group)| {
+            let is_older = |version: Option<u64>| {
+                version != self.version()
+                    && !version.is_some_and(|version| self.is_unchanged_since(name, version))
+            };
+            group.allocations().any(|(_, it)| it.state.is_live() && is_older(it.job_version))
+                && !deployment
+                    .and_then(|it| it.group(name))
+                    .is_some_and(GroupProgress::awaits_promotion)
+        })
     }
 
     /// Whether the group has fewer allocations, running or not, than the job asks for.
@@ -232,6 +252,7 @@ impl Job {
             spec_index: report.spec_index,
             spec: None,
             change: None,
+            changed_in: None,
             unchanged_since: BTreeMap::new(),
             stamp: sighting.stamp,
         });

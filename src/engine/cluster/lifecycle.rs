@@ -70,6 +70,21 @@ impl Allocation {
         Some(Trouble::Waiting { task: task.name.clone(), wait })
     }
 
+    pub(super) fn waiting_poststop(&self) -> Option<Trouble> {
+        let task = self.tasks.iter().find(|task| {
+            task.lifecycle == Some(Lifecycle::Poststop) && task.state == TaskState::Starting
+        })?;
+        Some(Trouble::Waiting { task: task.name.clone(), wait: task.wait() })
+    }
+
+    /// Whether it was serving when its node was cut off, and so may well still be.
+    pub fn may_serve_unheard(&self) -> bool {
+        let needed = || self.tasks.iter().filter(|task| task.is_needed());
+        matches!(self.state, AllocationState::Disconnected { .. })
+            && needed().next().is_some()
+            && !needed().any(Task::is_pending)
+    }
+
     /// Whether all that is left of a stopping allocation is a poststop task, which may take its time.
     pub fn is_in_poststop(&self) -> bool {
         let mut left = self.tasks.iter().filter(|task| task.state == TaskState::Running).peekable();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Place;
 use super::allocation::{Allocation, Trouble};
 use super::cause::CauseKind;
+use super::deployment::DeploymentState;
 use super::job::Job;
 use super::spec_change::SpecChange;
 use crate::model::{
@@ -87,6 +88,12 @@ pub(super) fn classify(
         (_, ClientStatus::Lost) if job.kind().is_some_and(JobKind::runs_per_node) => return None,
         (_, ClientStatus::Lost) => ReplacementCause::NodeLost { disconnected: false },
         (_, ClientStatus::Unknown) => ReplacementCause::NodeLost { disconnected: true },
+        // Its failed deployment has told of it, and this is the way out of that.
+        (_, ClientStatus::Failed)
+            if was_down(allocation, report) && is_of_abandoned_release(allocation, job) =>
+        {
+            ReplacementCause::JobUpdate
+        }
         (_, ClientStatus::Failed)
             if unchanged.is_some() || next.is_none_or(|next| next.rescheduled) =>
         {
@@ -99,6 +106,15 @@ pub(super) fn classify(
 
 fn was_down(allocation: &Allocation, report: &AllocationReport) -> bool {
     allocation.state.ended_at().is_some_and(|at| at < report.modified_at)
+}
+
+fn is_of_abandoned_release(allocation: &Allocation, job: &Job) -> bool {
+    allocation.healthy != Some(true)
+        && allocation.job_version < job.version()
+        && job.deployments.iter().any(|deployment| {
+            matches!(deployment.state, DeploymentState::Failed { .. })
+                && allocation.job_version == Some(deployment.job_version)
+        })
 }
 
 /// A drain and `nomad alloc stop` describe the allocation alike; only the evaluation differs.

@@ -12,7 +12,7 @@ pub use self::incident::Incident;
 pub use self::links::{Links, Tag};
 pub use self::silence::{Matchers, Silence};
 use super::Subject;
-use crate::model::{Decision, Finding, FindingId, FindingState, Rule, Time};
+use crate::model::{Decision, Finding, FindingId, FindingState, Time};
 
 #[derive(Debug)]
 pub struct Open {
@@ -63,7 +63,7 @@ impl OpenFindings {
         &mut self,
         subject: &Subject,
         firing: Vec<Open>,
-        unknown: &[Rule],
+        is_kept: impl Fn(&Finding) -> bool,
         now: Time,
     ) -> Vec<Finding> {
         let before = self.by_subject.remove(subject).unwrap_or_default();
@@ -91,7 +91,7 @@ impl OpenFindings {
                 continue;
             }
             let stays = |open: &Open| {
-                unknown.contains(&open.finding.rule)
+                is_kept(&open.finding)
                     || (open.is_inherited && open.links.ends_at.is_some_and(|at| at > now))
             };
             if self.by_id.get(&id).is_some_and(stays) {

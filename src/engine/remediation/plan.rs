@@ -187,14 +187,8 @@ impl Rollout<'_> {
         if !has_failed || !is_held_back || !job.lacks_allocations(name) {
             return None;
         }
-        // It also deploys the failed spec again, and only canaries keep that from what still runs.
-        let exposes_older = job.groups.iter().any(|(name, group)| {
-            let runs_older =
-                group.allocations().any(|(_, it)| it.state.is_live() && it.job_version != version);
-            runs_older && !deployment.group(name).is_some_and(GroupProgress::awaits_promotion)
-        });
         let harm = first_harm([(
-            exposes_older,
+            job.exposes_older(),
             "that would roll the failed version out over allocations that still run",
         )]);
         let write = Write::Scale {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::advice::{allocation_page, look, look_at_node};
 use super::{Draft, Judge, only_node, ways_out, wording};
-use crate::engine::cluster::{Allocation, AllocationState, Group, Job};
+use crate::engine::cluster::{Allocation, AllocationState, Group, Job, Trouble, Wait};
 use crate::engine::findings::{Links, Tag};
 use crate::model::text::counted;
 use crate::model::{Elapsed, Id, JobKey, JobKind, Name, Rule, Time};
@@ -114,12 +114,16 @@ fn explain(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &Name, stuck: &[St
     let Stuck { reason, since, id, allocation } = stuck[0];
     let (elapsed, node) = (judge.since(since), judge.node_name(&allocation.node));
     let mut steps = ways_out::inspect(judge, key, group, (id, allocation));
+    let waiting = allocation.trouble().filter(|it| matches!(it, Trouble::Waiting { .. }));
     let what = match reason {
         Reason::Pending => {
             steps.push(look_at_node(&allocation.node));
-            steps.extend(ways_out::skip_restart_delay(judge, key, job, (id, allocation)));
+            steps.extend(ways_out::unblock_pending(judge, key, job, group));
             let why = allocation.trouble().map(|it| format!(": {}", wording::trouble(&it)));
             format!("has been pending for {elapsed}{}", why.unwrap_or_default())
+        }
+        Reason::NotStopping if let Some(poststop) = &waiting => {
+            format!("has been stopping for {elapsed}: poststop {}", wording::trouble(poststop))
         }
         Reason::NotStopping => {
             steps.push(look_at_node(&allocation.node));
@@ -145,8 +149,10 @@ fn explain(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &Name, stuck: &[St
     let mut links = Links::default();
     links.share(Tag::group(&key.family(), group));
     let node_id = only_node(stuck.iter().map(|stuck| &stuck.allocation.node));
-    // A sick node holds up the allocations of many jobs.
-    node_id.iter().for_each(|id| links.share(Tag::StuckOn(id.clone())));
+    // A sick node holds up the allocations of many jobs, but explains no job's own wait.
+    let is_own = matches!(waiting, Some(Trouble::Waiting { wait, .. })
+        if matches!(wait, Wait::Template(_) | Wait::RestartDelay { .. } | Wait::Prestart(..)));
+    node_id.iter().filter(|_| !is_own).for_each(|id| links.share(Tag::StuckOn(id.clone())));
     Draft {
         reason: reason.into(),
         group: Some(group.clone()),

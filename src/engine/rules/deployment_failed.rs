@@ -115,7 +115,7 @@ fn explain(
     }
     steps.push(look("job history -p", key, &[&key.id]));
     if !matches!(failure.rollback, Rollback::To(_)) {
-        steps.extend(group.as_ref().and_then(|group| ways_out::redeploy(key, job, group)));
+        steps.extend(group.iter().flat_map(|group| ways_out::redeploy(judge, key, job, group)));
     }
 
     let subject =

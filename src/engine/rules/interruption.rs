@@ -17,18 +17,20 @@ pub fn unreplaced<'a>(
     judge: &Judge<'_>,
     job: &'a Job,
     deployment: &Deployment,
-    progress: &GroupProgress,
+    progress: &'a GroupProgress,
 ) -> Option<Interruption<'a>> {
-    let is_its = |(id, it): &(&Id, &Allocation)| match progress.awaits_promotion() {
-        true => progress.canaries.contains(id),
-        false => it.job_version == Some(deployment.job_version),
+    let its: Vec<_> = match progress.awaits_promotion() {
+        true => job.canaries(progress).collect(),
+        false => {
+            let all = job.groups.get(&progress.name)?.allocations();
+            all.filter(|(_, it)| it.job_version == Some(deployment.job_version)).collect()
+        }
     };
-    let its = job.groups.get(&progress.name)?.allocations().filter(is_its);
-    let interrupted = its.clone().filter(|(_, it)| it.was_lost || was_drained(judge, it));
+    let interrupted = its.iter().copied().filter(|(_, it)| it.was_lost || was_drained(judge, it));
     let (id, allocation) = interrupted.clone().max_by_key(|(_, it)| it.state.down_since())?;
     // A canary has no link to its successor, so they are counted. Failed ones were successors too.
     let is_short = match progress.awaits_promotion() {
-        true => its.count() - interrupted.count() < progress.desired_canaries as usize,
+        true => its.len() - interrupted.count() < progress.desired_canaries as usize,
         false => job.lacks_allocations(&progress.name),
     };
     let (is_canary, at) = (progress.canaries.contains(id), allocation.state.down_since()?);

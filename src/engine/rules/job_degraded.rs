@@ -1,10 +1,12 @@
 //! A service that runs fewer allocations than it asks for. Job summaries drift, so this counts.
 
 use super::advice::{job_page, look, mend};
-use super::shortage::{DOWN, SHORT, is_partly_back, is_starting, open_finding, wait_for_recovery};
+use super::shortage::{
+    DOWN, SHORT, is_coming_up, is_starting, open_finding, wait_for_recovery, waits_while_mending,
+};
 use super::{Draft, Judge, capacity_tags, interruption, ways_out, wording};
 use crate::engine::cluster::{
-    Allocation, AllocationState, Deployment, DeploymentState, Group, Job,
+    Allocation, AllocationPhase, AllocationState, Deployment, DeploymentState, Group, Job,
 };
 use crate::engine::findings::{Links, Tag};
 use crate::engine::tuning::Thresholds;
@@ -51,7 +53,13 @@ impl Shortage<'_> {
             judge.held_since(format!("{DOWN}{}", spec.name), estimate)
         });
 
-        let is_partly_back = running > 0 && is_partly_back(judge, &spec.name);
+        let coming = group.unsettled().filter(|(_, it)| is_coming_up(it)).count() as u32;
+        let is_all_coming = running + coming >= spec.count;
+        let is_mending =
+            if was_down { running > 0 || is_all_coming } else { running > 0 && is_all_coming };
+        if is_mending && waits_while_mending(judge, &spec.name) {
+            return None;
+        }
 
         let Thresholds { job_down, job_degraded, .. } = judge.thresholds;
         let mut has_lasted = |since: Time, name, threshold| {
@@ -66,7 +74,8 @@ impl Shortage<'_> {
             let severity = Some(Severity::Critical);
             return Some(Draft { reason: "none_running", severity, ..self.explain(judge, since) });
         }
-        (is_partly_back || has_lasted(short_since, "job_degraded", job_degraded))
+        // However brief this shortage has been, an open finding has not recovered.
+        (open.is_some() || has_lasted(short_since, "job_degraded", job_degraded))
             .then(|| Draft { reason: "below_count", ..self.explain(judge, short_since) })
     }
 
@@ -90,16 +99,28 @@ impl Shortage<'_> {
             matches!(
                 allocation.state,
                 AllocationState::Failed { wanted: true, .. } | AllocationState::Pending { .. }
-            )
+            ) || (allocation.state.phase() == AllocationPhase::Disconnected
+                && !allocation.may_serve_unheard())
         })
     }
 
     /// The one that says most. Those that failed earlier may have been replaced with no link.
     fn worst_casualty(&self) -> Option<(&Id, &Allocation)> {
         let lacks_any = self.job.lacks_allocations(&self.spec.name);
-        self.casualties().filter(|(_, it)| lacks_any || it.state.is_live()).max_by_key(|(_, it)| {
-            (it.state.ended_at(), it.trouble().is_some_and(|trouble| !trouble.is_routine()))
-        })
+        self.casualties().filter(|(_, it)| lacks_any || it.state.ended_at().is_none()).max_by_key(
+            |(_, it)| {
+                (it.state.ended_at(), it.trouble().is_some_and(|trouble| !trouble.is_routine()))
+            },
+        )
+    }
+
+    /// The failed allocation that this one has replaced, while it has nothing to tell itself.
+    fn predecessor(&self, allocation: &Allocation) -> Option<(&Id, &Allocation)> {
+        (allocation.rescheduled && is_coming_up(allocation)).then_some(())?;
+        let failed = self.group.allocations().filter(|(_, it)| {
+            it.slot == allocation.slot && it.state.phase() == AllocationPhase::Failed
+        });
+        failed.max_by_key(|(_, it)| it.create_index)
     }
 
     /// Whatever is so now has been so since then.
@@ -112,13 +133,16 @@ impl Shortage<'_> {
     fn explain(&self, judge: &Judge<'_>, since: Time) -> Draft {
         let Self { key, job, spec, .. } = *self;
         let (why, way_out) = self.why(judge);
+        // The time of a first start did not count toward a threshold, but nothing served in it.
+        let has_pending = self.group.count(AllocationPhase::Pending) > 0;
+        let since = self.last_change().filter(|_| has_pending).map_or(since, |at| at.min(since));
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
         let casualties = self.casualties().take(ALLOCATIONS_SHOWN);
         let evidence = casualties.map(|(id, allocation)| {
             format!("allocation {}", wording::allocation(judge, id, allocation))
         });
-        let worst = self.worst_casualty();
+        let worst = self.worst_casualty().map(|it| self.predecessor(it.1).unwrap_or(it));
         let mut steps = vec![look("job status", key, &[&key.id])];
         steps
             .extend(worst.into_iter().flat_map(|it| ways_out::inspect(judge, key, &spec.name, it)));
@@ -149,17 +173,23 @@ impl Shortage<'_> {
 
     fn why(&self, judge: &Judge<'_>) -> (String, Vec<Step>) {
         let Self { key, job, spec, .. } = *self;
-        // Nomad goes on waiting for room by itself, and any command would only end that.
+        // Nomad goes on waiting for room by itself. Only a release that never had any is at fault.
         if let Some(unplaced) = job.placement_failure(&spec.name) {
             let why = wording::placement_failure(&unplaced.failure);
-            let steps = vec![look("eval status", key, &[&unplaced.evaluation])];
+            let mut steps = vec![look("eval status", key, &[&unplaced.evaluation])];
+            let progress = job.latest_deployment().and_then(|it| it.group(&spec.name));
+            steps.extend(
+                progress.filter(|it| it.placed == 0).and_then(|_| ways_out::revert(key, job)),
+            );
             return (format!("the scheduler finds no place: {why}"), steps);
         }
         let worst = self.worst_casualty();
-        if let Some((id, allocation)) = worst.filter(|(_, it)| it.state.is_live()) {
-            let mut steps = ways_out::skip_restart_delay(judge, key, job, (id, allocation));
-            steps.extend(job.failed_deployment().and_then(|_| ways_out::revert(key, job)));
-            return (format!("allocation {}", wording::allocation(judge, id, allocation)), steps);
+        if let Some((id, allocation)) = worst.filter(|(_, it)| it.state.ended_at().is_none()) {
+            let mut why = format!("allocation {}", wording::allocation(judge, id, allocation));
+            if let Some(trouble) = self.predecessor(allocation).and_then(|(_, it)| it.trouble()) {
+                why += &format!("; in the one before it, {}", wording::trouble(&trouble));
+            }
+            return (why, ways_out::unblock_pending(judge, key, job, &spec.name));
         }
         let dead = worst.map(|(_, allocation)| allocation);
         let force = || {
@@ -172,7 +202,7 @@ impl Shortage<'_> {
         let active = job.latest_deployment().filter(|it| it.state.is_active());
         if job.failed_deployment().filter(holds_back).is_some() {
             let why = "its deployment failed, and Nomad places nothing more for that version";
-            (why.into(), ways_out::redeploy(key, job, &spec.name).into_iter().collect())
+            (why.into(), ways_out::redeploy(judge, key, job, &spec.name))
         } else if dead.is_some_and(|it| it.has_follow_up) {
             ("Nomad is waiting out the reschedule delay".into(), force())
         } else if let Some(deployment) = active.filter(holds_back) {
@@ -202,7 +232,7 @@ impl Shortage<'_> {
         let mut steps = vec![look("deployment status", key, &[&deployment.id])];
         steps.extend(match deployment.state {
             DeploymentState::Paused => ways_out::resume(key, job, deployment),
-            _ => ways_out::end_deployment(key, job, deployment, &spec.name),
+            _ => ways_out::end_deployment(judge, key, job, deployment, &spec.name),
         });
         (why, steps)
     }

@@ -24,6 +24,8 @@ pub struct Verdicts {
     pub firing: Vec<Open>,
     /// Rules whose findings stay as they are.
     pub unknown: Vec<Rule>,
+    /// Single findings that stay as they are.
+    pub kept: Vec<FindingId>,
     pub conditions: Conditions,
     /// When the verdicts could change with no further event.
     pub recheck_at: Option<Time>,

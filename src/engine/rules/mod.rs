@@ -113,6 +113,9 @@ fn capacity_tags(key: &JobKey, job: &Job, group: &str, since: Time) -> Vec<Tag> 
         AllocationState::Lost { at } if at + JUST_BEFORE >= since => {
             Some(Tag::Node(allocation.node.clone()))
         }
+        AllocationState::Disconnected { .. } if !allocation.may_serve_unheard() => {
+            Some(Tag::Node(allocation.node.clone()))
+        }
         _ => None,
     });
     lost.chain([Tag::Drain(key.clone())]).collect()

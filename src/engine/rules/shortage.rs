@@ -14,6 +14,7 @@ pub const SHORT: &str = "short ";
 pub const DOWN: &str = "down ";
 /// A task that has been failing must run for this long before it is believed.
 const RECOVERY: Duration = Duration::from_secs(10);
+const MENDING: Duration = Duration::from_secs(30);
 
 pub fn open_finding<'a>(judge: &Judge<'a>, group: &str) -> Option<&'a Finding> {
     judge.open(Rule::JobDegraded).find(|finding| finding.group.as_deref() == Some(group))
@@ -23,17 +24,32 @@ pub fn open_finding<'a>(judge: &Judge<'a>, group: &str) -> Option<&'a Finding> {
 /// stuck, but neither does it end one.
 pub fn is_starting(judge: &mut Judge<'_>, allocation: &Allocation) -> bool {
     let AllocationState::Pending { since } = allocation.state else { return false };
-    let is_planned = !allocation.rescheduled
-        && !allocation.has_restarted()
-        && allocation.trouble().is_none_or(|trouble| trouble.is_routine());
+    let is_planned =
+        !allocation.rescheduled && !allocation.has_restarted() && is_coming_up(allocation);
     is_planned && !judge.is_past(since + judge.thresholds.allocation_pending)
 }
 
-/// For a group that is short and runs something. If it was reported down, it has not recovered,
-/// however brief its shortage has been.
-pub fn is_partly_back(judge: &mut Judge<'_>, name: &str) -> bool {
-    let was_down = open_finding(judge, name).is_some_and(|it| &*it.reason == "none_running");
-    judge.has_begun(format!("partly back {name}"), was_down)
+/// Whether nothing but the time that a start takes is known to keep it from serving.
+pub fn is_coming_up(allocation: &Allocation) -> bool {
+    matches!(allocation.state, AllocationState::Pending { .. })
+        && allocation.trouble().is_none_or(|trouble| trouble.is_routine())
+}
+
+/// For a group that is still short, but getting better. Leaves its open finding as it is for a
+/// while, so that the steps of a recovery neither notify nor take the place of the cause.
+pub fn waits_while_mending(judge: &mut Judge<'_>, name: &str) -> bool {
+    keep_for(judge, name, "mending", MENDING)
+}
+
+fn keep_for(judge: &mut Judge<'_>, name: &str, condition: &str, patience: Duration) -> bool {
+    let Some(finding) = open_finding(judge, name) else { return false };
+    let since = judge.held_since(format!("{condition} {name}"), || None);
+    let keeps = !judge.is_past(since + patience);
+    if keeps {
+        judge.verdicts.kept.push(finding.id.clone());
+        [SHORT, DOWN].iter().for_each(|condition| judge.keep_held(format!("{condition}{name}")));
+    }
+    keeps
 }
 
 /// For a group that is not short now. Keeps its finding open while the task may fail again at once.
@@ -44,13 +60,8 @@ pub fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
             group.allocations().filter(|(_, it)| it.state == AllocationState::Running);
         running.any(|(_, it)| it.has_restarted() || (it.rescheduled && has_failures))
     };
-    if open_finding(judge, name).is_none() || !has_been_failing() {
-        return;
-    }
-    let since = judge.held_since(format!("recovering {name}"), || None);
-    if !judge.is_past(since + RECOVERY) {
-        judge.verdicts.unknown.push(Rule::JobDegraded);
-        [SHORT, DOWN].iter().for_each(|condition| judge.keep_held(format!("{condition}{name}")));
+    if open_finding(judge, name).is_some() && has_been_failing() {
+        keep_for(judge, name, "recovering", RECOVERY);
     }
 }
 

@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use wildmatch::WildMatch;
 
 use super::advice::{job_page, look, look_at_node, mend};
-use super::shortage::{DOWN, is_partly_back, is_starting, open_finding, wait_for_recovery};
+use super::shortage::{
+    DOWN, is_coming_up, is_starting, open_finding, wait_for_recovery, waits_while_mending,
+};
 use super::{Draft, Judge, capacity_tags, only_node, ways_out, wording};
 use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Unplaced};
 use crate::engine::findings::{Links, Tag};
@@ -24,7 +26,16 @@ struct Gap<'a> {
     node: Option<&'a NodeReport>,
     /// One that has failed there, or does not run.
     casualty: Option<(&'a Id, &'a Allocation)>,
+    was_stopped: bool,
     since: Time,
+}
+
+impl Gap<'_> {
+    /// The time of a first start does not count toward a threshold, but nothing served in it.
+    fn began_at(&self) -> Time {
+        let down_since = self.casualty.and_then(|(_, it)| it.state.down_since());
+        down_since.map_or(self.since, |at| at.min(self.since))
+    }
 }
 
 struct Coverage<'a> {
@@ -53,7 +64,7 @@ pub fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
 impl<'a> Coverage<'a> {
     fn judge<'j: 'a>(&self, judge: &mut Judge<'j>, has_no_node: bool) -> Option<Draft> {
         let name = &self.spec.name;
-        let (mut gaps, is_served) = self.find_gaps(judge);
+        let (gaps, is_served) = self.find_gaps(judge);
         let was_down = self.reported == Some("none_running");
         let has_no_node = has_no_node && !self.was_scaled_in(judge);
         let is_down = !is_served && (has_no_node || was_down || !gaps.is_empty());
@@ -61,6 +72,12 @@ impl<'a> Coverage<'a> {
             let estimate = || gaps.iter().map(|gap| gap.since).max().or(self.last_change());
             judge.held_since(format!("{DOWN}{name}"), estimate)
         });
+        let is_all_coming = gaps.iter().all(|it| it.casualty.is_some_and(|it| is_coming_up(it.1)));
+        let is_mending =
+            if was_down { is_served || is_all_coming } else { is_served && is_all_coming };
+        if is_mending && !gaps.is_empty() && waits_while_mending(judge, name) {
+            return None;
+        }
         let job_down = judge.thresholds.job_down;
         let down_since = down_since.filter(|&since| {
             judge.is_due(Rule::JobDegraded, since + job_down, || {
@@ -69,7 +86,7 @@ impl<'a> Coverage<'a> {
             })
         });
         if let Some(since) = down_since {
-            let since = gaps.iter().map(|gap| gap.since).fold(since, Time::min);
+            let since = gaps.iter().map(Gap::began_at).fold(since, Time::min);
             let severity = Some(Severity::Critical);
             return Some(Draft {
                 reason: "none_running",
@@ -77,21 +94,21 @@ impl<'a> Coverage<'a> {
                 ..self.explain(judge, &gaps, since)
             });
         }
-        let is_partly_back = is_served && !gaps.is_empty() && is_partly_back(judge, name);
-        gaps.retain(|gap| {
+        let (due, early): (Vec<_>, Vec<_>) = gaps.into_iter().partition(|gap| {
             let thresholds =
                 gap.node.map_or(judge.thresholds, |node| judge.thresholds_on(&node.id));
-            (is_partly_back && gap.casualty.is_some())
-                || judge.is_due(Rule::JobDegraded, gap.since + thresholds.job_degraded, || {
-                    let node = gap.node.map_or("a node", |node| &node.name);
-                    let threshold = wording::threshold("job_degraded", thresholds.job_degraded);
-                    format!(
-                        "group {name} has been missing from {node} since {}; {threshold}",
-                        gap.since
-                    )
-                })
+            judge.is_due(Rule::JobDegraded, gap.since + thresholds.job_degraded, || {
+                let node = gap.node.map_or("a node", |node| &node.name);
+                let threshold = wording::threshold("job_degraded", thresholds.job_degraded);
+                format!(
+                    "group {name} has been missing from {node} since {}; {threshold}",
+                    gap.since
+                )
+            })
         });
-        Some(self.explain(judge, &gaps, gaps.iter().map(|gap| gap.since).min()?))
+        // However brief its gaps have been, an open finding has not recovered.
+        let gaps = if due.is_empty() && self.reported.is_some() { early } else { due };
+        Some(self.explain(judge, &gaps, gaps.iter().map(Gap::began_at).min()?))
     }
 
     /// Whether the Nomad Autoscaler removed the last node that this version ran on. Nomad soon
@@ -127,6 +144,7 @@ impl<'a> Coverage<'a> {
         };
         let (mut served, mut classes, mut casualties) =
             (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
+        let mut stopped = BTreeSet::new();
         let mut ends = BTreeMap::<_, Option<Time>>::new();
         for (id, allocation) in group.allocations() {
             let is_current =
@@ -140,6 +158,14 @@ impl<'a> Coverage<'a> {
                 {
                     casualties.insert(&allocation.node, (id, allocation));
                 }
+                AllocationState::Stopping { .. } | AllocationState::Complete { .. }
+                    if self.reported.is_some() =>
+                {
+                    stopped.extend(
+                        (is_current && allocation.was_migrated).then_some(&allocation.node),
+                    );
+                }
+                AllocationState::Disconnected { .. } if !allocation.may_serve_unheard() => {}
                 state if state.ended_at().is_none() => {
                     served.insert(&allocation.node);
                     // Placed under an older version, it says nothing of where this one may run.
@@ -165,7 +191,18 @@ impl<'a> Coverage<'a> {
             let is_peer = can_compare
                 && !node.has_sick_driver
                 && class_of(node).is_some_and(|class| classes.contains(class));
-            if (casualty.is_some() || is_peer)
+            // Stopping what was parked there mends nothing, and Nomad places no other by itself.
+            let was_stopped = self.reported.is_some() && {
+                let (version, class) = (job.version().unwrap_or_default(), class_of(node));
+                let condition = format!(
+                    "stopped {} {} {version} {}",
+                    spec.name,
+                    node.id,
+                    class.unwrap_or_default()
+                );
+                judge.has_begun(condition, stopped.contains(&node.id))
+            };
+            if (casualty.is_some() || is_peer || was_stopped)
                 && judge.is_on(Rule::JobDegraded, "system_missing", &node.id)
             {
                 let registered_at = node.detail.as_ref().and_then(|it| it.status_updated_at);
@@ -176,7 +213,7 @@ impl<'a> Coverage<'a> {
                 };
                 let since =
                     judge.held_since(format!("missing {} {}", spec.name, node.id), estimate);
-                gaps.push(Gap { node: Some(node), casualty, since });
+                gaps.push(Gap { node: Some(node), casualty, was_stopped, since });
             }
         }
         if gaps.is_empty() {
@@ -205,7 +242,9 @@ impl<'a> Coverage<'a> {
         let is_on = |node: &Option<&NodeReport>| {
             node.is_none_or(|node| judge.is_on(Rule::JobDegraded, "system_missing", &node.id))
         };
-        full.filter(is_on).map(|node| Gap { node, casualty: None, since: unplaced.since }).collect()
+        full.filter(is_on)
+            .map(|node| Gap { node, casualty: None, was_stopped: false, since: unplaced.since })
+            .collect()
     }
 
     fn explain(&self, judge: &Judge<'_>, gaps: &[Gap<'_>], since: Time) -> Draft {
@@ -276,7 +315,7 @@ impl<'a> Coverage<'a> {
         match (casualty, unplaced) {
             (Some((id, allocation)), _) if allocation.state.is_live() => (
                 format!("allocation {}", wording::allocation(judge, id, allocation)),
-                ways_out::skip_restart_delay(judge, key, job, (id, allocation)),
+                ways_out::unblock_pending(judge, key, job, &spec.name),
             ),
             (Some(_), _) => {
                 let back = job.failed_deployment().and_then(|_| revert());
@@ -288,6 +327,9 @@ impl<'a> Coverage<'a> {
                 let mut steps = vec![look("eval status", key, &[&unplaced.evaluation])];
                 steps.extend(revert().filter(|_| gaps.is_empty()));
                 (format!("the scheduler finds no place: {why}"), steps)
+            }
+            (None, None) if gaps.iter().any(|gap| gap.was_stopped) => {
+                ("its allocation was stopped, and Nomad has placed no other".into(), ask())
             }
             (None, None) if !gaps.is_empty() => ("it runs on identical nodes".into(), ask()),
             (None, None) => match job.spec().and_then(|spec| lack_of_nodes(judge, spec)) {

@@ -2,8 +2,11 @@
 
 use super::Judge;
 use super::advice::{look, mend};
-use crate::engine::cluster::{Allocation, Cause, Deployment, Job, Place, Trouble, Wait};
-use crate::model::{Id, JobKey, JobKind, Name, Step};
+use crate::engine::cluster::{Allocation, Cause, Deployment, Group, Job, Place, Trouble, Wait};
+use crate::model::{GroupProgress, Id, JobKey, JobKind, Name, Step};
+
+/// Once these are taken, the finding names the next.
+const MOST_STOPS: usize = 5;
 
 /// For a task that stopped for `cause`. One that never started has written none.
 pub fn logs(judge: &Judge<'_>, place: &Place, task: &str, cause: &Cause) -> Option<Step> {
@@ -49,26 +52,43 @@ pub fn inspect(
     [look("alloc status", key, &[id])].into_iter().chain(logs).collect()
 }
 
-/// For an allocation that waits out a long restart delay. Nomad restarts only tasks that run.
-pub fn skip_restart_delay(
-    judge: &Judge<'_>,
-    key: &JobKey,
-    job: &Job,
-    (id, allocation): (&Id, &Allocation),
-) -> Vec<Step> {
-    let Some(Trouble::Waiting { wait, .. }) = allocation.trouble() else { return Vec::new() };
-    let is_long = wait.ends_at().is_some_and(|at| at > judge.now + judge.thresholds.job_down);
-    // An unfinished or failed deployment may keep Nomad from placing another.
-    let is_held = job.failed_deployment().is_some()
-        || job.latest_deployment().is_some_and(|it| it.state.is_active());
-    let stop = |effect: &str| mend("alloc stop", key, &[id], effect);
-    match job.kind().filter(|_| is_long && !is_held && !job.is_hurt_by_evaluation()) {
-        Some(JobKind::Service) => {
-            vec![stop("has Nomad replace the allocation now; mend the task first")]
-        }
-        Some(JobKind::System) => vec![stop("stops the allocation"), place_again(key)],
-        _ => Vec::new(),
+/// For a group with pending allocations. Most waits end by themselves once their cause is mended.
+pub fn unblock_pending(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) -> Vec<Step> {
+    let mut steps = skip_restart_delays(judge, key, job, group);
+    if job.failed_deployment().is_some() && (!steps.is_empty() || job.last_good_version().is_some())
+    {
+        return redeploy(judge, key, job, group);
     }
+    if !steps.is_empty() && job.kind() == Some(JobKind::System) {
+        steps.push(place_again(key));
+    }
+    steps
+}
+
+/// Stops the allocations that wait out a long restart delay. Nomad restarts only tasks that run.
+fn skip_restart_delays(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) -> Vec<Step> {
+    let unfinished = job.latest_deployment().filter(|it| it.state.is_active());
+    let unfinished = unfinished.or(job.failed_deployment());
+    // Under such a deployment Nomad replaces no canary, and may take an older allocation too.
+    let is_held = |it: &Deployment| {
+        job.exposes_older() || it.groups.iter().any(GroupProgress::awaits_promotion)
+    };
+    let effect = match job.kind() {
+        Some(JobKind::Service) if !unfinished.is_some_and(is_held) => {
+            "has Nomad replace the allocation now; mend the task first"
+        }
+        Some(JobKind::System) if unfinished.is_none() && !job.is_hurt_by_evaluation() => {
+            "stops the allocation"
+        }
+        _ => return Vec::new(),
+    };
+    let is_parked = |allocation: &Allocation| {
+        matches!(allocation.trouble(), Some(Trouble::Waiting { wait, .. })
+            if allocation.state.is_live() && wait.ends_at() > Some(judge.now + judge.thresholds.job_down))
+    };
+    let pending = job.groups.get(group).into_iter().flat_map(Group::unsettled);
+    let parked = pending.filter(|(_, it)| is_parked(it)).take(MOST_STOPS);
+    parked.map(|(id, _)| mend("alloc stop", key, &[id], effect)).collect()
 }
 
 /// For a system job.
@@ -84,25 +104,39 @@ pub fn revert(key: &JobKey, job: &Job) -> Option<Step> {
 }
 
 /// For a job whose deployment has failed. Only a new version makes Nomad place anything again.
-pub fn redeploy(key: &JobKey, job: &Job, group: &str) -> Option<Step> {
-    revert(key, job).or_else(|| {
-        let spec = job.spec()?.group(group).filter(|_| job.kind() == Some(JobKind::Service))?;
-        let effect = "deploys the same spec again, as a new version; mend what failed it first";
-        let step = mend("job scale", key, &[&key.id, &group, &spec.count], effect);
-        (!spec.never_reschedules || !job.groups.get(group).is_some_and(|it| it.has_failed()))
-            .then_some(step)
-    })
+pub fn redeploy(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) -> Vec<Step> {
+    if let Some(revert) = revert(key, job) {
+        return vec![revert];
+    }
+    let has_failed = || job.groups.get(group).is_some_and(Group::has_failed);
+    let spec = job.spec().and_then(|spec| spec.group(group)).filter(|spec| {
+        job.kind() == Some(JobKind::Service)
+            && !job.exposes_older()
+            && !(spec.never_reschedules && has_failed())
+    });
+    let Some(spec) = spec else { return Vec::new() };
+    // The new version updates what is live in place, which ends no restart delay.
+    let mut steps = skip_restart_delays(judge, key, job, group);
+    let effect = "deploys the same spec again, as a new version; mend what failed it first";
+    steps.push(mend("job scale", key, &[&key.id, &group, &spec.count], effect));
+    steps
 }
 
 /// For a deployment that will not end by itself. Failing it alone would leave the job as it is,
 /// with whatever it lacks never placed.
-pub fn end_deployment(key: &JobKey, job: &Job, deployment: &Deployment, group: &str) -> Vec<Step> {
-    if let Some(revert) = revert(key, job) {
-        return vec![revert];
+pub fn end_deployment(
+    judge: &Judge<'_>,
+    key: &JobKey,
+    job: &Job,
+    deployment: &Deployment,
+    group: &str,
+) -> Vec<Step> {
+    let mut steps = redeploy(judge, key, job, group);
+    if !steps.is_empty() && job.last_good_version().is_none() {
+        let effect = "ends the deployment, and stops its canaries";
+        steps.insert(0, mend("deployment fail", key, &[&deployment.id], effect));
     }
-    let effect = "ends the deployment, and stops its canaries";
-    let fail = mend("deployment fail", key, &[&deployment.id], effect);
-    redeploy(key, job, group).map(|again| vec![fail, again]).unwrap_or_default()
+    steps
 }
 
 /// Nomad promotes by itself only at the moment that a canary turns healthy, and not while paused.

@@ -3,6 +3,9 @@
 use super::world::*;
 use crate::model::*;
 
+const MISSED_DEADLINE: DeploymentFailure =
+    DeploymentFailure { cause: FailureCause::ProgressDeadline, rollback: Rollback::NotAskedFor };
+
 /// Without the IDs of allocations and deployments.
 fn mends(finding: &Finding) -> Vec<String> {
     let mends = finding.steps.0.iter().filter(|step| step.mends());
@@ -80,9 +83,11 @@ fn a_drained_canary_is_a_stall_only_if_nothing_takes_its_place() {
 #[test]
 fn a_revert_is_advised_only_to_a_version_that_differs_and_that_nomad_still_has() {
     for (changes_spec, versions, advice) in [
-        (true, 1, "job revert shop 0"),
-        (false, 1, "job scale shop web 2"),
-        (true, 6, "job scale shop web 2"),
+        (true, 1, &["job revert shop 0"][..]),
+        (true, 2, &["job revert shop 0"]),
+        (false, 1, &["job scale shop web 2"]),
+        // Scaling would roll the failed version out over the two that run.
+        (true, 6, &[]),
     ] {
         let mut world = World::new();
         world.service("shop", 2);
@@ -91,12 +96,8 @@ fn a_revert_is_advised_only_to_a_version_that_differs_and_that_nomad_still_has()
                 spec.groups[0].tasks[0].fields = fingerprints("Env", 1 + u64::from(changes_spec))
             });
         }
-        let failure = DeploymentFailure {
-            cause: FailureCause::ProgressDeadline,
-            rollback: Rollback::NotAskedFor,
-        };
-        world.deploy("shop", |it| it.status = DeploymentStatus::Failed(failure));
-        assert_eq!(mends(&world.the_finding()), [advice]);
+        world.deploy("shop", |it| it.status = DeploymentStatus::Failed(MISSED_DEADLINE));
+        assert_eq!(mends(&world.the_finding()), advice);
     }
 }
 
@@ -137,4 +138,52 @@ fn the_bare_commands_of_an_earlier_ledger_are_marked_too() {
         r#"{"next_steps": ["nomad job status a", "nomad-watchdog doctor", "nomad job eval a"]}"#;
     let steps: Steps = serde_json::from_str(written).unwrap();
     assert_eq!(steps.0.iter().map(Step::mends).collect::<Vec<_>>(), [false, false, true]);
+}
+
+#[test]
+fn a_down_job_whose_new_version_fits_nowhere_is_reverted() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world
+        .deploy("shop", |it| (it.status, it.groups[0].healthy) = (DeploymentStatus::Successful, 1));
+    world.new_version("shop", |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 2));
+    world.new_version("shop", |_| {});
+    world.deploy("shop", |_| {});
+    world.fail(&id);
+    world.run_out_of_memory("shop");
+    world.wait(HOUR);
+    for rule in [Rule::DeploymentStalled, Rule::JobDegraded] {
+        assert_eq!(mends(&world.finding(rule)), ["job revert shop 0"]);
+    }
+}
+
+#[test]
+fn a_first_release_that_is_parked_is_stopped_and_once_failed_is_deployed_again() {
+    let mut world = World::new();
+    world.register("shop", JobKind::Service, 1);
+    world.deploy("shop", |it| it.groups[0].placed = 1);
+    let id = world.run("shop", 0, "node-a");
+    world.task_events(&id, PARKED);
+    world.wait(MINUTE * 2);
+    assert_eq!(mends(&world.finding(Rule::JobDegraded)), ["alloc stop"]);
+    world.deployment("shop", |it| it.status = DeploymentStatus::Failed(MISSED_DEADLINE));
+    world.wait(HOUR);
+    for rule in [Rule::DeploymentFailed, Rule::JobDegraded, Rule::AllocationStuck] {
+        assert_eq!(mends(&world.finding(rule)), ["alloc stop", "job scale shop web 1"]);
+    }
+}
+
+#[test]
+fn replacing_what_a_failed_deployment_told_of_is_no_new_finding() {
+    let mut world = World::new();
+    let old = world.service("shop", 2).remove(0);
+    world.new_version("shop", |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 2));
+    world.deploy("shop", |_| {});
+    let bad = world.replace(&old, "node-a", |it| it.desire = Desire::Update);
+    world.fail(&bad);
+    world.deployment("shop", |it| it.status = DeploymentStatus::Failed(MISSED_DEADLINE));
+    world.wait(SECOND * 20);
+    world.new_version("shop", |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 1));
+    world.replace(&bad, "node-a", |it| it.desire = Desire::Stop);
+    assert!(world.said.iter().all(|it| it.rule == Rule::DeploymentFailed), "{:?}", world.said);
 }

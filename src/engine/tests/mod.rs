@@ -13,6 +13,7 @@ mod loops;
 mod merging;
 mod nodes;
 mod periodic;
+mod recoveries;
 mod remediation;
 mod remediation_guards;
 mod remediation_simulation;

@@ -159,7 +159,7 @@ fn the_count_is_restored_unless_that_would_spread_the_failed_version() {
     for canaries in [1, 0] {
         let mut world = World::enforcing("");
         let ids = world.service("shop", 2);
-        world.new_version("shop", |_| {});
+        world.new_version("shop", |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 2));
         world.deploy("shop", |it| it.groups[0].desired_canaries = canaries);
         world.update_in_place(&ids[0]);
         world.fail(&ids[0]);

@@ -6,12 +6,6 @@ use super::world::*;
 use crate::engine::{AllocationPhase, CauseKind, ReplacementKind};
 use crate::model::*;
 
-const DAY: std::time::Duration = std::time::Duration::from_hours(24);
-const PARKED: [TaskEventKind; 2] = [
-    TaskEventKind::Exited(Exit { code: 1, signal: 0, out_of_memory: false, error: None }),
-    TaskEventKind::Restarting { delay: Some(DAY) },
-];
-
 impl World {
     /// `shop`, with a task of every lifecycle and nothing placed.
     fn with_every_task(kind: JobKind) -> Self {

@@ -14,6 +14,11 @@ use crate::model::*;
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_mins(1);
 pub const HOUR: Duration = Duration::from_hours(1);
+pub const DAY: Duration = Duration::from_hours(24);
+pub const PARKED: [TaskEventKind; 2] = [
+    TaskEventKind::Exited(Exit { code: 1, signal: 0, out_of_memory: false, error: None }),
+    TaskEventKind::Restarting { delay: Some(DAY) },
+];
 pub const RESTARTING: TaskEventKind = TaskEventKind::Restarting { delay: None };
 /// Beside the main task, `app`.
 pub const EVERY_LIFECYCLE: [(&str, Lifecycle); 4] = [

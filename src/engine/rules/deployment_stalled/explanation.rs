@@ -210,7 +210,9 @@ impl Explanation<'_> {
             ),
             // The same spec would only be held up again.
             _ if self.laggards().any(|(_, it)| it.state.is_live()) => (None, revert()),
-            (_, Some(group)) => (None, ways_out::end_deployment(key, job, deployment, &group.name)),
+            (_, Some(group)) => {
+                (None, ways_out::end_deployment(self.judge, key, job, deployment, &group.name))
+            }
         }
     }
 }

@@ -1,0 +1,193 @@
+//! A shortage ends only when the work serves again, and tells its true cause and age until then.
+
+use TaskEventKind::{Held, Killed, Started};
+
+use super::world::*;
+use crate::model::*;
+
+impl World {
+    #[track_caller]
+    fn assert_shortage_never_resolved(&self) {
+        let resolved = |it: &&Finding| it.rule == Rule::JobDegraded && !it.is_firing();
+        assert_eq!(self.said.iter().find(resolved), None);
+        self.finding(Rule::JobDegraded);
+    }
+
+    /// On `node-a` and `node-b`, as a service or as a system job.
+    fn with_two(kind: JobKind) -> (Self, [Id; 2]) {
+        let mut world = Self::new();
+        world.add_node("node-b");
+        let is_service = u32::from(kind == JobKind::Service);
+        world.register("shop", kind, 1 + is_service);
+        let ids = [world.run("shop", 0, "node-a"), world.run("shop", is_service, "node-b")];
+        world.wait(HOUR);
+        (world, ids)
+    }
+}
+
+#[test]
+fn a_group_that_was_partly_back_and_is_down_again_never_recovered() {
+    for kind in [JobKind::Service, JobKind::System] {
+        for back_for in [SECOND, MINUTE] {
+            let (mut world, ids) = World::with_two(kind);
+            ids.iter().for_each(|id| world.task_events(id, PARKED));
+            world.wait(MINUTE * 2);
+            world.task_events(&ids[0], [Started]);
+            world.wait(back_for);
+            world.task_events(&ids[0], PARKED);
+            world.wait(MINUTE * 2);
+            world.assert_shortage_never_resolved();
+            assert_eq!(&*world.finding(Rule::JobDegraded).reason, "none_running");
+        }
+    }
+}
+
+#[test]
+fn stopping_a_system_allocation_that_is_down_mends_nothing() {
+    for desire in [Desire::Migrate, Desire::Update] {
+        let mut world = World::new();
+        world.register("agent", JobKind::System, 1);
+        let id = world.place("agent", 0, "node-a");
+        world.task_events(&id, [Held("Missing: kv.block(a)".into())]);
+        world.wait(MINUTE * 2);
+        world.allocation(&id, |it| it.desire = desire);
+        world.wait(SECOND * 5);
+        world.allocation(&id, |it| it.status = ClientStatus::Complete);
+        world.wait(HOUR);
+        world.assert_shortage_never_resolved();
+    }
+}
+
+#[test]
+fn a_system_job_is_missed_until_it_is_back_on_each_node_that_it_was_parked_on() {
+    let (mut world, ids) = World::with_two(JobKind::System);
+    world.node("node-b", |it| {
+        std::sync::Arc::make_mut(it.detail.as_mut().unwrap()).computed_class = "other".into()
+    });
+    ids.iter().for_each(|id| world.task_events(id, PARKED));
+    world.wait(MINUTE * 2);
+    let stops =
+        world.finding(Rule::JobDegraded).steps.commands().filter(|it| it.contains("stop")).count();
+    assert_eq!(stops, 2);
+    for id in &ids {
+        world.allocation(id, |it| {
+            (it.desire, it.status) = (Desire::Migrate, ClientStatus::Complete)
+        });
+    }
+    world.run("shop", 0, "node-a");
+    world.wait(HOUR);
+    world.assert_shortage_never_resolved();
+    assert!(world.the_finding().summary.contains("(node-b)"), "{:?}", world.the_finding());
+    world.run("shop", 0, "node-b");
+    assert_eq!(world.firing(), NOTHING);
+}
+
+#[test]
+fn an_allocation_that_never_started_does_not_serve_by_being_cut_off() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let mut world = World::new();
+        world.register("shop", kind, 1);
+        let id = world.place("shop", 0, "node-a");
+        world.task_events(&id, [Held("Missing: kv.block(a)".into())]);
+        world.wait(MINUTE * 2);
+        world.allocation(&id, |it| it.status = ClientStatus::Unknown);
+        world.wait(HOUR);
+        world.assert_shortage_never_resolved();
+    }
+}
+
+#[test]
+fn a_quick_recovery_is_one_change_and_ends_with_the_real_cause() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let (mut world, ids) = World::with_two(kind);
+        ids.iter().for_each(|id| world.fail(id));
+        world.wait(MINUTE * 2);
+        let down = world.finding(Rule::JobDegraded);
+        world.said.clear();
+        let is_service = u32::from(kind == JobKind::Service);
+        let next = [world.plan("shop", 0, "node-a"), world.plan("shop", is_service, "node-b")];
+        let next = next
+            .into_iter()
+            .zip(["b1", "b2"])
+            .map(|(it, id)| AllocationReport { id: id.into(), ..it });
+        world.write(next.map(Object::Allocation).collect());
+        for id in ["b1", "b2"] {
+            world.wait(SECOND * 5);
+            world.start(&id.into());
+        }
+        world.wait(MINUTE);
+        let [ended] = &world.said[..] else { panic!("{:#?}", world.said) };
+        assert_eq!((ended.is_firing(), &ended.summary), (false, &down.summary));
+    }
+}
+
+#[test]
+fn a_replacement_with_nothing_to_tell_gives_the_failure_before_it() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.fail(&id);
+    world.wait(SECOND * 59);
+    let next = AllocationReport { rescheduled: true, ..world.plan("shop", 0, "node-a") };
+    let old = AllocationReport { next: Some(next.id.clone()), ..world.allocations[&id].1.clone() };
+    world.write(vec![Object::Allocation(next), Object::Allocation(old)]);
+    world.wait(SECOND * 2);
+    let down = world.finding(Rule::JobDegraded);
+    assert!(down.summary.ends_with("task app failed after it exited with code 1"), "{down:?}");
+    assert!(down.steps.commands().any(|it| it.contains("logs") && it.contains(&id.to_string())));
+}
+
+#[test]
+fn the_time_of_a_start_that_hung_is_part_of_the_outage() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let mut world = World::new();
+        world.register("shop", kind, 1);
+        world.place("shop", 0, "node-a");
+        world.wait(MINUTE * 11 + SECOND);
+        let down = world.finding(Rule::JobDegraded);
+        assert!(down.summary.contains(" for 11m"), "{}", down.summary);
+    }
+}
+
+#[test]
+fn a_short_restart_is_short_though_the_tasks_start_has_left_its_events() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.task_events(&id, vec![TaskEventKind::Signaled(Requester::Template); 10]);
+    world.wait(HOUR * 72);
+    world.cold_start();
+    world.task_events(&id, [exit(1), RESTARTING]);
+    world.wait(SECOND * 3);
+    world.task_events(&id, [Started]);
+    assert!(world.said.iter().all(|it| it.rule == Rule::UnexpectedRestart), "{:?}", world.said);
+}
+
+#[test]
+fn a_poststop_task_that_cannot_start_is_named() {
+    for has_sidecar in [false, true] {
+        let mut world = World::new();
+        let others = [("cleanup", Lifecycle::Poststop), ("proxy", Lifecycle::Sidecar)];
+        world.register_with("shop", JobKind::Batch, 1, &others[..=usize::from(has_sidecar)]);
+        let id = world.run("shop", 0, "node-a");
+        world.task_events(&id, [exit(0)]);
+        world.allocation(&id, |it| it.tasks[0].status = Some(TaskStatus::Dead));
+        if has_sidecar {
+            world.events_of(&id, "proxy", [exit(130), Killed]);
+        }
+        world.events_of(&id, "cleanup", [Held("Missing: kv.block(up)".into())]);
+        world.wait(HOUR);
+        let summary = world.the_finding().summary;
+        assert!(summary.contains("task cleanup waits for its template: Missing"), "{summary}");
+    }
+}
+
+#[test]
+fn jobs_that_wait_on_one_node_for_causes_of_their_own_are_told_apart() {
+    let mut world = World::new();
+    for job in ["shop", "mail"] {
+        world.register(job, JobKind::Batch, 1);
+        let id = world.place(job, 0, "node-a");
+        world.task_events(&id, [Held(format!("Missing: kv.block({job})").into())]);
+    }
+    world.wait(HOUR);
+    assert_eq!(world.incidents(), ["allocation_stuck/pending"; 2]);
+}
