@@ -39,7 +39,7 @@ fn live_of(world: &World, job: &str) -> Vec<Id> {
 
 #[test]
 fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
-    for_each_seed(0..3, |seed| {
+    for_each_seed([0, 1, 2, 20], |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut world = fleet(&mut random);
         world.register("lonely", JobKind::Service, 1);
@@ -70,12 +70,11 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
         (0..30).for_each(|number| world.regain_node(&node(number)));
         let keys: BTreeSet<&Name> = world.sent.iter().map(|(_, it)| &it.incident).collect();
         assert_eq!(keys.len(), 1);
-        // It opens, turns critical, gives the full count, eases as the jobs recover, and ends.
-        assert_eq!(
-            world.take_sent(),
-            ["Opened", "Changed", "Changed", "Changed", "Resolved"]
-                .map(|kind| format!("{kind} node_stuck/down"))
-        );
+        // It opens, turns critical, gives the full count unless that did, eases, and ends.
+        let changes = if world.sent[1].1.finding.summary.starts_with("30 nodes") { 2 } else { 3 };
+        let kinds = [vec!["Opened"], vec!["Changed"; changes], vec!["Resolved"]].concat();
+        let expected = kinds.iter().map(|kind| format!("{kind} node_stuck/down"));
+        assert_eq!(world.take_sent(), expected.collect::<Vec<_>>());
     });
 }
 
