@@ -13,7 +13,7 @@ mod engine;
 
 mod nomad;
 
-mod coordination;
+mod store;
 
 mod notify;
 
@@ -23,7 +23,7 @@ mod api;
 
 mod config;
 
-mod service;
+mod runtime;
 
 mod cli;
 

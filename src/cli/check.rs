@@ -11,7 +11,7 @@ use crate::config::{Config, NomadOptions};
 use crate::engine::{Engine, Mode};
 use crate::model::text::counted;
 use crate::model::{Action, Finding};
-use crate::service::Audit;
+use crate::runtime::Audit;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
 

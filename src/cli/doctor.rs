@@ -9,7 +9,6 @@ use anyhow::{Result, anyhow};
 
 use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
-use crate::coordination::{HaSettings, OpenError, StateDirectory, VariableStore};
 use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::text::{counted, printable};
 use crate::model::{
@@ -17,7 +16,8 @@ use crate::model::{
 };
 use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
-use crate::service::{Parts, now};
+use crate::runtime::{Parts, now};
+use crate::store::{HaSettings, OpenError, StateDirectory, VariableStore};
 use crate::telemetry::traces::Collector;
 
 /// Test the configuration, the connection, the token and the receivers

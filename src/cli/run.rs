@@ -12,7 +12,7 @@ use tracing::warn;
 
 use super::{Common, block_on, output};
 use crate::config::NomadOptions;
-use crate::service;
+use crate::runtime;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 
 const FINDINGS_QUEUED: usize = 10_000;
@@ -70,7 +70,7 @@ impl Run {
                 warn!("standard output is not being read; findings are left out of it until it is");
             }
         };
-        block_on(service::run(config, load, announce))?;
+        block_on(runtime::run(config, load, announce))?;
         let _ = printed.recv_timeout(Duration::from_millis(500));
         Ok(ExitCode::SUCCESS)
     }

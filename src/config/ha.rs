@@ -6,9 +6,9 @@ use serde::Deserialize;
 
 use super::Variables;
 use super::document::Mistake;
-use crate::coordination::HaSettings;
 use crate::model::{Name, WrittenDuration};
 use crate::notify::SecretUrl;
+use crate::store::HaSettings;
 
 const MAIN_SHARD: &str = "main";
 

@@ -26,12 +26,12 @@ pub use self::nomad::NomadOptions;
 use self::receivers::ReceiverEntry;
 use self::secret::Secret;
 use crate::api::Access;
-use crate::coordination::HaSettings;
 use crate::engine::{self, Levels, Override, Policy, ThresholdChanges, Tuning};
 use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings, Header};
 use crate::notify::{Heartbeat, Receiver};
+use crate::store::HaSettings;
 use crate::telemetry::logs::{LogFormat, LogLevel};
 use crate::telemetry::traces::TraceSettings;
 

@@ -1,8 +1,8 @@
 //! The time that the engine is told is a wall clock's, which can be set back.
 
 use super::Engine;
-use super::cluster::CLOCK_SKEW;
 use super::episodes::failure_memory;
+use super::state::CLOCK_SKEW;
 use crate::model::{JobKey, Time};
 
 impl Engine {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::cluster::{
+use super::state::{
     Cause, CauseKind, Cluster, Failure, Job, News, Place, Replacement, ReplacementKind, Restart,
 };
 use super::tuning::Thresholds;

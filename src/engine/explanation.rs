@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::cluster::Job;
-use super::routing::Fate;
+use super::dispatch::Fate;
 use super::rules::{self, Pending};
+use super::state::Job;
 use super::tuning::Level;
 use super::{CauseKind, Engine, Subject};
 use crate::model::text::listed;

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster::Accounts;
+use super::dispatch::SavedOutbox;
 use super::findings::{SavedFinding, Silence};
-use super::remediation::Memory;
-use super::routing::SavedOutbox;
+use super::remedy::Memory;
 use super::rules::Conditions;
+use super::state::Accounts;
 use super::traces::{SavedTraces, Tracer};
 use super::{Engine, Settings, Subject};
 use crate::model::{Name, Time};
 
 /// Users' ledgers must open in every later release. A field can be added with a default; any other
-/// change needs a new version in `coordination`, a migration and a fixture.
+/// change needs a new version in `store`, a migration and a fixture.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ledger {
     pub cluster: Name,

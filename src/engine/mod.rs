@@ -4,7 +4,7 @@
 //! `check`, `replay` and the tests all drive this one type, so they cannot disagree.
 
 mod clock;
-mod cluster;
+mod dispatch;
 mod episodes;
 mod explanation;
 mod findings;
@@ -12,12 +12,12 @@ mod highlights;
 mod judging;
 mod ledger;
 mod overview;
-mod remediation;
-mod routing;
+mod remedy;
 mod rules;
 mod settings;
 mod sight;
 mod snapshot;
+mod state;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -28,23 +28,23 @@ mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use self::cluster::{Accounts, Cluster};
-pub use self::cluster::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
+use self::dispatch::Router;
+pub use self::dispatch::{
+    Delivery, DeliveryOutcome, FateKind, Picking, ReceiverStatus, Route, Selectors,
+};
 use self::episodes::Episodes;
 pub use self::explanation::{ExplainedFinding, Explanation, JobSummary};
 use self::findings::OpenFindings;
 pub use self::findings::{Matchers, Silence};
 pub use self::ledger::Ledger;
 pub use self::overview::Overview;
-use self::remediation::Remediation;
-pub use self::remediation::{Halt, Mode, Policy};
-use self::routing::Router;
-pub use self::routing::{
-    Delivery, DeliveryOutcome, FateKind, Picking, ReceiverStatus, Route, Selectors,
-};
+use self::remedy::Remediation;
+pub use self::remedy::{Halt, Mode, Policy};
 use self::rules::Conditions;
 pub use self::settings::Settings;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
+use self::state::{Accounts, Cluster};
+pub use self::state::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
 use self::subject::Subject;
 use self::timeline::Timelines;
 use self::timers::Timers;

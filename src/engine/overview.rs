@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::cluster::{Deployment, Job};
+use super::state::{Deployment, Job};
 use super::{DeploymentPhase, Engine, rules};
 use crate::model::{GroupProgress, Id, JobKey, Name, Time};
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use strum::{EnumCount, VariantArray};
 
-use super::cluster::{AllocationPhase, Deployment, DeploymentPhase, Family, Job};
+use super::dispatch::ReceiverStatus;
 use super::highlights::{DecisionClass, IncidentClass};
-use super::routing::ReceiverStatus;
+use super::state::{AllocationPhase, Deployment, DeploymentPhase, Family, Job};
 use super::{Engine, Mode};
 use crate::model::{
     ActionKind, Finding, GroupProgress, JobKey, JobKind, Name, NodeStatus, Outcome, Rule, Severity,

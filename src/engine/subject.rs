@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster::{Cluster, Group, Job};
+use super::state::{Cluster, Group, Job};
 use crate::model::{Id, JobKey, JobKind};
 
 /// Scanning this many things takes less time than reading one event.

@@ -14,13 +14,13 @@ use serde_json::json;
 
 use self::playback::{Playback, start};
 use crate::config::Config;
-use crate::coordination::format;
 use crate::engine::{Engine, Matchers, Silence};
 use crate::model::text::{printable, redact, truncate};
 use crate::model::{Elapsed, JobKey, Schedule, Time, parse_duration};
 use crate::nomad::fuzzing::allocation_with_event;
 pub use crate::nomad::fuzzing::{frame, json, lines, page};
 use crate::nomad::{Address, Capture};
+use crate::store::format;
 
 const SECRET: &str = "hunter2";
 

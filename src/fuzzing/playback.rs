@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use crate::config::Config;
-use crate::coordination::format;
 use crate::engine::{DeliveryOutcome, Engine, Settings};
 use crate::model::{JobKey, Observation, Sight, Time};
 use crate::nomad::{Capture, CaptureEntry};
+use crate::store::format;
 use crate::telemetry::metrics;
 
 /// An input can jump years ahead, and an open finding has a deadline every minute.

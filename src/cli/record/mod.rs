@@ -21,7 +21,7 @@ use crate::config::{Config, NomadOptions};
 use crate::model::text::{counted, printable};
 use crate::model::{Elapsed, Name, Observation, Sight, Time, parse_duration};
 use crate::nomad::{Batch, Client, Feed, Header, Veil};
-use crate::service::{BATCHES_QUEUED, FRAMES_QUEUED, now};
+use crate::runtime::{BATCHES_QUEUED, FRAMES_QUEUED, now};
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::advice::{allocation_page, look, look_at_node};
 use super::{Draft, Judge, only_node, ways_out, wording};
-use crate::engine::cluster::{Allocation, AllocationState, Group, Job, Trouble, Wait};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{Allocation, AllocationState, Group, Job, Trouble, Wait};
 use crate::model::text::counted;
 use crate::model::{Elapsed, Id, JobKey, JobKind, Name, Rule, Time};
 

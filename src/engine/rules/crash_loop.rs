@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::advice::{allocation_page, look};
 use super::{Draft, Judge, only_node, ways_out, wording};
-use crate::engine::cluster::{CauseKind, Failure};
 use crate::engine::episodes::{JobEpisodes, failure_memory};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{CauseKind, Failure};
 use crate::model::text::counted;
 use crate::model::{Elapsed, JobKey, Rule};
 

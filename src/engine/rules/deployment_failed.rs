@@ -2,8 +2,8 @@
 
 use super::advice::{job_page, look};
 use super::{Draft, Judge, interruption, ways_out, wording};
-use crate::engine::cluster::{Deployment, DeploymentState, Job};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{Deployment, DeploymentState, Job};
 use crate::model::text::counted;
 use crate::model::{DeploymentFailure, Elapsed, FailureCause, JobKey, Rollback, Rule, Time};
 

@@ -1,8 +1,8 @@
 //! Allocations that a drain or a lost node took from a deployment.
 
 use super::Judge;
-use crate::engine::cluster::{Allocation, CLOCK_SKEW, Deployment, Job};
 use crate::engine::findings::Tag;
+use crate::engine::state::{Allocation, CLOCK_SKEW, Deployment, Job};
 use crate::model::{GroupProgress, Id, Time};
 
 pub struct Interruption<'a> {

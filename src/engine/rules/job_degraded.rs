@@ -5,10 +5,10 @@ use super::shortage::{
     DOWN, SHORT, is_coming_up, is_starting, open_finding, wait_for_recovery, waits_while_mending,
 };
 use super::{Draft, Judge, capacity_tags, interruption, ways_out, wording};
-use crate::engine::cluster::{
+use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Deployment, DeploymentState, Group, Job,
 };
-use crate::engine::findings::{Links, Tag};
 use crate::engine::tuning::Thresholds;
 use crate::model::{GroupSpec, Id, JobKey, Rule, Severity, Step, Time};
 

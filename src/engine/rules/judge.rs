@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::cluster::Cluster;
 use crate::engine::findings::{Links, Open, Tag};
+use crate::engine::state::Cluster;
 use crate::engine::tuning::{Level, Target, Thresholds};
 use crate::engine::{Engine, Subject};
 use crate::model::{

@@ -27,9 +27,9 @@ pub use self::judge::{Conditions, Pending, REFRESH, Verdicts};
 use self::judge::{Draft, Judge};
 pub use self::shortage::{ended_shortages, ends_a_shortage};
 pub use self::wording::describe_milestone;
-use super::cluster::{AllocationState, Job};
 use super::episodes::JobEpisodes;
 use super::findings::Tag;
+use super::state::{AllocationState, Job};
 use super::{Engine, Subject};
 use crate::model::{Id, JobKey, JobKind, Rule, Time};
 

@@ -2,8 +2,8 @@
 
 use super::advice::{look, look_at_node, node_command, node_page};
 use super::{Draft, Judge, wording};
-use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Node};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Node};
 use crate::model::text::{counted, listed};
 use crate::model::{
     Drain, Drainer, Elapsed, Id, JobKey, JobKind, Name, NodeEvent, NodeReport, NodeStatus, Rule,

@@ -2,7 +2,7 @@
 
 use super::advice::{job_page, look, mend};
 use super::{Draft, Judge, wording};
-use crate::engine::cluster::Job;
+use crate::engine::state::Job;
 use crate::model::text::listed;
 use crate::model::{JobKey, Rule, Time};
 

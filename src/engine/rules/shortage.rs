@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Conditions, Judge};
-use crate::engine::cluster::{
+use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Group, Replacement, ReplacementCause,
 };
 use crate::engine::{Engine, Subject};

@@ -12,8 +12,8 @@ use super::shortage::{
     DOWN, is_coming_up, is_starting, open_finding, wait_for_recovery, waits_while_mending,
 };
 use super::{Draft, Judge, capacity_tags, only_node, ways_out, wording};
-use crate::engine::cluster::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Unplaced};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Unplaced};
 use crate::model::text::{counted, listed};
 use crate::model::{
     Drainer, GroupSpec, Id, JobKey, JobSpec, Name, NodeReport, Rule, Severity, Step, Time,

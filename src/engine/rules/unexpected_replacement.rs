@@ -2,9 +2,9 @@
 
 use super::advice::{allocation_page, look, look_at_node, node_command};
 use super::{Draft, Judge, only_node, ways_out, wording};
-use crate::engine::cluster::{Replacement, ReplacementCause, Trouble};
 use crate::engine::episodes::{Episode, JobEpisodes};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{Replacement, ReplacementCause, Trouble};
 use crate::model::text::counted;
 use crate::model::{JobKey, Rule, Step, Trigger};
 

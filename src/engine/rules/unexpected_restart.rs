@@ -2,9 +2,9 @@
 
 use super::advice::{allocation_page, look};
 use super::{Draft, Judge, only_node, ways_out, wording};
-use crate::engine::cluster::{Cause, Restart};
 use crate::engine::episodes::{Episode, JobEpisodes};
 use crate::engine::findings::{Links, Tag};
+use crate::engine::state::{Cause, Restart};
 use crate::model::text::counted;
 use crate::model::{Elapsed, JobKey, Requester, Rule, Severity, Trigger};
 

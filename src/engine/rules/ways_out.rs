@@ -2,7 +2,7 @@
 
 use super::Judge;
 use super::advice::{look, mend};
-use crate::engine::cluster::{Allocation, Cause, Deployment, Group, Job, Place, Trouble, Wait};
+use crate::engine::state::{Allocation, Cause, Deployment, Group, Job, Place, Trouble, Wait};
 use crate::model::{GroupProgress, Id, JobKey, JobKind, Name, Step};
 
 /// Once these are taken, the finding names the next.

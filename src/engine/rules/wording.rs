@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Judge;
 use super::advice::job_page;
 use super::interruption::was_drained;
-use crate::engine::cluster::{
+use crate::engine::state::{
     Allocation, AllocationState, Cause, DeploymentPhase, Milestone, SpecChange, Trouble, Wait,
 };
 use crate::model::text::{counted, listed};

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use self::rollouts::Seen;
-use super::cluster::{Cluster, News};
-use super::routing::{DeliveryOutcome, FateKind};
+use super::dispatch::{DeliveryOutcome, FateKind};
 use super::rules::{self, Conditions};
+use super::state::{Cluster, News};
 use super::{Engine, Subject};
 use crate::model::{
     Decision, EntryKind, Finding, JobKey, Message, Name, NotificationKind, Rule, Time,

@@ -2,7 +2,7 @@
 //! that events and listings give the same timeline.
 
 use super::wording;
-use crate::engine::cluster::{Deployment, DeploymentPhase, Job};
+use crate::engine::state::{Deployment, DeploymentPhase, Job};
 use crate::model::{Time, TimelineEntry};
 
 #[derive(Debug, Default)]

@@ -3,11 +3,11 @@
 
 use std::time::Duration;
 
-use crate::engine::cluster::{
+use crate::engine::dispatch::{DeliveryOutcome, Fate, FateKind};
+use crate::engine::rules::wording as phrases;
+use crate::engine::state::{
     Deployment, DeploymentPhase, DeploymentState, Job, Replacement, ReplacementCause, Restart,
 };
-use crate::engine::routing::{DeliveryOutcome, Fate, FateKind};
-use crate::engine::rules::wording as phrases;
 use crate::model::{
     Elapsed, EntryKind, FailureCause, Finding, Notification, NotificationKind, Rollback, Time,
     TimelineEntry, Trigger,

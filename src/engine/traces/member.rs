@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use crate::engine::cluster::{Allocation, AllocationState};
 use crate::engine::rules::wording;
+use crate::engine::state::{Allocation, AllocationState};
 use crate::model::{Id, Name, Time};
 
 pub struct Member {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use self::moment::Moment;
 use self::rollout::{Log, Rollout};
-use super::cluster::{CLOCK_SKEW, Cluster, Deployment, Restart};
+use super::state::{CLOCK_SKEW, Cluster, Deployment, Restart};
 use super::{Engine, Subject};
 use crate::model::{Decision, Finding, JobKey, Rule, Sight, Time, Trace};
 

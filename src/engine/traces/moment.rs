@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::cluster::Restart;
 use crate::engine::rules::wording;
+use crate::engine::state::Restart;
 use crate::model::text::truncate;
 use crate::model::{Decision, Finding, FindingId, Id, Name, Rule, SpanEvent, Time};
 

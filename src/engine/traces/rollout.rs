@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::member::Member;
 use super::moment::{Moment, MomentKind};
-use crate::engine::cluster::{Allocation, Deployment, DeploymentState, Job};
+use crate::engine::state::{Allocation, Deployment, DeploymentState, Job};
 use crate::model::{GroupProgress, Id, Name, Time};
 
 const MEMBERS_KEPT: usize = 500;

@@ -6,8 +6,8 @@ use super::member::Member;
 use super::moment::Moment;
 use super::rollout::Rollout;
 use crate::engine::Settings;
-use crate::engine::cluster::{Cluster, DeploymentPhase, DeploymentState};
 use crate::engine::rules::{job_page, wording};
+use crate::engine::state::{Cluster, DeploymentPhase, DeploymentState};
 use crate::model::{
     DeploymentFailure, FailureCause, GroupProgress, JobKey, Rollback, Span, SpanEvent, SpanId,
     Time, Trace,

@@ -1,13 +1,13 @@
 //! What is said of a stalled deployment, and how to end it.
 
 use super::{Reason, Stall};
-use crate::engine::cluster::{
-    Allocation, AllocationPhase, AllocationState, Deployment, Job, Unplaced,
-};
 use crate::engine::findings::{Links, Tag};
 use crate::engine::rules::advice::{job_page, look, mend};
 use crate::engine::rules::interruption::{self, Interruption};
 use crate::engine::rules::{Draft, Judge, capacity_tags, ways_out, wording};
+use crate::engine::state::{
+    Allocation, AllocationPhase, AllocationState, Deployment, Job, Unplaced,
+};
 use crate::model::{Id, JobKey, JobKind, Severity, Step};
 
 const ALLOCATIONS_SHOWN: usize = 3;

@@ -4,7 +4,7 @@ mod explanation;
 
 use self::explanation::Explanation;
 use super::{Judge, interruption, wording};
-use crate::engine::cluster::{AllocationState, Deployment, DeploymentState, Job};
+use crate::engine::state::{AllocationState, Deployment, DeploymentState, Job};
 use crate::model::{GroupProgress, JobKey, JobKind, Rule, Time};
 
 /// Worst first: where groups differ, the first is reported.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use strum::VariantArray;
 
 use super::nomad::{Nomad, id_of};
-use crate::engine::cluster::Group;
+use crate::engine::state::Group;
 use crate::engine::{AllocationPhase, DeploymentPhase, Engine};
 use crate::model::*;
 

@@ -19,8 +19,8 @@ pub use self::fate::{Fate, FateKind};
 use self::outbox::Outbox;
 pub use self::route::{Picking, Route, Selectors};
 use self::thread::Thread;
-use super::cluster::Cluster;
 use super::findings::OpenFindings;
+use super::state::Cluster;
 use crate::model::{ChangeEvent, Message, Name, Time};
 
 #[derive(Debug)]

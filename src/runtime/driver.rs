@@ -12,13 +12,13 @@ use super::fixes::Fixes;
 use super::keeper::{Keeper, Urgency};
 use super::now;
 use crate::api::Errand;
-use crate::coordination::{Lease, Standing};
 use crate::engine::{Delivery, DeliveryOutcome, Engine, Ledger, Settings};
 use crate::model::{
     self, Blindness, Decision, Finding, Message, Name, Observation, Rule, Sight, WriteResult,
 };
 use crate::nomad::{self, Client};
 use crate::notify::Worker;
+use crate::store::{Lease, Standing};
 use crate::telemetry::traces::Traces;
 
 /// Deadlines are wall-clock times, and that clock can be stepped during a sleep.

@@ -1,7 +1,7 @@
 //! Which action mends a finding, and whether it would do harm as things stand.
 
 use super::Remediation;
-use crate::engine::cluster::{
+use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Cluster, Deployment, DeploymentState, Job,
 };
 use crate::model::{

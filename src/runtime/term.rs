@@ -9,13 +9,13 @@ use tracing::{info, warn};
 use super::control::{Control, Order};
 use super::driver::Driver;
 use super::keeper::Keeper;
-use super::store::Store;
+use super::storage::Store;
 use super::tasks::Tasks;
 use crate::api::{EngineHandle, Role};
-use crate::coordination::Lease;
 use crate::engine::Engine;
 use crate::model::Finding;
 use crate::nomad::FeedStats;
+use crate::store::Lease;
 
 /// Nomad drops a reader that is about 100 writes behind, so the feed must read on while the engine
 /// is busy. This is two seconds of 5,000 events a second.

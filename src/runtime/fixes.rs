@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::config::Config;
-use crate::coordination::StateDirectory;
 use crate::engine::Ledger;
 use crate::model::Name;
+use crate::store::StateDirectory;
 
 /// A running watchdog holds the state directory itself, so fixes by hand are recorded below it.
 #[derive(Clone, Default)]

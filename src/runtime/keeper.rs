@@ -8,9 +8,9 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tracing::{error, info};
 
-use super::store::Store;
-use crate::coordination::Fenced;
+use super::storage::Store;
 use crate::engine::Engine;
+use crate::store::Fenced;
 use crate::telemetry::ServiceStats;
 
 /// Also with nothing new, so that the time up to which restarts are accounted for keeps up.

@@ -9,10 +9,10 @@ use tokio::sync::mpsc;
 use super::fixes::Fixes;
 use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
-use crate::coordination::{StateDirectory, VariableStore};
 use crate::engine::{Engine, Ledger, Mode};
 use crate::model::{Action, Decision, Observation};
 use crate::nomad::{self, Client, Feed};
+use crate::store::{StateDirectory, VariableStore};
 
 pub struct Audit {
     pub engine: Engine,

@@ -6,7 +6,7 @@ mod driver;
 mod fixes;
 mod keeper;
 mod parts;
-mod store;
+mod storage;
 mod tasks;
 mod term;
 
@@ -22,15 +22,15 @@ use tracing::{info, warn};
 pub use self::audit::Audit;
 use self::control::Control;
 pub use self::parts::Parts;
-use self::store::Store;
+use self::storage::Store;
 pub use self::term::FRAMES_QUEUED;
 use self::term::{End, Term};
 use crate::api::{self, EngineHandle, Events, Role, Sources};
 use crate::config::Config;
-use crate::coordination::{Election, Fenced, Lease, Standing, VariableStore};
 use crate::engine::{Engine, Ledger};
 use crate::model::{Finding, Time};
 use crate::nomad::{self, FeedStats};
+use crate::store::{Election, Fenced, Lease, Standing, VariableStore};
 use crate::telemetry::traces::Traces;
 
 /// Frames and pages that may wait for the engine before the feed has to.

@@ -6,8 +6,8 @@ use super::Router;
 use super::outbox::Outbox;
 use super::route::Objection;
 use super::thread::Thread;
-use crate::engine::cluster::Cluster;
 use crate::engine::findings::OpenFindings;
+use crate::engine::state::Cluster;
 use crate::model::{Elapsed, Finding, FindingId, Name, NotificationKind, Time};
 
 /// The JSON form is a public interface.

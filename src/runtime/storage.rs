@@ -9,8 +9,8 @@ use tracing::{info, warn};
 
 use super::now;
 use crate::config::Config;
-use crate::coordination::{OpenError, StateDirectory, VariableStore};
 use crate::engine::{Engine, Ledger, Settings};
+use crate::store::{OpenError, StateDirectory, VariableStore};
 
 #[derive(Clone)]
 pub enum Store {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::engine::cluster::{Cluster, Job};
+use crate::engine::state::{Cluster, Job};
 use crate::engine::tuning::RulePattern;
 use crate::engine::tuning::selector::{Patterns, allows, allows_meta};
 use crate::model::{Finding, JobKey, Name, Severity};
