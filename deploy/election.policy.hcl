@@ -5,7 +5,7 @@
 namespace "*" {
   variables {
     path "nomad-watchdog/*" {
-      capabilities = ["read", "write"]
+      capabilities = ["read", "write", "destroy"]
     }
   }
 }

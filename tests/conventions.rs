@@ -7,18 +7,6 @@ fn read(path: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
-#[test]
-fn every_threshold_is_documented() {
-    let (source, manual) = (read("src/engine/tuning/thresholds.rs"), read("docs/configuration.md"));
-    let declarations = source.rsplit("thresholds! {").next().unwrap();
-    let names: Vec<&str> =
-        declarations.lines().filter_map(|line| Some(line.trim().split_once(" = ")?.0)).collect();
-    assert!(names.contains(&"deployment_grace"));
-    for name in names {
-        assert!(manual.contains(&format!("| `{name}` |")), "{name}");
-    }
-}
-
 /// The file, without the parts that start with one of `own`.
 fn shared_lines(path: &str, own: &[&str]) -> Vec<String> {
     let (mut lines, mut open_blocks) = (Vec::new(), 0);

@@ -1,4 +1,5 @@
-//! Each module imports only from those listed before it, and the engine stays pure.
+//! Each module imports only from those listed before it, in the engine too, and the engine stays
+//! pure.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -6,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
+/// The engine's modules from this one on join the others up, and alone may name `Engine`.
+const FIRST_JOINING: &str = "inputs";
 const PURE_LAYERS: [&str; 2] = ["model", "engine"];
 /// The dependencies that those may use: none does I/O, reads a clock or draws a random number.
 const PURE_CRATES: [&str; 12] = [
@@ -72,19 +75,26 @@ fn paths(code: TokenStream, module: &[String], prefix: &[String]) -> Vec<Vec<Str
 
 struct Rules {
     layers: Vec<String>,
+    stages: Vec<String>,
     dependencies: BTreeSet<String>,
 }
 
 impl Rules {
     fn of_this_crate() -> Self {
-        let library = fs::read_to_string(root().join("src/lib.rs")).unwrap();
-        let layers =
-            library.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
+        let modules = |file| -> Vec<String> {
+            let code = fs::read_to_string(root().join(file)).unwrap();
+            let names =
+                code.lines().filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'));
+            names.map(str::to_owned).collect()
+        };
+        let mut stages = modules("src/engine/mod.rs");
+        stages.truncate(stages.iter().position(|name| name == FIRST_JOINING).unwrap());
         let manifest: toml::Table =
             fs::read_to_string(root().join("Cargo.toml")).unwrap().parse().unwrap();
         let dependencies = manifest["dependencies"].as_table().unwrap().keys();
         Self {
-            layers: layers.map(str::to_owned).collect(),
+            layers: modules("src/lib.rs"),
+            stages,
             dependencies: dependencies.map(|name| name.replace('-', "_")).collect(),
         }
     }
@@ -98,7 +108,16 @@ impl Rules {
         };
         let is_pure =
             PURE_LAYERS.contains(&&*module[1]) && !module.iter().any(|name| name == "tests");
+        let in_engine = module.get(2).filter(|_| module[1] == "engine");
+        let stage = self.stages.iter().position(|stage| Some(stage) == in_engine);
         let is_breach = |path: &Vec<String>| match &path[..] {
+            [first, layer, rest @ ..]
+                if first == "crate"
+                    && layer == "engine"
+                    && let Some(stage) = stage =>
+            {
+                rest.first().is_none_or(|name| !self.stages[..=stage].contains(name))
+            }
             [first, rest @ ..] if first == "crate" => {
                 rest.first().is_none_or(|layer| !self.layers[..=position].contains(layer))
             }
@@ -164,14 +183,27 @@ fn a_breach_is_found_however_it_is_written() {
         ("fn f() { SystemTime::now() }", "SystemTime::now"),
         ("use std::time::Instant as Moment;", "std::time::Instant"),
         ("async fn f() {}", "async"),
+        ("use super::super::Engine;", "crate::engine::Engine"),
+        ("use crate::engine::{state::Job, dispatch::Route};", "crate::engine::dispatch::Route"),
     ] {
-        let found = rules.breaches("engine/rules/judge.rs", code);
+        let found = rules.breaches("engine/detect/judge.rs", code);
         assert!(found.iter().any(|it| it == breach), "{code}: {found:?}");
     }
     let allowed = r#"
         // use crate::api;
-        use super::super::{Engine, cluster::Job};
+        use super::super::{detect::Rule, state::Job};
         pub(crate) fn f(now: crate::model::Time) -> &'static str { "crate::api" }
-        mod inner { use super::super::super::Engine; }"#;
-    assert_eq!(rules.breaches("engine/rules/judge.rs", allowed), [""; 0]);
+        mod inner { use super::super::super::state::Job; }"#;
+    assert_eq!(rules.breaches("engine/detect/judge.rs", allowed), [""; 0]);
+}
+
+#[test]
+fn dispatch_never_reads_the_cluster() {
+    for path in sources(&root().join("src/engine/dispatch")) {
+        let module = ["crate", "engine", "dispatch", "file"].map(str::to_owned);
+        let module = &module[..if path.ends_with("mod.rs") { 3 } else { 4 }];
+        let named = paths(fs::read_to_string(&path).unwrap().parse().unwrap(), module, &[]);
+        let mut of_state = named.iter().filter(|it| it.get(2).is_some_and(|name| name == "state"));
+        assert!(of_state.all(|it| it[3] == "Timers"), "{path:?}");
+    }
 }

@@ -4,13 +4,13 @@ use axum::http::StatusCode;
 use tokio::sync::{oneshot, watch};
 
 use super::{Problem, Role};
-use crate::engine::Engine;
+use crate::engine::{Command, Rejection, View};
 
-/// Run by the engine's owner between two batches, so it must be quick.
-pub struct Errand {
-    pub run: Box<dyn FnOnce(&mut Engine) + Send>,
-    /// To be told whether the ledger has taken what the errand changed.
-    pub saved: Option<oneshot::Sender<bool>>,
+/// Carried out by the engine's owner between two batches.
+pub enum Call {
+    /// It must be quick.
+    Read(Box<dyn FnOnce(View<'_>) + Send>),
+    Command(Command, oneshot::Sender<Result<(), Rejection>>),
 }
 
 #[derive(Clone)]
@@ -21,37 +21,36 @@ impl EngineHandle {
         self.0.borrow().clone()
     }
 
-    pub async fn with<T: Send + 'static>(
+    pub async fn read<T: Send + 'static>(
         &self,
-        errand: impl FnOnce(&mut Engine) -> T + Send + 'static,
+        read: impl FnOnce(View<'_>) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        self.send(errand, None).await
+        self.call(|answer| Call::Read(Box::new(|view| drop(answer.send(read(view)))))).await
     }
 
-    /// For a change that must not be confirmed and then lost to a crash.
-    pub async fn durably<T: Send + 'static>(
-        &self,
-        errand: impl FnOnce(&mut Engine) -> T + Send + 'static,
-    ) -> Result<T, Problem> {
-        let (saved, is_saved) = oneshot::channel();
-        let answer = self.send(errand, Some(saved)).await?;
-        let unsaved =
-            "it is in force, but the ledger could not be saved, so a restart would undo it";
-        match is_saved.await.map_err(|_| not_leading())? {
-            true => Ok(answer),
-            false => Err(Problem(StatusCode::INSUFFICIENT_STORAGE, unsaved.into())),
-        }
+    /// Returns once the change is saved, so that none is confirmed and then lost to a crash.
+    pub async fn command(&self, command: Command) -> Result<(), Problem> {
+        let (status, why) = match self.call(|reply| Call::Command(command, reply)).await? {
+            Ok(()) => return Ok(()),
+            Err(Rejection::NotLeading) => return Err(not_leading()),
+            Err(Rejection::TooManySilences) => {
+                (StatusCode::BAD_REQUEST, "there are 1,000 silences already; expire some")
+            }
+            Err(Rejection::NoSuchSilence) => {
+                (StatusCode::NOT_FOUND, "no silence has that ID; it may have expired")
+            }
+            Err(Rejection::Unsaved) => (
+                StatusCode::INSUFFICIENT_STORAGE,
+                "it is in force, but the ledger could not be saved, so a restart would undo it",
+            ),
+        };
+        Err(Problem(status, why.into()))
     }
 
-    async fn send<T: Send + 'static>(
-        &self,
-        errand: impl FnOnce(&mut Engine) -> T + Send + 'static,
-        saved: Option<oneshot::Sender<bool>>,
-    ) -> Result<T, Problem> {
+    async fn call<T>(&self, call: impl FnOnce(oneshot::Sender<T>) -> Call) -> Result<T, Problem> {
+        let Role::Leader(calls) = self.role() else { return Err(not_leading()) };
         let (answer, answered) = oneshot::channel();
-        let run = Box::new(|engine: &mut Engine| drop(answer.send(errand(engine))));
-        let Role::Leader(errands) = self.role() else { return Err(not_leading()) };
-        errands.send(Errand { run, saved }).await.map_err(|_| not_leading())?;
+        calls.send(call(answer)).await.map_err(|_| not_leading())?;
         answered.await.map_err(|_| not_leading())
     }
 }

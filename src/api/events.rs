@@ -19,8 +19,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::findings::Findings;
 use super::status::Status;
 use super::{Problem, Role, Shared, State};
-use crate::engine::Engine;
-use crate::model::{Finding, FindingId};
+use crate::engine::View;
+use crate::model::{Finding, FindingData, FindingId, Time};
 
 const MOST_SUBSCRIBERS: usize = 64;
 /// A subscriber that falls further behind is dropped, and catches up from a new snapshot.
@@ -53,17 +53,17 @@ struct Subscription {
 
 impl Events {
     /// For a finding that opened, changed or resolved. It never waits.
-    pub fn announce(&self, finding: &Finding) {
+    pub fn announce(&self, finding: &FindingData, now: Time) {
         let mut audience = self.audience();
         if audience.subscribers.is_empty() {
             return;
         }
         if finding.is_firing() {
-            audience.fingerprints.insert(finding.id.clone(), fingerprint(finding));
+            audience.fingerprints.insert(finding.id.clone(), fingerprint(finding, now));
         } else {
             audience.fingerprints.remove(&finding.id);
         }
-        audience.send("finding", finding);
+        audience.send("finding", finding.at(now));
     }
 
     /// Without those that have hung up. With nobody left, nothing is remembered.
@@ -78,20 +78,18 @@ impl Events {
 }
 
 impl Audience {
-    fn send(&mut self, name: &'static str, finding: &Finding) {
-        if !self.subscribers.is_empty() {
-            let finding = Arc::new(finding.clone());
-            self.subscribers.retain(|it| it.findings.try_send((name, finding.clone())).is_ok());
-        }
+    fn send(&mut self, name: &'static str, finding: Finding) {
+        let finding = Arc::new(finding);
+        self.subscribers.retain(|it| it.findings.try_send((name, finding.clone())).is_ok());
     }
 
     /// Sends what has changed with no transition to announce it, and returns the status.
-    fn refresh(&mut self, engine: &Engine, status: Status) -> Arc<Status> {
-        for finding in engine.open_findings() {
-            let now = fingerprint(finding);
+    fn refresh(&mut self, view: View<'_>, status: Status) -> Arc<Status> {
+        for finding in view.finding_data() {
+            let now = fingerprint(finding, view.now());
             // One that is new is about to be announced.
             if self.fingerprints.insert(finding.id.clone(), now).is_some_and(|then| then != now) {
-                self.send("update", finding);
+                self.send("update", finding.at(view.now()));
             }
         }
         let status = Arc::new(status);
@@ -103,13 +101,10 @@ impl Audience {
     }
 }
 
-/// Of what can change while a finding stays as it is for its receivers.
-fn fingerprint(finding: &Finding) -> u64 {
-    let Finding { summary, evidence, steps, url, folded_into, silenced_by, .. } = finding;
-    let decision = finding.remediation.as_ref().map(|decision| &decision.summary);
+/// It changes each minute, so that the spans in the finding's words keep up.
+fn fingerprint(finding: &FindingData, now: Time) -> u64 {
     let mut hasher = Xxh3Default::new();
-    (summary, evidence, steps, url, folded_into, silenced_by, decision).hash(&mut hasher);
-    (&finding.group, &finding.task, &finding.node).hash(&mut hasher);
+    (finding, now.since(finding.started_at).as_secs() / 60).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -119,10 +114,10 @@ pub async fn keep_fresh(shared: Arc<Shared>) {
         tokio::time::sleep(REFRESH).await;
         if !shared.events.audience().subscribers.is_empty() {
             let (events, feed) = (shared.events.clone(), shared.feed.counts());
-            let refresh = move |engine: &mut Engine| {
-                events.audience().refresh(engine, Status::new(engine, feed));
+            let refresh = move |view: View<'_>| {
+                events.audience().refresh(view, Status::new(view, feed));
             };
-            _ = shared.engine.with(refresh).await;
+            _ = shared.engine.read(refresh).await;
         }
     }
 }
@@ -131,20 +126,20 @@ pub async fn subscribe(state: State) -> Result<impl IntoResponse, Problem> {
     let (events, feed) = (state.events.clone(), state.feed.counts());
     let mut role = state.engine.0.clone();
     role.mark_unchanged();
-    let join = move |engine: &mut Engine| {
+    let join = move |view: View<'_>| {
         let mut audience = events.audience();
         if audience.subscribers.len() >= MOST_SUBSCRIBERS {
             let why = format!("{MOST_SUBSCRIBERS} clients are following the events already");
             return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
         }
         let (status_sender, mut status) =
-            watch::channel(audience.refresh(engine, Status::new(engine, feed)));
+            watch::channel(audience.refresh(view, Status::new(view, feed)));
         status.mark_changed();
         let (sender, findings) = mpsc::channel(EVENTS_QUEUED);
         audience.subscribers.push(Subscriber { findings: sender, status: status_sender });
-        Ok((Findings::of(engine), Subscription { findings, status, role }))
+        Ok((Findings::of(view), Subscription { findings, status, role }))
     };
-    let (snapshot, subscription) = state.engine.with(join).await??;
+    let (snapshot, subscription) = state.engine.read(join).await??;
     let first = stream::iter([event("findings", &snapshot)]);
     let rest = stream::unfold(subscription, async |mut it| Some((it.next().await?, it)));
     let events = Sse::new(first.chain(rest)).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));

@@ -4,7 +4,7 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 
 use super::{Problem, State};
-use crate::engine::Engine;
+use crate::engine::View;
 use crate::model::{Finding, Sight};
 
 #[derive(Serialize, Deserialize)]
@@ -21,18 +21,18 @@ pub struct Blind {
 }
 
 impl Findings {
-    pub(super) fn of(engine: &Engine) -> Self {
-        Self { findings: engine.findings(), blind: Blind::of(engine) }
+    pub(super) fn of(view: View<'_>) -> Self {
+        Self { findings: view.findings(), blind: Blind::of(view) }
     }
 }
 
 impl Blind {
-    pub(super) fn of(engine: &Engine) -> Option<Self> {
-        let Sight::Blind { reason, detail } = engine.sight() else { return None };
+    pub(super) fn of(view: View<'_>) -> Option<Self> {
+        let Sight::Blind { reason, detail } = view.sight() else { return None };
         Some(Self { reason: <&str>::from(reason).into(), detail: detail.clone() })
     }
 }
 
 pub async fn list(state: State) -> Result<Json<Findings>, Problem> {
-    state.engine.with(|engine| Json(Findings::of(engine))).await
+    state.engine.read(|view| Json(Findings::of(view))).await
 }

@@ -7,14 +7,14 @@ use super::{Problem, Role, State};
 /// Does not depend on Nomad: restarting the watchdog would not bring Nomad back.
 pub async fn alive(state: State) -> &'static str {
     // Only the wait matters. An engine that hangs fails the check, and having none does not.
-    _ = state.engine.with(|_| ()).await;
+    _ = state.engine.read(|_| ()).await;
     "ok\n"
 }
 
 pub async fn ready(state: State) -> Result<(StatusCode, &'static str), Problem> {
     Ok(match state.engine.role() {
         Role::Standby { .. } => (StatusCode::OK, "standing by\n"),
-        Role::Leader(_) if state.engine.with(|engine| engine.has_seen()).await? => {
+        Role::Leader(_) if state.engine.read(|view| view.has_seen()).await? => {
             (StatusCode::OK, "ready\n")
         }
         Role::Undecided => (StatusCode::SERVICE_UNAVAILABLE, "it cannot tell who leads\n"),

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::findings::Blind;
 use super::{Problem, State};
-use crate::engine::{Engine, Explanation, JobSummary};
+use crate::engine::{Explanation, JobSummary, View};
 use crate::model::JobKey;
 use crate::model::text::listed;
 
@@ -57,7 +57,7 @@ pub async fn list(
 ) -> Result<Json<Jobs>, Problem> {
     let Query(Search { search, limit }) = query?;
     let search = search.trim().to_lowercase();
-    let mut jobs = state.engine.with(|engine| engine.job_summaries()).await?;
+    let mut jobs = state.engine.read(|view| view.job_summaries()).await?;
     jobs.retain(|it| format!("{}/{}", it.namespace, it.job).to_lowercase().contains(&search));
     jobs.sort_by_key(|it| Reverse((it.findings > 0, it.last_event_at)));
     let total = jobs.len();
@@ -70,27 +70,27 @@ pub async fn explain(
     query: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Json<JobAccount>, Problem> {
     let Query(wanted) = query?;
-    let explain = move |engine: &mut Engine| {
-        let explanation = engine.explain(wanted.find(engine)?);
-        Ok(Json(JobAccount { explanation, blind: Blind::of(engine) }))
+    let explain = move |view: View<'_>| {
+        let explanation = view.explain(wanted.find(view)?);
+        Ok(Json(JobAccount { explanation, blind: Blind::of(view) }))
     };
-    state.engine.with(explain).await?
+    state.engine.read(explain).await?
 }
 
 impl Wanted {
     /// With no namespace: the job in `default`, as Nomad would take it; else the only one with that
     /// ID; else `namespace/job`, as findings write it. A child stands for its parent.
-    fn find<'a>(&self, engine: &'a Engine) -> Result<&'a JobKey, Problem> {
+    fn find<'a>(&self, view: View<'a>) -> Result<&'a JobKey, Problem> {
         let id = JobKey::new("", &self.job).family().id;
         let is_in = |key: &&JobKey| self.namespace.as_ref().is_none_or(|it| **it == *key.namespace);
-        let named: Vec<_> = engine.job_keys().filter(|key| key.id == id).filter(is_in).collect();
+        let named: Vec<_> = view.job_keys().filter(|key| key.id == id).filter(is_in).collect();
         let qualified = || {
             let wanted = Some(id.split_once('/')?);
-            engine.job_keys().find(|key| wanted == Some((&key.namespace, &key.id)))
+            view.job_keys().find(|key| wanted == Some((&key.namespace, &key.id)))
         };
         match (named.iter().find(|key| &*key.namespace == "default"), &named[..]) {
             (Some(key), _) | (None, [key]) => Ok(key),
-            (None, []) => qualified().ok_or_else(|| self.not_found(engine)),
+            (None, []) => qualified().ok_or_else(|| self.not_found(view)),
             (None, several) => {
                 let namespaces = listed(several.iter().map(|key| &key.namespace), NAMES_SUGGESTED);
                 let why = format!("there is a job {id} in each of {namespaces}; give a namespace");
@@ -99,13 +99,13 @@ impl Wanted {
         }
     }
 
-    fn not_found(&self, engine: &Engine) -> Problem {
-        if !engine.has_seen() {
+    fn not_found(&self, view: View<'_>) -> Problem {
+        if !view.has_seen() {
             let why = "the first listing of the cluster is not in yet";
             return Problem(StatusCode::SERVICE_UNAVAILABLE, why.into());
         }
         let place = self.namespace.as_ref().map(|it| format!(" in namespace {it}"));
-        let similar = engine.job_keys().filter(|key| key.id.contains(&self.job));
+        let similar = view.job_keys().filter(|key| key.id.contains(&self.job));
         let similar = similar.map(|key| format!("{}/{}", key.namespace, key.id));
         let hint = match listed(similar, NAMES_SUGGESTED) {
             names if names.is_empty() => "it may be purged, or not among those watched".into(),

@@ -42,7 +42,7 @@ pub async fn scrape(
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Problem> {
     let content_type = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    let snapshot = state.engine.with(|engine| engine.snapshot()).await.ok();
+    let snapshot = state.engine.read(|view| view.snapshot()).await.ok();
     let is_prometheus = headers.contains_key(SCRAPER_HEADER);
     if is_prometheus && snapshot.is_none() {
         // Should this standby come to lead, all its counters are new to that Prometheus.

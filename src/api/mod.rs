@@ -26,7 +26,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::access::Access;
-pub use self::engine_handle::{EngineHandle, Errand};
+pub use self::engine_handle::{Call, EngineHandle};
 pub use self::events::{Events, KEEP_ALIVE};
 pub use self::findings::{Blind, Findings};
 pub use self::jobs::JobAccount;

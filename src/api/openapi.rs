@@ -14,8 +14,8 @@ mod tests {
     use strum::VariantArray;
 
     use super::*;
-    use crate::engine::FateKind;
-    use crate::model::{ActionKind, Blindness, EntryKind, Outcome, Rule};
+    use crate::engine::NotificationOutcome;
+    use crate::model::{ActionKind, Blindness, EntryKind, Outcome};
 
     fn names<T: VariantArray + Copy + Into<&'static str>>() -> Vec<&'static str> {
         T::VARIANTS.iter().map(|&variant| variant.into()).collect()
@@ -26,11 +26,10 @@ mod tests {
     fn every_value_of_an_enum_is_described() {
         let text: String = DESCRIPTION.split_whitespace().collect();
         for names in [
-            Rule::all().map(Into::into).collect(),
             names::<ActionKind>(),
             names::<Blindness>(),
             names::<EntryKind>(),
-            names::<FateKind>(),
+            names::<NotificationOutcome>(),
             names::<Outcome>(),
         ] {
             assert!(text.contains(&format!("enum:[{}]", names.join(","))), "{names:?}");

@@ -268,9 +268,9 @@ components:
           enum: [unreachable, forbidden, stale, no_leader]
         detail: { type: string }
     Rule:
-      enum: [watchdog_blind, node_stuck, restart_storm, deployment_stalled, deployment_failed,
-        crash_loop, periodic_missed, allocation_stuck, job_degraded, unexpected_replacement,
-        unexpected_restart]
+      type: string
+      description: A rule's name. Later releases add more.
+      examples: [deployment_stalled, job_degraded]
 
     Findings:
       type: object
@@ -281,8 +281,8 @@ components:
     Finding:
       type: object
       required: [id, state, rule, reason, trigger, severity, cluster, namespace, job, group, task,
-        node, summary, started_at, resolved_at, evidence, next_steps, steps, url, folded_into,
-        silenced_by, remediation]
+        node, allocations, deployment, summary, started_at, resolved_at, evidence, next_steps, steps,
+        url, folded_into, silenced_by, remediation, incident_id]
       properties:
         id: { type: string, description: "Follows from the cluster, the rule and the subject" }
         state: { enum: [firing, resolved] }
@@ -296,6 +296,9 @@ components:
         group: { $ref: "#/components/schemas/TextOrNull" }
         task: { $ref: "#/components/schemas/TextOrNull" }
         node: { $ref: "#/components/schemas/TextOrNull" }
+        allocations:
+          { type: array, items: { type: string }, description: The IDs of those that the evidence names }
+        deployment: { $ref: "#/components/schemas/TextOrNull", description: Its ID }
         summary: { type: string }
         started_at: { $ref: "#/components/schemas/Time" }
         resolved_at: { $ref: "#/components/schemas/TimeOrNull" }
@@ -321,6 +324,9 @@ components:
         remediation:
           description: The last decision about mending it
           oneOf: [{ $ref: "#/components/schemas/Decision" }, { type: "null" }]
+        incident_id:
+          $ref: "#/components/schemas/TextOrNull"
+          description: Of the incident that it is part of, which gets another each time that it opens
 
     Status:
       type: object

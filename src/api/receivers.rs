@@ -6,5 +6,5 @@ use serde_json::{Value, json};
 use super::{Problem, State};
 
 pub async fn list(state: State) -> Result<Json<Value>, Problem> {
-    Ok(Json(json!({ "receivers": state.engine.with(|engine| engine.receivers()).await? })))
+    Ok(Json(json!({ "receivers": state.engine.read(|view| view.receivers()).await? })))
 }

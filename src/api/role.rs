@@ -6,7 +6,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::mpsc;
 
-use super::{Errand, Problem, State};
+use super::{Call, Problem, State};
 
 #[derive(Clone)]
 pub enum Role {
@@ -15,7 +15,7 @@ pub enum Role {
     Standby {
         leader: Option<String>,
     },
-    Leader(mpsc::Sender<Errand>),
+    Leader(mpsc::Sender<Call>),
 }
 
 /// 307 keeps the method and the body.

@@ -1,5 +1,7 @@
 //! `/api/v1/silences`.
 
+use std::time::SystemTime;
+
 use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
@@ -8,10 +10,9 @@ use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::{Problem, State};
-use crate::engine::{Matchers, Silence};
-use crate::model::{Rule, Time, WrittenDuration};
+use crate::engine::{Command, Matchers, Rule, Silence};
+use crate::model::{Name, Time, WrittenDuration};
 
-const MOST_SILENCES: usize = 1000;
 const LONGEST_COMMENT: usize = 1000;
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +68,7 @@ impl NewSilence {
 }
 
 pub async fn list(state: State) -> Result<Json<Silences>, Problem> {
-    Ok(Json(Silences { silences: state.engine.with(|engine| engine.silences().to_vec()).await? }))
+    Ok(Json(Silences { silences: state.engine.read(|view| view.silences().to_vec()).await? }))
 }
 
 pub async fn add(
@@ -75,23 +76,20 @@ pub async fn add(
     body: Result<Json<NewSilence>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Silence>), Problem> {
     let Json(new) = body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
-    let added = state.engine.durably(|engine| {
-        if engine.silences().len() >= MOST_SILENCES {
-            return Err("there are 1,000 silences already; expire some");
-        }
-        new.starting_at(engine.now()).inspect(|silence| engine.add_silence(silence.clone()))
-    });
-    let silence =
-        added.await?.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake.into()))?;
+    let silence = new.starting_at(SystemTime::now().into());
+    let silence = silence.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake.into()))?;
+    state.engine.command(Command::AddSilence(silence.clone())).await?;
     info!(id = &*silence.id, until = %silence.ends_at, comment = silence.comment, "silence added");
     Ok((StatusCode::CREATED, Json(silence)))
 }
 
-pub async fn expire(state: State, Path(id): Path<String>) -> Result<Json<Silence>, Problem> {
-    let ended = state.engine.durably(move |engine| engine.end_silence(&id)).await?;
-    let silence = ended.ok_or_else(|| {
-        Problem(StatusCode::NOT_FOUND, "no silence has that ID; it may have expired".into())
-    })?;
-    info!(id = &*silence.id, "silence expired early");
+pub async fn expire(state: State, Path(id): Path<Name>) -> Result<Json<Option<Silence>>, Problem> {
+    let wanted = id.clone();
+    let silence = state
+        .engine
+        .read(move |view| view.silences().iter().find(|it| it.id == wanted).cloned())
+        .await?;
+    state.engine.command(Command::EndSilence(id.clone())).await?;
+    info!(id = &*id, "silence expired early");
     Ok(Json(silence))
 }

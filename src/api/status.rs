@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::findings::Blind;
 use super::remediation::RemediationStatus;
 use super::{Problem, State};
-use crate::engine::{Engine, Overview, ReceiverStatus, Silence};
+use crate::engine::{Overview, ReceiverStatus, Silence, View};
 use crate::model::Time;
 use crate::nomad::FeedCounts;
 
@@ -40,11 +40,11 @@ struct Feed {
 }
 
 impl Status {
-    pub fn new(engine: &Engine, feed: FeedCounts) -> Self {
+    pub fn new(view: View<'_>, feed: FeedCounts) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
-            now: engine.now(),
-            blind: Blind::of(engine),
+            now: view.now(),
+            blind: Blind::of(view),
             feed: Feed {
                 index: feed.index,
                 events: feed.events.iter().sum(),
@@ -55,10 +55,10 @@ impl Status {
                 last_frame_at: feed.last_frame_at,
                 last_relist_at: feed.last_relist.map(|(at, _)| at),
             },
-            overview: engine.overview(),
-            silences: engine.silences().to_vec(),
-            receivers: engine.receivers(),
-            remediation: RemediationStatus::of(engine),
+            overview: view.overview(),
+            silences: view.silences().to_vec(),
+            receivers: view.receivers(),
+            remediation: RemediationStatus::of(view),
         }
     }
 
@@ -71,5 +71,5 @@ impl Status {
 
 pub async fn show(state: State) -> Result<Json<Status>, Problem> {
     let feed = state.feed.counts();
-    state.engine.with(|engine| Json(Status::new(engine, feed))).await
+    state.engine.read(|view| Json(Status::new(view, feed))).await
 }

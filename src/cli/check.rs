@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
-use crate::engine::{Engine, Mode};
+use crate::engine::{Mode, View};
 use crate::model::text::counted;
 use crate::model::{Action, Finding};
 use crate::runtime::Audit;
@@ -65,8 +65,8 @@ impl Check {
         let on_page = |listed| progress.say(|| counted(listed, "object"));
         let mut audit = Audit::new(config, on_page).await?;
         drop(progress);
-        let (mut findings, mut actions) = (audit.engine.findings(), Vec::new());
-        for (decision, action) in audit.engine.proposals() {
+        let (mut findings, mut actions) = (audit.view().findings(), Vec::new());
+        for (decision, action) in audit.view().proposals() {
             actions.extend(action);
             if let Some(finding) =
                 findings.iter_mut().find(|finding| finding.id == decision.finding)
@@ -74,14 +74,12 @@ impl Check {
                 finding.remediation = Some(decision);
             }
         }
-        match report(&audit.engine, &findings, self.common.json) {
+        match report(audit.view(), &findings, self.common.json) {
             // The exit code is the answer, whoever stopped reading.
             Err(error) if error.kind() == ErrorKind::BrokenPipe && !self.fix => {}
             result => result?,
         }
-        for warning in
-            audit.omissions.iter().cloned().chain(std::iter::from_fn(|| audit.engine.poll_notice()))
-        {
+        for warning in audit.warnings() {
             output::remark("warning", warning);
         }
         output::remark("note", NEEDS_HISTORY);
@@ -92,7 +90,7 @@ impl Check {
                 .iter()
                 .try_for_each(|decision| output::print_decision(decision, self.common.json))?;
         }
-        Ok(ExitCode::from(u8::from(!audit.engine.findings().is_empty())))
+        Ok(ExitCode::from(u8::from(audit.view().finding_data().next().is_some())))
     }
 
     fn confirms(&self, actions: &[Action]) -> io::Result<bool> {
@@ -109,12 +107,12 @@ impl Check {
     }
 }
 
-fn report(engine: &Engine, findings: &[Finding], as_json: bool) -> io::Result<()> {
+fn report(view: View<'_>, findings: &[Finding], as_json: bool) -> io::Result<()> {
     findings.iter().try_for_each(|finding| output::print_finding(finding, as_json))?;
     if as_json {
         return Ok(());
     }
-    let snapshot = engine.snapshot();
+    let snapshot = view.snapshot();
     let allocations: u32 = snapshot.groups.values().flat_map(|group| group.by_phase).sum();
     let nodes: u32 = snapshot.pools.values().flat_map(|pool| pool.by_status.values()).sum();
     writeln!(

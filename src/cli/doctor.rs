@@ -12,7 +12,7 @@ use crate::config::{Config, NomadOptions};
 use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::text::{counted, printable};
 use crate::model::{
-    Finding, FindingId, FindingState, Message, Notification, NotificationKind, Rule, Severity,
+    Finding, FindingId, FindingState, Message, Notification, NotificationKind, Severity,
 };
 use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
@@ -140,7 +140,10 @@ fn ledger(config: &Config) -> Checkup {
         return Checkup::warning("ledger", "there is no directory to keep it in", "set state_dir");
     };
     let remedy = "set state_dir to a directory of the watchdog's own that it can write to";
-    match (StateDirectory::open(&path), StateDirectory::read(&path, &config.cluster())) {
+    match (
+        StateDirectory::open(&path, config.cluster()),
+        StateDirectory::read(&path, &config.cluster()),
+    ) {
         (Err(error @ OpenError::Unwritable(..)), _) => Checkup::failed("ledger", error, remedy),
         (_, Err(error)) => Checkup::failed("ledger", format!("{error:#}"), remedy),
         (Err(OpenError::InUse(_)), _) => {
@@ -156,13 +159,12 @@ async fn send_test_alert(
     severity: Severity,
 ) -> Result<(), String> {
     let started_at = now();
-    let id =
-        FindingId::new(&settings.cluster, Rule::Test, [&*started_at.unix_seconds().to_string()]);
+    let id = FindingId::new(&settings.cluster, "test", [&*started_at.unix_seconds().to_string()]);
     let finding = Finding {
         severity,
         summary: "this is a test from `nomad-watchdog doctor`; nothing is wrong".into(),
         url: format!("{}/ui/jobs", settings.ui_url),
-        ..Finding::new(id.clone(), Rule::Test, "doctor", settings.cluster.clone(), started_at)
+        ..Finding::new(id.clone(), "test", "doctor", settings.cluster.clone(), started_at)
     };
     let mut notification = Notification {
         incident: id.as_str().into(),

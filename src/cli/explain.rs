@@ -10,7 +10,7 @@ use reqwest::Method;
 use super::output::{self, BOLD, DIM};
 use super::remote::Remote;
 use crate::api::JobAccount;
-use crate::engine::{ExplainedFinding, Explanation, FateKind};
+use crate::engine::{ExplainedFinding, Explanation, NotificationOutcome};
 use crate::model::text::{counted, listed, printable};
 use crate::model::{EntryKind, TimelineEntry};
 
@@ -85,7 +85,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     }
     for pending in &explanation.pending {
         let when = pending.fires_at.map(|at| format!("; it fires at {at} if nothing changes"));
-        let (rule, why) = (pending.rule, printable(&pending.summary));
+        let (rule, why) = (&pending.rule, printable(&pending.summary));
         writeln!(out, "  {rule}: {why}{}", when.unwrap_or_default())?;
     }
     Ok(())
@@ -108,15 +108,15 @@ fn print_entry(out: &mut impl Write, entry: &TimelineEntry) -> io::Result<()> {
 
 fn print_finding(out: &mut impl Write, explained: &ExplainedFinding) -> io::Result<()> {
     output::write_finding(out, &explained.finding)?;
-    for fate in &explained.notifications {
-        let style = match fate.outcome {
-            FateKind::Sent => AnsiColor::Green.on_default(),
-            FateKind::Failing | FateKind::Refused | FateKind::RoutedNowhere => {
-                AnsiColor::Red.on_default()
-            }
+    for status in &explained.notifications {
+        let style = match status.outcome {
+            NotificationOutcome::Sent => AnsiColor::Green.on_default(),
+            NotificationOutcome::Failing
+            | NotificationOutcome::Refused
+            | NotificationOutcome::RoutedNowhere => AnsiColor::Red.on_default(),
             _ => BOLD,
         };
-        writeln!(out, "    {style}alert:{style:#} {}", printable(&fate.summary))?;
+        writeln!(out, "    {style}alert:{style:#} {}", printable(&status.summary))?;
     }
     writeln!(out)
 }

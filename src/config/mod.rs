@@ -26,7 +26,7 @@ pub use self::nomad::NomadOptions;
 use self::receivers::ReceiverEntry;
 use self::secret::Secret;
 use crate::api::Access;
-use crate::engine::{self, Levels, Override, Policy, ThresholdChanges, Tuning};
+use crate::engine::{self, Levels, Override, Policy, Thresholds, Tuning};
 use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings, Header};
@@ -56,7 +56,7 @@ struct File {
     metrics: Metrics,
     heartbeat: Option<HeartbeatTable>,
     nomad: NomadOptions,
-    thresholds: ThresholdChanges,
+    thresholds: Thresholds,
     rules: Levels,
     overrides: Vec<Override>,
     receivers: Vec<ReceiverEntry>,

@@ -1,299 +1,196 @@
 //! Decides everything and touches nothing: no I/O, no clock, no async.
 //!
-//! Observations and time go into the [`Engine`]; findings and deliveries come out. The service,
-//! `check`, `replay` and the tests all drive this one type, so they cannot disagree.
+//! Each module below imports only from those listed before it, and only the last three know
+//! [`Engine`]. The service, `check`, `replay` and the tests all drive that one type, so they cannot
+//! disagree.
 
-mod clock;
-mod dispatch;
-mod episodes;
-mod explanation;
-mod findings;
-mod highlights;
-mod judging;
-mod ledger;
-mod overview;
-mod remedy;
-mod rules;
-mod settings;
-mod sight;
-mod snapshot;
 mod state;
-mod subject;
+
+mod detect;
+
+mod dispatch;
+
+mod remedy;
+
+mod event;
+
+mod timeline;
+
+mod traces;
+
+mod trail;
+
+mod settings;
+
+mod saves;
+
+mod interface;
+
+mod inputs;
+
+mod pipeline;
+
+mod view;
+
 #[cfg(test)]
 mod tests;
-mod timeline;
-mod timers;
-mod traces;
-mod tuning;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
-use self::dispatch::Router;
+use self::detect::Detector;
+pub use self::detect::Rule;
+pub use self::detect::tuning::selector::Patterns;
+pub use self::detect::tuning::{JobMeta, Levels, Override, RulePattern, Thresholds, Tuning};
+use self::dispatch::{Delivery, Dispatcher, Silences};
 pub use self::dispatch::{
-    Delivery, DeliveryOutcome, FateKind, Picking, ReceiverStatus, Route, Selectors,
+    DeliveryOutcome, Matchers, NotificationOutcome, Picking, ReceiverStatus, Route, Selectors,
+    Silence,
 };
-use self::episodes::Episodes;
-pub use self::explanation::{ExplainedFinding, Explanation, JobSummary};
-use self::findings::OpenFindings;
-pub use self::findings::{Matchers, Silence};
-pub use self::ledger::Ledger;
-pub use self::overview::Overview;
-use self::remedy::Remediation;
+pub use self::event::Event;
+pub use self::interface::{
+    Command, Effect, Input, Leadership, Rejection, Request, RequestId, Response, Start,
+};
 pub use self::remedy::{Halt, Mode, Policy};
-use self::rules::Conditions;
+use self::remedy::{Memory, Remediation};
+use self::saves::Saves;
 pub use self::settings::Settings;
-pub use self::snapshot::{DeploymentSnapshot, Snapshot};
-use self::state::{Accounts, Cluster};
-pub use self::state::{AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind};
-use self::subject::Subject;
+pub use self::state::{
+    AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind, accounted_to,
+};
+use self::state::{CLOCK_SKEW, Cluster};
 use self::timeline::Timelines;
-use self::timers::Timers;
 use self::traces::Tracer;
-pub use self::tuning::selector::Patterns;
-pub use self::tuning::{JobMeta, Levels, Override, RulePattern, ThresholdChanges, Tuning};
-use crate::model::{Blindness, Finding, Observation, Sight, Time};
+use self::trail::Trail;
+pub use self::view::{
+    DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, Overview, Snapshot, View,
+};
+use crate::model::text::{counted, listed};
+use crate::model::{Name, Time};
 
-/// Call any `handle_*` method, then drain the `poll_*` methods, and call [`Self::handle_time`]
-/// again no later than [`Self::next_deadline`].
+/// Give it any number of inputs with [`Self::handle`], then call [`Self::poll`] until that returns
+/// nothing. Do so again no later than [`Self::next_deadline`].
 pub struct Engine {
     settings: Settings,
     now: Time,
-    /// The feed's, unless the lease is in doubt.
-    sight: Sight,
-    feed_sight: Sight,
-    /// Set while another process may have become the leader.
-    doubt: Option<Sight>,
-    blind_since: Option<Time>,
-    last_seen_at: Time,
-    has_seen: bool,
-    /// What is being judged may have begun while nobody was looking.
-    was_blind: bool,
+    leadership: Leadership,
+    is_stopping: bool,
+
     cluster: Cluster,
-    episodes: Episodes,
-    timelines: Timelines,
-    conditions: BTreeMap<Subject, Conditions>,
-    /// Subjects to judge again. They pile up while the engine is blind.
-    dirty: BTreeSet<Subject>,
-    rechecks: Timers<Subject>,
-    findings: OpenFindings,
-    router: Router,
+    detector: Detector,
+    dispatcher: Dispatcher,
     remediation: Remediation,
+
+    timelines: Timelines,
     tracer: Tracer,
-    transitions: VecDeque<Finding>,
-    notices: VecDeque<String>,
-    revision: u64,
+    makes_traces: bool,
+    trail: Trail,
+
+    saves: Saves<Held>,
+    /// The save that has this process's last word on being blind.
+    blindness_saved_in: u64,
+    /// The routes have changed, and every incident is to be offered to them.
+    has_new_routes: bool,
+    /// An input has come since the stages last ran.
+    is_stale: bool,
+    effects: VecDeque<Effect>,
+    last_request: RequestId,
+    /// The requests that are unanswered, with the receiver of each that has one.
+    requests: BTreeMap<RequestId, Option<Name>>,
+}
+
+/// What waits for a save.
+enum Held {
+    Delivery(Delivery),
+    Reply(u64),
+    Action,
 }
 
 impl Engine {
-    /// An engine for a live cluster. It is blind until told otherwise, and takes restarts from
-    /// before `now` as history.
-    pub fn live(settings: Settings, now: Time) -> Self {
-        Self::watching(settings, Accounts::starting_at(now), now)
-    }
-
-    fn watching(settings: Settings, accounts: Accounts, now: Time) -> Self {
+    pub fn new(settings: Settings, start: Start, now: Time) -> Self {
+        let ledger = &mut start.ledger.reader();
         let mut engine = Self {
-            cluster: Cluster::new(Some(accounts)),
-            has_seen: false,
+            settings,
             now,
-            ..Self::replaying(settings)
+            leadership: Leadership::Leading,
+            is_stopping: false,
+            cluster: if start.is_raw_stream {
+                Cluster::default()
+            } else {
+                Cluster::live(ledger, now)
+            },
+            detector: Detector::restore(ledger),
+            dispatcher: Dispatcher::default(),
+            remediation: Remediation::default(),
+            timelines: Timelines::default(),
+            tracer: Tracer::restore(ledger),
+            makes_traces: start.makes_traces,
+            trail: Trail::restore(ledger),
+            saves: Saves::new(start.save_interval),
+            blindness_saved_in: 0,
+            has_new_routes: false,
+            is_stale: true,
+            effects: VecDeque::new(),
+            last_request: RequestId::default(),
+            requests: BTreeMap::new(),
         };
         engine.timelines.since = now;
-        engine.set_sight(Sight::Blind {
-            reason: Blindness::Stale,
-            detail: "the first listing is not in yet".into(),
-        });
+        engine.dispatcher.silences = Silences::restore(ledger);
+        engine.remediation.memory = Memory::restore(ledger);
+        if start.is_by_hand {
+            engine.remediation.confirm_only(Vec::new(), now);
+        }
+        if !start.makes_traces {
+            engine.tracer.forget();
+        }
+        engine.configure();
+        // The incidents come back as they were, which is no news.
+        let Self { detector, dispatcher, .. } = &mut engine;
+        detector.fold(|finding| dispatcher.silences.matching(finding), now);
+        dispatcher.restore_alerts(ledger, detector.incidents.values().map(AsRef::as_ref));
+        // The last process may have had a clock that was ahead.
+        engine.turn_back();
+        if !ledger.skipped.is_empty() {
+            let (count, keys) =
+                (counted(ledger.skipped.len(), "record"), listed(&ledger.skipped, 5));
+            let warning = format!(
+                "the ledger has {count} that this release cannot read and leaves alone: {keys}"
+            );
+            engine.publish(Event::Warning(warning));
+        }
         engine
     }
 
-    /// An engine for a raw event stream, which is taken to be complete.
-    pub fn replaying(settings: Settings) -> Self {
-        let mut router = Router::default();
-        router.configure(&settings.routes, settings.tuning.global().flap_quiet, Time::default());
-        Self {
-            remediation: Remediation::new(settings.remediation.clone()),
-            settings,
-            now: Time::default(),
-            sight: Sight::Clear,
-            feed_sight: Sight::Clear,
-            doubt: None,
-            blind_since: None,
-            last_seen_at: Time::default(),
-            has_seen: true,
-            was_blind: false,
-            cluster: Cluster::new(None),
-            episodes: Episodes::default(),
-            timelines: Timelines::default(),
-            conditions: BTreeMap::new(),
-            dirty: BTreeSet::new(),
-            rechecks: Timers::default(),
-            findings: OpenFindings::default(),
-            router,
-            tracer: Tracer::default(),
-            transitions: VecDeque::new(),
-            notices: VecDeque::new(),
-            revision: 0,
+    /// `now` is a wall clock's, which can be set back.
+    pub fn handle(&mut self, now: Time, input: Input) {
+        if now + CLOCK_SKEW < std::mem::replace(&mut self.now, now) {
+            self.turn_back();
         }
+        self.take_in(input);
+        self.is_stale = true;
     }
 
-    /// Takes one frame or list page, whole.
-    pub fn handle_observations(&mut self, now: Time, observations: Vec<Observation>) {
-        self.take_in(now, observations);
-        self.handle_time(now);
-    }
-
-    /// Like [`Self::handle_observations`], but leaves the judging to the next call of a handler.
-    pub fn take_in(&mut self, now: Time, observations: Vec<Observation>) {
-        self.set_time(now);
-        for observation in &observations {
-            if let Observation::Sight(sight) = observation {
-                self.set_sight(sight.clone());
-            }
+    pub fn poll(&mut self) -> Option<Effect> {
+        while self.effects.is_empty() && std::mem::take(&mut self.is_stale) {
+            self.advance();
         }
-        self.cluster.apply(now, observations);
-    }
-
-    pub fn handle_time(&mut self, now: Time) {
-        self.set_time(now);
-        self.cluster.expire(now);
-        self.take_news();
-        while let Some(subject) = self.rechecks.pop_due(now) {
-            self.dirty.insert(subject);
-        }
-        let mut transitions = Vec::new();
-        // While blind every other rule's answer is unknown, which neither opens nor resolves.
-        while let Some(subject) = self
-            .dirty
-            .first()
-            .filter(|&it| self.sight == Sight::Clear || *it == Subject::Watchdog)
-            .cloned()
-        {
-            self.dirty.remove(&subject);
-            transitions.extend(self.judge(&subject));
-        }
-        if self.sight == Sight::Clear {
-            (self.was_blind, self.last_seen_at) = (false, now);
-            self.cluster.account_to(now);
-        }
-
-        self.note_transitions(&transitions);
-        self.findings.end_silences(|silence| silence.ends_at <= now);
-        self.consider_remedies(!transitions.is_empty());
-        self.follow_deployments();
-        if self.findings.fold(self.settings.tuning.global().node_loss_window) {
-            self.router.follow(&self.findings, &self.cluster, now);
-            self.revision += 1;
-        }
-        // Only now is it known which of them are folded or silenced.
-        let as_folded = |finding: Finding| {
-            self.findings
-                .get(&finding.id)
-                .filter(|_| finding.is_firing())
-                .cloned()
-                .unwrap_or(finding)
-        };
-        self.transitions.extend(transitions.into_iter().map(as_folded));
-    }
-
-    pub fn handle_delivery(&mut self, now: Time, receiver: &str, outcome: DeliveryOutcome) {
-        if let Some(message) = self.router.message_with(receiver) {
-            self.timelines.note_delivery((receiver, message), &outcome, &self.cluster, now);
-        }
-        self.revision += u64::from(self.router.conclude(receiver, outcome, now));
-        self.handle_time(now);
-    }
-
-    /// Keeps all state, and judges everything again. The cluster's name must not change.
-    pub fn handle_settings(&mut self, now: Time, settings: Settings) {
-        self.router.configure(&settings.routes, settings.tuning.global().flap_quiet, now);
-        (self.remediation.policy, self.remediation.due_at) =
-            (settings.remediation.clone(), Some(now));
-        self.settings = settings;
-        self.judge_everything_again();
-        self.handle_time(now);
-    }
-
-    pub fn add_silence(&mut self, silence: Silence) {
-        self.findings.add_silence(silence);
-        self.handle_time(self.now);
-    }
-
-    pub fn end_silence(&mut self, id: &str) -> Option<Silence> {
-        let ended = self.findings.end_silences(|silence| &*silence.id == id).pop();
-        self.handle_time(self.now);
-        ended
-    }
-
-    /// The next finding that opened, changed its reason, trigger or severity, or resolved.
-    pub fn poll_transition(&mut self) -> Option<Finding> {
-        self.transitions.pop_front()
-    }
-
-    /// The next thing for the log that is no finding, such as a mistake in a job's meta.
-    pub fn poll_notice(&mut self) -> Option<String> {
-        self.notices.pop_front()
-    }
-
-    /// The next message to send. Its receiver gets no other until
-    /// [`Self::handle_delivery`].
-    pub fn poll_delivery(&mut self) -> Option<Delivery> {
-        let delivery = self.router.poll(&self.findings, &self.settings.ui_url, self.now)?;
-        self.revision += u64::from(delivery.needs_ledger);
-        Some(delivery)
-    }
-
-    pub fn is_delivering(&self) -> bool {
-        self.router.is_delivering()
+        self.effects.pop_front()
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let silences = self.findings.silences().iter().map(|silence| silence.ends_at);
-        [
-            self.rechecks.next(),
+        let traces = self.tracer.next_deadline().filter(|_| self.cluster.visibility.is_clear());
+        let work = [
             self.cluster.next_expiry(),
-            self.router.next_deadline(),
+            self.detector.next_deadline(),
+            self.dispatcher.next_deadline(),
             self.remediation.due_at,
-        ]
-        .into_iter()
-        .flatten()
-        .chain(silences)
-        .min()
+            traces,
+        ];
+        let work = work.into_iter().flatten().filter(|_| !self.is_stopping);
+        work.chain(self.saves.next_deadline(self.may_save())).min()
     }
 
-    pub fn now(&self) -> Time {
-        self.now
-    }
-
-    pub fn sight(&self) -> &Sight {
-        &self.sight
-    }
-
-    /// Whether it has ever had a whole view of the cluster.
-    pub fn has_seen(&self) -> bool {
-        self.has_seen
-    }
-
-    /// Open findings, worst first.
-    pub fn findings(&self) -> Vec<Finding> {
-        let mut findings: Vec<Finding> = self.findings.iter().cloned().collect();
-        findings.sort_by_key(Finding::urgency);
-        findings
-    }
-
-    /// In no useful order, and without a copy.
-    pub fn open_findings(&self) -> impl Iterator<Item = &Finding> {
-        self.findings.iter()
-    }
-
-    pub fn silences(&self) -> &[Silence] {
-        self.findings.silences()
-    }
-
-    pub fn receivers(&self) -> Vec<ReceiverStatus> {
-        self.router.statuses()
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::new(self)
+    /// As of the last [`Self::poll`].
+    pub fn view(&self) -> View<'_> {
+        View::of(self)
     }
 }

@@ -1,6 +1,8 @@
 //! What an operator can set in the engine.
 
-use super::{Policy, Route, Tuning};
+use super::detect::{self, tuning::Tuning};
+use super::dispatch::Route;
+use super::remedy::Policy;
 use crate::model::Name;
 
 #[derive(Clone, Debug)]
@@ -18,4 +20,19 @@ pub struct Settings {
     pub routes: Vec<Route>,
     /// How many series about the cluster a scrape may have.
     pub max_series: usize,
+}
+
+impl Settings {
+    pub(super) fn for_detector(&self) -> detect::Settings {
+        let meta_keys = self.routes.iter().flat_map(|route| route.selectors.job_meta.keys());
+        detect::Settings {
+            cluster: self.cluster.clone(),
+            shard: self.shard.clone(),
+            owns_nodes: self.owns_nodes,
+            ui_url: self.ui_url.clone(),
+            tuning: self.tuning.clone(),
+            receivers: self.routes.iter().map(|route| route.name.clone()).collect(),
+            meta_keys: meta_keys.map(|key| key.as_str().into()).collect(),
+        }
+    }
 }

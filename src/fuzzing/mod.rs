@@ -14,9 +14,9 @@ use serde_json::json;
 
 use self::playback::{Playback, start};
 use crate::config::Config;
-use crate::engine::{Engine, Matchers, Silence};
+use crate::engine::{Command, Input, Matchers, Silence, Start};
 use crate::model::text::{printable, redact, truncate};
-use crate::model::{Elapsed, JobKey, Schedule, Time, parse_duration};
+use crate::model::{Elapsed, JobKey, Ledger, Schedule, Time, parse_duration};
 use crate::nomad::fuzzing::allocation_with_event;
 pub use crate::nomad::fuzzing::{frame, json, lines, page};
 use crate::nomad::{Address, Capture};
@@ -28,8 +28,8 @@ const SECRET: &str = "hunter2";
 pub fn capture(data: &[u8]) {
     let Ok(capture) = Capture::new(Cursor::new(data.to_vec())) else { return };
     let mut playback = match capture.header() {
-        Some(header) => Playback::of(Engine::live(playback::settings(), header.started_at)),
-        None => Playback::of(Engine::replaying(playback::settings())),
+        Some(header) => Playback::new(playback::settings(), Start::default(), header.started_at),
+        None => Playback::of_raw_stream(playback::settings()),
     };
     playback.play(capture);
     playback.finish();
@@ -80,7 +80,7 @@ pub fn job_meta(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let entry = |(key, value): (&str, &str)| (format!("watchdog_{key}"), value.into());
     let meta = text.lines().filter_map(|line| line.split_once('=')).map(entry).collect();
-    let mut playback = Playback::of(Engine::replaying(playback::settings()));
+    let mut playback = Playback::of_raw_stream(playback::settings());
     playback.make_trouble(meta);
     playback.finish();
 }
@@ -106,7 +106,7 @@ pub fn config(data: &[u8]) {
     _ = text.parse::<Address>();
     let Ok(config) = Config::from_text(text) else { return };
     _ = (config.feed(), config.ha_if_enabled(), config.meta_keys().count());
-    let mut playback = Playback::of(Engine::replaying(playback::settings_of(&config)));
+    let mut playback = Playback::of_raw_stream(playback::settings_of(&config));
     playback.make_trouble(Default::default());
     playback.finish();
 }
@@ -114,8 +114,11 @@ pub fn config(data: &[u8]) {
 /// In either of its stored forms.
 pub fn ledger(data: &[u8]) {
     let unpacked = |_| format::unpack(String::from_utf8_lossy(data).trim());
-    let Ok(ledger) = format::decode(data).or_else(unpacked) else { return };
-    let mut playback = Playback::of(Engine::resuming(playback::settings(), Some(ledger), start()));
+    let Ok(records) = format::decode(data).map(|it| it.records).or_else(unpacked) else { return };
+    let mut ledger = Ledger::default();
+    ledger.apply(&records);
+    let mut playback =
+        Playback::new(playback::settings(), Start { ledger, ..Start::default() }, start());
     playback.make_trouble(Default::default());
     playback.finish();
 }
@@ -124,16 +127,16 @@ pub fn ledger(data: &[u8]) {
 pub fn matchers(data: &[u8]) {
     let Ok(matchers) = serde_json::from_slice::<Matchers>(data) else { return };
     assert_eq!(serde_json::from_value::<Matchers>(json!(matchers)).unwrap(), matchers);
-    let mut engine = Engine::replaying(playback::settings());
-    engine.add_silence(Silence {
+    let mut playback = Playback::of_raw_stream(playback::settings());
+    let silence = Silence {
         id: "silence".into(),
         matchers,
         comment: String::new(),
         created_by: None,
         starts_at: start(),
         ends_at: start() + Duration::from_mins(5),
-    });
-    let mut playback = Playback::of(engine);
+    };
+    playback.handle(start(), Input::Command(0, Command::AddSilence(silence)));
     playback.make_trouble(Default::default());
     playback.finish();
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use crate::config::Config;
-use crate::engine::{DeliveryOutcome, Engine, Settings};
-use crate::model::{JobKey, Observation, Sight, Time};
+use crate::engine::{Command, Engine, Event, Input, Settings, Start};
+use crate::model::{FindingData, JobKey, Observation, Sight, Time};
 use crate::nomad::{Capture, CaptureEntry};
-use crate::store::format;
+use crate::runtime::{Executor, Observer};
 use crate::telemetry::metrics;
 
 /// An input can jump years ahead, and an open finding has a deadline every minute.
@@ -35,14 +35,37 @@ pub fn settings_of(config: &Config) -> Settings {
     Settings { routes, ..config.engine() }
 }
 
+pub struct Serializer;
+
+impl Observer for Serializer {
+    fn observe(&mut self, event: &Event, now: Time) -> std::io::Result<()> {
+        if let Event::Finding { finding, .. } = event {
+            // The ledger must open whatever was written to it.
+            serde_json::from_value::<FindingData>(json!(finding)).unwrap();
+            serde_json::to_string(&finding.at(now)).unwrap();
+        }
+        Ok(())
+    }
+}
+
 pub struct Playback {
-    engine: Engine,
+    executor: Executor<Serializer>,
     last_job: Option<JobKey>,
 }
 
 impl Playback {
-    pub fn of(engine: Engine) -> Self {
-        Self { engine, last_job: None }
+    pub fn new(settings: Settings, start: Start, now: Time) -> Self {
+        // Its saves all fail, but what they hold is still made.
+        let engine = Engine::new(
+            settings,
+            Start { save_interval: Some(Duration::from_mins(10)), ..start },
+            now,
+        );
+        Self { executor: Executor::new(engine, Serializer, None), last_job: None }
+    }
+
+    pub fn of_raw_stream(settings: Settings) -> Self {
+        Self::new(settings, Start { is_raw_stream: true, ..Start::default() }, Time::default())
     }
 
     pub fn play(&mut self, mut capture: Capture) {
@@ -51,8 +74,7 @@ impl Playback {
             self.advance_to(frame.written_at.unwrap_or_default());
             let job = frame.observations.iter().find_map(Observation::job);
             self.last_job = job.cloned().or(self.last_job.take());
-            self.engine.handle_observations(self.engine.now(), frame.observations);
-            self.take_effects();
+            self.handle(Time::default(), Input::Observations(frame.observations));
         }
     }
 
@@ -84,48 +106,30 @@ impl Playback {
             format!("{}\n", json!({ "Index": index, "Events": [{ "Payload": payload }] }))
         };
         let stream: String = (1..).zip(payloads).map(frame).collect();
-        self.engine.handle_observations(start(), vec![Observation::Sight(Sight::Clear)]);
+        self.handle(start(), Input::Observations(vec![Observation::Sight(Sight::Clear)]));
         self.play(Capture::new(Cursor::new(stream)).unwrap());
         assert!(self.last_job.is_some());
     }
 
     pub fn finish(mut self) {
-        self.advance_to(self.engine.now() + Duration::from_hours(2));
-        metrics::render(&self.engine.snapshot(), None, None);
-        self.last_job.map(|job| self.engine.explain(&job));
-        format::decode(&format::encode(&self.engine.ledger()).unwrap()).unwrap();
+        self.advance_to(self.executor.view().now() + Duration::from_hours(2));
+        metrics::render(&self.executor.view().snapshot(), None, None);
+        self.last_job.take().map(|job| self.executor.view().explain(&job));
+        self.handle(Time::default(), Input::Command(0, Command::SetHalt(None)));
     }
 
     fn advance_to(&mut self, time: Time) {
         for _ in 0..DEADLINES_PER_JUMP {
-            let Some(deadline) = self.engine.next_deadline().filter(|&it| it <= time) else {
+            let Some(deadline) = self.executor.next_deadline().filter(|&it| it <= time) else {
                 break;
             };
-            self.step_to(deadline);
+            self.handle(deadline, Input::Time);
         }
-        self.step_to(time);
+        self.handle(time, Input::Time);
     }
 
-    fn step_to(&mut self, time: Time) {
-        let now = time.max(self.engine.now());
-        self.engine.handle_time(now);
-        self.take_effects();
-    }
-
-    fn take_effects(&mut self) {
-        let engine = &mut self.engine;
-        while let Some(finding) = engine.poll_transition() {
-            serde_json::to_string(&finding).unwrap();
-        }
-        loop {
-            if let Some(delivery) = engine.poll_delivery() {
-                let outcome = DeliveryOutcome::Delivered { reference: None };
-                engine.handle_delivery(engine.now(), &delivery.receiver, outcome);
-            } else if engine.poll_look().is_some() {
-                engine.handle_look(engine.now(), Ok(Vec::new()));
-            } else {
-                break;
-            }
-        }
+    /// Time never runs backwards.
+    pub fn handle(&mut self, time: Time, input: Input) {
+        self.executor.handle(time.max(self.executor.view().now()), input).unwrap();
     }
 }

@@ -17,6 +17,7 @@ use super::{FindingId, Id, JobKey, Name, Time};
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     strum::IntoStaticStr,
@@ -96,7 +97,7 @@ pub enum WriteResult {
     NotSent(String),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Decision {
     pub at: Time,
     pub finding: FindingId,
@@ -108,6 +109,12 @@ pub struct Decision {
     pub summary: String,
 }
 
+impl Decision {
+    pub fn job_key(&self) -> Option<JobKey> {
+        Some(JobKey { namespace: self.namespace.clone()?, id: self.job.clone()? })
+    }
+}
+
 #[derive(
     Clone,
     Copy,
@@ -116,6 +123,7 @@ pub struct Decision {
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     strum::IntoStaticStr,

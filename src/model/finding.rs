@@ -3,13 +3,16 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Decision, Name, Rule, Steps, Time};
+use super::{Decision, Evidence, Id, JobKey, Meta, Name, Sentence, Steps, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Finding {
+/// A finding as the engine keeps it. [`FindingData::at`] puts it into words.
+pub type FindingData = Finding<Sentence, Evidence>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Finding<Summary = String, Item = String> {
     pub id: FindingId,
     pub state: FindingState,
-    pub rule: Rule,
+    pub rule: RuleName,
     pub reason: Name,
     pub trigger: Option<Trigger>,
     pub severity: Severity,
@@ -19,10 +22,14 @@ pub struct Finding {
     pub group: Option<Name>,
     pub task: Option<Name>,
     pub node: Option<Name>,
-    pub summary: String,
+    /// Those that the evidence names.
+    #[serde(default)]
+    pub allocations: Vec<Id>,
+    pub deployment: Option<Id>,
+    pub summary: Summary,
     pub started_at: Time,
     pub resolved_at: Option<Time>,
-    pub evidence: Vec<String>,
+    pub evidence: Vec<Item>,
     #[serde(flatten)]
     pub steps: Steps,
     pub url: String,
@@ -32,15 +39,63 @@ pub struct Finding {
     pub silenced_by: Option<Name>,
     /// The last decision about mending it.
     pub remediation: Option<Decision>,
+    /// The occurrence of the incident that it is part of.
+    pub incident_id: Option<Name>,
+    /// Unknown only for one from a ledger of version 1, until it is judged again.
+    #[serde(skip)]
+    pub labels: Option<RoutingLabels>,
 }
 
-impl Finding {
+/// What receivers select a job by, as it stood when its finding was judged.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RoutingLabels {
+    /// The receivers that the job picks, of those that exist.
+    pub receivers: Vec<Name>,
+    /// Only the keys that some receiver selects by.
+    pub meta: Meta,
+}
+
+impl FindingData {
+    /// One that has resolved reads as it did then.
+    pub fn at(&self, now: Time) -> Finding {
+        let (it, now) = (self.clone(), self.resolved_at.unwrap_or(now));
+        Finding {
+            id: it.id,
+            state: it.state,
+            rule: it.rule,
+            reason: it.reason,
+            trigger: it.trigger,
+            severity: it.severity,
+            cluster: it.cluster,
+            namespace: it.namespace,
+            job: it.job,
+            group: it.group,
+            task: it.task,
+            node: it.node,
+            allocations: it.allocations,
+            deployment: it.deployment,
+            summary: it.summary.at(now),
+            started_at: it.started_at,
+            resolved_at: it.resolved_at,
+            evidence: it.evidence.iter().map(|item| item.at(now)).collect(),
+            steps: it.steps,
+            url: it.url,
+            folded_into: it.folded_into,
+            silenced_by: it.silenced_by,
+            remediation: it.remediation,
+            incident_id: it.incident_id,
+            labels: None,
+        }
+    }
+}
+
+impl<Summary: Default, Item> Finding<Summary, Item> {
     /// A firing warning about nothing in particular, for the caller to fill in.
-    pub fn new(id: FindingId, rule: Rule, reason: &str, cluster: Name, started_at: Time) -> Self {
+    pub fn new(id: FindingId, rule: &str, reason: &str, cluster: Name, started_at: Time) -> Self {
         Self {
             id,
             state: FindingState::Firing,
-            rule,
+            rule: RuleName(rule.into()),
             reason: reason.into(),
             trigger: None,
             severity: Severity::Warning,
@@ -50,7 +105,9 @@ impl Finding {
             group: None,
             task: None,
             node: None,
-            summary: String::new(),
+            allocations: Vec::new(),
+            deployment: None,
+            summary: Summary::default(),
             started_at,
             resolved_at: None,
             evidence: Vec::new(),
@@ -59,6 +116,8 @@ impl Finding {
             folded_into: None,
             silenced_by: None,
             remediation: None,
+            incident_id: None,
+            labels: None,
         }
     }
 
@@ -69,8 +128,8 @@ impl Finding {
     /// `rule/reason/trigger`.
     pub fn label(&self) -> String {
         match self.trigger {
-            Some(trigger) => format!("{}/{}/{trigger}", self.rule, self.reason),
-            None => format!("{}/{}", self.rule, self.reason),
+            Some(trigger) => format!("{}/{}/{trigger}", &*self.rule, self.reason),
+            None => format!("{}/{}", &*self.rule, self.reason),
         }
     }
 
@@ -80,13 +139,29 @@ impl Finding {
             != (other.state, &other.reason, other.trigger, other.severity)
     }
 
-    pub fn is_storm(&self) -> bool {
-        self.rule == Rule::RestartStorm && self.severity > Severity::Info
+    pub fn resolved(self, at: Time) -> Self {
+        Self { state: FindingState::Resolved, resolved_at: Some(at), ..self }
+    }
+
+    pub fn job_key(&self) -> Option<JobKey> {
+        Some(JobKey { namespace: self.namespace.clone()?, id: self.job.clone()? })
     }
 
     /// Sorts the worst first, then the oldest.
-    pub fn urgency(&self) -> impl Ord + use<> {
+    pub fn urgency(&self) -> (std::cmp::Reverse<Severity>, Time, FindingId) {
         (std::cmp::Reverse(self.severity), self.started_at, self.id.clone())
+    }
+}
+
+/// A rule's name, or what stands in its place in a notification that no rule is behind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RuleName(Name);
+
+impl std::ops::Deref for RuleName {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
     }
 }
 
@@ -101,11 +176,11 @@ impl FindingId {
 
     pub fn new<'a>(
         cluster: &'a str,
-        rule: Rule,
+        rule: &'a str,
         subject: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        for part in [cluster, rule.into()].into_iter().chain(subject) {
+        for part in [cluster, rule].into_iter().chain(subject) {
             hasher.update(part.as_bytes());
             hasher.update(&[0]);
         }
@@ -119,7 +194,7 @@ impl std::fmt::Display for FindingId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum FindingState {
@@ -129,7 +204,7 @@ pub enum FindingState {
 
 /// What set off a restart whose direct cause was something else.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -147,6 +222,7 @@ pub enum Trigger {
     Eq,
     PartialOrd,
     Ord,
+    Hash,
     Serialize,
     Deserialize,
     IntoStaticStr,
@@ -166,13 +242,13 @@ mod tests {
 
     #[test]
     fn ids_are_the_same_in_every_release() {
-        let id = FindingId::new("nomad", Rule::DeploymentStalled, ["default", "shop"]);
+        let id = FindingId::new("nomad", "deployment_stalled", ["default", "shop"]);
         assert_eq!(id.to_string(), "0c328bb21423772d");
     }
 
     #[test]
     fn parts_of_a_subject_cannot_run_together() {
-        let id = |subject| FindingId::new("nomad", Rule::DeploymentStalled, subject);
+        let id = |subject| FindingId::new("nomad", "deployment_stalled", subject);
         assert_ne!(id(["a", "bc"]), id(["ab", "c"]));
     }
 }

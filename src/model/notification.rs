@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Name, Rule, Time};
+use super::{Finding, Name, Time};
 
 #[derive(Clone, Debug)]
 pub enum Message {
@@ -12,20 +12,6 @@ pub enum Message {
         notifications: Vec<Notification>,
     },
     Change(ChangeEvent),
-}
-
-impl Message {
-    fn holds_only(&self, is_such: impl Fn(&Notification) -> bool) -> bool {
-        matches!(self, Self::Incidents { notifications, .. } if notifications.iter().all(is_such))
-    }
-
-    pub fn is_only_reminders(&self) -> bool {
-        self.holds_only(|notification| notification.kind == NotificationKind::Reminder)
-    }
-
-    pub fn is_about_blindness(&self) -> bool {
-        self.holds_only(|notification| notification.finding.rule == Rule::WatchdogBlind)
-    }
 }
 
 #[derive(Clone, Debug)]

@@ -52,24 +52,19 @@ impl Steps {
 
 #[derive(Serialize, Deserialize)]
 struct Written {
+    #[serde(skip_deserializing)]
     next_steps: Vec<String>,
-    steps: Option<Vec<Step>>,
+    steps: Vec<Step>,
 }
 
 impl From<Steps> for Written {
     fn from(steps: Steps) -> Self {
-        Self { next_steps: steps.commands().map(Into::into).collect(), steps: Some(steps.0) }
+        Self { next_steps: steps.commands().map(Into::into).collect(), steps: steps.0 }
     }
 }
 
-/// The first ledgers hold the bare commands.
 impl From<Written> for Steps {
-    fn from(Written { next_steps, steps }: Written) -> Self {
-        const LOOKS: [&str; 7] = ["status", "logs", "history", "allocs", "members", "list", "raft"];
-        let step = |command: String| {
-            let looks = command.split(' ').nth(2).is_none_or(|verb| LOOKS.contains(&verb));
-            if looks { Step::look(command) } else { Step::mend(command, "changes the cluster") }
-        };
-        Self(steps.unwrap_or_else(|| next_steps.into_iter().map(step).collect()))
+    fn from(written: Written) -> Self {
+        Self(written.steps)
     }
 }

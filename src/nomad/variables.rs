@@ -51,9 +51,13 @@ impl VariablePath {
     }
 
     fn request(&self) -> Request {
+        self.request_needing("read and write")
+    }
+
+    fn request_needing(&self, capabilities: &str) -> Request {
         let segments: Vec<&str> = ["var"].into_iter().chain(self.path.split('/')).collect();
         let needs =
-            format!("read and write on the variable {} in namespace {}", self.path, self.namespace);
+            format!("{capabilities} on the variable {} in namespace {}", self.path, self.namespace);
         Request::new(&segments, needs)
             .with("namespace", &self.namespace)
             .within(TIMEOUT)
@@ -92,6 +96,15 @@ impl VariablePath {
         match put(client, self.request().with("cas", index), json!({ "Items": items })).await {
             Err(Error::Refused { status: 409, .. }) => Ok(None),
             written => Ok(Some(written?.modify_index)),
+        }
+    }
+
+    /// Deletes it if it is still at `index`.
+    pub async fn delete(&self, client: &Client, index: u64) -> Result<(), Error> {
+        let request = self.request_needing("destroy").with("cas", index);
+        match client.write(Method::DELETE, &request, &Value::Null).await {
+            Err(Error::Refused { status: 409, .. }) => Ok(()),
+            deleted => deleted.map(drop),
         }
     }
 

@@ -50,7 +50,7 @@ impl Alertmanager {
 fn alert(incident: &str, finding: &Finding, now: Time, ends_at: Time) -> Value {
     let finding = trimmed(finding);
     let labels = [
-        ("alertname", Some(finding.rule.into())),
+        ("alertname", Some(&*finding.rule)),
         ("reason", Some(&*finding.reason)),
         ("severity", Some(finding.severity.into())),
         ("cluster", Some(&*finding.cluster)),

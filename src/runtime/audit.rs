@@ -1,115 +1,119 @@
 //! One look at the cluster, and one round of remediation on what it found.
 
-use std::path::PathBuf;
+use std::io;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use tokio::sync::mpsc;
+use anyhow::{Context, Result};
+use tokio::sync::{mpsc, oneshot};
 
-use super::fixes::Fixes;
+use super::executor::{Connections, Executor, Observer};
+use super::peer::{Peer, fixes_directory};
+use super::storage::Store;
 use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
-use crate::engine::{Engine, Ledger, Mode};
-use crate::model::{Action, Decision, Observation};
-use crate::nomad::{self, Client, Feed};
-use crate::store::{StateDirectory, VariableStore};
+use crate::engine::{Command, Engine, Event, Input, Start, View};
+use crate::model::{Action, Changes, Decision, Observation, Time};
+use crate::nomad::{Client, Feed};
+use crate::store::StateDirectory;
 
 pub struct Audit {
-    pub engine: Engine,
-    /// What had to be left out, and why.
-    pub omissions: Vec<String>,
-    client: Client,
+    executor: Executor<Notes>,
+    results: mpsc::UnboundedReceiver<Input>,
     /// Without the ledgers, the guards that they hold cannot be kept.
     unread_ledger: Option<anyhow::Error>,
+}
+
+#[derive(Default)]
+struct Notes {
+    warnings: Vec<String>,
+    decisions: Vec<Decision>,
+}
+
+impl Observer for Notes {
+    fn observe(&mut self, event: &Event, _: Time) -> io::Result<()> {
+        match event {
+            Event::Warning(warning) => self.warnings.push(warning.clone()),
+            Event::Decision(decision) => self.decisions.push(decision.clone()),
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 impl Audit {
     /// `on_page` is told how many objects have been listed so far.
     pub async fn new(config: &Config, on_page: impl Fn(usize)) -> Result<Self> {
         let client = Client::new(config.connection()?)?;
-        let mut engine = Engine::live(config.engine(), now());
-        let unread_ledger = adopt_guards(&mut engine, config, &client).await.err();
+        let engine =
+            Engine::new(config.engine(), Start { is_by_hand: true, ..Start::default() }, now());
+        let (mut connections, results) = Connections::new(client.clone(), Peer::service(config));
+        connections.looks_after_writing = true;
+        let mut executor = Executor::new(engine, Notes::default(), Some(connections));
+        let mut unread_ledger = None;
+        for peer in [Peer::service(config), Peer::fixes(config)] {
+            match peer.read(&client).await {
+                Ok(ledger) => executor.take_in(now(), ledger),
+                Err(error) => unread_ledger = unread_ledger.or(Some(error)),
+            }
+        }
 
         let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
-        let feed = Feed::new(client.clone(), config.feed(), sender, Arc::default());
-        let (omissions, ()) = tokio::join!(feed.list_once(), async {
+        let feed = Feed::new(client, config.feed(), sender, Arc::default());
+        let (omissions, judged) = tokio::join!(feed.list_once(), async {
             let mut listed = 0;
             while let Some(batch) = batches.recv().await {
                 listed +=
                     batch.iter().filter(|it| matches!(it, Observation::Listed { .. })).count();
                 on_page(listed);
-                engine.handle_observations(now(), batch);
+                executor.handle(now(), Input::Observations(batch))?;
             }
+            io::Result::Ok(())
         });
-        let mut omissions = omissions?;
-        omissions.extend(unread_ledger.iter().map(|error| format!("{error:#}")));
-        Ok(Self { engine, omissions, client, unread_ledger })
+        judged?;
+        let unread = unread_ledger.iter().map(|error| format!("{error:#}"));
+        executor.observer.warnings.splice(..0, omissions?.into_iter().chain(unread));
+        Ok(Self { executor, results, unread_ledger })
+    }
+
+    pub fn view(&self) -> View<'_> {
+        self.executor.view()
+    }
+
+    /// What had to be left out or ignored, and why.
+    pub fn warnings(&self) -> &[String] {
+        &self.executor.observer.warnings
     }
 
     /// Takes those of `actions` that the guards still allow, and returns what was decided.
     pub async fn fix(&mut self, config: &Config, actions: Vec<Action>) -> Result<Vec<Decision>> {
         self.unread_ledger.take().map_or(Ok(()), Err)?;
-        let path = Fixes::of(config)
-            .path
+        let path = fixes_directory(config)
             .context("there is no directory in which to record fixes; set state_dir")?;
-        let directory = StateDirectory::open(&path)?;
-        let engine = &mut self.engine;
-        while engine.poll_decision().is_some() {}
-        // The question may have waited long for its answer, during which anything may have been halted.
-        adopt_guards(engine, config, &self.client).await?;
-        engine.confirm_only(actions);
-        engine.handle_time(now());
-
-        while let Some(object) = engine.poll_look() {
-            let seen = nomad::look(&self.client, &object).await;
-            engine.handle_look(now(), seen.map_err(|error| error.to_string()));
-            if !engine.poll_intent() {
-                continue;
-            }
-            directory.save(&engine.ledger())?;
-            // The kill switch and silences also stop a round that is under way.
-            adopt_guards(engine, config, &self.client).await?;
-            if let Some(action) = engine.release_action(now(), true) {
-                let result = nomad::perform(&self.client, &action).await;
-                // The next action must not begin on a view from before this one.
-                engine.handle_observations(
-                    now(),
-                    nomad::look(&self.client, &object).await.unwrap_or_default(),
-                );
-                engine.handle_write(now(), result);
-            }
+        let mut directory = StateDirectory::open(&path, config.cluster())?;
+        let earlier = directory.load()?;
+        directory.save(&Changes::default())?;
+        if let Some(connections) = &mut self.executor.connections {
+            connections.saver = Some(
+                Store::Directory(directory).spawn(connections.results.clone(), Arc::default()),
+            );
+            // The question may have waited long for its answer, during which anything may have been halted.
+            let service = connections.peer.read(&connections.client).await?;
+            self.executor.take_in(now(), service);
         }
-        directory.save(&engine.ledger())?;
-        Ok(std::iter::from_fn(|| engine.poll_decision()).collect())
+        self.executor.observer.decisions.clear();
+        self.executor.command(now(), Command::Fix(actions, earlier), oneshot::channel().0)?;
+        self.settle().await?;
+        self.executor.handle(now(), Input::Stop)?;
+        self.settle().await?;
+        Ok(std::mem::take(&mut self.executor.observer.decisions))
     }
-}
 
-async fn adopt_guards(engine: &mut Engine, config: &Config, client: &Client) -> Result<()> {
-    engine.adopt_guards(service_ledger(config, client).await?, Fixes::of(config).read()?);
-    Ok(())
-}
-
-async fn service_ledger(config: &Config, client: &Client) -> Result<Option<Ledger>> {
-    if let Some(ha) = config.ha() {
-        let ledger = VariableStore::read(&ha, client).await?;
-        ensure!(
-            ledger.is_some(),
-            "there is no ledger under {} in namespace {}, so silences and the kill switch are \
-             unknown; set ha.namespace and ha.path to those of the running watchdog",
-            ha.path,
-            ha.namespace
-        );
-        return Ok(ledger);
+    async fn settle(&mut self) -> io::Result<()> {
+        while self.view().has_requests()
+            && let Some(result) = self.results.recv().await
+        {
+            self.executor.handle(now(), result)?;
+        }
+        Ok(())
     }
-    let read = |path: PathBuf| StateDirectory::read(&path, &config.cluster());
-    let in_file = config.state_dir().map_or(Ok(None), read)?;
-    if config.engine().remediation.mode != Mode::Enforce {
-        return Ok(in_file);
-    }
-    // The shipped jobs enable `ha` themselves, so their file may not say so.
-    let in_variables = match VariableStore::read(&config.ha_if_enabled(), client).await {
-        Err(error) if error.is::<nomad::Error>() => None,
-        read => read?,
-    };
-    Ok(in_file.into_iter().chain(in_variables).max_by_key(Ledger::accounts_up_to))
 }

@@ -3,34 +3,37 @@
 mod audit;
 mod control;
 mod driver;
-mod fixes;
-mod keeper;
+mod executor;
 mod parts;
+mod peer;
 mod storage;
 mod tasks;
 mod term;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 pub use self::audit::Audit;
 use self::control::Control;
+pub use self::executor::{Executor, Observer};
 pub use self::parts::Parts;
 use self::storage::Store;
 pub use self::term::FRAMES_QUEUED;
-use self::term::{End, Term};
+use self::term::{Announcer, End, Term};
 use crate::api::{self, EngineHandle, Events, Role, Sources};
 use crate::config::Config;
-use crate::engine::{Engine, Ledger};
-use crate::model::{Finding, Time};
+use crate::engine::Leadership;
+use crate::model::{Finding, Ledger, Time};
 use crate::nomad::{self, FeedStats};
-use crate::store::{Election, Fenced, Lease, Standing, VariableStore};
+use crate::store::{Election, Fenced, Lease, VariableStore};
 use crate::telemetry::traces::Traces;
 
 /// Frames and pages that may wait for the engine before the feed has to.
@@ -41,19 +44,15 @@ pub fn now() -> Time {
     SystemTime::now().into()
 }
 
-/// Runs until SIGINT or SIGTERM, and calls `reload` on SIGHUP. `announce` gets each transition and
+/// Runs until SIGINT or SIGTERM, and calls `reload` on SIGHUP. `print` gets each transition and
 /// must not block.
 pub async fn run(
     config: Config,
     reload: impl Fn() -> Result<Config>,
-    mut announce: impl FnMut(Finding),
+    print: impl FnMut(Finding),
 ) -> Result<()> {
     let mut control = Control::new(&config, &reload)?;
-    let alone = config
-        .ha()
-        .is_none()
-        .then(|| Store::open_directory(&config, control.parts.settings.clone()))
-        .transpose()?;
+    let alone = config.ha().is_none().then(|| Store::open_directory(&config)).transpose()?;
     let listener = TcpListener::bind(config.listen())
         .await
         .with_context(|| format!("cannot listen on {}", config.listen()))?;
@@ -80,13 +79,9 @@ pub async fn run(
         },
     ));
 
-    let mut announce = |finding| {
-        events.announce(&finding);
-        announce(finding);
-    };
-
-    if let Some((store, engine)) = alone {
-        Term { engine, store, lease: None }.serve(&mut control, &role, &feed, announce).await?;
+    let announcer = &mut Announcer { events, print };
+    if let Some(ledger) = alone {
+        Term { ledger, lease: None }.serve(&mut control, &role, &feed, announcer).await?;
     } else if let Some(settings) = config.ha() {
         let own_url = settings.advertise.clone().unwrap_or_else(|| format!("http://{address}"));
         let election = Election { settings, client: control.client.subscribe(), own_url };
@@ -95,14 +90,9 @@ pub async fn run(
             else {
                 break;
             };
-            let engine = Engine::resuming(control.parts.settings.clone(), ledger, now());
-            info!(open_findings = engine.open_findings().count(), "leading");
-            let term = Term {
-                engine,
-                store: Store::Variables(Arc::new(Mutex::new(store))),
-                lease: Some(lease),
-            };
-            if term.serve(&mut control, &role, &feed, &mut announce).await? == End::Stopped {
+            let term =
+                Term { ledger: Some((Store::Variables(store.into()), ledger)), lease: Some(lease) };
+            if term.serve(&mut control, &role, &feed, announcer).await? == End::Stopped {
                 break;
             }
         }
@@ -116,7 +106,7 @@ async fn take_over(
     election: &Election,
     role: &watch::Sender<Role>,
     control: &mut Control<'_>,
-) -> Result<Option<(Lease, VariableStore, Option<Ledger>)>> {
+) -> Result<Option<(Lease, VariableStore, Ledger)>> {
     loop {
         let on_standby = |leader| _ = role.send_replace(Role::Standby { leader });
         let lease = tokio::select! {
@@ -141,9 +131,9 @@ async fn take_over(
 async fn claim_ledger(
     election: &Election,
     lease: &Lease,
-) -> Result<Option<(VariableStore, Option<Ledger>)>> {
+) -> Result<Option<(VariableStore, Ledger)>> {
     let mut has_warned = false;
-    while lease.standing() == Standing::Leading {
+    while lease.leadership() == Leadership::Leading {
         match VariableStore::claim(&election.settings, election.client.clone(), lease).await {
             Ok(claimed) => return Ok(Some(claimed)),
             Err(error) if error.is::<Fenced>() => {}

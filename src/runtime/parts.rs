@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::fixes::Fixes;
+use super::peer::Peer;
 use crate::api::Access;
 use crate::config::Config;
 use crate::engine::Settings;
@@ -19,7 +19,7 @@ pub struct Parts {
     pub feed: FeedSettings,
     pub access: Access,
     pub heartbeat: Option<Heartbeat>,
-    pub fixes: Fixes,
+    pub fixes: Peer,
 }
 
 impl Parts {
@@ -31,7 +31,7 @@ impl Parts {
         }
         let client = Client::new(config.connection()?)?;
         Ok(Self {
-            fixes: Fixes::of(config),
+            fixes: Peer::fixes(config),
             settings,
             workers,
             client,

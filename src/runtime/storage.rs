@@ -1,53 +1,148 @@
-//! Where the ledger is kept.
+//! Where the ledger is kept, and the task that saves it off the engine's thread.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
-use tracing::{info, warn};
+use tokio::sync::mpsc;
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+use tracing::{error, info, warn};
 
-use super::now;
 use crate::config::Config;
-use crate::engine::{Engine, Ledger, Settings};
-use crate::store::{OpenError, StateDirectory, VariableStore};
+use crate::engine::{Input, RequestId, Response};
+use crate::model::{Changes, Ledger};
+use crate::store::{Fenced, OpenError, StateDirectory, VariableStore, WRITE_INTERVAL};
+use crate::telemetry::ServiceStats;
 
-#[derive(Clone)]
+/// Lets a burst of notifications share their writes to the disk.
+const FILE_INTERVAL: Duration = Duration::from_millis(20);
+/// Unused variables are deleted once no save has come for this long.
+const IDLE: Duration = Duration::from_millis(1100);
+const RETRY_DELETING: Duration = Duration::from_mins(10);
+
 pub enum Store {
-    Nowhere,
-    Directory(Arc<StateDirectory>),
-    Variables(Arc<Mutex<VariableStore>>),
+    Directory(StateDirectory),
+    Variables(Box<VariableStore>),
+}
+
+/// The task that owns a store. It ends when this is dropped.
+pub struct Saver {
+    saves: mpsc::UnboundedSender<(RequestId, Changes)>,
+    flags: Arc<Flags>,
+}
+
+#[derive(Default)]
+struct Flags {
+    is_urgent: AtomicBool,
+    is_fenced: AtomicBool,
 }
 
 impl Store {
-    /// Opens the state directory, and returns the engine that carries on from it.
-    pub fn open_directory(config: &Config, settings: Settings) -> Result<(Self, Engine)> {
+    /// `None` if there is no directory that it can use, and none was asked for.
+    pub fn open_directory(config: &Config) -> Result<Option<(Self, Ledger)>> {
         let path = config.state_dir();
-        let directory = match path.as_deref().map(StateDirectory::open) {
+        let directory = match path
+            .as_deref()
+            .map(|path| StateDirectory::open(path, config.cluster()))
+        {
             Some(Err(error @ OpenError::Unwritable(..))) if config.chosen_state_dir().is_none() => {
                 warn!("{error}");
                 None
             }
             opened => opened.transpose()?,
         };
-        let Some((directory, path)) = directory.zip(path) else {
+        let Some((mut directory, path)) = directory.zip(path) else {
             warn!(
                 "keeping no ledger, so a restart repeats alerts and forgets silences; set --state-dir"
             );
-            return Ok((Self::Nowhere, Engine::live(settings, now())));
+            return Ok(None);
         };
-        let ledger = StateDirectory::read(&path, &settings.cluster)?;
-        let engine = Engine::resuming(settings, ledger, now());
-        directory.save(&engine.ledger())?;
-        info!(directory = %path.display(), open_findings = engine.open_findings().count(), "keeping the ledger");
-        Ok((Self::Directory(directory.into()), engine))
+        let ledger = directory.load()?;
+        directory.save(&Changes::default())?;
+        info!(directory = %path.display(), "keeping the ledger");
+        Ok(Some((Self::Directory(directory), ledger)))
     }
 
-    pub async fn save(self, ledger: Ledger) -> Result<()> {
+    pub fn save_interval(&self) -> Duration {
         match self {
-            Self::Nowhere => Ok(()),
-            Self::Directory(directory) => spawn_blocking(move || directory.save(&ledger)).await?,
-            Self::Variables(store) => store.lock().await.save(ledger).await,
+            Self::Directory(_) => FILE_INTERVAL,
+            Self::Variables(_) => WRITE_INTERVAL,
         }
+    }
+
+    /// Each save's result goes to `results`.
+    pub fn spawn(
+        mut self,
+        results: mpsc::UnboundedSender<Input>,
+        stats: Arc<ServiceStats>,
+    ) -> Saver {
+        let ((saves, mut asked), flags) = (mpsc::unbounded_channel(), Arc::<Flags>::default());
+        let saver = Saver { saves, flags: flags.clone() };
+        tokio::spawn(async move {
+            let mut idle = IDLE;
+            loop {
+                let (id, changes) = match timeout(idle, asked.recv()).await {
+                    Ok(Some(save)) => save,
+                    Ok(None) => return,
+                    Err(_) => {
+                        idle = self.delete_unused().await;
+                        continue;
+                    }
+                };
+                let result = self.save(changes, &flags).await;
+                let is_fenced = result.as_ref().is_err_and(|error| error.is::<Fenced>());
+                flags.is_fenced.fetch_or(is_fenced, Ordering::Relaxed);
+                match (stats.ledger_saves.record(result.is_ok()), &result) {
+                    (true, Ok(())) => info!("the ledger can be saved again"),
+                    (true, Err(error)) if !is_fenced => {
+                        error!("{error:#}; the last one saved is intact, and notifications go on")
+                    }
+                    _ => {}
+                }
+                _ = results.send(Input::Done(id, Response::Save { is_saved: result.is_ok() }));
+            }
+        });
+        saver
+    }
+
+    async fn save(&mut self, changes: Changes, flags: &Flags) -> Result<()> {
+        match self {
+            Self::Directory(directory) => block_in_place(|| directory.save(&changes)),
+            Self::Variables(_) if flags.is_fenced.load(Ordering::Relaxed) => Err(Fenced.into()),
+            Self::Variables(store) => {
+                store.save(changes, || flags.is_urgent.load(Ordering::Relaxed)).await
+            }
+        }
+    }
+
+    /// Returns how long to wait before the next time.
+    async fn delete_unused(&mut self) -> Duration {
+        if let Self::Variables(store) = self
+            && store.has_unused()
+            && let Err(error) = store.delete_unused().await
+            && store.has_unused()
+        {
+            warn!("cannot delete a variable that the ledger no longer needs: {error:#}");
+            return RETRY_DELETING;
+        }
+        IDLE
+    }
+}
+
+impl Saver {
+    pub fn save(&self, id: RequestId, changes: Changes, is_urgent: bool) {
+        self.flags.is_urgent.store(is_urgent, Ordering::Relaxed);
+        _ = self.saves.send((id, changes));
+    }
+
+    /// For the save that is under way.
+    pub fn hurry(&self) {
+        self.flags.is_urgent.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_fenced(&self) -> bool {
+        self.flags.is_fenced.load(Ordering::Relaxed)
     }
 }

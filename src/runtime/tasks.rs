@@ -71,7 +71,7 @@ impl Tasks {
 /// Asks the engine each time, so that an engine that hangs stops the pings as well.
 async fn beat(heartbeat: Heartbeat, engine: EngineHandle, stats: Arc<ServiceStats>) {
     loop {
-        if !engine.with(|engine| *engine.sight() == Sight::Clear).await.unwrap_or_default() {
+        if !engine.read(|view| *view.sight() == Sight::Clear).await.unwrap_or_default() {
             sleep(WHILE_BLIND).await;
             continue;
         }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::lease::{Lease, Moment};
+use super::lease::{ClockReading, Lease};
 use crate::model::Name;
 use crate::nomad::{Client, Error, Items, LockStatus, VariablePath};
 
@@ -45,7 +45,7 @@ pub struct Election {
 }
 
 enum Round {
-    Won(Moment),
+    Won(ClockReading),
     Lost,
     Unsupported,
 }
@@ -122,7 +122,7 @@ impl Election {
     }
 
     async fn contend(&self, id: &str) -> Result<Round, Error> {
-        let (lock, client, asked_at) = (self.lock(), self.client(), Moment::now());
+        let (lock, client, asked_at) = (self.lock(), self.client(), ClockReading::now());
         let mut status = lock.renew(&client, id).await?;
         if status == LockStatus::Free {
             // Nomad skips a write that changes nothing, and standbys would then not wake.

@@ -7,6 +7,7 @@ use tokio::task::AbortHandle;
 use tokio::time::sleep;
 use tracing::warn;
 
+use crate::engine::Leadership;
 use crate::model::{Blindness, Sight};
 use crate::nomad::{Client, Error, LockStatus, VariablePath};
 
@@ -14,9 +15,9 @@ const RETRY: Duration = Duration::from_millis(500);
 
 /// By two clocks: the monotonic one stops while a machine is suspended, and the other can be set back.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Moment(Instant, SystemTime);
+pub(super) struct ClockReading(Instant, SystemTime);
 
-impl Moment {
+impl ClockReading {
     pub fn now() -> Self {
         Self(Instant::now(), SystemTime::now())
     }
@@ -30,17 +31,9 @@ impl Moment {
 enum Renewal {
     /// `asked_at` is when the last request that succeeded was sent.
     Held {
-        asked_at: Moment,
+        asked_at: ClockReading,
         error: Option<Error>,
     },
-    Lost,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Leading,
-    /// It may have passed on, or be about to. Holds why.
-    InDoubt(Sight),
     Lost,
 }
 
@@ -58,7 +51,7 @@ impl Lease {
         lock: VariablePath,
         id: String,
         ttl: Duration,
-        asked_at: Moment,
+        asked_at: ClockReading,
         client: watch::Receiver<Client>,
     ) -> Self {
         let (sender, renewal) = watch::channel(Renewal::Held { asked_at, error: None });
@@ -69,11 +62,11 @@ impl Lease {
 
     /// Nomad passes a lock on no sooner than twice its TTL after the last renewal, so this stops
     /// saying `Leading` a whole TTL before another process can.
-    pub fn standing(&self) -> Standing {
+    pub fn leadership(&self) -> Leadership {
         match &*self.renewal.borrow() {
-            Renewal::Lost => Standing::Lost,
-            Renewal::Held { asked_at, .. } if asked_at.elapsed() < self.ttl => Standing::Leading,
-            Renewal::Held { error, .. } => Standing::InDoubt(Sight::Blind {
+            Renewal::Lost => Leadership::Lost,
+            Renewal::Held { asked_at, .. } if asked_at.elapsed() < self.ttl => Leadership::Leading,
+            Renewal::Held { error, .. } => Leadership::InDoubt(Sight::Blind {
                 reason: error.as_ref().map_or(Blindness::Stale, Error::blindness),
                 detail: format!(
                     "it cannot renew its lock: {}",
@@ -87,7 +80,7 @@ impl Lease {
     pub async fn release(self) {
         self.renewer.abort();
         let client = self.client.borrow().clone();
-        if self.standing() == Standing::Leading
+        if self.leadership() == Leadership::Leading
             && let Err(error) = self.lock.release(&client, &self.id).await
         {
             warn!("cannot release the lock, so a standby takes over only when it expires: {error}");
@@ -111,7 +104,7 @@ async fn renew(
     let mut pause = ttl / 4;
     loop {
         sleep(pause).await;
-        let (client, asked_at) = (client.borrow().clone(), Moment::now());
+        let (client, asked_at) = (client.borrow().clone(), ClockReading::now());
         pause = match lock.renew(&client, &id).await {
             Ok(LockStatus::Ours) => {
                 renewal.send_replace(Renewal::Held { asked_at, error: None });

@@ -5,8 +5,9 @@ mod election;
 pub mod format;
 mod lease;
 mod variable_store;
+mod version_1;
 
 pub use self::directory::{OpenError, StateDirectory};
 pub use self::election::{Election, HaSettings};
-pub use self::lease::{Lease, Standing};
-pub use self::variable_store::{Fenced, VariableStore};
+pub use self::lease::Lease;
+pub use self::variable_store::{Fenced, VariableStore, WRITE_INTERVAL};

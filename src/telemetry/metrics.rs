@@ -88,7 +88,7 @@ fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
             [&lead.namespace, &lead.job, &class.group, &class.node].map(label);
         out.add(
             &INCIDENTS,
-            [lead.rule.into(), &lead.reason, lead.severity.into(), namespace, job, group, node],
+            [&lead.rule, &lead.reason, lead.severity.into(), namespace, job, group, node],
             count,
         );
     }
@@ -96,7 +96,7 @@ fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {
         let [namespace, job] = [&class.namespace, &class.job].map(label);
         out.add(
             &FINDINGS,
-            [class.rule.into(), &class.reason, class.severity.into(), namespace, job],
+            [&class.rule, &class.reason, class.severity.into(), namespace, job],
             count,
         );
     }

@@ -79,7 +79,10 @@ fn a_system_job_is_missed_only_on_nodes_where_the_scheduler_would_place_it() {
     nomad.submit(&logs);
 
     let missing = ["job_degraded/system_missing big", "job_degraded/system_missing logs"];
-    let found = [watchdog.wait_for_exactly(missing), command.check_finds_exactly(missing)];
+    let watched = watchdog.wait_for_exactly(missing);
+    // It dates the gap from the failure, and not from before the placement.
+    wait_for("check to agree", || command.check_findings(), |all| all.len() == 2);
+    let found = [watched, command.check_finds_exactly(missing)];
     for [big, logs] in &found {
         big.expect_to_say("missing from 1 node (client-0)");
         big.expect_to_say("memory is exhausted on 1 node");

@@ -103,7 +103,7 @@ impl Replay {
         drop(progress);
 
         if let Some(path) = &self.metrics {
-            let text = metrics::render(&player.engine.snapshot(), None, None).concat();
+            let text = metrics::render(&player.view().snapshot(), None, None).concat();
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
         player.print_totals(frames)?;

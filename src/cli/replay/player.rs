@@ -9,10 +9,11 @@ use clap::ValueEnum;
 
 use crate::cli::output::{self, Sent};
 use crate::config::Config;
-use crate::engine::{Delivery, DeliveryOutcome, Engine, Mode, Policy};
+use crate::engine::{Engine, Event, Input, Mode, Policy, Start, View};
 use crate::model::text::{counted, printable};
 use crate::model::{FindingId, Message, Name, NotificationKind, Observation, Time};
 use crate::nomad::Header;
+use crate::runtime::{Executor, Observer};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Shown {
@@ -22,14 +23,17 @@ pub enum Shown {
 }
 
 pub struct Player {
-    pub engine: Engine,
+    executor: Executor<Printer>,
     now: Time,
+    /// Empty for all.
+    namespaces: Vec<Name>,
+}
+
+struct Printer {
     as_json: bool,
     shows_findings: bool,
     /// They are made in any case, since receivers hear of them.
     shows_decisions: bool,
-    /// Empty for all.
-    namespaces: Vec<Name>,
     open: BTreeSet<FindingId>,
     opened: u64,
     receivers: BTreeMap<Name, Receiver>,
@@ -78,20 +82,25 @@ impl Player {
         header.inspect(|header| warn_of_missing_meta(config, header));
 
         let now = header.map(|header| header.started_at).unwrap_or_default();
-        Self {
-            engine: match header {
-                Some(_) => Engine::live(settings, now),
-                None => Engine::replaying(settings),
-            },
-            now,
+        let start = Start { is_raw_stream: header.is_none(), ..Start::default() };
+        let printer = Printer {
             as_json,
             shows_findings: shows(Shown::Findings),
             shows_decisions: shows(Shown::Remediation),
-            namespaces: header.map(|_| config.feed().namespaces).unwrap_or_default(),
             open: BTreeSet::new(),
             opened: 0,
             receivers,
+        };
+        let executor = Executor::new(Engine::new(settings, start, now), printer, None);
+        Self {
+            executor,
+            now,
+            namespaces: header.map(|_| config.feed().namespaces).unwrap_or_default(),
         }
+    }
+
+    pub fn view(&self) -> View<'_> {
+        self.executor.view()
     }
 
     pub fn play(&mut self, at: Time, mut observations: Vec<Observation>) -> io::Result<()> {
@@ -100,8 +109,7 @@ impl Player {
                 .retain(|it| it.job().is_none_or(|job| self.namespaces.contains(&job.namespace)));
         }
         self.advance_to(at)?;
-        self.engine.handle_observations(self.now, observations);
-        self.take_effects()
+        self.executor.handle(self.now, Input::Observations(observations))
     }
 
     pub fn advance_by(&mut self, duration: Duration) -> io::Result<()> {
@@ -109,56 +117,59 @@ impl Player {
     }
 
     fn advance_to(&mut self, time: Time) -> io::Result<()> {
-        while let Some(deadline) = self.engine.next_deadline().filter(|&deadline| deadline <= time)
+        while let Some(deadline) =
+            self.executor.next_deadline().filter(|&deadline| deadline <= time)
         {
             self.now = self.now.max(deadline);
-            self.engine.handle_time(self.now);
-            self.take_effects()?;
+            self.executor.handle(self.now, Input::Time)?;
         }
         self.now = self.now.max(time);
         Ok(())
     }
 
-    fn take_effects(&mut self) -> io::Result<()> {
-        loop {
-            self.print_news()?;
-            if let Some(delivery) = self.engine.poll_delivery() {
-                self.print_delivery(&delivery)?;
-                let outcome = DeliveryOutcome::Delivered { reference: None };
-                self.engine.handle_delivery(self.now, &delivery.receiver, outcome);
-            } else if self.engine.poll_look().is_some() {
-                // The capture's present is all that there is to look at.
-                self.engine.handle_look(self.now, Ok(Vec::new()));
-            } else {
-                return Ok(());
-            }
-        }
+    pub fn print_totals(&self, frames: usize) -> io::Result<()> {
+        let Printer { as_json: false, opened, open, receivers, .. } = &self.executor.observer
+        else {
+            return Ok(());
+        };
+        let (opened, frames) = (counted(*opened, "finding"), counted(frames, "frame"));
+        let mut out = io::stdout().lock();
+        writeln!(out, "{opened} in {frames}; {} still open.", open.len())?;
+        receivers.iter().try_for_each(|(name, Receiver { sent, .. })| {
+            let sent = counted(*sent, "notification");
+            writeln!(out, "{} would have been sent {sent}.", printable(name))
+        })
     }
+}
 
-    fn print_news(&mut self) -> io::Result<()> {
-        while let Some(notice) = self.engine.poll_notice() {
-            output::remark("warning", notice);
-        }
-        while let Some(finding) = self.engine.poll_transition() {
-            if self.shows_findings {
-                output::print_finding(&finding, self.as_json)?;
+impl Observer for Printer {
+    fn observe(&mut self, event: &Event, now: Time) -> io::Result<()> {
+        match event {
+            Event::Warning(warning) => output::remark("warning", warning),
+            Event::Finding { finding, .. } => {
+                match finding.is_firing() {
+                    true => self.opened += u64::from(self.open.insert(finding.id.clone())),
+                    false => _ = self.open.remove(&finding.id),
+                }
+                if self.shows_findings {
+                    output::print_finding(&finding.at(now), self.as_json)?;
+                }
             }
-            match finding.is_firing() {
-                true => self.opened += u64::from(self.open.insert(finding.id)),
-                false => _ = self.open.remove(&finding.id),
+            Event::Decision(decision) if self.shows_decisions => match self.as_json {
+                true => output::print_json(decision)?,
+                false => output::print_decision(decision, false)?,
+            },
+            Event::Notification { receiver, message, .. } => {
+                self.print_message(receiver, message, now)?
             }
-        }
-        while let Some(decision) = self.engine.poll_decision() {
-            match (self.shows_decisions, self.as_json) {
-                (true, true) => output::print_json(&decision)?,
-                (true, false) => output::print_decision(&decision, false)?,
-                (false, _) => {}
-            }
+            _ => {}
         }
         Ok(())
     }
+}
 
-    fn print_delivery(&mut self, Delivery { receiver, message, .. }: &Delivery) -> io::Result<()> {
+impl Printer {
+    fn print_message(&mut self, receiver: &Name, message: &Message, now: Time) -> io::Result<()> {
         let Some(tally) = self.receivers.get_mut(receiver) else { return Ok(()) };
         let sent: Vec<Sent<'_>> = match message {
             Message::Change(change) => vec![Sent::Change(change)],
@@ -169,20 +180,7 @@ impl Player {
                 .collect(),
         };
         tally.sent += sent.len() as u64;
-        sent.into_iter().try_for_each(|it| output::print_sent(self.now, receiver, it, self.as_json))
-    }
-
-    pub fn print_totals(&self, frames: usize) -> io::Result<()> {
-        if self.as_json {
-            return Ok(());
-        }
-        let (opened, frames) = (counted(self.opened, "finding"), counted(frames, "frame"));
-        let mut out = io::stdout().lock();
-        writeln!(out, "{opened} in {frames}; {} still open.", self.open.len())?;
-        self.receivers.iter().try_for_each(|(name, Receiver { sent, .. })| {
-            let sent = counted(*sent, "notification");
-            writeln!(out, "{} would have been sent {sent}.", printable(name))
-        })
+        sent.into_iter().try_for_each(|it| output::print_sent(now, receiver, it, self.as_json))
     }
 }
 

@@ -3,77 +3,83 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::alert::Alert;
 use super::outbox::Outbox;
-use super::thread::{Account, Thread};
+use super::report::Report;
 use crate::model::text::{counted, listed};
-use crate::model::{Finding, FindingId, Name, Rule, Severity, Step, Steps, Time};
+use crate::model::{Evidence, FindingData, FindingId, Name, Severity, Step, Steps, Time, sentence};
 
+/// What a digest has in place of a rule.
+pub const DIGEST: &str = "digest";
 /// A later burst gets a digest of its own, so that it is not lost in one that was acknowledged.
 const TAKES_MORE_FOR: Duration = Duration::from_mins(5);
 const INCIDENTS_SHOWN: usize = 10;
 
 impl Outbox {
     pub(super) fn put_in_digest(&mut self, keys: &[Name], ui_url: &str, now: Time) {
-        let Some(cluster) =
-            keys.first().map(|key| self.threads[key].latest.finding.cluster.clone())
-        else {
-            return;
+        let reports: Vec<_> =
+            keys.iter().filter_map(|key| Some(self.alerts.get(key)?.latest.clone())).collect();
+        let is_recent = |key: &&Name| {
+            self.alerts.get(key).is_some_and(|it| it.opened_at + TAKES_MORE_FOR > now)
         };
-        let is_recent = |thread: &Thread| {
-            thread.is_digest()
-                && thread.ended_at.is_none()
-                && thread.opened_at + TAKES_MORE_FOR > now
-        };
-        let recent =
-            self.threads.iter().find(|(_, thread)| is_recent(thread)).map(|(key, _)| key.clone());
-        let id = FindingId::new(&cluster, Rule::Digest, [&*now.to_string(), &keys[0]]);
-        let key = recent.unwrap_or_else(|| self.free_key(&id));
-
-        let mut findings = Vec::new();
-        for member in keys {
-            let Some(thread) = self.threads.get_mut(member) else { continue };
-            thread.digest = Some((key.clone(), thread.latest.finding.severity));
-            findings.push(thread.latest.finding.clone());
-            // One that has ended already is counted in the digest, and needs nothing further.
-            if thread.ended_at.is_some() {
-                self.threads.remove(member);
-            }
-        }
-        let digest = self.threads.entry(key).or_insert_with(|| {
-            let finding = Finding {
+        let digest = self.open_digests.iter().find(is_recent).cloned().unwrap_or_else(|| {
+            let cluster = reports[0].finding.cluster.clone();
+            let id = FindingId::new(&cluster, DIGEST, [&*now.to_string(), &keys[0]]);
+            let key = self.alerts.free_key(&id);
+            let finding = FindingData {
                 severity: Severity::Info,
                 steps: Steps(vec![Step::look("nomad-watchdog check")]),
                 url: format!("{ui_url}/ui/jobs"),
-                ..Finding::new(id, Rule::Digest, "rate_limit", cluster, now)
+                ..FindingData::new(id, DIGEST, "rate_limit", cluster, now)
             };
-            Thread::new(Account { finding: Arc::new(finding), weight: 0, nodes: 0 }, now)
+            let report = Report { finding, weight: 0, nodes: 0, members: Vec::new() };
+            self.alerts.add(key.clone(), Alert::new(report.into(), now));
+            key
         });
-        digest.take_in(findings);
+        for key in keys {
+            // One that has ended already is counted in the digest, and needs nothing further.
+            if let Some(alert) = self.alerts.remove(key).filter(|alert| alert.ended_at.is_none()) {
+                let digest = Some((digest.clone(), alert.latest.finding.severity));
+                self.alerts.add(key.clone(), Alert { digest, is_queued: false, ..alert });
+            }
+        }
+        self.alerts.change(&digest, |alert| alert.take_in(reports));
+        self.open_digests.insert(digest);
         self.end_empty_digests(now);
+    }
+
+    pub(super) fn end_empty_digests(&mut self, now: Time) {
+        for key in
+            Vec::from_iter(self.open_digests.extract_if(.., |key| !self.alerts.is_in_use(key)))
+        {
+            self.alerts.change(&key, |digest| digest.ended_at = Some(now));
+        }
     }
 }
 
-impl Thread {
+impl Alert {
     /// The newcomers are listed first, worst first.
-    fn take_in(&mut self, mut findings: Vec<Arc<Finding>>) {
-        findings.sort_by_key(|finding| finding.urgency());
-        let digest = Arc::make_mut(&mut self.latest.finding);
-        for finding in &findings {
-            *self.digested.entry(finding.rule).or_default() += 1;
+    fn take_in(&mut self, mut reports: Vec<Arc<Report>>) {
+        reports.sort_by_cached_key(|report| report.finding.urgency());
+        let findings = reports.iter().map(|report| &report.finding);
+        let Report { finding: digest, weight: total, .. } = Arc::make_mut(&mut self.latest);
+        for finding in findings.clone() {
+            *self.digested.entry(finding.rule.clone()).or_default() += 1;
             digest.severity = digest.severity.max(finding.severity);
         }
-        let total = self.latest.weight + findings.len();
-        self.latest.weight = total;
-        let by_rule =
-            listed(self.digested.iter().map(|(rule, count)| format!("{count} {rule}")), usize::MAX);
-        digest.summary =
-            format!("{}, too many to send one by one: {by_rule}", counted(total, "incident"));
-        let lines =
-            findings.iter().map(|finding| format!("{}: {}", finding.severity, finding.summary));
+        *total += reports.len();
+        let by_rule = self.digested.iter().map(|(rule, count)| format!("{count} {}", &**rule));
+        digest.summary = sentence![
+            counted(*total, "incident"),
+            ", too many to send one by one: ",
+            listed(by_rule, usize::MAX)
+        ];
+        let lines = findings
+            .map(|it| Evidence::note(sentence![format!("{}: ", it.severity), it.summary.clone()]));
         digest.evidence =
             lines.chain(std::mem::take(&mut digest.evidence)).take(INCIDENTS_SHOWN).collect();
-        digest.evidence.extend(
-            (total > INCIDENTS_SHOWN).then(|| format!("and {} more", total - INCIDENTS_SHOWN)),
-        );
+        if let more @ 1.. = total.saturating_sub(INCIDENTS_SHOWN) {
+            digest.evidence.push(Evidence::note(format!("and {more} more")));
+        }
     }
 }

@@ -1,35 +1,47 @@
-//! What each receiver is still owed.
+//! What each receiver is still owed. It sees incidents and their routing labels, never the cluster.
 //!
-//! Delivery is level-triggered: nothing is queued. Each receiver has a thread per incident that
-//! records what it has acknowledged, and whatever differs from the present is sent, at least once.
+//! Delivery is level-triggered. Each receiver has an alert per incident that records what it has
+//! acknowledged, and whatever differs from the present is sent, at least once.
 
+mod alert;
+mod alerts;
 mod digest;
-mod fate;
+mod following;
+mod ledger;
 mod outbox;
+mod report;
 mod route;
-mod thread;
-mod threading;
+mod silence;
+mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-pub use self::fate::{Fate, FateKind};
+use self::alert::Pace;
+use self::ledger::SavedReports;
 use self::outbox::Outbox;
+use self::report::Report;
 pub use self::route::{Picking, Route, Selectors};
-use self::thread::Thread;
-use super::findings::OpenFindings;
-use super::state::Cluster;
-use crate::model::{ChangeEvent, Message, Name, Time};
+pub use self::silence::{Matchers, Silence, Silences};
+pub use self::status::{NotificationOutcome, NotificationStatus};
+use super::detect::{IncidentChange, Rule};
+use crate::model::{ChangeEvent, FindingId, Message, Name, RoutingLabels, Table, Time};
 
 #[derive(Debug)]
 pub struct Delivery {
     /// The route's key.
     pub receiver: Name,
     pub message: Message,
-    /// It must wait until the ledger is saved, for the next process to be able to follow it up.
-    pub needs_ledger: bool,
+    /// It must wait for the save with this number, for the next process to be able to follow it up.
+    pub after_save: u64,
+}
+
+pub fn is_about_blindness(message: &Message) -> bool {
+    matches!(message, Message::Incidents { notifications, .. }
+        if notifications.iter().all(|it| it.finding.rule == Rule::WatchdogBlind))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,86 +90,110 @@ impl ReceiverStatus {
     }
 }
 
-/// One receiver's part of the ledger.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct SavedOutbox {
-    threads: BTreeMap<Name, Thread>,
-    changes: Vec<ChangeEvent>,
-}
-
 #[derive(Default)]
-pub struct Router {
-    routes: Vec<Route>,
+pub struct Dispatcher {
+    pub silences: Silences,
     outboxes: Vec<Outbox>,
+    only_blindness: bool,
+    /// Findings whose alerts may have no incident to follow any more.
+    released: BTreeSet<FindingId>,
+    /// The records of receivers that are gone.
+    dropped: Vec<(Table, String)>,
+    saved_reports: SavedReports,
+    next_save: u64,
 }
 
-impl Router {
-    /// Receivers keep their threads by key. Those of one that is gone are dropped.
+impl Dispatcher {
+    /// Receivers keep their alerts by key. A new one hears of an incident when it is next followed.
     pub fn configure(&mut self, routes: &[Route], flap_quiet: Duration, now: Time) {
         let mut old = std::mem::take(&mut self.outboxes);
-        let outbox =
-            |route: &Route| match old.iter().position(|outbox| outbox.route.key == route.key) {
-                Some(position) => {
-                    old.swap_remove(position).reconfigured(route.clone(), flap_quiet, now)
-                }
-                None => Outbox::new(route.clone(), flap_quiet),
+        for route in routes.iter().cloned() {
+            let Route { group_wait, repeat_interval, .. } = route;
+            let pace = Pace {
+                group_wait,
+                repeat_interval,
+                flap_quiet,
+                only_blindness: self.only_blindness,
             };
-        self.outboxes = routes.iter().map(outbox).collect();
-        self.routes = routes.to_vec();
-    }
-
-    pub fn follow(&mut self, open: &OpenFindings, cluster: &Cluster, now: Time) {
-        for (outbox, route) in self.outboxes.iter_mut().zip(&self.routes) {
-            outbox.follow(
-                open,
-                |finding| route.objection(finding, cluster, &self.routes).is_none(),
-                now,
-            );
-            outbox.schedule();
+            let known = old.extract_if(.., |outbox| outbox.route.key == route.key).next();
+            let mut outbox = known.unwrap_or_else(|| Outbox::new(route.clone(), pace));
+            outbox.reconfigure(route, pace, now);
+            outbox.alerts.next_save = self.next_save.max(1);
+            self.outboxes.push(outbox);
+        }
+        for Outbox { route, alerts, .. } in old {
+            let keys = alerts.iter().map(|(key, _)| key).chain(&alerts.unsaved);
+            self.dropped.extend(keys.map(|key| (Table::Alert, format!("{}/{key}", route.key))));
+            self.dropped.push((Table::Changes, route.key.to_string()));
         }
     }
 
-    /// Returns whether any receiver wants it.
-    pub fn announce(&mut self, change: &ChangeEvent, cluster: &Cluster) -> bool {
-        let wants = |outbox: &&mut Outbox| {
-            outbox.route.takes_changes
-                && outbox
-                    .route
-                    .objection_to_job(
-                        change.namespace.as_ref(),
-                        change.job.as_ref(),
-                        cluster,
-                        &self.routes,
-                    )
-                    .is_none()
-        };
+    /// `resolved` are the findings that have, whether or not they led anything.
+    pub fn follow<'a>(
+        &mut self,
+        changes: &[IncidentChange],
+        resolved: impl Iterator<Item = &'a FindingId>,
+        is_open: impl Fn(&FindingId) -> bool,
+        now: Time,
+    ) {
+        let mut released = std::mem::take(&mut self.released);
+        if self.outboxes.is_empty() {
+            return;
+        }
+        released.extend(resolved.cloned());
+        if changes.is_empty() && released.is_empty() {
+            return;
+        }
+        released
+            .extend(changes.iter().filter_map(|it| Some(it.before.as_ref()?.lead().id.clone())));
+        let open = changes
+            .iter()
+            .map(|it| &*it.incident)
+            .filter(|it| it.end.is_none() && !it.is_silenced());
+        let open: Vec<_> =
+            open.map(|incident| (incident, Arc::new(Report::of(incident)))).collect();
+        open.iter().for_each(|(incident, _)| _ = released.remove(&incident.lead().id));
+        let released: BTreeMap<_, _> =
+            released.into_iter().map(|id| (id.clone(), is_open(&id))).collect();
+        self.outboxes.iter_mut().for_each(|outbox| outbox.follow(&open, &released, now));
+    }
+
+    pub fn announce(&mut self, change: &ChangeEvent, labels: &RoutingLabels) {
+        let (namespace, job) = (change.namespace.as_ref(), change.job.as_ref());
+        for outbox in self.outboxes.iter_mut().filter(|outbox| outbox.route.takes_changes) {
+            if outbox.route.objection_to_job(namespace, job, labels).is_none() {
+                outbox.add_change(change.clone());
+            }
+        }
+    }
+
+    /// Its receiver gets no other until [`Self::conclude`].
+    pub fn poll(
+        &mut self,
+        is_open: &dyn Fn(&FindingId) -> bool,
+        ui_url: &str,
+        now: Time,
+    ) -> Option<Delivery> {
+        self.outboxes.iter_mut().find_map(|outbox| outbox.poll(is_open, ui_url, now))
+    }
+
+    /// Returns the message whose outcome this is.
+    pub fn conclude(
+        &mut self,
+        receiver: &Name,
+        outcome: &DeliveryOutcome,
+        now: Time,
+    ) -> Option<Message> {
         self.outboxes
             .iter_mut()
-            .filter(wants)
-            .map(|outbox| outbox.add_change(change.clone()))
-            .count()
-            > 0
+            .find(|outbox| outbox.route.key == *receiver)?
+            .conclude(outcome, now)
     }
 
-    pub fn poll(&mut self, open: &OpenFindings, ui_url: &str, now: Time) -> Option<Delivery> {
-        self.outboxes.iter_mut().find_map(|outbox| outbox.poll(open, ui_url, now))
-    }
-
-    /// The message whose outcome is awaited.
-    pub fn message_with(&self, receiver: &str) -> Option<&Message> {
-        self.outboxes.iter().find(|outbox| &*outbox.route.key == receiver)?.message()
-    }
-
-    /// Returns whether the ledger has changed by it.
-    pub fn conclude(&mut self, receiver: &str, outcome: DeliveryOutcome, now: Time) -> bool {
-        let outbox = self.outboxes.iter_mut().find(|outbox| &*outbox.route.key == receiver);
-        outbox.is_some_and(|outbox| outbox.conclude(outcome, now))
-    }
-
-    pub fn speak_only_of_blindness(&mut self, only: bool) {
-        for outbox in &mut self.outboxes {
-            outbox.pace.only_blindness = only;
-            outbox.schedule();
+    pub fn speak_only_of_blindness(&mut self, only_blindness: bool) {
+        self.only_blindness = only_blindness;
+        for Outbox { alerts, .. } in &mut self.outboxes {
+            alerts.touch_all(Pace { only_blindness, ..alerts.pace() }, |_| {});
         }
     }
 
@@ -165,33 +201,13 @@ impl Router {
         self.outboxes.iter_mut().for_each(|outbox| outbox.turn_back(now));
     }
 
-    pub fn is_delivering(&self) -> bool {
-        self.outboxes.iter().any(Outbox::is_with_receiver)
-    }
-
     pub fn next_deadline(&self) -> Option<Time> {
-        self.outboxes.iter().filter_map(Outbox::deadline).min()
+        self.outboxes.iter().filter_map(Outbox::deadline).chain(self.silences.next_end()).min()
     }
 
-    pub fn statuses(&self) -> Vec<ReceiverStatus> {
-        self.outboxes
-            .iter()
-            .map(|outbox| ReceiverStatus { owed: outbox.owed(), ..outbox.status.clone() })
-            .collect()
-    }
-
-    pub fn save(&self) -> BTreeMap<Name, SavedOutbox> {
-        let save = |outbox: &Outbox| SavedOutbox {
-            threads: outbox.threads.clone(),
-            changes: outbox.changes.clone().into(),
-        };
-        self.outboxes.iter().map(|outbox| (outbox.route.key.clone(), save(outbox))).collect()
-    }
-
-    pub fn restore(&mut self, mut saved: BTreeMap<Name, SavedOutbox>) {
-        for outbox in &mut self.outboxes {
-            let saved = saved.remove(&outbox.route.key).unwrap_or_default();
-            (outbox.threads, outbox.changes) = (saved.threads, saved.changes.into());
-        }
+    pub fn receivers(&self) -> Vec<ReceiverStatus> {
+        let status =
+            |outbox: &Outbox| ReceiverStatus { owed: outbox.owed(), ..outbox.status.clone() };
+        self.outboxes.iter().map(status).collect()
     }
 }

@@ -1,98 +1,85 @@
-//! One receiver's threads, and the one message at a time that is on its way to it.
+//! One receiver's alerts, and the one message at a time that is on its way to it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::thread::{Account, Pace, Thread};
-use super::threading::account_of;
-use super::{Delivery, DeliveryOutcome, ReceiverStatus, Route};
-use crate::engine::findings::OpenFindings;
-use crate::model::{ChangeEvent, FindingId, Message, Name, NotificationKind, Time};
+use super::alert::{Alert, Pace};
+use super::alerts::Alerts;
+use super::following::Openings;
+use super::report::Report;
+use super::{Delivery, DeliveryOutcome, ReceiverStatus, Route, is_about_blindness};
+use crate::model::{ChangeEvent, FindingId, Message, Name, Notification, NotificationKind, Time};
 
 const RATE_WINDOW: Duration = Duration::from_mins(1);
 /// How long a resolution that the receiver keeps refusing is offered again.
 const REFUSED_END_KEPT: Duration = Duration::from_hours(24);
 const CHANGES_KEPT: usize = 200;
+/// A reminder that is repeated sooner than this, as to Alertmanager, is not worth a save.
+const SHORTEST_SAVED_REMINDER: Duration = Duration::from_mins(5);
 
 pub struct Outbox {
     pub route: Route,
-    pub pace: Pace,
-    /// By incident key.
-    pub threads: BTreeMap<Name, Thread>,
-    /// A thread keeps the key of its first lead. These have another lead by now, and are by that.
-    pub inherited_keys: BTreeMap<FindingId, Name>,
+    pub alerts: Alerts,
+    pub open_digests: BTreeSet<Name>,
+    pub openings: Openings,
     pub changes: VecDeque<ChangeEvent>,
-    /// When the incidents of late opened, by their lead.
-    pub openings: BTreeMap<FindingId, Vec<Time>>,
+    pub has_unsaved_changes: bool,
     pub status: ReceiverStatus,
     /// When each notification of the last minute was sent.
     recently_sent: VecDeque<Time>,
     attempt: Option<Attempt>,
     changes_due_at: Time,
-    /// Worked out on each change, so that asking for it costs nothing.
-    deadline: Option<Time>,
 }
 
 /// A message is repeated unchanged until it is answered for good, which keeps messages in order.
 struct Attempt {
     message: Message,
-    accounts: Vec<Account>,
+    reports: Vec<Arc<Report>>,
+    after_save: u64,
     /// `None` while it is with the receiver.
     retry_at: Option<Time>,
 }
 
 impl Outbox {
-    pub fn new(route: Route, flap_quiet: Duration) -> Self {
+    pub fn new(route: Route, pace: Pace) -> Self {
         Self {
-            pace: Pace {
-                group_wait: route.group_wait,
-                repeat_interval: route.repeat_interval,
-                flap_quiet,
-                only_blindness: false,
-            },
             status: ReceiverStatus { name: route.key.clone(), ..ReceiverStatus::default() },
             route,
-            threads: BTreeMap::new(),
-            inherited_keys: BTreeMap::new(),
+            alerts: Alerts::new(pace),
+            open_digests: BTreeSet::new(),
+            openings: Openings::default(),
             changes: VecDeque::new(),
-            openings: BTreeMap::new(),
+            has_unsaved_changes: false,
             recently_sent: VecDeque::new(),
             attempt: None,
             changes_due_at: Time::default(),
-            deadline: None,
         }
     }
 
     /// Carries on under new settings, which may have mended whatever kept messages from arriving.
-    pub fn reconfigured(mut self, route: Route, flap_quiet: Duration, now: Time) -> Self {
-        self.pace = Pace {
-            only_blindness: self.pace.only_blindness,
-            ..Self::new(route.clone(), flap_quiet).pace
-        };
+    pub fn reconfigure(&mut self, route: Route, pace: Pace, now: Time) {
         self.route = route;
-        self.threads.values_mut().for_each(|thread| thread.refused_at = None);
+        self.alerts.touch_all(pace, |alert| alert.refused_at = None);
         if let Some(Attempt { retry_at: Some(retry_at), .. }) = &mut self.attempt {
             *retry_at = now;
         }
-        self.schedule();
-        self
     }
 
     pub fn turn_back(&mut self, now: Time) {
-        let threads = self.threads.values_mut().flat_map(|thread| {
-            let told_at = thread.told.as_mut().map(|told| &mut told.at);
-            [
-                Some(&mut thread.opened_at),
-                thread.ended_at.as_mut(),
-                thread.refused_at.as_mut(),
-                told_at,
-            ]
+        self.alerts.touch_all(self.alerts.pace(), |alert| {
+            let Alert { opened_at, ended_at, refused_at, told, .. } = alert;
+            let times = [
+                Some(opened_at),
+                ended_at.as_mut(),
+                refused_at.as_mut(),
+                told.as_mut().map(|it| &mut it.at),
+            ];
+            times.into_iter().flatten().for_each(|at| *at = now.min(*at));
         });
         let retry_at = self.attempt.as_mut().and_then(|attempt| attempt.retry_at.as_mut());
-        let own = [retry_at, Some(&mut self.changes_due_at)];
-        let recent = self.openings.values_mut().flatten().chain(&mut self.recently_sent);
-        threads.chain(own).flatten().chain(recent).for_each(|at| *at = now.min(*at));
-        self.schedule();
+        let own = self.recently_sent.iter_mut().chain(retry_at).chain([&mut self.changes_due_at]);
+        own.for_each(|at| *at = now.min(*at));
     }
 
     pub fn add_change(&mut self, change: ChangeEvent) {
@@ -101,19 +88,7 @@ impl Outbox {
             self.status.changes_dropped += 1;
         }
         self.changes.push_back(change);
-        self.schedule();
-    }
-
-    pub fn deadline(&self) -> Option<Time> {
-        self.deadline
-    }
-
-    pub fn is_with_receiver(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.retry_at.is_none())
-    }
-
-    pub fn message(&self) -> Option<&Message> {
-        self.attempt.as_ref().map(|attempt| &attempt.message)
+        self.has_unsaved_changes = true;
     }
 
     /// Whether a message that did not get through holds up the others.
@@ -122,189 +97,173 @@ impl Outbox {
     }
 
     pub fn owed(&self) -> usize {
-        let is_owed = |(_, kind): (Time, NotificationKind)| kind != NotificationKind::Reminder;
-        self.threads.values().filter(|thread| thread.next(self.pace).is_some_and(is_owed)).count()
+        let next = self.alerts.iter().filter_map(|(_, alert)| alert.next(self.alerts.pace()));
+        next.filter(|(_, kind)| *kind != NotificationKind::Reminder).count()
     }
 
-    pub fn schedule(&mut self) {
+    pub fn deadline(&self) -> Option<Time> {
+        if let Some(attempt) = &self.attempt {
+            return attempt.retry_at;
+        }
         // When the rate limit next has room. New incidents and digests need none.
-        let limit = self.route.rate_limit.map_or(usize::MAX, |limit| limit as usize);
-        let room_at = self
-            .recently_sent
-            .iter()
-            .rev()
-            .nth(limit - 1)
-            .map_or(Time::default(), |&at| at + RATE_WINDOW);
-        let next = |thread: &Thread| {
-            let (at, _) = thread.next(self.pace)?;
-            Some(if thread.is_unheard_of() || thread.is_digest() { at } else { at.max(room_at) })
-        };
-        self.deadline = match &self.attempt {
-            Some(attempt) => attempt.retry_at,
-            None => self
-                .threads
-                .values()
-                .filter_map(next)
-                .chain(self.next_change().map(|_| self.changes_due_at))
-                .min(),
-        };
+        let limited = self
+            .route
+            .rate_limit
+            .and_then(|limit| self.recently_sent.iter().nth_back(limit as usize - 1));
+        let queue = self.alerts.due().next().map(|first| {
+            let needs_room =
+                |_: &&Time| first.is_single && self.alerts.new_incidents().next().is_none();
+            limited.filter(needs_room).map_or(Time::default(), |&at| at + RATE_WINDOW)
+        });
+        [queue, self.alerts.next_due_at(), self.next_change().map(|_| self.changes_due_at)]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn next_change(&self) -> Option<&ChangeEvent> {
-        self.changes.front().filter(|_| !self.pace.only_blindness)
+        self.changes.front().filter(|_| !self.alerts.pace().only_blindness)
     }
 
-    pub fn poll(&mut self, open: &OpenFindings, ui_url: &str, now: Time) -> Option<Delivery> {
-        self.deadline.filter(|&deadline| deadline <= now)?;
-        self.attempt
-            .take_if(|attempt| self.pace.only_blindness && !attempt.message.is_about_blindness());
-        let is_retry = self.attempt.is_some();
-        if !is_retry {
-            let change = self
-                .next_change()
-                .filter(|_| self.changes_due_at <= now)
-                .cloned()
-                .map(Message::Change);
-            let change =
-                change.map(|message| Attempt { message, accounts: Vec::new(), retry_at: None });
-            self.attempt = self.next_notifications(open, ui_url, now).or(change);
+    pub fn poll(
+        &mut self,
+        is_open: &dyn Fn(&FindingId) -> bool,
+        ui_url: &str,
+        now: Time,
+    ) -> Option<Delivery> {
+        let only_blindness = self.alerts.pace().only_blindness;
+        self.attempt.take_if(|it| {
+            only_blindness
+                && it.retry_at.is_some_and(|at| at <= now)
+                && !is_about_blindness(&it.message)
+        });
+        self.deadline().filter(|&deadline| deadline <= now)?;
+        if self.attempt.is_none() {
+            let change = self.next_change().filter(|_| self.changes_due_at <= now).cloned();
+            let change = change.map(|change| Attempt {
+                message: Message::Change(change),
+                reports: Vec::new(),
+                after_save: 0,
+                retry_at: None,
+            });
+            self.attempt = self.next_notifications(is_open, ui_url, now).or(change);
         }
-        let delivery = self.attempt.as_mut().map(|attempt| {
-            attempt.retry_at = None;
-            let needs_ledger = !is_retry && !attempt.message.is_only_reminders();
-            Delivery {
-                receiver: self.route.key.clone(),
-                message: attempt.message.clone(),
-                needs_ledger,
-            }
-        });
-        self.schedule();
-        delivery
-    }
-
-    fn due(&self, now: Time) -> Vec<(NotificationKind, Name)> {
-        let next = self
-            .threads
-            .iter()
-            .filter_map(|(key, thread)| Some((thread.next(self.pace)?, key, thread)));
-        // The wait is for company: once one incident is due, those that came meanwhile go with it.
-        let is_opening = |kind| kind == NotificationKind::Opened;
-        let next = next.filter(|((at, _), _, thread)| *at <= now || thread.refused_at.is_none());
-        let takes_company = self.route.batch_size > 1
-            && next.clone().any(|((at, kind), ..)| at <= now && is_opening(kind));
-        let mut due: Vec<_> = next
-            .filter(|((at, kind), ..)| *at <= now || (takes_company && is_opening(*kind)))
-            .collect();
-        due.sort_by_key(|((_, kind), _, thread)| {
-            (!thread.is_digest(), *kind, thread.latest.finding.urgency())
-        });
-        due.into_iter().map(|((_, kind), key, _)| (kind, key.clone())).collect()
+        let attempt = self.attempt.as_mut()?;
+        attempt.retry_at = None;
+        let (receiver, message) = (self.route.key.clone(), attempt.message.clone());
+        Some(Delivery { receiver, message, after_save: std::mem::take(&mut attempt.after_save) })
     }
 
     fn next_notifications(
         &mut self,
-        open: &OpenFindings,
+        is_open: &dyn Fn(&FindingId) -> bool,
         ui_url: &str,
         now: Time,
     ) -> Option<Attempt> {
-        self.recently_sent.retain(|&at| at + RATE_WINDOW > now);
-        let room = self
-            .route
-            .rate_limit
-            .map_or(usize::MAX, |limit| (limit as usize).saturating_sub(self.recently_sent.len()));
-        let mut due = self.due(now);
-        let is_new =
-            |key: &&Name| self.threads[*key].is_unheard_of() && !self.threads[*key].is_digest();
-        let new: Vec<Name> = due.iter().map(|(_, key)| key).filter(is_new).cloned().collect();
-        if new.len() > room {
-            self.put_in_digest(&new, ui_url, now);
-            due = self.due(now);
+        while self.recently_sent.pop_front_if(|at| *at + RATE_WINDOW <= now).is_some() {}
+        let Route { rate_limit, batch_size, group_wait, .. } = self.route;
+        let room =
+            rate_limit.map(|limit| (limit as usize).saturating_sub(self.recently_sent.len()));
+        self.alerts.queue_due(now, batch_size > 1 && !group_wait.is_zero());
+        if room.is_some_and(|room| self.alerts.new_incidents().nth(room).is_some()) {
+            self.put_in_digest(&Vec::from_iter(self.alerts.new_incidents().cloned()), ui_url, now);
+            self.alerts.queue_due(now, false);
         }
-        let digests = due.iter().filter(|(_, key)| self.threads[key].is_digest()).count();
-        due.truncate(room.saturating_add(digests).min(self.route.batch_size));
+        let digests = self.alerts.due().take_while(|turn| !turn.is_single).count();
+        let count = room.map_or(batch_size, |room| batch_size.min(room + digests));
 
         let mut id = xxhash_rust::xxh3::Xxh3::new();
-        let (mut notifications, mut accounts) = (Vec::new(), Vec::new());
-        for (kind, key) in due {
-            let thread = self.threads.get_mut(&key)?;
-            if let Some(fresh) =
-                open.incidents().get(&thread.lead).and_then(|incident| account_of(incident, open))
-            {
-                thread.latest = fresh;
-            }
-            thread.was_offered = true;
-            let last_told_at = thread.told.as_ref().map(|told| told.at);
-            let times =
-                [Some(thread.opened_at), last_told_at].map(|time| time.map(Time::unix_seconds));
-            id.update(
-                format!("{key} {times:?} {kind:?} {}", thread.latest.finding.label()).as_bytes(),
-            );
-            notifications.push(thread.notification(&key, kind, open, now));
-            accounts.push(thread.latest.clone());
+        let (mut notifications, mut reports, mut after_save) = (Vec::new(), Vec::new(), 0);
+        for turn in Vec::from_iter(self.alerts.due().take(count).cloned()) {
+            let (key, kind) = (&turn.key, turn.kind);
+            self.alerts.touch(key, |alert| {
+                alert.was_offered = true;
+                let last_told_at = alert.told.as_ref().map(|told| told.at);
+                let times =
+                    [Some(alert.opened_at), last_told_at].map(|time| time.map(Time::unix_seconds));
+                id.update(
+                    format!("{key} {times:?} {kind:?} {}", alert.latest.finding.label()).as_bytes(),
+                );
+                notifications.push(alert.notification(key, kind, is_open, now));
+                reports.push(alert.latest.clone());
+                if kind != NotificationKind::Reminder {
+                    after_save = alert.changed_in.max(after_save);
+                }
+            });
         }
-        self.recently_sent
-            .extend(notifications.iter().filter(|_| self.route.rate_limit.is_some()).map(|_| now));
+        self.recently_sent.extend(notifications.iter().filter(|_| room.is_some()).map(|_| now));
         let message =
             Message::Incidents { id: format!("msg_{:032x}", id.digest128()), notifications };
-        (!accounts.is_empty()).then_some(Attempt { message, accounts, retry_at: None })
+        (!reports.is_empty()).then_some(Attempt { message, reports, after_save, retry_at: None })
     }
 
-    /// Returns whether the ledger has changed in more than the time of a reminder.
-    pub fn conclude(&mut self, outcome: DeliveryOutcome, now: Time) -> bool {
-        let Some(mut attempt) = self.attempt.take() else { return false };
-        let is_reminder = attempt.message.is_only_reminders();
-        self.status.record(&outcome, now);
-        match outcome {
-            DeliveryOutcome::Delivered { reference } => self.settle(attempt, reference, now),
-            DeliveryOutcome::Refused { .. } => self.set_back(attempt, now),
+    /// Returns the message whose outcome this is.
+    pub fn conclude(&mut self, outcome: &DeliveryOutcome, now: Time) -> Option<Message> {
+        let Attempt { message, reports, .. } = self.attempt.take()?;
+        self.status.record(outcome, now);
+        match (&message, outcome) {
             // A change event that does not get through must not hold up a page.
-            DeliveryOutcome::Failed { retry_after, .. }
-                if matches!(attempt.message, Message::Change(_)) =>
+            (Message::Change(_), DeliveryOutcome::Failed { retry_after, .. }) => {
+                self.changes_due_at = now + *retry_after;
+            }
+            (Message::Change(_), _) => {
+                self.has_unsaved_changes = self.changes.pop_front().is_some()
+            }
+            (Message::Incidents { .. }, DeliveryOutcome::Failed { retry_after, .. }) => {
+                let retry_at = Some(now + *retry_after);
+                self.attempt =
+                    Some(Attempt { message: message.clone(), reports, after_save: 0, retry_at });
+            }
+            (Message::Incidents { notifications, .. }, DeliveryOutcome::Refused { .. }) => {
+                notifications.iter().for_each(|sent| self.set_back(&sent.incident, now));
+            }
+            (
+                Message::Incidents { notifications, .. },
+                DeliveryOutcome::Delivered { reference },
+            ) => {
+                for (sent, report) in notifications.iter().zip(reports) {
+                    self.settle(sent, report, reference.clone(), now);
+                }
+            }
+        }
+        Some(message)
+    }
+
+    fn set_back(&mut self, key: &Name, now: Time) {
+        // Nothing is owed about an incident that is over and that the receiver never took.
+        let is_over = |it: &Alert| {
+            it.ended_at.is_some_and(|at| it.told.is_none() || at + REFUSED_END_KEPT <= now)
+        };
+        match self.alerts.get(key).is_some_and(is_over) {
+            true => _ = self.alerts.remove(key),
+            false => self.alerts.touch(key, |alert| alert.refused_at = Some(now)),
+        }
+    }
+
+    fn settle(
+        &mut self,
+        sent: &Notification,
+        report: Arc<Report>,
+        reference: Option<String>,
+        now: Time,
+    ) {
+        let key = &sent.incident;
+        let acknowledge = |alert: &mut Alert| alert.acknowledge(sent, report, reference, now);
+        match sent.kind {
+            NotificationKind::Reminder
+                if self.route.repeat_interval < Some(SHORTEST_SAVED_REMINDER) =>
             {
-                self.changes_due_at = now + retry_after;
+                self.alerts.touch(key, acknowledge)
             }
-            DeliveryOutcome::Failed { retry_after, .. } => {
-                attempt.retry_at = Some(now + retry_after);
-                self.attempt = Some(attempt);
+            NotificationKind::Resolved => {
+                // It may have come back while its end was on the way.
+                if let Some(alert) = self.alerts.remove(key).filter(Alert::is_live) {
+                    let again =
+                        Alert { is_flapping: alert.is_flapping, ..Alert::new(alert.latest, now) };
+                    self.alerts.add(key.clone(), again);
+                }
             }
-        }
-        self.schedule();
-        self.attempt.is_none() && !is_reminder
-    }
-
-    fn set_back(&mut self, attempt: Attempt, now: Time) {
-        let Message::Incidents { notifications, .. } = attempt.message else {
-            self.changes.pop_front();
-            return;
-        };
-        for sent in notifications {
-            let Some(thread) = self.threads.get_mut(&sent.incident) else { continue };
-            thread.refused_at = Some(now);
-            // Nothing is owed about an incident that is over and that the receiver never took.
-            if thread.told.is_none() && thread.ended_at.is_some() {
-                self.threads.remove(&sent.incident);
-            }
-        }
-        self.threads.retain(|_, thread| {
-            thread.refused_at.and(thread.ended_at).is_none_or(|at| at + REFUSED_END_KEPT > now)
-        });
-    }
-
-    fn settle(&mut self, attempt: Attempt, reference: Option<String>, now: Time) {
-        let Message::Incidents { notifications, .. } = attempt.message else {
-            self.changes.pop_front();
-            return;
-        };
-        for (sent, account) in notifications.iter().zip(attempt.accounts) {
-            let Some(thread) = self.threads.get_mut(&sent.incident) else { continue };
-            if sent.kind != NotificationKind::Resolved {
-                thread.acknowledge(sent, account, reference.clone(), now);
-            } else if thread.ended_at.is_none() && !thread.is_muted {
-                // It came back while its end was on the way.
-                (thread.told, thread.was_offered, thread.opened_at) = (None, false, now);
-            } else {
-                self.threads.remove(&sent.incident);
-            }
+            _ => self.alerts.change(key, acknowledge),
         }
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::engine::state::{Cluster, Job};
-use crate::engine::tuning::RulePattern;
-use crate::engine::tuning::selector::{Patterns, allows, allows_meta};
-use crate::model::{Finding, JobKey, Name, Severity};
+use crate::engine::detect::tuning::RulePattern;
+use crate::engine::detect::tuning::selector::{Patterns, allows, allows_meta};
+use crate::model::{FindingData, Name, RoutingLabels, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Route {
@@ -58,24 +57,21 @@ pub enum Objection {
     Namespace,
     Job,
     Meta,
+    Unlabelled,
 }
 
 impl Route {
-    pub(super) fn objection(
-        &self,
-        finding: &Finding,
-        cluster: &Cluster,
-        all: &[Route],
-    ) -> Option<Objection> {
+    pub(super) fn objection(&self, finding: &FindingData) -> Option<Objection> {
         let rules = &self.selectors.rules;
         if finding.severity < self.min_severity {
             Some(Objection::Severity)
         } else if !rules.is_empty()
-            && !rules.iter().any(|pattern| pattern.matches(finding.rule, &finding.reason))
+            && !rules.iter().any(|pattern| pattern.matches(&finding.rule, &finding.reason))
         {
             Some(Objection::Rule)
         } else {
-            self.objection_to_job(finding.namespace.as_ref(), finding.job.as_ref(), cluster, all)
+            let Some(labels) = &finding.labels else { return Some(Objection::Unlabelled) };
+            self.objection_to_job(finding.namespace.as_ref(), finding.job.as_ref(), labels)
         }
     }
 
@@ -83,25 +79,17 @@ impl Route {
         &self,
         namespace: Option<&Name>,
         id: Option<&Name>,
-        cluster: &Cluster,
-        all: &[Route],
+        RoutingLabels { receivers: picked, meta }: &RoutingLabels,
     ) -> Option<Objection> {
-        let job = namespace.zip(id).and_then(|(namespace, id)| {
-            cluster.job(&JobKey { namespace: namespace.clone(), id: id.clone() })
-        });
-        let picked = job.and_then(Job::meta).map_or(&[][..], |meta| &meta.receivers);
-        // A job that names no receiver that exists is routed as if it had named none.
-        let picks = all.iter().any(|route| picked.contains(&route.name));
         let Selectors { namespace: namespaces, job: jobs, job_meta, picking, .. } = &self.selectors;
         match picking {
-            Picking::Optional | Picking::Required if picks => {
+            Picking::Optional | Picking::Required if !picked.is_empty() => {
                 (!picked.contains(&self.name)).then_some(Objection::PickedOthers)
             }
             Picking::Required => Some(Objection::NotPicked),
             _ if !allows(namespaces, namespace.map(|name| &**name)) => Some(Objection::Namespace),
             _ if !allows(jobs, id.map(|id| &**id)) => Some(Objection::Job),
-            _ => (!allows_meta(job_meta, job.and_then(Job::spec).map(|spec| &spec.meta)))
-                .then_some(Objection::Meta),
+            _ => (!allows_meta(job_meta, Some(meta))).then_some(Objection::Meta),
         }
     }
 }

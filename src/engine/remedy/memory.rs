@@ -1,21 +1,21 @@
-//! What remediation must not forget. All of it is stored in the ledger as it is.
+//! What remediation must not forget. Both kinds of record are stored in the ledger as they are.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Action, Decision, FindingId, Name, Time};
+use crate::model::{
+    Action, Changes, Decision, FindingId, Name, Reader, SavedTable, Table, Time, content_name,
+};
 
-const TRAIL_KEPT: usize = 500;
 const ATTEMPTS_KEPT_FOR: Duration = Duration::from_hours(24 * 7);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Memory {
     pub halt: Option<Halt>,
     pub attempts: Vec<Attempt>,
-    /// Oldest first.
-    pub trail: VecDeque<Decision>,
+    saved: SavedTable,
+    pub is_unsaved: bool,
 }
 
 /// The kill switch.
@@ -50,11 +50,32 @@ pub enum Progress {
 }
 
 impl Memory {
-    pub fn add_to_trail(&mut self, decision: Decision) {
-        if self.trail.len() >= TRAIL_KEPT {
-            self.trail.pop_front();
-        }
-        self.trail.push_back(decision);
+    pub fn restore(ledger: &mut Reader<'_>) -> Self {
+        let mut memory = Self::default();
+        memory.take_over_attempts(ledger);
+        let skipped = ledger.skipped.len();
+        // A kill switch that cannot be read is still set.
+        memory.halt = ledger.one(Table::Halt).or_else(|| {
+            (ledger.skipped.len() > skipped).then_some(Halt {
+                at: Time::default(),
+                by: None,
+                comment: None,
+            })
+        });
+        memory
+    }
+
+    /// From the ledger to which they are saved from now on.
+    pub fn take_over_attempts(&mut self, ledger: &mut Reader<'_>) {
+        let attempts = self.saved.restore(Table::Attempt, ledger);
+        self.learn_of(attempts);
+    }
+
+    pub fn save(&mut self, changes: Option<&mut Changes>) {
+        let (true, Some(changes)) = (std::mem::take(&mut self.is_unsaved), changes) else { return };
+        changes.set(Table::Halt, "", self.halt.as_ref());
+        let attempts = self.attempts.iter().map(|it| (content_name(&(&it.action, it.is_dry)), it));
+        self.saved.save(Table::Attempt, attempts, changes);
     }
 
     pub fn learn_of(&mut self, attempts: impl IntoIterator<Item = Attempt>) {
@@ -63,6 +84,7 @@ impl Memory {
                 |known: &Attempt| known.action == attempt.action && known.is_dry == attempt.is_dry;
             if !self.attempts.iter().any(is_same) {
                 self.attempts.push(attempt);
+                self.is_unsaved = true;
             }
         }
     }
@@ -73,8 +95,9 @@ impl Memory {
         cooldown: Duration,
         now: Time,
     ) {
-        let kept_for = ATTEMPTS_KEPT_FOR.max(cooldown);
+        let (kept_for, before) = (ATTEMPTS_KEPT_FOR.max(cooldown), self.attempts.len());
         self.attempts
             .retain(|attempt| attempt.at + kept_for > now || is_open(&attempt.decision.finding));
+        self.is_unsaved |= self.attempts.len() < before;
     }
 }

@@ -1,19 +1,18 @@
 //! Whether an action helped. Nomad's answer does not settle that; only the finding's end does.
 
-use super::{Attempt, Progress};
-use crate::engine::Engine;
-use crate::model::{ActionKind, ActionObject, Outcome, Rule, Write};
+use super::{Attempt, Progress, Remediation, Situation};
+use crate::engine::detect::Rule;
+use crate::engine::state::Cluster;
+use crate::model::{ActionKind, ActionObject, Decision, Outcome, Write};
 
-impl Engine {
-    pub(super) fn judge_attempts(&mut self) {
-        for position in 0..self.remediation.memory.attempts.len() {
-            let attempt = &self.remediation.memory.attempts[position];
-            if attempt.progress != Progress::Watching
-                || self.remediation.step.concerns(&attempt.action)
-            {
+impl Remediation {
+    pub(super) fn judge_attempts(&mut self, situation: Situation<'_>) {
+        for position in 0..self.memory.attempts.len() {
+            let attempt = &self.memory.attempts[position];
+            if attempt.progress != Progress::Watching || self.phase.concerns(&attempt.action) {
                 continue;
             }
-            let is_open = self.findings.get(&attempt.decision.finding).is_some_and(|finding| {
+            let is_open = situation.finding(&attempt.decision.finding).is_some_and(|finding| {
                 // A job that is short has not been helped by being differently short.
                 finding.rule == Rule::JobDegraded || finding.reason == attempt.reason
             });
@@ -24,7 +23,9 @@ impl Engine {
                     Outcome::Helped,
                     format!("the trouble ended after the request to {write}"),
                 )
-            } else if self.now >= attempt.judge_by || self.has_bad_successor(attempt) {
+            } else if situation.now >= attempt.judge_by
+                || attempt.has_bad_successor(situation.cluster)
+            {
                 let next = if attempt.action.kind == ActionKind::ReplaceCanary {
                     ""
                 } else {
@@ -39,21 +40,24 @@ impl Engine {
                 continue;
             };
             let (decision, is_dry) = (attempt.decision.clone(), attempt.is_dry);
-            self.remediation.memory.attempts[position].progress = progress;
+            self.memory.attempts[position].progress = progress;
+            self.memory.is_unsaved = true;
             if !is_dry {
-                self.record(decision, outcome, summary);
+                self.decide(Decision { at: situation.now, outcome, summary, ..decision });
             }
         }
     }
+}
 
+impl Attempt {
     /// The canary that took a stopped one's place has failed as well, so there is no need to wait.
-    fn has_bad_successor(&self, attempt: &Attempt) -> bool {
+    fn has_bad_successor(&self, cluster: &Cluster) -> bool {
         let (ActionObject::Job(key), Write::StopAllocations(stopped)) =
-            (&attempt.action.object, &attempt.action.write)
+            (&self.action.object, &self.action.write)
         else {
             return false;
         };
-        let Some(job) = self.cluster.job(key) else { return false };
+        let Some(job) = cluster.job(key) else { return false };
         let canaries: Vec<_> = job
             .latest_deployment()
             .iter()

@@ -1,11 +1,13 @@
 //! Which action mends a finding, and whether it would do harm as things stand.
 
 use super::Remediation;
+use crate::engine::detect::rules::{deployment_stalled, job_degraded, node_stuck};
+use crate::engine::detect::{Open, Rule};
 use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Cluster, Deployment, DeploymentState, Job,
 };
 use crate::model::{
-    Action, ActionKind, ActionObject, Finding, GroupProgress, Id, JobKey, JobKind, NodeEvent, Rule,
+    Action, ActionKind, ActionObject, FindingData, GroupProgress, Id, JobKey, JobKind, NodeEvent,
     Write,
 };
 
@@ -14,19 +16,47 @@ pub struct Plan {
     pub harm: Option<&'static str>,
 }
 
-pub fn has_remedy(finding: &Finding) -> bool {
-    matches!(
-        (finding.rule, &*finding.reason),
-        (
-            Rule::DeploymentStalled,
-            "canary_wedged" | "overdue" | "promotion_missed" | "unplaced" | "no_progress"
-        ) | (Rule::JobDegraded, "below_count" | "none_running")
-            | (Rule::NodeStuck, "left_ineligible")
-    )
+/// What remediation knows how to mend.
+#[derive(Clone, Copy)]
+pub enum Mendable {
+    WedgedCanary,
+    Overdue,
+    Standstill,
+    MissedPromotion,
+    Shortage,
+    IneligibleNode,
+}
+
+impl Mendable {
+    /// Every reason is named, so that a new one does not compile until someone has decided on it.
+    pub fn of(open: &Open) -> Option<Self> {
+        use deployment_stalled::Reason as Stall;
+        use job_degraded::Reason as Shortage;
+        use node_stuck::Reason as Node;
+        let reason = &open.finding.reason;
+        match open.rule {
+            Rule::DeploymentStalled => match reason.parse().ok()? {
+                Stall::CanaryWedged => Some(Self::WedgedCanary),
+                Stall::Overdue => Some(Self::Overdue),
+                Stall::Unplaced | Stall::NoProgress => Some(Self::Standstill),
+                Stall::PromotionMissed => Some(Self::MissedPromotion),
+                Stall::AwaitingPromotion | Stall::Paused | Stall::Blocked => None,
+            },
+            Rule::JobDegraded => match reason.parse().ok()? {
+                Shortage::BelowCount | Shortage::NoneRunning => Some(Self::Shortage),
+                Shortage::SystemMissing => None,
+            },
+            Rule::NodeStuck => match reason.parse().ok()? {
+                Node::LeftIneligible => Some(Self::IneligibleNode),
+                Node::DrainStalled | Node::LostMidDrain | Node::Down | Node::Flapping => None,
+            },
+            _ => None,
+        }
+    }
 }
 
 /// Judges what a plan could do harm to, given a job and its latest deployment.
-struct Rollout<'a> {
+struct Planner<'a> {
     key: &'a JobKey,
     job: &'a Job,
     deployment: &'a Deployment,
@@ -35,28 +65,33 @@ struct Rollout<'a> {
 impl Remediation {
     pub(super) fn plan(
         &self,
+        trouble: Mendable,
         object: &ActionObject,
-        finding: &Finding,
+        finding: &FindingData,
         cluster: &Cluster,
     ) -> Option<Plan> {
-        let key = match object {
-            ActionObject::Node(id) => return make_eligible(id, finding, cluster),
-            ActionObject::Job(key) => key,
+        let key = match (object, trouble) {
+            (ActionObject::Node(id), Mendable::IneligibleNode) => {
+                return make_eligible(id, finding, cluster);
+            }
+            (ActionObject::Node(_), _) => return None,
+            (ActionObject::Job(key), _) => key,
         };
         let job = cluster.job(key)?;
-        let rollout = Rollout { key, job, deployment: job.latest_deployment()? };
-        let mut plan = match &*finding.reason {
-            "canary_wedged" => {
+        let planner = Planner { key, job, deployment: job.latest_deployment()? };
+        let mut plan = match trouble {
+            Mendable::WedgedCanary => {
                 let replace =
-                    rollout.replace_canaries().filter(|plan| self.would_try(&plan.action));
-                replace.unwrap_or_else(|| rollout.fail(ActionKind::FailDeployment))
+                    planner.replace_canaries().filter(|plan| self.would_try(&plan.action));
+                replace.unwrap_or_else(|| planner.fail(ActionKind::FailDeployment))
             }
-            "overdue" => rollout.fail(ActionKind::FailDeployment),
-            "unplaced" | "no_progress" => rollout.fail(ActionKind::FailUnplaced),
-            "promotion_missed" => rollout.promote(),
-            _ => rollout.restore_count(finding.group.as_deref()?)?,
+            Mendable::Overdue => planner.fail(ActionKind::FailDeployment),
+            Mendable::Standstill => planner.fail(ActionKind::FailUnplaced),
+            Mendable::MissedPromotion => planner.promote(),
+            Mendable::Shortage => planner.restore_count(finding.group.as_deref()?)?,
+            Mendable::IneligibleNode => return None,
         };
-        plan.harm = rollout.harm_of_any(plan.action.kind).or(plan.harm);
+        plan.harm = planner.harm_of_any(plan.action.kind).or(plan.harm);
         Some(plan)
     }
 }
@@ -65,7 +100,7 @@ fn first_harm<const N: usize>(harms: [(bool, &'static str); N]) -> Option<&'stat
     harms.into_iter().find_map(|(applies, harm)| applies.then_some(harm))
 }
 
-impl Rollout<'_> {
+impl Planner<'_> {
     fn plan(&self, kind: ActionKind, write: Write, harm: Option<&'static str>) -> Plan {
         let (object, case) = (ActionObject::Job(self.key.clone()), self.deployment.id.to_string());
         Plan { action: Action { kind, object, case, write }, harm }
@@ -200,7 +235,7 @@ impl Rollout<'_> {
     }
 }
 
-fn make_eligible(id: &Id, finding: &Finding, cluster: &Cluster) -> Option<Plan> {
+fn make_eligible(id: &Id, finding: &FindingData, cluster: &Cluster) -> Option<Plan> {
     let mut since_eligible = cluster
         .node(id)?
         .events()

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Patterns;
+use crate::engine::detect::tuning::selector::Patterns;
 use crate::model::{ActionKind, WrittenDuration};
 
 #[derive(

@@ -1,7 +1,7 @@
 //! Up to where restarts and replacements are accounted for, so that the next process reports
 //! those that it missed and no others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::allocation::Allocation;
 use super::task::Task;
 use super::{CLOCK_SKEW, Cluster};
-use crate::model::{AllocationReport, ClientStatus, Desire, Id, Name, Time};
+use crate::model::{
+    AllocationReport, Changes, ClientStatus, Desire, Id, Ledger, Name, Reader, Table, Time,
+};
 
 /// A stream can be dead for most of this before anyone knows, and clocks differ. What happened
 /// within it is therefore looked at again, and told apart by [`Accounts::recent`].
@@ -19,15 +21,20 @@ const LEDGER_PRECISION: Duration = Duration::from_millis(1);
 /// With this many allocations on the books, planned departures are left out.
 const ROOM_FOR_PLANNED: usize = 1_000;
 
-/// Stored in the ledger as it is.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Accounts {
     /// Everything before this has been reported, or was history when the watch began.
     pub to: Time,
-    /// What has been reported since.
-    recent: BTreeMap<Id, Reported>,
     /// The latest change to an allocation, by Nomad's clock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seen_to: Option<Time>,
+    /// What has been reported since `to`.
+    recent: BTreeMap<Id, Reported>,
+    unsaved: BTreeSet<Id>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct AccountsRecord {
+    to: Time,
     seen_to: Option<Time>,
 }
 
@@ -39,9 +46,26 @@ struct Reported {
     tasks: BTreeMap<Name, (u32, Time)>,
 }
 
+/// How far the process that wrote `ledger` had got.
+pub fn accounted_to(ledger: &Ledger) -> Option<Time> {
+    ledger.reader().one(Table::Accounts).map(|record: AccountsRecord| record.to)
+}
+
 impl Accounts {
-    pub fn starting_at(to: Time) -> Self {
-        Self { to, ..Self::default() }
+    pub(super) fn restore(ledger: &mut Reader<'_>, now: Time) -> Self {
+        let AccountsRecord { to, seen_to } =
+            ledger.one(Table::Accounts).unwrap_or(AccountsRecord { to: now, seen_to: None });
+        let recent = ledger.all(Table::Reported).into_iter().map(|(id, it)| (id.into(), it));
+        Self { to, seen_to, recent: recent.collect(), unsaved: BTreeSet::new() }
+    }
+
+    /// Call while the view is current.
+    pub(super) fn catch_up(&mut self, now: Time) {
+        if self.to + OVERLAP + CLOCK_SKEW < now {
+            self.to = now - OVERLAP;
+            let old = self.recent.extract_if(.., |_, reported| reported.at + OVERLAP < self.to);
+            self.unsaved.extend(old.map(|(id, _)| id));
+        }
     }
 
     pub(super) fn note_change(&mut self, at: Time) {
@@ -52,7 +76,10 @@ impl Accounts {
     pub(super) fn turn_back(&mut self, now: Time) {
         let latest = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
         self.to = self.to.min(latest);
-        self.recent.values_mut().for_each(|reported| reported.at = reported.at.min(latest));
+        for (id, reported) in self.recent.iter_mut().filter(|(_, it)| it.at > latest) {
+            reported.at = latest;
+            self.unsaved.insert(id.clone());
+        }
     }
 
     /// Every notification waits for the ledger, which large rollouts must not swell. A planned
@@ -72,6 +99,7 @@ impl Accounts {
         });
         // With a clock that is behind Nomad's, `to` takes that much longer to pass the restart.
         let at = now.max(report.modified_at + LEDGER_PRECISION);
+        self.unsaved.insert(report.id.clone());
         self.recent.insert(
             report.id.clone(),
             Reported { at, departed: allocation.departed, tasks: tasks.collect() },
@@ -90,18 +118,15 @@ impl Accounts {
 }
 
 impl Cluster {
-    pub fn accounts(&self) -> Option<&Accounts> {
-        self.accounts.as_ref()
+    pub fn is_unsaved(&self) -> bool {
+        self.accounts.as_ref().is_some_and(|accounts| !accounts.unsaved.is_empty())
     }
 
-    /// Call while the view is current.
-    pub fn account_to(&mut self, now: Time) {
-        let Some(accounts) =
-            self.accounts.as_mut().filter(|accounts| accounts.to + OVERLAP + CLOCK_SKEW < now)
-        else {
-            return;
-        };
-        accounts.to = now - OVERLAP;
-        accounts.recent.retain(|_, reported| reported.at + OVERLAP >= accounts.to);
+    pub fn save(&mut self, changes: Option<&mut Changes>) {
+        let Some(Accounts { to, seen_to, recent, unsaved }) = &mut self.accounts else { return };
+        let unsaved = std::mem::take(unsaved);
+        let Some(changes) = changes else { return };
+        changes.set(Table::Accounts, "", Some(AccountsRecord { to: *to, seen_to: *seen_to }));
+        unsaved.iter().for_each(|id| changes.set(Table::Reported, &id.to_string(), recent.get(id)));
     }
 }

@@ -16,6 +16,7 @@ pub struct Deployment {
     pub(super) started_at: Option<Time>,
     /// The last change of status, placements, health or promotion.
     moved_at: Option<Time>,
+    pub(super) was_seen_to_begin: bool,
     pub(super) stamp: Stamp,
 }
 
@@ -41,13 +42,6 @@ pub enum DeploymentState {
     Cancelled,
     /// A status from a later Nomad, about which no rule has an opinion.
     Unknown,
-}
-
-/// A deployment was seen to begin, succeed or fail.
-#[derive(Debug)]
-pub struct Milestone {
-    pub job_version: u64,
-    pub phase: DeploymentPhase,
 }
 
 impl DeploymentState {
@@ -86,6 +80,7 @@ impl Deployment {
             create_index: report.create_index,
             started_at: report.created_at.or(witnessed),
             moved_at,
+            was_seen_to_begin: witnessed.is_some() && sighting.is_news(report.created_at),
             stamp: sighting.stamp,
         }
     }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::allocation::{Allocation, AllocationPhase, AllocationState};
-use super::deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
+use super::deployment::{Deployment, DeploymentState};
 use super::group::{Group, Unplaced};
+use super::progress::Seen;
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::{self, SpecChange};
-use crate::engine::tuning::JobMeta;
 use crate::model::{
     AllocationReport, DeploymentReport, EvaluationReport, EvaluationTrigger, GroupProgress,
     GroupSpec, Id, JobKind, JobReport, JobSpec, Name, Time,
@@ -26,6 +26,8 @@ pub struct Job {
     /// Oldest first.
     pub deployments: Vec<Deployment>,
     pub groups: BTreeMap<Name, Group>,
+    /// Children have none.
+    pub(super) seen: Option<Box<Seen>>,
     pub(super) last_scaling: Option<Id>,
     /// Whether a drain or an operator last asked for a migration.
     pub(super) last_migration: Option<EvaluationTrigger>,
@@ -42,7 +44,6 @@ pub struct Definition {
     pub dead: bool,
     /// The stream showed its creation, and so every allocation that it has.
     pub is_seen_from_birth: bool,
-    pub meta: Option<Box<JobMeta>>,
     pub create_index: u64,
     pub spec_index: u64,
     /// Not fetched for finished jobs and children.
@@ -61,7 +62,6 @@ impl Definition {
         let old = std::mem::replace(&mut self.spec, spec);
         let known = std::mem::take(&mut self.unchanged_since);
         self.change = None;
-        self.meta = self.spec.as_ref().and_then(|spec| JobMeta::read(&spec.meta));
         let Some(new) = &self.spec else { return };
         let old = old.filter(|old| old.version < new.version);
         self.change = old.as_ref().map(|old| Arc::new(SpecChange::between(old, new)));
@@ -82,10 +82,6 @@ impl Definition {
 impl Job {
     pub fn spec(&self) -> Option<&JobSpec> {
         self.definition.as_ref()?.spec.as_deref()
-    }
-
-    pub fn meta(&self) -> Option<&JobMeta> {
-        self.definition.as_ref()?.meta.as_deref()
     }
 
     pub fn version(&self) -> Option<u64> {
@@ -247,7 +243,6 @@ impl Job {
             stopped: report.stopped,
             dead: report.dead,
             is_seen_from_birth: sighting.witnessed(report.create_index),
-            meta: None,
             create_index: report.create_index,
             spec_index: report.spec_index,
             spec: None,
@@ -272,27 +267,18 @@ impl Job {
         is_new
     }
 
-    pub(super) fn apply_deployment(
-        &mut self,
-        report: DeploymentReport,
-        sighting: &Sighting,
-    ) -> Option<Milestone> {
+    pub(super) fn apply_deployment(&mut self, report: DeploymentReport, sighting: &Sighting) {
         let known = self.deployments.iter_mut().rfind(|deployment| deployment.id == report.id);
-        sighting.supersedes(known.as_ref().map(|deployment| deployment.stamp)).then_some(())?;
-        let job_version = report.job_version;
+        if !sighting.supersedes(known.as_ref().map(|deployment| deployment.stamp)) {
+            return;
+        }
         if let Some(deployment) = known {
-            let was_active = deployment.state.is_active();
-            deployment.update(report, sighting);
-            let phase = deployment.state.into();
-            let has_ended = matches!(phase, DeploymentPhase::Successful | DeploymentPhase::Failed);
-            return (was_active && has_ended).then_some(Milestone { job_version, phase });
+            return deployment.update(report, sighting);
         }
         // Before 1.7.3 a purged job's deployments outlive it.
         if self.definition.as_ref().is_some_and(|job| report.create_index < job.create_index) {
-            return None;
+            return;
         }
-        let has_begun =
-            sighting.witnessed(report.create_index) && sighting.is_news(report.created_at);
         let position =
             self.deployments.partition_point(|other| other.create_index <= report.create_index);
         self.deployments.reserve_exact(1);
@@ -300,7 +286,6 @@ impl Job {
         if self.deployments.len() > DEPLOYMENTS_KEPT {
             self.deployments.remove(0);
         }
-        has_begun.then_some(Milestone { job_version, phase: DeploymentPhase::Running })
     }
 
     pub(super) fn apply_evaluation(&mut self, report: EvaluationReport, sighting: &Sighting) {

@@ -99,7 +99,9 @@ impl Cluster {
         self.deleted_jobs.retain(|_, deletion| deletion.listing == listing);
         self.forgotten_to.take_if(|stamp| stamp.listing != listing);
         let newest = Stamp { index: indexes[Topic::Job].max(indexes[Topic::Allocation]), listing };
-        self.broods.values_mut().for_each(|brood| brood.forgotten_to.lower_to(newest));
+        self.finished_children
+            .values_mut()
+            .for_each(|children| children.forgotten_to.lower_to(newest));
 
         // The others were judged when their page came, and have not changed since.
         let concerns_all = is_first || self.nodes.len() < nodes_before;

@@ -1,4 +1,4 @@
-//! The cluster as the engine knows it, merged from events and lists.
+//! Observations in, changes out: the cluster as the engine knows it, merged from events and lists.
 
 mod accounts;
 mod allocation;
@@ -13,6 +13,7 @@ mod listing;
 mod node;
 mod overflow;
 mod placement;
+mod progress;
 mod replacement;
 mod restart;
 mod retention;
@@ -20,19 +21,23 @@ mod sighting;
 mod spec_change;
 mod tally;
 mod task;
+mod timers;
+mod visibility;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use accounts::Accounts;
+use accounts::Accounts;
+pub use accounts::accounted_to;
 pub use allocation::{Allocation, AllocationPhase, AllocationState, Trouble};
 pub use cause::{Cause, CauseKind};
-pub use deployment::{Deployment, DeploymentPhase, DeploymentState, Milestone};
+pub use deployment::{Deployment, DeploymentPhase, DeploymentState};
 pub use failure::Failure;
 pub use group::{Group, Unplaced};
 pub use job::Job;
 pub use node::Node;
+pub use progress::{DeploymentEvent, DeploymentEventKind, NewVersion};
 pub use replacement::{Replacement, ReplacementCause, ReplacementKind};
 pub use restart::Restart;
 use sighting::{Sighting, Source, Stamp};
@@ -40,18 +45,18 @@ pub use spec_change::SpecChange;
 pub use tally::{Counters, Family};
 pub use task::Wait;
 
-use super::timers::Timers;
-use super::tuning::Target;
 use crate::model::{
-    AllocationReport, Id, JobKey, JobKind, JobReport, JobSpec, ListIndexes, Name, NodeReport,
-    Object, Observation, Time, Topic,
+    AllocationReport, Blindness, Id, JobKey, JobKind, JobReport, JobSpec, ListIndexes, Name,
+    NodeReport, Object, Observation, Reader, Sight, Time, Topic,
 };
+pub use timers::Timers;
 
 /// Servers and clients keep their own clocks.
 pub const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Cluster {
+    pub visibility: visibility::Visibility,
     jobs: BTreeMap<JobKey, Job>,
     families: BTreeMap<JobKey, Family>,
     nodes: BTreeMap<Id, Node>,
@@ -61,9 +66,9 @@ pub struct Cluster {
     deleted_jobs: BTreeMap<JobKey, Stamp>,
     expiries: Timers<JobKey>,
     /// By parent.
-    broods: BTreeMap<JobKey, overflow::Brood>,
+    finished_children: BTreeMap<JobKey, overflow::FinishedChildren>,
     /// These two are empty between batches.
-    overfull_broods: BTreeSet<JobKey>,
+    overfull_parents: BTreeSet<JobKey>,
     overfull_groups: BTreeSet<(JobKey, Name)>,
     /// How many listings have begun.
     listing: u32,
@@ -75,6 +80,8 @@ pub struct Cluster {
     forgotten_to: Option<Stamp>,
     /// A capture has none.
     accounts: Option<Accounts>,
+    /// Jobs that have changed since the last whole view.
+    unsettled: BTreeSet<JobKey>,
     news: News,
 }
 
@@ -105,15 +112,35 @@ pub struct News {
     pub nodes: BTreeSet<Id>,
     /// Jobs whose meta has changed.
     pub new_meta: Vec<JobKey>,
-    pub milestones: Vec<(JobKey, Milestone)>,
+    pub changes: Vec<Change>,
+    /// Also those from before the watch began, which are no change.
     pub failures: Vec<Failure>,
-    pub restarts: Vec<Restart>,
-    pub replacements: Vec<Replacement>,
+    pub sight_changed: bool,
+    pub was_blind: bool,
+    pub was_long_blind: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Version(NewVersion),
+    Deployment(DeploymentEvent),
+    Restart(Restart),
+    Replacement(Replacement),
+    /// Nothing is left of the job, nor of any child.
+    Gone(JobKey),
 }
 
 impl Cluster {
-    pub fn new(accounts: Option<Accounts>) -> Self {
-        Self { accounts, ..Self::default() }
+    /// A live cluster, which is out of sight until it has been listed. The default is for a raw
+    /// stream, which is taken to be complete.
+    pub fn live(ledger: &mut Reader<'_>, now: Time) -> Self {
+        let accounts = Accounts::restore(ledger, now);
+        let mut cluster = Self::default();
+        (cluster.visibility.last_seen_at, cluster.visibility.has_seen) = (accounts.to, false);
+        cluster.accounts = Some(accounts);
+        let detail = "the first listing is not in yet".into();
+        cluster.set_sight(Sight::Blind { reason: Blindness::Stale, detail }, now);
+        cluster
     }
 
     /// Applies one frame or list page.
@@ -141,7 +168,10 @@ impl Cluster {
                     self.finish_listing(indexes);
                     continue;
                 }
-                Observation::Sight(_) => continue,
+                Observation::Sight(sight) => {
+                    self.set_sight(sight, now);
+                    continue;
+                }
             };
             let horizon = self.accounts.as_ref().map(|accounts| accounts.to);
             let stamp = Stamp { index, listing: self.listing };
@@ -166,9 +196,7 @@ impl Cluster {
         match object {
             Object::Allocation(report) => self.apply_allocation(report, sighting, was_listed, plan),
             Object::Deployment(report) => {
-                let key = report.job.clone();
-                let milestone = self.job_mut(&key).apply_deployment(report, sighting);
-                self.news.milestones.extend(milestone.map(|milestone| (key, milestone)));
+                self.job_mut(&report.job.clone()).apply_deployment(report, sighting)
             }
             Object::Evaluation(report) => {
                 let Some(job) = self.jobs.get_mut(&report.job) else { return };
@@ -197,7 +225,7 @@ impl Cluster {
             job.learn_lifecycles(old_spec.as_deref(), sighting.now);
         }
         if is_new_spec
-            && job.meta().is_some()
+            && job.spec().is_some_and(|new| !new.meta.is_empty())
             && old_spec.as_ref().map(|old| &old.meta) != job.spec().map(|new| &new.meta)
         {
             self.news.new_meta.push(key.clone());
@@ -227,19 +255,40 @@ impl Cluster {
         })
     }
 
-    pub fn take_news(&mut self) -> News {
-        std::mem::take(&mut self.news)
+    pub fn take_news(&mut self, now: Time) -> News {
+        self.expire(now);
+        let mut news = std::mem::take(&mut self.news);
+        self.unsettled.extend(news.jobs.iter().filter(|key| !key.is_child()).cloned());
+        if self.visibility.is_clear() {
+            // First, since what else has happened may be a new version's doing.
+            news.changes.splice(..0, self.settle(now));
+            self.visibility.last_seen_at = now;
+            self.accounts.iter_mut().for_each(|accounts| accounts.catch_up(now));
+        }
+        news
     }
 
-    /// Completes what can be worked out only once a job's whole state is in.
-    pub fn settle(&mut self, key: &JobKey, now: Time) {
-        if let Some(job) = self.jobs.get_mut(key) {
-            job.date_deployments(now);
+    /// Completes what can be worked out only once each job's whole state is in.
+    fn settle(&mut self, now: Time) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for key in std::mem::take(&mut self.unsettled) {
+            if let Some(job) = self.jobs.get_mut(&key) {
+                job.date_deployments(now);
+                let mut seen = job.seen.take().unwrap_or_default();
+                seen.catch_up(&key, job, now, &mut changes);
+                job.seen = Some(seen);
+            } else if !self.families.contains_key(&key) {
+                changes.push(Change::Gone(key));
+            }
         }
+        changes
     }
 
     /// Only the times that come from the engine's clock: Nomad's stay as they are.
     pub fn turn_back(&mut self, now: Time) {
+        let visibility = &mut self.visibility;
+        visibility.blind_since = visibility.blind_since.map(|since| since.min(now));
+        visibility.last_seen_at = visibility.last_seen_at.min(now);
         self.accounts.iter_mut().for_each(|accounts| accounts.turn_back(now));
         self.families.values_mut().for_each(|family| family.turn_back(now));
         let deployments = self.jobs.values_mut().flat_map(|job| &mut job.deployments);
@@ -295,13 +344,6 @@ impl Cluster {
     pub fn knows_all_of(&self, job: &Job) -> bool {
         self.listing > 0
             || job.definition.as_ref().is_some_and(|definition| definition.is_seen_from_birth)
-    }
-
-    /// What tuning looks at. A child is tuned as its parent.
-    pub fn target<'a>(&'a self, family: Option<&'a JobKey>, node: Option<&Id>) -> Target<'a> {
-        let job = family.and_then(|key| self.job(key));
-        let node = node.and_then(|id| self.node(id));
-        Target { job: family, spec: job.and_then(Job::spec), meta: job.and_then(Job::meta), node }
     }
 }
 

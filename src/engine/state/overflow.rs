@@ -37,9 +37,9 @@ impl Watermark {
     }
 }
 
-/// One parent's finished children.
+/// Of one parent.
 #[derive(Debug, Default)]
-pub struct Brood {
+pub struct FinishedChildren {
     /// By [`Job::finished_in`].
     finished: BTreeSet<(u64, Name)>,
     pub(super) forgotten_to: Watermark,
@@ -60,7 +60,10 @@ impl Cluster {
             may_be_old
                 && key.is_child()
                 && !self.jobs.contains_key(key)
-                && self.broods.get(&key.family()).is_some_and(|it| it.forgotten_to.covers(sighting))
+                && self
+                    .finished_children
+                    .get(&key.family())
+                    .is_some_and(|it| it.forgotten_to.covers(sighting))
         })
     }
 
@@ -72,20 +75,22 @@ impl Cluster {
         if job.finished_in == before {
             return;
         }
-        let brood = self.broods.entry(key.family()).or_default();
-        before.iter().for_each(|&index| _ = brood.finished.remove(&(index, key.id.clone())));
-        brood.finished.extend(job.finished_in.map(|index| (index, key.id.clone())));
-        if brood.finished.len() > CHILDREN_KEPT {
-            self.overfull_broods.insert(key.family());
+        let children = self.finished_children.entry(key.family()).or_default();
+        before.iter().for_each(|&index| _ = children.finished.remove(&(index, key.id.clone())));
+        children.finished.extend(job.finished_in.map(|index| (index, key.id.clone())));
+        if children.finished.len() > CHILDREN_KEPT {
+            self.overfull_parents.insert(key.family());
         }
     }
 
     /// Call once a job has been removed, with its family's `root`.
     pub(super) fn disown(&mut self, root: &JobKey, key: &JobKey, job: &Job) {
         if !self.families.contains_key(root) {
-            self.broods.remove(root);
-        } else if let Some((brood, index)) = self.broods.get_mut(root).zip(job.finished_in) {
-            brood.finished.remove(&(index, key.id.clone()));
+            self.finished_children.remove(root);
+        } else if let Some((children, index)) =
+            self.finished_children.get_mut(root).zip(job.finished_in)
+        {
+            children.finished.remove(&(index, key.id.clone()));
         }
     }
 
@@ -97,12 +102,12 @@ impl Cluster {
 
     /// Call at the end of a batch, since its restarts and replacements are read from what is stored.
     pub(super) fn forget_overflow(&mut self) {
-        while let Some(root) = self.overfull_broods.pop_first() {
-            while let Some(brood) =
-                self.broods.get_mut(&root).filter(|it| it.finished.len() > CHILDREN_KEPT)
-                && let Some((index, id)) = brood.finished.pop_first()
+        while let Some(root) = self.overfull_parents.pop_first() {
+            while let Some(children) =
+                self.finished_children.get_mut(&root).filter(|it| it.finished.len() > CHILDREN_KEPT)
+                && let Some((index, id)) = children.finished.pop_first()
             {
-                brood.forgotten_to.raise(index, self.listing);
+                children.forgotten_to.raise(index, self.listing);
                 self.remove_job(&JobKey { namespace: root.namespace.clone(), id });
             }
         }

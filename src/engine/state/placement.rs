@@ -7,7 +7,7 @@ use super::cause::TaskRestart;
 use super::replacement::{self, Replacement, ReplacementCause};
 use super::restart::{self, Restart};
 use super::sighting::Sighting;
-use super::{Cluster, Job, Place, failure, retention};
+use super::{Change, Cluster, Job, Place, failure, retention};
 use crate::model::{AllocationReport, ClientStatus, Desire, Id, JobKey, JobKind, Name, Time};
 
 /// What one batch did to allocations. It is judged as a whole, because a replacement can come
@@ -207,7 +207,15 @@ impl Cluster {
             counters.by_cause[restart.cause.kind() as usize] += u64::from(restart.count);
         }
         let TaskRestart { cause, began_at: at, count, .. } = restart;
-        self.news.restarts.push(Restart { place, task, cause, count, at, trigger, took_down });
+        self.news.changes.push(Change::Restart(Restart {
+            place,
+            task,
+            cause,
+            count,
+            at,
+            trigger,
+            took_down,
+        }));
     }
 
     fn record_replacement(
@@ -233,7 +241,12 @@ impl Cluster {
             family.group(&report.group, now).replacements.by_cause[cause.kind() as usize] += 1;
         }
         let (place, next) = (Place::of(report), report.next.clone());
-        self.news.replacements.push(Replacement { place, cause, next, at: report.modified_at });
+        self.news.changes.push(Change::Replacement(Replacement {
+            place,
+            cause,
+            next,
+            at: report.modified_at,
+        }));
     }
 }
 

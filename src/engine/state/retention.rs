@@ -88,7 +88,7 @@ impl Cluster {
         self.expiries.next()
     }
 
-    pub fn expire(&mut self, now: Time) {
+    pub(super) fn expire(&mut self, now: Time) {
         while let Some(key) = self.expiries.pop_due(now) {
             let mut forget = |Stamp { index, .. }| {
                 let index = self.forgotten_to.map_or(index, |known| known.index.max(index));

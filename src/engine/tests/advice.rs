@@ -133,14 +133,6 @@ fn no_command_is_offered_where_none_would_work() {
 }
 
 #[test]
-fn the_bare_commands_of_an_earlier_ledger_are_marked_too() {
-    let written =
-        r#"{"next_steps": ["nomad job status a", "nomad-watchdog doctor", "nomad job eval a"]}"#;
-    let steps: Steps = serde_json::from_str(written).unwrap();
-    assert_eq!(steps.0.iter().map(Step::mends).collect::<Vec<_>>(), [false, false, true]);
-}
-
-#[test]
 fn a_down_job_whose_new_version_fits_nowhere_is_reverted() {
     let mut world = World::new();
     let id = world.service("shop", 1).remove(0);

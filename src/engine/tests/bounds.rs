@@ -1,6 +1,7 @@
 //! What the engine keeps stays bounded on a busy cluster, and forgetting makes nothing news again.
 
 use super::world::*;
+use crate::engine::detect::Detector;
 use crate::engine::{AllocationPhase, CauseKind, Engine, ReplacementKind};
 use crate::model::*;
 
@@ -9,7 +10,7 @@ fn child(number: usize) -> String {
 }
 
 fn complete(world: &World, job: &str) -> u32 {
-    let groups = world.engine.snapshot().groups;
+    let groups = world.harness.view().snapshot().groups;
     groups[&(key(job), "web".into())].by_phase[AllocationPhase::Complete as usize]
 }
 
@@ -42,9 +43,9 @@ fn only_the_last_thousand_finished_children_are_kept_whatever_is_listed_or_repea
     world.tell(vec![Observation::Changed { index, object: Object::Job(first) }]);
     for _ in 0..2 {
         // With the parent, and the oldest child, which has not finished.
-        assert_eq!(world.engine.cluster.jobs().count(), 1_002);
-        assert!(world.engine.cluster.job(&key(&child(199))).is_none());
-        assert!(world.engine.cluster.job(&key(&child(200))).is_some());
+        assert_eq!(world.harness.engine.cluster.jobs().count(), 1_002);
+        assert!(world.harness.engine.cluster.job(&key(&child(199))).is_none());
+        assert!(world.harness.engine.cluster.job(&key(&child(200))).is_some());
         assert_eq!(complete(&world, "mail"), 1_000);
         world.list();
     }
@@ -55,8 +56,8 @@ fn only_the_last_thousand_finished_children_are_kept_whatever_is_listed_or_repea
     assert_eq!(world.firing(), ["allocation_stuck/pending"]);
 
     world.cold_start();
-    assert_eq!(world.engine.cluster.jobs().count(), 1_002);
-    assert!(world.engine.cluster.job(&key(&child(1_199))).is_some());
+    assert_eq!(world.harness.engine.cluster.jobs().count(), 1_002);
+    assert!(world.harness.engine.cluster.job(&key(&child(1_199))).is_some());
 }
 
 #[test]
@@ -65,7 +66,7 @@ fn a_new_write_to_a_forgotten_child_repeats_none_of_its_crashes() {
     dispatch(&mut world, 0, 3);
     let id = world.allocations.keys().next().unwrap().clone();
     (1..1_100).for_each(|number| dispatch(&mut world, number, 0));
-    assert!(world.engine.cluster.job(&key(&child(0))).is_none());
+    assert!(world.harness.engine.cluster.job(&key(&child(0))).is_none());
 
     world.allocation(&id, |it| it.desire = Desire::NotNeeded);
 
@@ -96,7 +97,8 @@ fn children_that_come_and_go_leave_little_behind_even_while_blind() {
             dispatch(&mut world, number, 0);
             world.purge(&child(number));
         }
-        let Engine { cluster, dirty, rechecks, .. } = &world.engine;
+        let Engine { cluster, detector: Detector { dirty, rechecks, .. }, .. } =
+            &world.harness.engine;
         format!("{cluster:?}{dirty:?}{rechecks:?}").len()
     };
     let (early, late) = (size_after(0..4_100), size_after(4_100..5_000));
@@ -164,7 +166,7 @@ fn a_backlog_that_is_judged_at_once_loses_no_restart() {
         world.crash(&id);
         let (index, report) = world.allocations[&id].clone();
         let event = Observation::Changed { index, object: Object::Allocation(report) };
-        world.engine.take_in(world.now, vec![event]);
+        world.harness.engine.handle(world.now, Input::Observations(vec![event]));
     }
     assert_eq!(world.firing(), NOTHING);
 

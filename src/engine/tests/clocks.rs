@@ -22,7 +22,7 @@ fn a_finding_from_while_the_clock_was_ahead_ends_on_time_also_in_the_next_proces
         let id = world.service("shop", 1).remove(0);
         a_year_ahead(&mut world, |world| world.crash(&id));
         if is_handed_over {
-            world.resume_from(&world.ledger());
+            world.hand_over();
         }
         world.list();
         world.wait(MINUTE * 11);
@@ -75,7 +75,7 @@ fn a_clock_that_is_behind_does_not_make_the_next_process_count_a_restart_again()
     world.list();
     assert_eq!(world.restarts("shop", CauseKind::Crash), 1);
     world.wait(MINUTE * 15);
-    world.resume_from(&world.ledger());
+    world.hand_over();
     world.list();
     assert_eq!(world.restarts("shop", CauseKind::Crash), 0);
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::seeds::for_each_seed;
 use super::world::*;
-use crate::engine::{Delivery, DeliveryOutcome, Route};
+use crate::engine::{DeliveryOutcome, Route};
 use crate::model::*;
 
 const JOBS: usize = 8;
@@ -22,8 +22,7 @@ struct Simulation {
     world: World,
     random: fastrand::Rng,
     pagers: BTreeMap<Name, Pager>,
-    in_flight: Vec<Delivery>,
-    on_disk: String,
+    in_flight: Vec<(Name, Message)>,
     /// Messages whose acknowledgement is in memory, and those for which it is on disk.
     acknowledged: Vec<String>,
     recorded: BTreeSet<String>,
@@ -33,28 +32,24 @@ struct Simulation {
 
 impl Simulation {
     fn save(&mut self) {
-        self.on_disk = self.world.ledger();
+        self.world.ledger();
         self.recorded.extend(self.acknowledged.drain(..));
-        self.owed
-            .extend(self.world.engine.findings().into_iter().filter_map(|finding| finding.job));
+        self.owed.extend(
+            self.world.harness.view().findings().into_iter().filter_map(|finding| finding.job),
+        );
     }
 
     fn start_deliveries(&mut self) {
-        while let Some(delivery) = self.world.engine.poll_delivery() {
-            if delivery.needs_ledger {
-                self.save();
-            }
-            self.in_flight.push(delivery);
-        }
+        self.in_flight.extend(std::iter::from_fn(|| self.world.harness.poll_delivery()));
     }
 
-    fn arrive(&mut self, delivery: &Delivery) -> String {
-        let Message::Incidents { id, notifications } = &delivery.message else {
+    fn arrive(&mut self, (receiver, message): &(Name, Message)) -> String {
+        let Message::Incidents { id, notifications } = message else {
             panic!("no route takes changes")
         };
-        let id = format!("{} {id}", delivery.receiver);
+        let id = format!("{receiver} {id}");
         assert!(!self.recorded.contains(&id), "repeated what was recorded as acknowledged");
-        let pager = self.pagers.entry(delivery.receiver.clone()).or_default();
+        let pager = self.pagers.entry(receiver.clone()).or_default();
         for Notification { incident, finding, .. } in notifications {
             if finding.is_firing() {
                 pager.open.insert(incident.clone());
@@ -66,7 +61,7 @@ impl Simulation {
                         .keys()
                         .filter(|job| {
                             text.contains(&***job)
-                                || (finding.rule == Rule::Digest && text.ends_with(" more"))
+                                || (&*finding.rule == "digest" && text.ends_with(" more"))
                         })
                         .cloned(),
                 );
@@ -97,7 +92,7 @@ impl Simulation {
                 DeliveryOutcome::Delivered { reference: None }
             }
         };
-        self.world.engine.handle_delivery(self.world.now, &delivery.receiver, outcome);
+        self.world.harness.handle_delivery(self.world.now, &delivery.0, outcome);
     }
 
     fn kill(&mut self) {
@@ -108,7 +103,7 @@ impl Simulation {
         }
         self.acknowledged.clear();
         self.world.now = self.world.now + SECOND * self.random.u32(..120);
-        self.world.resume_from(&self.on_disk.clone());
+        self.world.resume_from(&serde_json::to_string(&self.world.harness.on_disk).unwrap());
     }
 
     fn change_cluster(&mut self) {
@@ -129,6 +124,7 @@ impl Simulation {
     fn settle(&mut self) {
         self.world.list();
         for _ in 0..30 {
+            self.save();
             self.world.wait(MINUTE);
             self.start_deliveries();
             while !self.in_flight.is_empty() {
@@ -153,10 +149,10 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
         });
         world.delivers = false;
         (0..JOBS).for_each(|number| _ = world.service(&format!("job-{number}"), 1));
-        let (random, on_disk) = (fastrand::Rng::with_seed(seed), world.ledger());
+        world.ledger();
+        let random = fastrand::Rng::with_seed(seed);
         let (pagers, in_flight, acknowledged, recorded, owed) = Default::default();
-        let mut run =
-            Simulation { world, random, pagers, in_flight, on_disk, acknowledged, recorded, owed };
+        let mut run = Simulation { world, random, pagers, in_flight, acknowledged, recorded, owed };
 
         for _ in 0..300 {
             match run.random.u8(..20) {

@@ -17,12 +17,16 @@ fn a_wedged_canary_is_reported_at_the_instant_that_its_grace_ends() {
     let mut world = World::new();
     world.wedge("shop");
     let deadline = world.deployments["shop"].1.groups[0].require_progress_by.unwrap();
-    assert_eq!(world.engine.next_deadline(), Some(deadline + MINUTE));
+    assert_eq!(world.harness.engine.next_deadline(), Some(deadline + MINUTE));
 
     assert_stalls_after(&mut world, MINUTE * 11, "canary_wedged");
     let finding = world.the_finding();
     assert_eq!((finding.severity, finding.started_at), (Severity::Critical, deadline));
-    assert!(finding.summary.ends_with("scaling has been blocked for 11m"), "{}", finding.summary);
+    assert!(
+        finding.summary.ends_with("scaling has been blocked for 11m 1s"),
+        "{}",
+        finding.summary
+    );
     assert_eq!(finding.url, "http://nomad/ui/jobs/shop@default/deployments");
 }
 
@@ -265,13 +269,13 @@ fn a_scrape_shows_a_failure_after_its_rollback_and_nothing_of_half_a_first_listi
     let failed_at = world.now;
     world.new_version("shop", |_| {});
     world.deploy("shop", |_| {});
-    assert_eq!(world.engine.snapshot().deployments[0].failed_at, Some(failed_at));
+    assert_eq!(world.harness.view().snapshot().deployments[0].failed_at, Some(failed_at));
 
-    world.resume_from(&world.ledger());
+    world.hand_over();
     world.tell(vec![Observation::ListingStarted]);
     world.tell(world.listing());
-    let snapshot = world.engine.snapshot();
+    let snapshot = world.harness.view().snapshot();
     assert!(snapshot.groups.is_empty() && snapshot.pools.is_empty());
     world.finish_listing(world.index);
-    assert_eq!(world.engine.snapshot().groups.len(), 1);
+    assert_eq!(world.harness.view().snapshot().groups.len(), 1);
 }

@@ -1,12 +1,12 @@
 //! A job's timeline, and why its findings did or did not alert.
 
 use super::world::*;
-use crate::engine::{DeliveryOutcome, FateKind, Matchers, Route, Selectors};
+use crate::engine::{DeliveryOutcome, Matchers, NotificationOutcome, Route, Selectors};
 use crate::model::*;
 
 impl World {
     fn timeline(&self, job: &str, kinds: &[EntryKind]) -> Vec<String> {
-        let entries = self.engine.explain(&key(job)).timeline.into_iter();
+        let entries = self.harness.view().explain(&key(job)).timeline.into_iter();
         let line = |entry: TimelineEntry| match entry.count {
             1 => entry.summary.into(),
             count => format!("{count} × {}", entry.summary),
@@ -15,18 +15,18 @@ impl World {
     }
 
     fn causes(&self, job: &str, kind: EntryKind) -> Vec<String> {
-        let entries = self.engine.explain(&key(job)).timeline.into_iter();
+        let entries = self.harness.view().explain(&key(job)).timeline.into_iter();
         entries.filter(|it| it.kind == kind).filter_map(|it| Some(it.cause?.into())).collect()
     }
 
     #[track_caller]
-    fn fates(&self, job: &str, rule: Rule) -> Vec<(FateKind, String)> {
-        let findings = self.engine.explain(&key(job)).findings;
+    fn fates(&self, job: &str, rule: Rule) -> Vec<(NotificationOutcome, String)> {
+        let findings = self.harness.view().explain(&key(job)).findings;
         let explained = findings.into_iter().find(|it| it.finding.rule == rule).unwrap();
         explained.notifications.into_iter().map(|fate| (fate.outcome, fate.summary)).collect()
     }
 
-    fn fate_kinds(&self, job: &str, rule: Rule) -> Vec<FateKind> {
+    fn fate_kinds(&self, job: &str, rule: Rule) -> Vec<NotificationOutcome> {
         self.fates(job, rule).into_iter().map(|(kind, _)| kind).collect()
     }
 
@@ -62,7 +62,7 @@ fn versions_scales_and_restarts_are_told_in_order_and_a_relist_adds_nothing() {
             "the job was stopped",
         ]
     );
-    assert_eq!(world.engine.explain(&key("shop")).restarts, [("crash".into(), 3)].into());
+    assert_eq!(world.harness.view().explain(&key("shop")).restarts, [("crash".into(), 3)].into());
 }
 
 #[test]
@@ -99,15 +99,15 @@ fn a_timeline_is_bounded_holds_a_jobs_children_and_ends_with_the_job() {
     let id = world.run(child, 0, "node-a");
     world.crash(&id);
     assert_eq!(world.causes("mail", EntryKind::Restart), ["crash"]);
-    assert_eq!(world.engine.job_keys().count(), 1);
+    assert_eq!(world.harness.view().job_keys().count(), 1);
 
     (0..300).for_each(|_| world.new_version("mail", |spec| spec.groups[0].count += 1));
-    let explanation = world.engine.explain(&key("mail"));
+    let explanation = world.harness.view().explain(&key("mail"));
     assert_eq!(explanation.timeline.len(), 200);
     assert!(explanation.timeline_dropped > 100);
 
     [child, "mail"].into_iter().for_each(|job| world.purge(job));
-    assert!(world.engine.timelines.of(&key("mail")).is_none());
+    assert!(world.harness.engine.timelines.of(&key("mail")).is_none());
 }
 
 #[test]
@@ -115,9 +115,9 @@ fn what_has_not_reached_a_threshold_says_when_it_will_and_leaves_a_trace_if_it_n
     let mut world = World::new();
     let id = world.service("shop", 2).remove(0);
     world.fail(&id);
-    let pending = world.engine.explain(&key("shop")).pending;
+    let pending = world.harness.view().explain(&key("shop")).pending;
     let [short, failed] = &pending[..] else { panic!("{pending:#?}") };
-    assert_eq!((short.rule, short.fires_at), (Rule::JobDegraded, Some(world.now + MINUTE * 5)));
+    assert_eq!((&*short.rule, short.fires_at), ("job_degraded", Some(world.now + MINUTE * 5)));
     assert!(short.summary.contains("1 of 2") && short.summary.ends_with("job_degraded is 5m"));
     assert!(failed.summary.ends_with("crash_loop_count is 5"), "{failed:?}");
 
@@ -135,8 +135,8 @@ fn what_has_not_reached_a_threshold_says_when_it_will_and_leaves_a_trace_if_it_n
 fn a_stall_fires_when_it_was_said_to() {
     let mut world = World::new();
     world.wedge("shop");
-    let pending = world.engine.explain(&key("shop")).pending;
-    let fires_at = pending.iter().find(|it| it.rule == Rule::DeploymentStalled).unwrap().fires_at;
+    let pending = world.harness.view().explain(&key("shop")).pending;
+    let fires_at = pending.iter().find(|it| &*it.rule == "deployment_stalled").unwrap().fires_at;
     world
         .assert_fires_after(fires_at.unwrap().since(world.now), "deployment_stalled/canary_wedged");
 }
@@ -146,7 +146,7 @@ fn a_rule_that_is_off_says_so_and_is_not_pending() {
     let off = "rules = { crash_loop = 'off', 'unexpected_restart/crash' = 'off' }";
     let mut world = World::with(tuned(off));
     world.crashed("shop");
-    let pending = world.engine.explain(&key("shop")).pending;
+    let pending = world.harness.view().explain(&key("shop")).pending;
     let mut lines: Vec<_> =
         pending.iter().map(|it| format!("{}: {}", it.rule, it.summary)).collect();
     lines.sort();
@@ -170,7 +170,7 @@ fn each_receiver_says_whether_it_was_told_and_why_not() {
     ]);
     world.crashed("shop");
     let fates = world.fates("shop", Rule::UnexpectedRestart);
-    use FateKind::*;
+    use NotificationOutcome::*;
     assert_eq!(
         fates.iter().map(|it| it.0).collect::<Vec<_>>(),
         [Sent, Waiting, NotRouted, NotRouted]
@@ -190,7 +190,10 @@ fn a_finding_that_no_receiver_takes_is_routed_nowhere() {
     let pager = Route { min_severity: Severity::Critical, ..route("pager") };
     for mut world in [World::new(), World::routed([pager])] {
         world.crashed("shop");
-        assert_eq!(world.fate_kinds("shop", Rule::UnexpectedRestart)[0], FateKind::RoutedNowhere);
+        assert_eq!(
+            world.fate_kinds("shop", Rule::UnexpectedRestart)[0],
+            NotificationOutcome::RoutedNowhere
+        );
     }
 }
 
@@ -200,12 +203,12 @@ fn a_folded_finding_names_its_lead_and_a_silenced_one_its_silence() {
     let id = world.crashed("shop");
     (0..4).for_each(|_| world.crash(&id));
     let fates = world.fates("shop", Rule::UnexpectedRestart);
-    assert_eq!((fates[0].0, fates[1].0), (FateKind::Folded, FateKind::Sent));
+    assert_eq!((fates[0].0, fates[1].0), (NotificationOutcome::Folded, NotificationOutcome::Sent));
     assert!(fates[0].1.contains(world.finding(Rule::CrashLoop).id.as_str()));
 
     world.silence(Matchers { job: Some("quiet".into()), ..Matchers::default() }, HOUR * 2);
     world.crashed("quiet");
-    assert_eq!(world.fate_kinds("quiet", Rule::UnexpectedRestart), [FateKind::Silenced]);
+    assert_eq!(world.fate_kinds("quiet", Rule::UnexpectedRestart), [NotificationOutcome::Silenced]);
     world.wait(HOUR);
     assert_eq!(world.causes("quiet", EntryKind::Notification), ["silenced"]);
 }
@@ -219,7 +222,10 @@ fn what_ends_within_the_group_wait_or_goes_into_a_digest_says_so() {
 
     let mut world = World::routed([Route { rate_limit: Some(1), ..route("chat") }]);
     ["first", "second"].into_iter().for_each(|job| _ = world.crashed(job));
-    assert_eq!(world.fate_kinds("second", Rule::UnexpectedRestart), [FateKind::Digested]);
+    assert_eq!(
+        world.fate_kinds("second", Rule::UnexpectedRestart),
+        [NotificationOutcome::Digested]
+    );
 }
 
 #[test]
@@ -230,12 +236,12 @@ fn a_receiver_that_fails_or_refuses_is_named_with_its_error() {
     let failed = DeliveryOutcome::Failed { cause: "it is down".into(), retry_after: SECOND };
     let refused = DeliveryOutcome::Refused { cause: "bad key".into() };
     for (outcome, kind, cause) in [
-        (failed.clone(), FateKind::Failing, "it is down"),
-        (failed, FateKind::Failing, "it is down"),
-        (refused, FateKind::Refused, "bad key"),
+        (failed.clone(), NotificationOutcome::Failing, "it is down"),
+        (failed, NotificationOutcome::Failing, "it is down"),
+        (refused, NotificationOutcome::Refused, "bad key"),
     ] {
-        world.engine.poll_delivery().unwrap();
-        world.engine.handle_delivery(world.now, "hook", outcome);
+        world.harness.poll_delivery().unwrap();
+        world.harness.handle_delivery(world.now, "hook", outcome);
         world.wait(SECOND);
         let fates = world.fates("shop", Rule::UnexpectedRestart);
         assert!(fates[0].0 == kind && fates[0].1.ends_with(cause), "{fates:?}");
@@ -250,6 +256,9 @@ fn an_incident_that_paged_says_so_after_a_lesser_finding_has_taken_its_lead() {
     world.deploy("shop", |_| {});
     world.wait(MINUTE * 11);
     assert_eq!(world.incidents(), ["deployment_stalled/unplaced"]);
-    assert_eq!(world.fate_kinds("shop", Rule::DeploymentStalled), [FateKind::Sent]);
-    assert_eq!(world.fate_kinds("shop", Rule::JobDegraded), [FateKind::Folded, FateKind::Sent]);
+    assert_eq!(world.fate_kinds("shop", Rule::DeploymentStalled), [NotificationOutcome::Sent]);
+    assert_eq!(
+        world.fate_kinds("shop", Rule::JobDegraded),
+        [NotificationOutcome::Folded, NotificationOutcome::Sent]
+    );
 }

@@ -50,10 +50,11 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
             world.wait(SECOND * random.u32(..4));
         }
         world.wait(HOUR * 2);
-        let rules: BTreeSet<Rule> = world.said.iter().map(|finding| finding.rule).collect();
+        let rules: BTreeSet<Rule> =
+            world.said.iter().map(|finding| finding.rule.parse().unwrap()).collect();
         assert_eq!(rules, [Rule::NodeStuck, Rule::JobDegraded, Rule::UnexpectedReplacement].into());
         assert_eq!(world.incidents(), ["node_stuck/down"]);
-        assert!(world.engine.snapshot().incidents.keys().all(|class| class.node.is_none()));
+        assert!(world.harness.view().snapshot().incidents.keys().all(|class| class.node.is_none()));
         let last = &world.sent.last().unwrap().1.finding;
         assert!(
             last.severity == Severity::Critical && last.summary.starts_with("30 nodes"),
@@ -230,8 +231,8 @@ fn an_incident_that_keeps_coming_back_is_held_open() {
 fn a_mass_loss_is_one_incident_also_in_a_shard_that_does_not_judge_nodes() {
     let mut random = fastrand::Rng::with_seed(0);
     let mut world = fleet(&mut random);
-    let settings = Settings { owns_nodes: false, ..world.engine.settings.clone() };
-    world.engine.handle_settings(world.now, settings);
+    let settings = Settings { owns_nodes: false, ..world.settings() };
+    world.harness.handle(world.now, Input::Settings(settings.into()));
     for number in 0..30 {
         world.lose_node(&node(number), (number % 2 == 0).then_some("node-299"));
         world.wait(SECOND * random.u32(..4));
@@ -248,17 +249,18 @@ fn the_snapshot_counts_one_incident_for_a_cause_and_none_once_it_is_silenced() {
     world.service("shop", 2);
     world.lose_node("node-a", Some("node-b"));
     world.wait(MINUTE);
-    let snapshot = world.engine.snapshot();
+    let snapshot = world.harness.view().snapshot();
     let incidents: Vec<_> = snapshot
         .incidents
         .iter()
-        .map(|(it, &count)| (it.lead.rule, it.node.as_deref(), count))
+        .map(|(it, &count)| (&*it.lead.rule, it.node.as_deref(), count))
         .collect();
-    assert_eq!(incidents, [(Rule::NodeStuck, Some("node-a"), 1)]);
+    assert_eq!(incidents, [("node_stuck", Some("node-a"), 1)]);
     assert_eq!(snapshot.findings.len(), 2);
 
-    let lead = world.engine.findings().into_iter().find(|it| it.folded_into.is_none()).unwrap();
+    let lead =
+        world.harness.view().findings().into_iter().find(|it| it.folded_into.is_none()).unwrap();
     world.silence(Matchers { id: Some(lead.id.as_str().into()), ..Matchers::default() }, HOUR);
-    let snapshot = world.engine.snapshot();
+    let snapshot = world.harness.view().snapshot();
     assert_eq!((snapshot.incidents.len(), snapshot.findings.len()), (0, 2));
 }

@@ -1,7 +1,7 @@
 //! A new process carries on from the ledger.
 
 use super::world::*;
-use crate::engine::{CauseKind, ReplacementKind};
+use crate::engine::{CauseKind, Matchers, ReplacementKind, Route, Selectors, Silence};
 use crate::model::*;
 
 #[test]
@@ -55,8 +55,111 @@ fn an_incident_stays_folded_across_a_restart() {
     world.lose_node("node-a", None);
     world.wait(MINUTE * 2);
     world.sent.clear();
-    world.resume_from(&world.ledger());
+    world.hand_over();
     world.list();
     world.wait(HOUR * 3);
     assert_eq!((world.incidents(), world.take_sent().len()), (vec!["node_stuck/down".into()], 0));
+}
+
+#[test]
+fn a_new_process_routes_by_the_jobs_meta_before_it_has_listed_the_job() {
+    let job_meta = [("team".into(), "pay".into())].into();
+    let by_meta =
+        Route { selectors: Selectors { job_meta, ..Selectors::default() }, ..route("pay") };
+    let mut world = World::routed([route("everyone"), route("picked"), by_meta]);
+    for (job, meta) in [("shop", ("watchdog_receivers", "picked")), ("bank", ("team", "pay"))] {
+        world.register(job, JobKind::Service, 1);
+        world.set_meta(job, &[meta, ("password", "hunter2")]);
+    }
+    world.silence(Matchers { rule: Some("job_degraded".into()), ..Matchers::default() }, HOUR);
+    world.wait(HOUR - SECOND);
+    assert!(!world.ledger().contains("hunter2"));
+    world.hand_over();
+    world.wait(SECOND * 2);
+    let sent =
+        world.sent.iter().map(|(to, it)| format!("{to} {}", it.finding.job.as_ref().unwrap()));
+    let mut sent = Vec::from_iter(sent);
+    sent.sort();
+    assert_eq!(sent, ["everyone bank", "pay bank", "picked bank", "picked shop"]);
+}
+
+#[test]
+fn what_a_later_release_wrote_is_left_alone_and_never_called_resolved() {
+    let mut world = World::routed([route("hook")]);
+    let id = world.service("shop", 1).remove(0);
+    world.crash(&id);
+    world.register("down", JobKind::Service, 1);
+    world.wait(MINUTE * 2);
+    world.sent.clear();
+    let ledger = world.ledger().replace("unexpected_restart", "batch_failed");
+    world.resume_from(&ledger.replace(r#""lead":"#, r#""new":1,"lead":"#).replacen(
+        '{',
+        r#"{"run/a":1,"halt/":7,"#,
+        1,
+    ));
+    let [warning] = &world.harness.take_warnings()[..] else { panic!() };
+    assert!(warning.contains("3 records"), "{warning}");
+    world.list();
+    world.wait(HOUR);
+    assert_eq!(
+        (world.firing(), world.take_sent()),
+        (vec!["job_degraded/none_running".into()], vec![])
+    );
+    assert!(world.harness.view().halt().is_some());
+    assert!(["batch_failed", "run/a"].iter().all(|kept| world.ledger().contains(kept)));
+}
+
+#[test]
+fn a_save_costs_what_changed_and_nothing_is_left_of_what_has_ended() {
+    let cost_of_one_more = |open: usize| {
+        let mut world = World::routed(["a", "b", "c", "d"].map(route));
+        (0..open).for_each(|number| world.register(&format!("job-{number}"), JobKind::Service, 1));
+        world.wait(HOUR);
+        assert_eq!(world.ledger().matches("allocations running").count(), open);
+        let before = world.harness.saved_bytes;
+        world.register("shop", JobKind::Service, 1);
+        world.wait(HOUR);
+        world.purge("shop");
+        world.ledger();
+        let cost = world.harness.saved_bytes - before;
+
+        (0..open).for_each(|number| world.purge(&format!("job-{number}")));
+        let ledger: serde_json::Map<_, _> = serde_json::from_str(&world.ledger()).unwrap();
+        assert_eq!(Vec::from_iter(ledger.keys()), ["accounts/"]);
+        cost
+    };
+    assert!(cost_of_one_more(50) < cost_of_one_more(1) * 11 / 10);
+}
+
+#[test]
+fn an_incident_keeps_its_id_for_all_receivers_through_a_new_lead_and_a_restart() {
+    let mut world = World::routed([route("chat"), route("pager")]);
+    let id = world.service("shop", 1).remove(0);
+    world.crash(&id);
+    world.hand_over();
+    world.list();
+    (0..5).for_each(|_| world.crash(&id));
+    assert_eq!(world.incidents(), ["crash_loop/crash"]);
+    world.wait(HOUR);
+    let ids = |world: &mut World| {
+        let ids = world.sent.drain(..).map(|(_, it)| it.finding.incident_id.unwrap());
+        ids.collect::<std::collections::BTreeSet<_>>()
+    };
+    let first = ids(&mut world);
+    world.crash(&id);
+    let second = ids(&mut world);
+    assert!(first.len() == 1 && second.len() == 1 && first != second, "{first:?} {second:?}");
+}
+
+#[test]
+fn a_silence_past_the_limit_is_refused() {
+    let mut world = World::new();
+    for number in 0..1001 {
+        let (id, matchers) = (number.to_string().into(), Matchers::default());
+        let (starts_at, ends_at, comment) = (world.now, world.now + HOUR, "work".into());
+        let silence = Silence { id, matchers, comment, created_by: None, starts_at, ends_at };
+        world.harness.command(Command::AddSilence(silence));
+    }
+    world.hand_over();
+    assert_eq!(world.harness.view().silences().len(), 1000);
 }

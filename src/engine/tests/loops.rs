@@ -4,7 +4,7 @@ use super::world::*;
 use crate::model::*;
 
 fn has(world: &World, rule: Rule) -> bool {
-    world.engine.findings().iter().any(|finding| finding.rule == rule)
+    world.harness.view().findings().iter().any(|finding| finding.rule == rule)
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_mixed_storm_still_speaks_for_all_when_one_cause_comes_to_dominate() {
     ids[2..].iter().for_each(|id| world.crash(id));
     assert_eq!(world.incidents(), ["restart_storm/mixed"]);
     assert_eq!(
-        world.engine.findings.incidents().values().next().unwrap().members.len(),
+        world.harness.engine.detector.incidents.values().next().unwrap().findings.len(),
         world.firing().len()
     );
 }

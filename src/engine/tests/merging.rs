@@ -5,7 +5,10 @@ use crate::engine::{AllocationPhase, CauseKind};
 use crate::model::*;
 
 fn count(world: &World, job: &str, phase: AllocationPhase) -> Option<u32> {
-    Some(world.engine.snapshot().groups.get(&(key(job), "web".into()))?.by_phase[phase as usize])
+    Some(
+        world.harness.view().snapshot().groups.get(&(key(job), "web".into()))?.by_phase
+            [phase as usize],
+    )
 }
 
 fn as_events(listing: Vec<Observation>) -> Vec<Observation> {
@@ -71,7 +74,7 @@ fn a_purge_ends_the_jobs_findings_and_series() {
     let id = world.service("shop", 1).remove(0);
     world.crash(&id);
     world.purge("shop");
-    let snapshot = world.engine.snapshot();
+    let snapshot = world.harness.view().snapshot();
     assert!(
         snapshot.families.is_empty() && snapshot.groups.is_empty() && snapshot.findings.is_empty()
     );
@@ -101,7 +104,7 @@ fn counters_end_with_the_task_that_a_new_version_removes() {
     let mut world = World::new();
     world.register("shop", JobKind::Service, 0);
     world.new_version("shop", |spec| spec.groups[0].tasks[0].name = "renamed".into());
-    let snapshot = world.engine.snapshot();
+    let snapshot = world.harness.view().snapshot();
     let tasks: Vec<&str> =
         snapshot.families[&key("shop")].groups["web"].restarts.keys().map(|name| &**name).collect();
     assert_eq!(tasks, ["renamed"]);
@@ -115,7 +118,7 @@ fn what_an_old_nomad_keeps_of_a_purged_job_is_not_tracked() {
     world.allocation(&id, |it| it.status = ClientStatus::Complete);
     world.jobs.clear();
     world.list();
-    assert!(world.engine.snapshot().families.is_empty());
+    assert!(world.harness.view().snapshot().families.is_empty());
 }
 
 #[test]
@@ -133,7 +136,7 @@ fn an_old_event_during_a_listing_does_not_keep_what_is_gone() {
     world.tell(world.listing());
     buffered.into_iter().for_each(|frame| world.tell(frame));
     world.finish_listing(world.index);
-    let snapshot = world.engine.snapshot();
+    let snapshot = world.harness.view().snapshot();
     assert!(snapshot.families.is_empty() && snapshot.deployments.is_empty());
     assert_eq!(snapshot.pools["default"].by_status[&NodeStatus::Ready], 1);
 }
@@ -174,7 +177,7 @@ fn an_old_event_at_the_start_does_not_make_old_restarts_news() {
     let old_events = as_events(world.listing());
     world.crash(&id);
     world.wait(HOUR);
-    world.resume_from(&world.ledger());
+    world.hand_over();
     world.tell(old_events);
     world.list();
     assert_eq!((world.restarts("shop", CauseKind::Crash), world.firing().len()), (0, 0));

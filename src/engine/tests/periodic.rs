@@ -70,7 +70,7 @@ fn a_launch_whose_child_nomad_has_collected_is_remembered_across_a_restart() {
         let child = launch(&mut world);
         world.purge(&child);
     }
-    world.resume_from(&world.ledger());
+    world.hand_over();
     world.list();
     assert_eq!(world.firing(), NOTHING);
 }

@@ -117,7 +117,8 @@ fn a_quick_recovery_is_one_change_and_ends_with_the_real_cause() {
         }
         world.wait(MINUTE);
         let [ended] = &world.said[..] else { panic!("{:#?}", world.said) };
-        assert_eq!((ended.is_firing(), &ended.summary), (false, &down.summary));
+        let cause = down.summary.split_once(';').unwrap().1;
+        assert!(!ended.is_firing() && ended.summary.ends_with(cause), "{ended:?}");
     }
 }
 

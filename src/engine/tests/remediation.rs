@@ -29,9 +29,9 @@ fn a_good_second_canary_ends_the_matter() {
 #[test]
 fn a_bad_second_canary_fails_the_deployment_and_if_that_does_not_help_a_person_is_told() {
     let (mut world, canary) = wedged("");
-    world.engine.handle_settings(
+    world.harness.handle(
         world.now,
-        Settings { routes: vec![route("chat")], ..world.engine.settings.clone() },
+        Input::Settings(Settings { routes: vec![route("chat")], ..world.settings() }.into()),
     );
     world.actions_within(MINUTE * 12);
     let second = replace_canary(&mut world, &canary);
@@ -65,7 +65,7 @@ fn a_dry_run_reports_each_step_and_takes_none_and_uses_up_nothing() {
     world.wedge("shop");
     assert_eq!(world.actions_within(MINUTE * 40), []);
     assert_eq!(world.trail(), [(ReplaceCanary, DryRun), (FailDeployment, DryRun)]);
-    world.engine.handle_settings(world.now, World::enforcing("").engine.settings);
+    world.harness.handle(world.now, Input::Settings(World::enforcing("").settings().into()));
     assert_eq!(world.actions_within(MINUTE), [ReplaceCanary]);
 }
 
@@ -74,7 +74,7 @@ fn by_default_nothing_is_done_and_check_can_still_say_why() {
     let mut world = World::new();
     world.wedge("shop");
     assert_eq!((world.actions_within(MINUTE * 12), world.trail()), (vec![], vec![]));
-    let [(decision, None)] = &world.engine.proposals()[..] else { panic!() };
+    let [(decision, None)] = &world.harness.view().proposals()[..] else { panic!() };
     assert!(decision.summary.ends_with("remediation.mode is off"));
 }
 
@@ -175,7 +175,7 @@ fn the_count_is_restored_unless_that_would_spread_the_failed_version() {
             count: 2,
             spec_index: world.jobs["shop"].1.spec_index,
         };
-        assert_eq!(world.engine.release_action(world.now, true).unwrap().write, scale);
+        assert_eq!(world.harness.release_action(world.now, true).unwrap().write, scale);
     }
 }
 
@@ -191,8 +191,7 @@ fn only_selected_nodes_are_made_eligible_and_none_that_nomad_took_out() {
         world.node_event(name, event, |node| node.eligible = false);
     }
     assert_eq!(world.actions_within(HOUR), [MakeEligible]);
-    let attempted =
-        world.engine.remediation().1.trail.iter().find(|decision| decision.outcome == Attempted);
+    let attempted = world.harness.view().trail().find(|decision| decision.outcome == Attempted);
     assert_eq!(attempted.unwrap().node, Some("spot-1".into()));
 }
 

@@ -14,12 +14,13 @@ fn one_of_two_is_unreadable(is_by_hand: bool) -> World {
     world.wedge("blog");
     world.wait(MINUTE * 12);
     if is_by_hand {
-        let actions = world.engine.proposals().into_iter().filter_map(|(_, it)| it).collect();
-        world.engine.confirm_only(actions);
+        let actions =
+            world.harness.view().proposals().into_iter().filter_map(|(_, it)| it).collect();
+        world.harness.command(Command::Fix(actions, Ledger::default()));
         world.wait(SECOND);
     }
-    assert_eq!(world.engine.poll_look(), Some(ActionObject::Job(key("shop"))));
-    world.engine.handle_look(world.now, Err("malformed".into()));
+    assert_eq!(world.harness.wants_look(), Some(ActionObject::Job(key("shop"))));
+    world.harness.handle_look(world.now, Err("malformed".into()));
     world
 }
 
@@ -27,20 +28,20 @@ fn one_of_two_is_unreadable(is_by_hand: bool) -> World {
 fn a_job_that_cannot_be_read_does_not_hold_up_the_others() {
     let mut world = one_of_two_is_unreadable(false);
     world.wait(MINUTE);
-    assert_eq!(world.engine.poll_look(), Some(ActionObject::Job(key("blog"))));
+    assert_eq!(world.harness.wants_look(), Some(ActionObject::Job(key("blog"))));
 }
 
 #[test]
 fn each_confirmed_action_is_tried_once_whatever_became_of_the_one_before() {
     let mut world = one_of_two_is_unreadable(true);
-    assert_eq!(world.engine.poll_look(), Some(ActionObject::Job(key("blog"))));
-    world.engine.handle_look(world.now, Err("malformed".into()));
+    assert_eq!(world.harness.wants_look(), Some(ActionObject::Job(key("blog"))));
+    world.harness.handle_look(world.now, Err("malformed".into()));
     world.wait(MINUTE);
-    assert_eq!(world.engine.poll_look(), None);
+    assert_eq!(world.harness.wants_look(), None);
 }
 
 fn halt(world: &mut World) {
-    world.engine.set_halt(Some(Halt { at: world.now, by: None, comment: None }));
+    world.harness.command(Command::SetHalt(Some(Halt { at: world.now, by: None, comment: None })));
 }
 
 #[test]
@@ -50,7 +51,7 @@ fn nothing_is_done_when_halted_silenced_in_a_storm_or_after_a_mass_loss() {
         (
             |world| {
                 halt(world);
-                world.resume_from(&world.ledger());
+                world.hand_over();
                 world.list();
             },
             "halted",
@@ -59,14 +60,14 @@ fn nothing_is_done_when_halted_silenced_in_a_storm_or_after_a_mass_loss() {
             |world| {
                 let matchers = Matchers { job: Some("shop".into()), ..Matchers::default() };
                 let (starts_at, ends_at) = (world.now, world.now + HOUR);
-                world.engine.add_silence(Silence {
+                world.harness.command(Command::AddSilence(Silence {
                     id: "s".into(),
                     matchers,
                     comment: "-".into(),
                     created_by: None,
                     starts_at,
                     ends_at,
-                });
+                }));
             },
             "silenced",
         ),
@@ -79,12 +80,15 @@ fn nothing_is_done_when_halted_silenced_in_a_storm_or_after_a_mass_loss() {
                 ids.iter().for_each(|id| world.crash(id));
                 world.wait(MINUTE * 4);
                 ids.iter().for_each(|id| world.crash(id));
-                world.engine.handle_settings(
+                world.harness.handle(
                     world.now,
-                    Settings {
-                        tuning: tuned("thresholds.event_quiet = '1h'").tuning,
-                        ..world.engine.settings.clone()
-                    },
+                    Input::Settings(
+                        Settings {
+                            tuning: tuned("thresholds.event_quiet = '1h'").tuning,
+                            ..world.settings()
+                        }
+                        .into(),
+                    ),
                 );
             },
             "storm",
@@ -132,10 +136,10 @@ fn an_intent_is_dropped_and_costs_nothing_if_anything_changes_before_it_is_sent(
         world.wait(MINUTE * 12);
         assert!(world.look());
         change(&mut world);
-        assert_eq!(world.engine.release_action(world.now, is_recorded), None);
+        assert_eq!(world.harness.release_action(world.now, is_recorded), None);
         assert!(
             world.trail().contains(&(ReplaceCanary, Abandoned))
-                && world.engine.remediation().1.attempts.is_empty()
+                && world.harness.engine.remediation.memory.attempts.is_empty()
         );
     }
 }
@@ -149,8 +153,8 @@ fn only_a_request_that_never_left_is_sent_again() {
     ] {
         let (mut world, _) = wedged("");
         world.wait(MINUTE * 12);
-        assert!(world.look() && world.engine.release_action(world.now, true).is_some());
-        world.engine.handle_write(world.now, result);
+        assert!(world.look() && world.harness.release_action(world.now, true).is_some());
+        world.harness.handle_write(world.now, result);
         assert_eq!(world.actions_within(MINUTE * 5), expected);
     }
 }
@@ -160,11 +164,11 @@ fn what_was_fixed_by_hand_is_not_done_again_and_its_outcome_is_checked() {
     let (mut world, _) = wedged("");
     let before = world.ledger();
     assert_eq!(world.actions_within(MINUTE * 13), [ReplaceCanary]);
-    let fixes = world.engine.ledger();
+    let fixes = world.harness.ledger();
 
     world.resume_from(&before);
     world.list();
-    world.engine.adopt_fixes(fixes);
+    world.harness.handle(world.now, Input::FixesLedger(fixes));
     assert_eq!(world.actions_within(HOUR), [FailDeployment]);
     assert!(world.trail().contains(&(ReplaceCanary, Failed)), "{:?}", world.trail());
 }
@@ -176,10 +180,10 @@ fn a_fix_by_hand_waits_for_the_end_of_a_storm_that_only_the_service_has_seen() {
         let id = world.service(&format!("job-{number}"), 1).remove(0);
         world.crash(&id);
     }
-    let service = world.engine.ledger();
+    let service = world.harness.ledger();
     world.wait(MINUTE * 30);
     world.cold_start();
-    world.engine.adopt_guards(Some(service), None);
+    world.harness.handle(world.now, Input::ServiceLedger(service));
     assert_eq!(world.actions_within(MINUTE * 29), []);
     assert_eq!(world.actions_within(MINUTE * 2), [ReplaceCanary]);
 }
@@ -190,20 +194,20 @@ fn an_action_is_one_change_event_and_only_once_it_is_sent() {
         let (mut world, _) = wedged("");
         let routes = vec![Route { takes_changes: true, ..route("pager") }];
         world
-            .engine
-            .handle_settings(world.now, Settings { routes, ..world.engine.settings.clone() });
+            .harness
+            .handle(world.now, Input::Settings(Settings { routes, ..world.settings() }.into()));
         world.wait(MINUTE * 12);
         assert!(world.look());
-        if world.engine.release_action(world.now, is_sent).is_some() {
-            world.engine.handle_write(world.now, WriteResult::Unclear("timed out".into()));
+        if world.harness.release_action(world.now, is_sent).is_some() {
+            world.harness.handle_write(world.now, WriteResult::Unclear("timed out".into()));
         }
         let mut changes = 0;
-        while let Some(delivery) = world.engine.poll_delivery() {
-            changes += usize::from(matches!(delivery.message, Message::Change(_)));
+        while let Some((_, message)) = world.harness.poll_delivery() {
+            changes += usize::from(matches!(message, Message::Change(_)));
             let delivered = DeliveryOutcome::Delivered { reference: None };
-            world.engine.handle_delivery(world.now, "pager", delivered);
+            world.harness.handle_delivery(world.now, "pager", delivered);
         }
         assert_eq!(changes, usize::from(is_sent));
-        assert_eq!(world.engine.snapshot().decisions[&(ReplaceCanary, Attempted)], 1);
+        assert_eq!(world.harness.view().snapshot().decisions[&(ReplaceCanary, Attempted)], 1);
     }
 }

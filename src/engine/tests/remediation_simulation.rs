@@ -40,7 +40,7 @@ impl Simulation {
         if self.is_killed_at(2) {
             return;
         }
-        let Some(action) = self.world.engine.release_action(self.world.now, is_saved) else {
+        let Some(action) = self.world.harness.release_action(self.world.now, is_saved) else {
             return;
         };
         let (arrives, result) = match self.random.u8(..6) {
@@ -53,7 +53,7 @@ impl Simulation {
             self.received.push((self.world.now, action));
         }
         if !self.is_killed_at(3) {
-            self.world.engine.handle_write(self.world.now, result);
+            self.world.harness.handle_write(self.world.now, result);
             if !self.is_killed_at(4) {
                 self.on_disk = self.world.ledger();
             }

@@ -13,10 +13,10 @@ impl World {
 
     /// Answers a request to look with the truth. Returns whether an intent followed.
     pub fn look(&mut self) -> bool {
-        if self.engine.poll_look().is_some() {
-            self.engine.handle_look(self.now, Ok(self.listing()));
+        if self.harness.wants_look().is_some() {
+            self.harness.handle_look(self.now, Ok(self.listing()));
         }
-        self.engine.poll_intent()
+        self.harness.has_intent()
     }
 
     /// Lets time pass, and returns the actions taken. Nomad accepts them, to no effect.
@@ -25,9 +25,9 @@ impl World {
         while self.now < end {
             self.wait(SECOND * 10);
             while let Some(action) =
-                self.look().then(|| self.engine.release_action(self.now, true)).flatten()
+                self.look().then(|| self.harness.release_action(self.now, true)).flatten()
             {
-                self.engine.handle_write(self.now, WriteResult::Accepted);
+                self.harness.handle_write(self.now, WriteResult::Accepted);
                 taken.push(action.kind);
             }
         }
@@ -35,20 +35,14 @@ impl World {
     }
 
     pub fn trail(&self) -> Vec<(ActionKind, Outcome)> {
-        self.engine
-            .remediation()
-            .1
-            .trail
-            .iter()
-            .map(|decision| (decision.action, decision.outcome))
-            .collect()
+        self.harness.view().trail().map(|decision| (decision.action, decision.outcome)).collect()
     }
 
     /// Nothing is done within a quarter of an hour, for a reason that mentions `why`.
     #[track_caller]
     pub fn assert_refuses(&mut self, why: &str) {
         assert_eq!(self.actions_within(MINUTE * 15), []);
-        let trail = &self.engine.remediation().1.trail;
+        let trail = Vec::from_iter(self.harness.view().trail());
         assert_eq!(
             trail.iter().filter(|decision| decision.summary.contains(why)).count(),
             1,

@@ -207,5 +207,5 @@ fn children_are_counted_and_reported_under_their_parent() {
         (world.restarts("mail", CauseKind::Crash), world.the_finding().job),
         (2, Some("mail".into()))
     );
-    assert_eq!(world.engine.snapshot().families.len(), 1);
+    assert_eq!(world.harness.view().snapshot().families.len(), 1);
 }

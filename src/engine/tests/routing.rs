@@ -1,5 +1,5 @@
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Matchers, Picking, Route, Selectors, Settings};
+use crate::engine::{DeliveryOutcome, Leadership, Matchers, Picking, Route, Selectors, Settings};
 use crate::model::*;
 
 fn crash(world: &mut World, job: &str) -> Id {
@@ -20,12 +20,11 @@ fn incidents_within_the_group_wait_share_a_message_and_one_that_ends_within_it_s
     for job in ["a", "b", "purged"] {
         crash(&mut world, job);
         world.wait(SECOND * 3);
-        assert!(world.engine.poll_delivery().is_none());
+        assert!(world.harness.poll_delivery().is_none());
     }
     world.purge("purged");
     world.wait(SECOND);
-    let Message::Incidents { notifications, .. } = world.engine.poll_delivery().unwrap().message
-    else {
+    let Message::Incidents { notifications, .. } = world.harness.poll_delivery().unwrap().1 else {
         panic!()
     };
     assert_eq!(notifications.len(), 2);
@@ -36,14 +35,14 @@ fn a_receiver_that_was_down_throughout_gets_the_same_message_and_then_its_resolu
     let mut world = World::routed([route("hook")]);
     world.delivers = false;
     crash(&mut world, "shop");
-    let first = format!("{:?}", world.engine.poll_delivery().unwrap().message);
+    let first = format!("{:?}", world.harness.poll_delivery().unwrap().1);
     let failed = DeliveryOutcome::Failed { cause: "down".into(), retry_after: HOUR };
-    world.engine.handle_delivery(world.now, "hook", failed.clone());
+    world.harness.handle_delivery(world.now, "hook", failed.clone());
     world.wait(HOUR - SECOND);
-    assert!(world.engine.poll_delivery().is_none());
+    assert!(world.harness.poll_delivery().is_none());
     world.wait(SECOND);
-    assert_eq!(format!("{:?}", world.engine.poll_delivery().unwrap().message), first);
-    world.engine.handle_delivery(world.now, "hook", failed);
+    assert_eq!(format!("{:?}", world.harness.poll_delivery().unwrap().1), first);
+    world.harness.handle_delivery(world.now, "hook", failed);
     world.delivers = true;
     world.wait(HOUR);
     assert_eq!(
@@ -57,23 +56,23 @@ fn a_refused_notification_is_counted_and_offered_again_after_a_reload_or_an_hour
     let mut world = World::routed([route("hook")]);
     world.delivers = false;
     crash(&mut world, "shop");
-    world.engine.poll_delivery().unwrap();
-    world.engine.handle_delivery(
+    world.harness.poll_delivery().unwrap();
+    world.harness.handle_delivery(
         world.now,
         "hook",
         DeliveryOutcome::Refused { cause: "bad key".into() },
     );
     world.delivers = true;
     world.wait(MINUTE);
-    assert_eq!((world.engine.receivers()[0].refused, world.sent.len()), (1, 0));
-    world.engine.handle_settings(world.now, world.engine.settings.clone());
+    assert_eq!((world.harness.view().receivers()[0].refused, world.sent.len()), (1, 0));
+    world.harness.handle(world.now, Input::Settings(world.settings().into()));
     world.wait(SECOND);
     assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
 
     world.delivers = false;
     world.wait(MINUTE * 10);
-    world.engine.poll_delivery().unwrap();
-    world.engine.handle_delivery(
+    world.harness.poll_delivery().unwrap();
+    world.harness.handle_delivery(
         world.now,
         "hook",
         DeliveryOutcome::Refused { cause: "archived".into() },
@@ -99,7 +98,7 @@ fn a_crash_that_becomes_a_loop_stays_one_incident_and_each_lead_is_ended() {
         .filter(|it| !it.is_firing())
         .collect();
     assert_eq!(
-        ended.iter().map(|it| it.rule).collect::<Vec<_>>(),
+        ended.iter().map(|it| it.rule.clone()).collect::<Vec<_>>(),
         [Rule::UnexpectedRestart, Rule::CrashLoop]
     );
     assert_eq!(
@@ -236,12 +235,12 @@ fn only_receivers_that_ask_get_a_deployments_beginning_and_end() {
     world.deployment("shop", |it| it.status = DeploymentStatus::Successful);
     world.list();
     let mut changes = Vec::new();
-    while let Some(delivery) = world.engine.poll_delivery() {
-        let Message::Change(change) = delivery.message else { panic!() };
-        changes.push(format!("{} {}", delivery.receiver, change.summary));
-        world.engine.handle_delivery(
+    while let Some((receiver, message)) = world.harness.poll_delivery() {
+        let Message::Change(change) = message else { panic!() };
+        changes.push(format!("{receiver} {}", change.summary));
+        world.harness.handle_delivery(
             world.now,
-            &delivery.receiver,
+            &receiver,
             DeliveryOutcome::Delivered { reference: None },
         );
     }
@@ -257,16 +256,12 @@ fn with_its_lease_in_doubt_it_says_only_that_it_is_blind_and_takes_that_back_whe
     for is_deposed in [true, false] {
         let mut world = World::routed([Route { group_wait: SECOND * 10, ..route("pager") }]);
         crash(&mut world, "shop");
-        world.engine.handle_doubt(
-            world.now,
-            Some(Sight::Blind { reason: Blindness::NoLeader, detail: "no quorum".into() }),
-        );
+        let why = Sight::Blind { reason: Blindness::NoLeader, detail: "no quorum".into() };
+        world.harness.handle(world.now, Input::Leadership(Leadership::InDoubt(why)));
         world.wait(MINUTE * 2);
         assert_eq!(world.take_sent(), ["Opened watchdog_blind/no_leader"]);
-        match is_deposed {
-            true => world.engine.handle_deposition(world.now, false),
-            false => world.engine.handle_doubt(world.now, None),
-        }
+        let leadership = if is_deposed { Leadership::Lost } else { Leadership::Leading };
+        world.harness.handle(world.now, Input::Leadership(leadership));
         world.wait(SECOND);
         let expected = ["Opened unexpected_restart/crash", "Resolved watchdog_blind/no_leader"];
         assert_eq!(world.take_sent(), expected[usize::from(is_deposed)..]);
@@ -293,8 +288,8 @@ fn a_change_event_that_keeps_failing_holds_up_no_page() {
     world.delivers = false;
     let id = world.service("shop", 1).remove(0);
     world.deploy("shop", |_| {});
-    assert!(matches!(world.engine.poll_delivery().unwrap().message, Message::Change(_)));
-    world.engine.handle_delivery(
+    assert!(matches!(world.harness.poll_delivery().unwrap().1, Message::Change(_)));
+    world.harness.handle_delivery(
         world.now,
         "pager",
         DeliveryOutcome::Failed { cause: "404".into(), retry_after: MINUTE },

@@ -436,14 +436,14 @@ impl World {
 
     pub fn silence(&mut self, matchers: Matchers, duration: Duration) {
         let (starts_at, ends_at) = (self.now, self.now + duration);
-        self.engine.add_silence(Silence {
+        self.harness.command(Command::AddSilence(Silence {
             id: "s1".into(),
             matchers,
             comment: "work".into(),
             created_by: None,
             starts_at,
             ends_at,
-        });
+        }));
     }
 
     pub fn set_meta(&mut self, job: &str, meta: &[(&str, &str)]) {

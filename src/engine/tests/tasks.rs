@@ -15,7 +15,7 @@ impl World {
     }
 
     fn count(&self, phase: AllocationPhase) -> u32 {
-        self.engine.snapshot().groups[&(key("shop"), "web".into())].by_phase[phase as usize]
+        self.harness.view().snapshot().groups[&(key("shop"), "web".into())].by_phase[phase as usize]
     }
 
     #[track_caller]

@@ -6,20 +6,20 @@ use crate::model::*;
 
 impl World {
     fn tracing(mut self) -> Self {
-        self.hand_over(|_| {});
+        self.hand_over_after(|_| {});
         self
     }
 
     /// A new process with the ledger, after `meanwhile` has happened unseen.
-    fn hand_over(&mut self, meanwhile: impl FnOnce(&mut Self)) {
-        self.resume_from(&self.ledger());
-        self.engine.start_tracing();
+    fn hand_over_after(&mut self, meanwhile: impl FnOnce(&mut Self)) {
+        let start = Start { ledger: self.harness.ledger(), makes_traces: true, ..Start::default() };
+        (self.harness, self.is_stream_cut) = (Harness::new(self.settings(), start, self.now), true);
         meanwhile(self);
         self.list();
     }
 
     fn traces(&mut self) -> Vec<Trace> {
-        let traces: Vec<Trace> = std::iter::from_fn(|| self.engine.poll_trace()).collect();
+        let traces = std::mem::take(&mut self.harness.traces);
         traces.iter().for_each(|trace| assert_is_a_waterfall(trace));
         traces
     }
@@ -108,11 +108,11 @@ fn a_rollout_reads_as_a_waterfall() {
 fn a_new_process_finishes_the_same_trace_and_never_repeats_it() {
     let undisturbed = roll_out(&mut World::new().tracing(), |_| {});
     let mut world = World::new().tracing();
-    let trace = roll_out(&mut world, |world| world.hand_over(|_| {}));
+    let trace = roll_out(&mut world, |world| world.hand_over_after(|_| {}));
     assert_eq!(outline(&trace), ROLLOUT);
     assert!(trace.iter().map(|it| it.id).eq(undisturbed.iter().map(|it| it.id)));
 
-    world.hand_over(|_| {});
+    world.hand_over_after(|_| {});
     world.wait(HOUR);
     assert!(world.traces().is_empty());
 }
@@ -130,7 +130,7 @@ fn a_deployment_that_nobody_watched_is_told_only_if_it_is_recent_and_there_is_a_
     let mut world = world.tracing();
     assert!(world.traces().is_empty());
 
-    world.hand_over(|world| {
+    world.hand_over_after(|world| {
         deploy(world, "stale");
         world.wait(HOUR);
         deploy(world, "recent");
@@ -142,7 +142,7 @@ fn a_deployment_that_nobody_watched_is_told_only_if_it_is_recent_and_there_is_a_
 #[test]
 fn a_deployment_that_nomad_does_not_date_is_dated_by_its_allocations() {
     let mut world = World::new().tracing();
-    world.hand_over(|world| {
+    world.hand_over_after(|world| {
         let canary = world.canary_deployment("shop", true);
         world.deployment("shop", |it| (it.created_at, it.modified_at) = (None, None));
         // Nomad can replace a dead allocation beside the canary.
@@ -170,12 +170,12 @@ fn a_stall_is_told_at_once_and_its_remedy_at_the_end() {
     world.wait(MINUTE * 11 + SECOND);
     let unfinished = world.the_trace();
     assert_eq!(outline(&unfinished)[0], "deployment shop (unfinished) 0-660 stall@600");
-    assert_eq!(unfinished[0].error, Some(world.the_finding().summary));
+    assert_eq!(unfinished[0].error, Some(world.said[0].summary.clone()));
     assert_eq!(unfinished[2].error.as_deref(), Some("unhealthy"));
 
-    assert!(world.look() && world.engine.release_action(world.now, true).is_some());
+    assert!(world.look() && world.harness.release_action(world.now, true).is_some());
     world.fail_deployment("shop");
-    world.engine.handle_write(world.now, WriteResult::Accepted);
+    world.harness.handle_write(world.now, WriteResult::Accepted);
     world.wait(MINUTE);
     let trace = world.the_trace();
     assert_eq!(unfinished[0].link, Some(trace[0].id));
@@ -194,7 +194,7 @@ fn a_stall_from_before_tracing_was_on_is_told_once() {
     world.wait(HOUR);
     let mut world = world.tracing();
     assert_eq!(outline(&world.the_trace())[0], "deployment shop (unfinished) 0-3600 stall@600");
-    world.hand_over(|_| {});
+    world.hand_over_after(|_| {});
     assert!(world.traces().is_empty());
 }
 
@@ -202,9 +202,11 @@ fn a_stall_from_before_tracing_was_on_is_told_once() {
 fn more_deployments_than_the_ledger_carries_are_all_told() {
     let mut world = World::new().tracing();
     let jobs: Vec<String> = (0..520).map(|number| format!("job-{number}")).collect();
-    world.hand_over(|world| jobs.iter().for_each(|job| _ = world.canary_deployment(job, false)));
+    world.hand_over_after(|world| {
+        jobs.iter().for_each(|job| _ = world.canary_deployment(job, false))
+    });
     assert_eq!(world.ledger().matches("told_at").count(), 500);
-    world.hand_over(|_| {});
+    world.hand_over_after(|_| {});
     jobs.iter().for_each(|job| world.fail_deployment(job));
     assert_eq!(world.traces().iter().map(Vec::len).collect::<Vec<_>>(), [3; 520]);
 }
@@ -216,7 +218,7 @@ fn a_deployment_that_never_ends_is_told_ever_more_rarely_and_at_least_daily() {
     world.deployment("shop", |it| it.status = DeploymentStatus::Paused);
     world.wait(HOUR * 3);
     let mut traces = world.traces();
-    world.hand_over(|_| {});
+    world.hand_over_after(|_| {});
     world.wait(HOUR * 80);
     traces.extend(world.traces());
     let ages = traces.iter().map(|it| (it[2].end + SECOND).since(it[0].start).as_secs() / 60);
@@ -278,7 +280,7 @@ fn a_crash_loop_pushes_out_only_its_own_restarts() {
 fn without_tracing_nothing_is_made_or_saved() {
     let mut world = World::new().tracing();
     world.wedge("shop");
-    world.resume_from(&world.ledger());
+    world.hand_over();
     world.list();
     world.wait(HOUR);
     world.fail_deployment("shop");

@@ -6,7 +6,7 @@ use crate::model::*;
 fn severity_of_crash(world: &mut World, job: &str, node: &str) -> Option<Severity> {
     let id = world.run(job, 0, node);
     world.crash(&id);
-    let findings = world.engine.findings();
+    let findings = world.harness.view().findings();
     findings
         .iter()
         .find(|finding| finding.job.as_deref() == Some(job))
@@ -81,7 +81,7 @@ fn a_bad_meta_value_is_reported_once_without_its_value_and_ignored() {
     );
     world.new_version("shop", |_| {});
     world.list();
-    let notices: Vec<String> = std::iter::from_fn(|| world.engine.poll_notice()).collect();
+    let notices = world.harness.take_warnings();
     assert!(
         notices.len() == 2
             && notices[0].contains("watchdog_job_down")
@@ -97,7 +97,7 @@ fn new_settings_apply_to_what_is_already_open() {
     let mut world = World::new();
     world.register("shop", JobKind::Service, 1);
     world.wait(MINUTE * 2);
-    world.engine.handle_settings(world.now, tuned("rules.job_degraded = 'info'"));
+    world.harness.handle(world.now, Input::Settings(tuned("rules.job_degraded = 'info'").into()));
     assert_eq!(world.the_finding().severity, Severity::Info);
 }
 
@@ -117,6 +117,6 @@ fn a_global_threshold_in_job_meta_is_a_mistake() {
     let mut world = World::new();
     world.register("shop", JobKind::Service, 0);
     world.set_meta("shop", &[("watchdog_restart_storm_jobs", "50")]);
-    let notice = world.engine.poll_notice().unwrap();
+    let notice = world.harness.take_warnings().remove(0);
     assert!(notice.contains("only for the whole cluster"), "{notice}");
 }

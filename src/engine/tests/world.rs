@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use strum::VariantArray;
 
+pub use super::harness::Harness;
 use crate::engine::{
-    CauseKind, DeliveryOutcome, Engine, Levels, Override, Policy, ReplacementKind, Route,
-    Selectors, Settings, ThresholdChanges, Tuning,
+    CauseKind, DeliveryOutcome, Levels, Override, Policy, ReplacementKind, Route, Selectors,
+    Settings, Thresholds, Tuning,
 };
+pub use crate::engine::{Command, Input, Rule, Start};
 use crate::model::*;
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -30,7 +32,7 @@ pub const EVERY_LIFECYCLE: [(&str, Lifecycle); 4] = [
 pub const NOTHING: [&str; 0] = [];
 
 pub struct World {
-    pub engine: Engine,
+    pub harness: Harness,
     pub now: Time,
     /// Every transition so far.
     pub said: Vec<Finding>,
@@ -66,7 +68,7 @@ pub fn tuned(toml: &str) -> Settings {
     #[derive(Default, serde::Deserialize)]
     #[serde(default)]
     struct File {
-        thresholds: ThresholdChanges,
+        thresholds: Thresholds,
         rules: Levels,
         overrides: Vec<Override>,
         remediation: Policy,
@@ -111,7 +113,7 @@ impl World {
     pub fn with(settings: Settings) -> Self {
         let now = Time::default() + HOUR * 500_000;
         let mut world = Self {
-            engine: Engine::live(settings, now),
+            harness: Harness::new(settings, Start::default(), now),
             now,
             said: Vec::new(),
             sent: Vec::new(),
@@ -140,16 +142,17 @@ impl World {
     }
 
     pub fn tell(&mut self, observations: Vec<Observation>) {
-        self.engine.handle_observations(self.now, observations);
-        self.said.extend(std::iter::from_fn(|| self.engine.poll_transition()));
-        while let Some(delivery) = self.delivers.then(|| self.engine.poll_delivery()).flatten() {
-            if let Message::Incidents { notifications, .. } = delivery.message {
-                self.sent
-                    .extend(notifications.into_iter().map(|it| (delivery.receiver.clone(), it)));
+        self.harness.handle(self.now, Input::Observations(observations));
+        self.said.extend(self.harness.take_transitions());
+        while let Some((receiver, message)) =
+            self.delivers.then(|| self.harness.poll_delivery()).flatten()
+        {
+            if let Message::Incidents { notifications, .. } = message {
+                self.sent.extend(notifications.into_iter().map(|it| (receiver.clone(), it)));
             }
-            self.engine.handle_delivery(
+            self.harness.handle_delivery(
                 self.now,
-                &delivery.receiver,
+                &receiver,
                 DeliveryOutcome::Delivered { reference: None },
             );
         }
@@ -158,7 +161,7 @@ impl World {
     pub fn wait(&mut self, duration: Duration) {
         let end = self.now + duration;
         while let Some(deadline) =
-            self.engine.next_deadline().filter(|&at| self.now < at && at < end)
+            self.harness.engine.next_deadline().filter(|&at| self.now < at && at < end)
         {
             self.now = deadline;
             self.tell(Vec::new());
@@ -202,23 +205,30 @@ impl World {
 
     /// A new process with no memory, which lists the cluster.
     pub fn cold_start(&mut self) {
-        self.engine = Engine::live(self.engine.settings.clone(), self.now);
+        self.harness = Harness::new(self.settings(), Start::default(), self.now);
         self.said.clear();
         self.list();
     }
 
     /// A new process that has the ledger, as it is stored, and has not yet listed the cluster.
     pub fn resume_from(&mut self, ledger: &str) {
-        self.engine = Engine::resuming(
-            self.engine.settings.clone(),
-            Some(serde_json::from_str(ledger).unwrap()),
-            self.now,
-        );
+        let start = Start { ledger: serde_json::from_str(ledger).unwrap(), ..Start::default() };
+        self.harness = Harness::new(self.settings(), start, self.now);
         self.is_stream_cut = true;
     }
 
-    pub fn ledger(&self) -> String {
-        serde_json::to_string(&self.engine.ledger()).unwrap()
+    /// The next process carries on from a ledger that has everything.
+    pub fn hand_over(&mut self) {
+        let ledger = self.ledger();
+        self.resume_from(&ledger);
+    }
+
+    pub fn ledger(&mut self) -> String {
+        serde_json::to_string(&self.harness.ledger()).unwrap()
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.harness.engine.settings.clone()
     }
 
     pub fn go_blind(&mut self) {
@@ -261,7 +271,8 @@ impl World {
 
     /// `rule/reason/trigger` of each open finding, sorted.
     pub fn firing(&self) -> Vec<String> {
-        let mut labels: Vec<String> = self.engine.findings().iter().map(Finding::label).collect();
+        let mut labels: Vec<String> =
+            self.harness.view().findings().iter().map(Finding::label).collect();
         labels.sort();
         labels
     }
@@ -278,33 +289,32 @@ impl World {
 
     #[track_caller]
     pub fn finding(&self, rule: Rule) -> Finding {
-        let found = self.engine.findings().into_iter().find(|finding| finding.rule == rule);
+        let found = self.harness.view().findings().into_iter().find(|finding| finding.rule == rule);
         found.unwrap_or_else(|| panic!("no {rule} in {:?}", self.firing()))
     }
 
     /// The labels of the findings that lead an incident.
     pub fn incidents(&self) -> Vec<String> {
-        self.engine
-            .findings
-            .incidents()
-            .keys()
-            .filter_map(|lead| Some(self.engine.findings.get(lead)?.label()))
-            .collect()
+        let incidents =
+            self.harness.engine.detector.incidents.values().filter(|it| !it.is_silenced());
+        let mut leads = Vec::from_iter(incidents.map(|incident| incident.lead()));
+        leads.sort_by_key(|lead| &lead.id);
+        leads.into_iter().map(|lead| lead.label()).collect()
     }
 
     #[track_caller]
     pub fn the_finding(&self) -> Finding {
-        assert_eq!(self.engine.findings().len(), 1, "{:?}", self.firing());
-        self.engine.findings().remove(0)
+        assert_eq!(self.harness.view().findings().len(), 1, "{:?}", self.firing());
+        self.harness.view().findings().remove(0)
     }
 
     pub fn restarts(&self, job: &str, cause: CauseKind) -> u64 {
-        self.engine.snapshot().families[&key(job)].groups["web"].restarts["app"].by_cause
+        self.harness.view().snapshot().families[&key(job)].groups["web"].restarts["app"].by_cause
             [cause as usize]
     }
 
     pub fn replacements(&self, job: &str, cause: ReplacementKind) -> u64 {
-        self.engine.snapshot().families[&key(job)].groups["web"].replacements.by_cause
+        self.harness.view().snapshot().families[&key(job)].groups["web"].replacements.by_cause
             [cause as usize]
     }
 }

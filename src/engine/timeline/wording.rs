@@ -1,23 +1,67 @@
 //! A timeline's sentences. Those about restarts and replacements name no allocation or node, so
 //! that like ones read alike and make one entry.
 
-use std::time::Duration;
-
-use crate::engine::dispatch::{DeliveryOutcome, Fate, FateKind};
-use crate::engine::rules::wording as phrases;
+use crate::engine::detect::rules::job_degraded::JOB_DEGRADED;
+use crate::engine::detect::{NearMiss, wording as phrases};
+use crate::engine::dispatch::{DeliveryOutcome, NotificationOutcome, NotificationStatus};
+use crate::engine::event::Event;
 use crate::engine::state::{
-    Deployment, DeploymentPhase, DeploymentState, Job, Replacement, ReplacementCause, Restart,
+    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, NewVersion,
+    Replacement, ReplacementCause, Restart,
 };
 use crate::model::{
-    Elapsed, EntryKind, FailureCause, Finding, Notification, NotificationKind, Rollback, Time,
-    TimelineEntry, Trigger,
+    Decision, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
+    Notification, NotificationKind, Rollback, Time, TimelineEntry, Trigger,
 };
 
-pub fn version(job: &Job, was_stopped: bool, at: Time) -> TimelineEntry {
-    let version = job.version().unwrap_or_default();
-    let change = job.definition.as_ref().and_then(|definition| definition.change.as_ref());
+/// What the event adds to which jobs' timelines.
+pub fn entries(event: &Event, now: Time) -> Vec<(JobKey, TimelineEntry)> {
+    Vec::from_iter(match event {
+        Event::Cluster(Change::Version(it)) => Some((it.job.clone(), version(it))),
+        Event::Cluster(Change::Deployment(it)) => Some(it.job.clone()).zip(deployment(it)),
+        Event::Cluster(Change::Restart(it)) => Some((it.place.job.clone(), restart(it))),
+        Event::Cluster(Change::Replacement(it)) => Some((it.place.job.clone(), replacement(it))),
+        Event::Finding { finding, .. } => about(finding, transition(finding, now)),
+        Event::NearMiss(it) => Some((it.job.clone(), near_miss(it, now))),
+        Event::Closing { finding, status } => {
+            withheld(finding, status, now).and_then(|it| about(finding, it))
+        }
+        Event::Decision(it) => decision(it),
+        Event::Notification {
+            receiver,
+            message: Message::Incidents { notifications, .. },
+            outcome,
+        } => {
+            let news = notifications.iter().filter(|it| it.kind != NotificationKind::Reminder);
+            return news
+                .filter_map(|it| about(&it.finding, delivery(receiver, it, outcome, now)))
+                .collect();
+        }
+        Event::Cluster(Change::Gone(_))
+        | Event::Notification { .. }
+        | Event::Incident(_)
+        | Event::Warning(_) => None,
+    })
+}
+
+fn about<Summary: Default, Item>(
+    finding: &Finding<Summary, Item>,
+    entry: TimelineEntry,
+) -> Option<(JobKey, TimelineEntry)> {
+    let (group, task) = (finding.group.clone(), finding.task.clone());
+    Some((finding.job_key()?, TimelineEntry { group, task, ..entry }))
+}
+
+fn decision(decision: &Decision) -> Option<(JobKey, TimelineEntry)> {
+    let entry = TimelineEntry::new(decision.at, EntryKind::Remediation, decision.summary.clone());
+    Some((decision.job_key()?, entry.because(decision.outcome)))
+}
+
+fn version(
+    &NewVersion { at, version, is_stopped, was_stopped, ref change, .. }: &NewVersion,
+) -> TimelineEntry {
     let (kind, summary) = match change {
-        _ if job.is_stopped() => (EntryKind::Stop, "the job was stopped".into()),
+        _ if is_stopped => (EntryKind::Stop, "the job was stopped".into()),
         _ if was_stopped => {
             (EntryKind::Version, format!("the job was started again as version {version}"))
         }
@@ -34,22 +78,25 @@ pub fn version(job: &Job, was_stopped: bool, at: Time) -> TimelineEntry {
     TimelineEntry::new(at, kind, summary)
 }
 
-fn deployment_step(deployment: &Deployment, at: Time, what: &str) -> TimelineEntry {
-    let (id, version) = (deployment.id.short(), deployment.job_version);
-    let summary = format!("deployment {id} of version {version} {what}");
-    TimelineEntry::new(at, EntryKind::Deployment, summary)
+fn deployment(event: &DeploymentEvent) -> Option<TimelineEntry> {
+    let (what, cause) = match event.kind {
+        DeploymentEventKind::Began => ("began".into(), DeploymentPhase::Running.into()),
+        DeploymentEventKind::Promoted(_) if event.is_witnessed => {
+            ("was promoted".into(), "promoted")
+        }
+        // When that happened is not known.
+        DeploymentEventKind::Promoted(_) => return None,
+        DeploymentEventKind::Became(state) => {
+            (deployment_status(state)?, DeploymentPhase::from(state).into())
+        }
+    };
+    let summary =
+        format!("deployment {} of version {} {what}", event.id.short(), event.job_version);
+    Some(TimelineEntry::new(event.at, EntryKind::Deployment, summary).because(cause))
 }
 
-pub fn deployment_start(deployment: &Deployment) -> TimelineEntry {
-    deployment_step(deployment, deployment.started_at(), "began").because(DeploymentPhase::Running)
-}
-
-pub fn promotion(deployment: &Deployment) -> TimelineEntry {
-    deployment_step(deployment, deployment.moved_at(), "was promoted").because("promoted")
-}
-
-pub fn deployment_status(deployment: &Deployment) -> Option<TimelineEntry> {
-    let what = match deployment.state {
+fn deployment_status(state: DeploymentState) -> Option<String> {
+    Some(match state {
         DeploymentState::Running { .. } => "was resumed".into(),
         DeploymentState::Paused => "was paused".into(),
         DeploymentState::Blocked => "is waiting for other regions".into(),
@@ -68,12 +115,10 @@ pub fn deployment_status(deployment: &Deployment) -> Option<TimelineEntry> {
             }
         }
         DeploymentState::Unknown => return None,
-    };
-    let entry = deployment_step(deployment, deployment.moved_at(), &what);
-    Some(entry.because(DeploymentPhase::from(deployment.state)))
+    })
 }
 
-pub fn restart(Restart { place, task, cause, count, at, trigger, .. }: &Restart) -> TimelineEntry {
+fn restart(Restart { place, task, cause, count, at, trigger, .. }: &Restart) -> TimelineEntry {
     let trigger = match trigger.as_ref().map(|trigger| trigger.kind) {
         Some(Trigger::Scale) => ", set off by the scale",
         Some(Trigger::JobUpdate) => ", set off by the update",
@@ -93,7 +138,7 @@ pub fn restart(Restart { place, task, cause, count, at, trigger, .. }: &Restart)
     }
 }
 
-pub fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> TimelineEntry {
+fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> TimelineEntry {
     let what = match cause {
         ReplacementCause::Failed { trouble: Some(trouble) } => {
             &format!("was replaced: {}", phrases::trouble(trouble))
@@ -113,37 +158,44 @@ pub fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> Timeli
     }
 }
 
-pub fn transition(finding: &Finding, now: Time) -> TimelineEntry {
+fn transition(finding: &FindingData, now: Time) -> TimelineEntry {
     let summary = match finding.is_firing() {
-        true => format!("{} {}: {}", finding.severity, finding.label(), finding.summary),
+        true => format!("{} {}: {}", finding.severity, finding.label(), finding.summary.at(now)),
         false => format!("{} resolved", finding.label()),
     };
     TimelineEntry::new(now, EntryKind::Finding, summary).because(finding.state)
 }
 
-pub fn near_miss(group: &str, since: Time, threshold: Duration, now: Time) -> TimelineEntry {
+fn near_miss(NearMiss { group, since, threshold, .. }: &NearMiss, now: Time) -> TimelineEntry {
     let summary = format!(
         "group {group} was short of its count for {} with no finding; {}",
-        Elapsed(now.since(since)),
-        phrases::threshold("job_degraded", threshold)
+        Elapsed(now.since(*since)),
+        JOB_DEGRADED.describe(*threshold)
     );
     let entry = TimelineEntry::new(now, EntryKind::Finding, summary).because("below_threshold");
-    TimelineEntry { group: Some(group.into()), ..entry }
+    TimelineEntry { group: Some(group.clone()), ..entry }
 }
 
-pub fn withheld(finding: &Finding, fate: &Fate, now: Time) -> Option<TimelineEntry> {
+fn withheld(
+    finding: &FindingData,
+    status: &NotificationStatus,
+    now: Time,
+) -> Option<TimelineEntry> {
     // What was sent, or could not be, has entries of its own.
     if matches!(
-        fate.outcome,
-        FateKind::Sent | FateKind::Waiting | FateKind::Failing | FateKind::Refused
+        status.outcome,
+        NotificationOutcome::Sent
+            | NotificationOutcome::Waiting
+            | NotificationOutcome::Failing
+            | NotificationOutcome::Refused
     ) {
         return None;
     }
-    let summary = format!("{}: {}", finding.label(), fate.summary);
-    Some(TimelineEntry::new(now, EntryKind::Notification, summary).because(fate.outcome))
+    let summary = format!("{}: {}", finding.label(), status.summary);
+    Some(TimelineEntry::new(now, EntryKind::Notification, summary).because(status.outcome))
 }
 
-pub fn delivery(
+fn delivery(
     receiver: &str,
     sent: &Notification,
     outcome: &DeliveryOutcome,
@@ -154,16 +206,16 @@ pub fn delivery(
         NotificationKind::Changed => format!("of a change in {}", sent.finding.label()),
         _ => format!("of {}", sent.finding.label()),
     };
-    let (fate, summary) = match outcome {
+    let (status, summary) = match outcome {
         DeliveryOutcome::Delivered { .. } => {
-            (FateKind::Sent, format!("{receiver} was told {news}"))
+            (NotificationOutcome::Sent, format!("{receiver} was told {news}"))
         }
         DeliveryOutcome::Refused { cause } => {
-            (FateKind::Refused, format!("{receiver} refused to be told {news}: {cause}"))
+            (NotificationOutcome::Refused, format!("{receiver} refused to be told {news}: {cause}"))
         }
         DeliveryOutcome::Failed { cause, .. } => {
-            (FateKind::Failing, format!("{receiver} could not be told {news}: {cause}"))
+            (NotificationOutcome::Failing, format!("{receiver} could not be told {news}: {cause}"))
         }
     };
-    TimelineEntry::new(now, EntryKind::Notification, summary).because(fate)
+    TimelineEntry::new(now, EntryKind::Notification, summary).because(status)
 }

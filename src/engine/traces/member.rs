@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::engine::rules::wording;
+use crate::engine::detect::wording;
 use crate::engine::state::{Allocation, AllocationState};
 use crate::model::{Id, Name, Time};
 
@@ -16,15 +16,15 @@ pub struct Member {
     /// `None` if it was updated in place.
     pub placed_at: Option<Time>,
     pub task_started_at: Option<Time>,
-    pub fate: Fate,
-    /// When it met that fate, unless it is still on its way.
+    pub outcome: Outcome,
+    /// When it met that outcome, unless it is still on its way.
     pub ended_at: Option<Time>,
     pub trouble: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Fate {
+pub enum Outcome {
     Pending,
     Running,
     Disconnected,
@@ -37,19 +37,22 @@ pub enum Fate {
 
 impl Member {
     pub fn new(id: &Id, group: &Name, allocation: &Allocation, deployment_index: u64) -> Self {
-        let (fate, ended_at) = match (allocation.healthy, allocation.state) {
-            (Some(true), _) => (Fate::Healthy, Some(allocation.progressed_at)),
-            (Some(false), _) => (Fate::Unhealthy, Some(allocation.progressed_at)),
-            (_, AllocationState::Failed { at, .. }) => (Fate::Failed, Some(at)),
-            (_, AllocationState::Lost { at }) => (Fate::Lost, Some(at)),
+        let (outcome, ended_at) = match (allocation.healthy, allocation.state) {
+            (Some(true), _) => (Outcome::Healthy, Some(allocation.progressed_at)),
+            (Some(false), _) => (Outcome::Unhealthy, Some(allocation.progressed_at)),
+            (_, AllocationState::Failed { at, .. }) => (Outcome::Failed, Some(at)),
+            (_, AllocationState::Lost { at }) => (Outcome::Lost, Some(at)),
             (_, AllocationState::Complete { at } | AllocationState::Stopping { since: at }) => {
-                (Fate::Stopped, Some(at))
+                (Outcome::Stopped, Some(at))
             }
-            (_, AllocationState::Pending { .. } | AllocationState::Paused) => (Fate::Pending, None),
-            (_, AllocationState::Running) => (Fate::Running, None),
-            (_, AllocationState::Disconnected { .. }) => (Fate::Disconnected, None),
+            (_, AllocationState::Pending { .. } | AllocationState::Paused) => {
+                (Outcome::Pending, None)
+            }
+            (_, AllocationState::Running) => (Outcome::Running, None),
+            (_, AllocationState::Disconnected { .. }) => (Outcome::Disconnected, None),
         };
-        let trouble = allocation.trouble().filter(|it| fate != Fate::Healthy && !it.is_routine());
+        let trouble =
+            allocation.trouble().filter(|it| outcome != Outcome::Healthy && !it.is_routine());
         Self {
             id: id.clone(),
             group: group.clone(),
@@ -59,19 +62,19 @@ impl Member {
             placed_at: (allocation.create_index >= deployment_index)
                 .then_some(allocation.created_at),
             task_started_at: allocation.task_started_at,
-            fate,
+            outcome,
             ended_at,
             trouble: trouble.as_ref().map(wording::trouble),
         }
     }
 
     pub fn has_gone_wrong(&self) -> bool {
-        matches!(self.fate, Fate::Unhealthy | Fate::Failed | Fate::Lost)
+        matches!(self.outcome, Outcome::Unhealthy | Outcome::Failed | Outcome::Lost)
     }
 
     /// When the deployment judged it, if it has.
     pub fn judged_at(&self) -> Option<Time> {
-        self.ended_at.filter(|_| matches!(self.fate, Fate::Healthy | Fate::Unhealthy))
+        self.ended_at.filter(|_| matches!(self.outcome, Outcome::Healthy | Outcome::Unhealthy))
     }
 
     /// The greater, the more it tells about a deployment that has too many to show.

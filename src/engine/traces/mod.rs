@@ -1,195 +1,199 @@
-//! Tells each deployment as a trace. Until [`Engine::start_tracing`] it does and keeps nothing.
+//! Tells each deployment as a trace, from its events and its allocations as they stand.
 //!
 //! A span cannot be changed once it is sent, so a trace is made whole, when its deployment ends.
 //! One that stalls or drags on is also told as it stands, in a trace of its own. Nomad remembers
 //! most of what a trace needs; the ledger carries the rest to the next process.
 
+mod deployment;
+mod event;
 mod member;
-mod moment;
-mod rollout;
 mod waterfall;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use self::moment::Moment;
-use self::rollout::{Log, Rollout};
-use super::state::{CLOCK_SKEW, Cluster, Deployment, Restart};
-use super::{Engine, Subject};
-use crate::model::{Decision, Finding, JobKey, Rule, Sight, Time, Trace};
+use self::deployment::{DeploymentTrace, Log};
+use self::event::TraceEvent;
+use super::detect::{Findings, Rule, Subject};
+use super::event::Event;
+use super::state::{CLOCK_SKEW, Change, Cluster, DeploymentEvent, Timers};
+use crate::model::{Changes, JobKey, Reader, SavedTable, Table, Time, Trace};
 
 /// A deployment that began and ended unseen is still told if it ended within this long.
 const STILL_NEWS: Duration = Duration::from_hours(1);
-const MOMENTS_PENDING: usize = 10_000;
+const EVENTS_PENDING: usize = 10_000;
 /// While more jobs than this are deploying, allocations are read only when a trace is made.
 const JOBS_FOLLOWED_CLOSELY: usize = 500;
 const LOGS_SAVED: usize = 500;
-const MOMENTS_SAVED: usize = 500;
+const EVENTS_SAVED: usize = 500;
 
 #[derive(Default)]
 pub struct Tracer {
-    is_on: bool,
     /// Each job's, oldest first.
-    rollouts: BTreeMap<JobKey, Vec<Rollout>>,
-    /// The highest create index of any deployment so far. `None` before the first whole view.
+    followed: BTreeMap<JobKey, Vec<DeploymentTrace>>,
+    /// The highest create index of any deployment up to the last whole view, if there has been one.
     seen_to: Option<u64>,
+    newest: u64,
     /// The jobs to look at, and whether at their allocations too.
     changed: BTreeMap<JobKey, bool>,
     /// They wait for a whole view, since a listing shows deployments last.
-    pending: Vec<(JobKey, Moment)>,
-    finished: VecDeque<Trace>,
-}
-
-/// The tracer's part of the ledger.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SavedTraces {
-    seen_to: u64,
-    deployments: Vec<(JobKey, Log)>,
+    pending: Vec<(JobKey, TraceEvent)>,
+    due: Timers<JobKey>,
+    saved: SavedTable,
+    pub is_unsaved: bool,
 }
 
 impl Tracer {
-    pub fn note_restarts(&mut self, restarts: &[Restart]) {
-        if self.is_on {
-            restarts.iter().for_each(|it| self.note(it.place.job.clone(), Moment::restart(it)));
-        }
-    }
-
-    pub fn note_judgement(&mut self, subject: &Subject, transitions: &[Finding]) {
-        let Some(key) = subject.job().filter(|_| self.is_on) else { return };
-        *self.changed.entry(key.clone()).or_default() |= matches!(subject, Subject::Allocations(_));
-        transitions.iter().for_each(|finding| self.note(key.clone(), Moment::finding(finding)));
-    }
-
-    /// A process that did not trace may have left them open, so that they never open here.
-    fn note_standing_stalls<'a>(&mut self, open: impl Iterator<Item = (&'a Subject, &'a Finding)>) {
-        self.pending.retain(|(_, moment)| !moment.is_stall());
-        for (subject, finding) in open.filter(|(_, it)| it.rule == Rule::DeploymentStalled) {
-            self.note_judgement(subject, std::slice::from_ref(finding));
-        }
-    }
-
-    pub fn note_decision(&mut self, decision: &Decision) {
-        if let (true, Some(namespace), Some(job)) = (self.is_on, &decision.namespace, &decision.job)
-        {
-            self.note(JobKey::new(namespace, job), Moment::decision(decision));
-        }
-    }
-
-    fn note(&mut self, key: JobKey, moment: Moment) {
-        if self.pending.len() < MOMENTS_PENDING {
-            self.changed.entry(key.clone()).or_default();
-            self.pending.push((key, moment));
-        }
-    }
-
-    pub fn save(&self) -> Option<SavedTraces> {
-        let seen_to = self.seen_to.filter(|_| self.is_on)?;
-        let all = self.rollouts.iter().flat_map(|(key, its)| its.iter().map(move |it| (key, it)));
-        let mut room = MOMENTS_SAVED;
-        let logs = all.take(LOGS_SAVED).map(|(key, it)| (key.clone(), it.log.within(&mut room)));
-        Some(SavedTraces { seen_to, deployments: logs.collect() })
-    }
-
-    pub fn resuming(saved: SavedTraces) -> Self {
-        let mut tracer = Self { seen_to: Some(saved.seen_to), ..Self::default() };
-        for (key, log) in saved.deployments {
+    pub fn restore(ledger: &mut Reader<'_>) -> Self {
+        let mut tracer = Self { seen_to: ledger.one(Table::Traced), ..Self::default() };
+        let mut logs: Vec<(JobKey, Log)> = tracer.saved.restore(Table::Trace, ledger);
+        logs.sort_by_key(|(_, log)| log.started_at);
+        for (key, log) in logs {
             tracer.changed.insert(key.clone(), true);
-            tracer.rollouts.entry(key).or_default().push(Rollout::new(log));
+            tracer.followed.entry(key).or_default().push(DeploymentTrace::new(log));
         }
         tracer
     }
 
-    /// Begins to follow the new deployments of the changed jobs. Returns whether there were any.
-    fn discover(&mut self, cluster: &Cluster, now: Time) -> bool {
-        let (seen_before, mut seen_to) = (self.seen_to, self.seen_to.unwrap_or_default());
-        let was_missed = |deployment: &Deployment| {
-            seen_before.is_some_and(|index| deployment.create_index > index)
-                && deployment.moved_at() + STILL_NEWS > now
+    /// For when tracing has been turned off. What ends meanwhile is history by the next time.
+    pub fn forget(&mut self) {
+        self.followed.clear();
+        self.is_unsaved = self.seen_to.take().is_some();
+    }
+
+    pub fn save(&mut self, changes: Option<&mut Changes>) {
+        let (true, Some(changes)) = (std::mem::take(&mut self.is_unsaved), changes) else { return };
+        changes.set(Table::Traced, "", self.seen_to);
+        let all =
+            self.followed.iter().flat_map(|(key, its)| its.iter().map(move |it| (key, &it.log)));
+        let mut room = EVENTS_SAVED;
+        let logs = all
+            .take(LOGS_SAVED)
+            .map(|(key, log)| (log.id.to_string(), (key, log.within(&mut room))));
+        self.saved.save(Table::Trace, logs, changes);
+    }
+
+    pub fn record(&mut self, event: &Event, cluster: &Cluster, now: Time) {
+        let (job, event) = match event {
+            Event::Cluster(Change::Deployment(step)) => return self.step(step, cluster, now),
+            Event::Cluster(Change::Restart(it)) => {
+                (Some(it.place.job.clone()), TraceEvent::restart(it))
+            }
+            Event::Finding { subject, finding } => {
+                (subject.job().cloned(), TraceEvent::finding(&finding.at(now)))
+            }
+            Event::Decision(it) => (it.job_key(), TraceEvent::decision(it)),
+            _ => return,
         };
-        let mut has_found = false;
-        for (key, reads_allocations) in &mut self.changed {
-            for deployment in cluster.job(key).iter().flat_map(|job| &job.deployments) {
-                seen_to = seen_to.max(deployment.create_index);
-                if !deployment.is_dated()
-                    || !(deployment.state.is_active() || was_missed(deployment))
-                {
-                    continue;
-                }
-                let rollouts = self.rollouts.entry(key.clone()).or_default();
-                if rollouts.iter().all(|rollout| rollout.log.id != deployment.id) {
-                    rollouts.push(Rollout::new(Log::of(deployment)));
-                    (has_found, *reads_allocations) = (true, true);
-                }
+        self.pending
+            .extend(job.filter(|_| self.pending.len() < EVENTS_PENDING).map(|job| (job, event)));
+    }
+
+    /// The cluster has changed in what `subject` is about.
+    pub fn note_change(&mut self, subject: &Subject) {
+        if let Some(key) = subject.job().filter(|key| self.followed.contains_key(key)) {
+            *self.changed.entry(key.clone()).or_default() |=
+                matches!(subject, Subject::Allocations(_));
+        }
+    }
+
+    fn step(&mut self, step: &DeploymentEvent, cluster: &Cluster, now: Time) {
+        let job = cluster.job(&step.job);
+        let Some(deployment) =
+            job.and_then(|job| job.deployments.iter().rfind(|it| it.id == step.id))
+        else {
+            return;
+        };
+        (self.newest, self.is_unsaved) = (self.newest.max(deployment.create_index), true);
+        let was_missed = self.seen_to.is_some_and(|index| deployment.create_index > index)
+            && deployment.moved_at() + STILL_NEWS > now;
+        let followed = self.followed.entry(step.job.clone()).or_default();
+        if (deployment.state.is_active() || was_missed)
+            && followed.iter().all(|it| it.log.id != step.id)
+        {
+            followed.push(DeploymentTrace::new(Log::of(deployment)));
+        }
+        followed
+            .iter_mut()
+            .filter(|it| it.log.id == step.id)
+            .for_each(|it| it.step(step, job, now));
+        if followed.is_empty() {
+            self.followed.remove(&step.job);
+        }
+        self.changed.insert(step.job.clone(), true);
+    }
+
+    /// Gives each pending event to the deployment that it belongs to, if any.
+    fn attribute_events(&mut self, now: Time) {
+        for (key, event) in std::mem::take(&mut self.pending) {
+            let Some(followed) = self.followed.get_mut(&key) else { continue };
+            let last =
+                |is_it: &dyn Fn(&Log) -> bool| followed.iter().rposition(|it| is_it(&it.log));
+            let position = last(&|log| log.has_finding_of(&event))
+                .or_else(|| last(&|log| log.started_at <= event.at))
+                .or_else(|| last(&|log| log.started_at <= event.at + CLOCK_SKEW))
+                .or_else(|| last(&|_| event.is_stall()));
+            if let Some(position) = position {
+                followed[position].add(event, now);
+                self.changed.entry(key).or_default();
+                self.is_unsaved = true;
             }
         }
-        self.seen_to = Some(seen_to);
-        has_found || self.seen_to != seen_before
     }
 
-    /// Gives each pending moment to the deployment that it belongs to, if any.
-    fn attribute_moments(&mut self, now: Time) {
-        for (key, moment) in std::mem::take(&mut self.pending) {
-            let Some(rollouts) = self.rollouts.get_mut(&key) else { continue };
-            let last =
-                |is_it: &dyn Fn(&Log) -> bool| rollouts.iter().rposition(|it| is_it(&it.log));
-            let position = last(&|log| log.has_finding_of(&moment))
-                .or_else(|| last(&|log| log.started_at <= moment.at))
-                .or_else(|| last(&|log| log.started_at <= moment.at + CLOCK_SKEW))
-                .or_else(|| last(&|_| moment.is_stall()));
-            position.into_iter().for_each(|at| rollouts[at].add(moment.clone(), now));
+    /// Returns the traces that are due. Call it with a whole view.
+    pub fn finish(
+        &mut self,
+        cluster: &Cluster,
+        findings: &Findings,
+        ui_url: &str,
+        now: Time,
+    ) -> Vec<Trace> {
+        // A process that did not trace may have left stalls open, so that they never open here.
+        if self.seen_to.is_none() {
+            self.is_unsaved = true;
+            self.pending.retain(|(_, event)| !event.is_stall());
+            let stalls = findings.iter().filter(|open| open.rule == Rule::DeploymentStalled);
+            self.pending.extend(stalls.filter_map(|it| {
+                Some((it.subject.job()?.clone(), TraceEvent::finding(&it.finding.at(now))))
+            }));
         }
-    }
-}
-
-impl Engine {
-    /// Call it before the first observation.
-    pub fn start_tracing(&mut self) {
-        self.tracer.is_on = true;
-    }
-
-    pub fn poll_trace(&mut self) -> Option<Trace> {
-        self.tracer.finished.pop_front()
-    }
-
-    /// Brings the traces up to date with what has just been judged.
-    pub(super) fn follow_deployments(&mut self) {
-        let Self { tracer, cluster, now, .. } = self;
-        if !tracer.is_on || self.sight != Sight::Clear {
-            return;
+        self.seen_to = self.seen_to.max(Some(self.newest));
+        self.attribute_events(now);
+        while let Some(key) = self.due.pop_due(now) {
+            self.changed.entry(key).or_default();
         }
-        if tracer.seen_to.is_none() {
-            tracer.note_standing_stalls(self.findings.with_subjects());
-        }
-        let mut has_news = tracer.discover(cluster, *now);
-        tracer.attribute_moments(*now);
-        let follows_closely = tracer.rollouts.len() <= JOBS_FOLLOWED_CLOSELY;
-        for (key, reads_allocations) in std::mem::take(&mut tracer.changed) {
-            let Some(rollouts) = tracer.rollouts.get_mut(&key) else { continue };
-            let job = cluster.job(&key);
-            rollouts.retain_mut(|rollout| {
-                rollout.follow(job, *now);
-                let is_due = rollout.due_at() <= *now;
+        let (follows_closely, mut traces) =
+            (self.followed.len() <= JOBS_FOLLOWED_CLOSELY, Vec::new());
+        for (key, reads_allocations) in std::mem::take(&mut self.changed) {
+            let (Some(followed), job) = (self.followed.get_mut(&key), cluster.job(&key)) else {
+                continue;
+            };
+            followed.retain_mut(|traced| {
+                traced.read_deployment(job, now);
+                let is_due = traced.due_at() <= now;
                 if is_due || (reads_allocations && follows_closely) {
-                    rollout.read_allocations(job, *now);
+                    traced.read_allocations(job, now);
                 }
                 if is_due {
-                    let trace = waterfall::draw(rollout, &key, cluster, &self.settings, *now);
-                    tracer.finished.push_back(trace);
-                    rollout.mark_told(*now);
+                    traces.push(waterfall::draw(traced, &key, cluster, ui_url, now));
+                    traced.mark_told(now);
                 }
                 if !follows_closely {
-                    rollout.members = Vec::new();
+                    traced.members = Vec::new();
                 }
-                has_news |= std::mem::take(&mut rollout.has_news);
-                !(is_due && rollout.ending.is_some())
+                !(is_due && traced.ending.is_some())
             });
-            match rollouts.iter().map(Rollout::due_at).min() {
-                Some(at) => self.rechecks.no_later_than(&Subject::Job(key), at),
-                None => _ = tracer.rollouts.remove(&key),
+            self.due.set(&key, followed.iter().map(DeploymentTrace::due_at).min());
+            if followed.is_empty() {
+                self.followed.remove(&key);
             }
         }
-        self.revision += u64::from(has_news);
+        self.is_unsaved |= !traces.is_empty();
+        traces
+    }
+
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.due.next()
     }
 }

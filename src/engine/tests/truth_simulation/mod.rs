@@ -138,7 +138,7 @@ impl Simulation {
             }
         }
         self.watcher.tell(batch);
-        if *self.watcher.engine.sight() == Sight::Clear {
+        if *self.watcher.harness.view().sight() == Sight::Clear {
             self.trusted_until = self.trusted_until.max(self.watcher.clock);
         }
     }
@@ -243,7 +243,8 @@ impl Simulation {
             return;
         }
         self.comparisons += 1;
-        let (truth, belief) = (state::truth(&self.nomad), state::belief(&self.watcher.engine));
+        let (truth, belief) =
+            (state::truth(&self.nomad), state::belief(&self.watcher.harness.engine));
         for id in truth.keys().chain(belief.keys()) {
             let allocation = self.nomad.world.allocations.get(id).map(|(_, it)| it);
             let is_old = allocation.is_some_and(|it| {
@@ -299,7 +300,7 @@ impl Simulation {
         newcomer.wait(CALM);
         self.wait(CALM);
 
-        let findings = self.watcher.engine.findings();
+        let findings = self.watcher.harness.view().findings();
         for Finding { job, summary, .. } in &findings {
             let is_mended = |job: &Name| mended.iter().any(|it| key(it).family().id == *job);
             assert!(job.as_ref().is_some_and(|job| !is_mended(job)), "open: {summary}");
@@ -307,7 +308,11 @@ impl Simulation {
         let causes = |findings: &[Finding]| -> BTreeSet<_> {
             findings.iter().map(|it| (it.job.clone(), it.label())).collect()
         };
-        assert_eq!(causes(&findings), causes(&newcomer.engine.findings()), "ours and a newcomer's");
+        assert_eq!(
+            causes(&findings),
+            causes(&newcomer.harness.view().findings()),
+            "ours and a newcomer's"
+        );
         assert_eq!(
             self.watcher.alerts.is_empty(),
             findings.is_empty(),

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::state::restart_counters;
 use crate::engine::tests::world::*;
-use crate::engine::{DeliveryOutcome, Engine, Settings};
+use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::*;
 
 pub struct Watcher {
-    pub engine: Engine,
+    pub harness: Harness,
     pub clock: Time,
     /// The furthest that the clock has been.
     pub latest: Time,
@@ -36,8 +36,8 @@ fn routed() -> Settings {
 impl Watcher {
     pub fn new(now: Time) -> Self {
         let (restarts, alerts, counters) = Default::default();
-        let engine = Engine::live(routed(), now);
-        Self { engine, clock: now, latest: now, restarts, alerts, counters }
+        let harness = Harness::new(routed(), Start::default(), now);
+        Self { harness, clock: now, latest: now, restarts, alerts, counters }
     }
 
     pub fn tell(&mut self, mut batch: Vec<Observation>) {
@@ -52,15 +52,15 @@ impl Watcher {
             }
         }
         self.latest = self.latest.max(self.clock);
-        self.engine.handle_observations(self.clock, batch);
-        while self.engine.poll_transition().is_some() {}
+        self.harness.handle(self.clock, Input::Observations(batch));
+        self.harness.events.clear();
         self.scrape();
         self.deliver();
     }
 
     /// Adds up increases across resets, as Prometheus does.
     fn scrape(&mut self) {
-        let counters = restart_counters(&self.engine);
+        let counters = restart_counters(&self.harness.engine);
         for (task, &(since, count)) in counters.iter().filter(|(_, (_, count))| *count > 0) {
             let before = self.counters.get(task).filter(|(began, _)| *began >= since);
             let Some(restarts) = self.restarts.get_mut(&Id::from(&**task)) else { continue };
@@ -72,8 +72,8 @@ impl Watcher {
     }
 
     fn deliver(&mut self) {
-        while let Some(delivery) = self.engine.poll_delivery() {
-            let Message::Incidents { notifications, .. } = delivery.message else { continue };
+        while let Some((receiver, message)) = self.harness.poll_delivery() {
+            let Message::Incidents { notifications, .. } = message else { continue };
             for Notification { incident, finding, .. } in notifications {
                 match finding.is_firing() {
                     true => self.alerts.insert(incident),
@@ -81,14 +81,14 @@ impl Watcher {
                 };
             }
             let delivered = DeliveryOutcome::Delivered { reference: None };
-            self.engine.handle_delivery(self.clock, &delivery.receiver, delivered);
+            self.harness.handle_delivery(self.clock, &receiver, delivered);
         }
     }
 
     pub fn wait(&mut self, duration: Duration) {
         let end = self.clock + duration;
         while self.clock < end {
-            let deadline = self.engine.next_deadline().filter(|&at| at > self.clock);
+            let deadline = self.harness.engine.next_deadline().filter(|&at| at > self.clock);
             self.clock = deadline.map_or(end, |at| at.min(end));
             self.tell(Vec::new());
         }
@@ -102,9 +102,9 @@ impl Watcher {
 
     /// Another process carries on from the ledger.
     pub fn hand_over(&mut self) {
-        let ledger = serde_json::to_string(&self.engine.ledger()).unwrap();
-        self.engine =
-            Engine::resuming(routed(), serde_json::from_str(&ledger).unwrap(), self.clock);
+        let ledger = serde_json::to_string(&self.harness.ledger()).unwrap();
+        let start = Start { ledger: serde_json::from_str(&ledger).unwrap(), ..Start::default() };
+        self.harness = Harness::new(routed(), start, self.clock);
         self.counters.clear();
     }
 }

@@ -1,0 +1,204 @@
+//! Recent restarts and replacements, gathered into runs that each make one finding.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::rules::crash_loop::CRASH_LOOP_WINDOW;
+use super::tuning::{EVENT_QUIET, Thresholds};
+use crate::engine::state::{
+    Cause, CauseKind, Cluster, Failure, Job, Place, Replacement, ReplacementKind, Restart,
+};
+use crate::model::{Id, JobKey, JobKind, Name, Time};
+
+const EVENTS_KEPT: usize = 32;
+const FAILURES_KEPT: usize = 100;
+
+/// By job, with children under their parent.
+#[derive(Debug, Default)]
+pub struct Episodes(BTreeMap<JobKey, JobEpisodes>);
+
+#[derive(Debug, Default)]
+pub struct JobEpisodes {
+    /// By group and task.
+    pub restarts: BTreeMap<(Name, Name), Episode<Restart>>,
+    /// By group.
+    pub replacements: BTreeMap<Name, Episode<Replacement>>,
+    /// By group and task, then by copy. Oldest first.
+    pub failures: BTreeMap<(Name, Name), BTreeMap<Instance, Vec<Failure>>>,
+    /// The version of the job that these were last judged under, and until when that holds.
+    judged: Option<(Option<u64>, Time)>,
+}
+
+impl JobEpisodes {
+    /// Most of a job's events add nothing here, and wording its findings anew for each is costly.
+    pub fn verdicts_hold_until(&self, version: Option<u64>, now: Time) -> Option<Time> {
+        self.judged
+            .filter(|&(under, until)| under == version && now < until)
+            .map(|(_, until)| until)
+    }
+}
+
+/// One copy of a task across reschedules: its job or child, its slot, and for a system job its node.
+pub type Instance = (Name, u32, Option<Id>);
+
+/// Events with no long quiet between them.
+#[derive(Debug)]
+pub struct Episode<T> {
+    pub started_at: Time,
+    pub total: u64,
+    /// Oldest first, each with the time at which it was noticed. Quiet counts from then, so
+    /// that what happened while the watchdog was blind is still reported.
+    recent: VecDeque<(Time, T)>,
+}
+
+impl<T> Episode<T> {
+    fn new(started_at: Time) -> Self {
+        Self { started_at, total: 0, recent: VecDeque::new() }
+    }
+
+    fn push(&mut self, event: T, count: u32, now: Time) {
+        self.total += u64::from(count);
+        if self.recent.len() == EVENTS_KEPT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back((now, event));
+    }
+
+    fn turn_back(&mut self, now: Time) {
+        self.recent.iter_mut().for_each(|(noticed_at, _)| *noticed_at = now.min(*noticed_at));
+    }
+
+    /// Returns whether any event is left.
+    fn expire(&mut self, now: Time, quiet: Duration) -> bool {
+        self.recent.retain(|(noticed_at, _)| *noticed_at + quiet > now);
+        !self.recent.is_empty()
+    }
+
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = &T> + Clone {
+        self.recent.iter().map(|(_, event)| event)
+    }
+
+    pub fn newest_noticed_at(&self) -> Time {
+        self.recent.back().map_or(self.started_at, |(noticed_at, _)| *noticed_at)
+    }
+
+    pub fn oldest_noticed_at(&self) -> Time {
+        self.recent.front().map_or(self.started_at, |(noticed_at, _)| *noticed_at)
+    }
+}
+
+impl Episodes {
+    /// Returns the job concerned, unless an operator asked for it.
+    pub fn add_restart(&mut self, restart: &Restart, now: Time) -> Option<JobKey> {
+        (restart.cause.kind() != CauseKind::Operator).then_some(())?;
+        let task = (restart.place.group.clone(), restart.task.clone());
+        let episode = self.of_mut(&restart.place).restarts.entry(task);
+        episode.or_insert_with(|| Episode::new(restart.at)).push(
+            restart.clone(),
+            restart.count,
+            now,
+        );
+        Some(restart.place.job.family())
+    }
+
+    /// Returns the job concerned, unless someone asked for it.
+    pub fn add_replacement(&mut self, replacement: &Replacement, now: Time) -> Option<JobKey> {
+        use ReplacementKind::{Drain, JobUpdate, Operator};
+        let Replacement { place, cause, at, .. } = replacement;
+        (!matches!(cause.kind(), JobUpdate | Drain | Operator)).then_some(())?;
+        let episode = self.of_mut(place).replacements.entry(place.group.clone());
+        episode.or_insert_with(|| Episode::new(*at)).push(replacement.clone(), 1, now);
+        Some(place.job.family())
+    }
+
+    pub fn add_failure(&mut self, failure: &Failure, cluster: &Cluster, now: Time) {
+        let Failure { place, slot, task, .. } = failure;
+        let runs_per_node =
+            cluster.job(&place.job).and_then(Job::kind).is_some_and(JobKind::runs_per_node);
+        let instance = (place.job.id.clone(), *slot, runs_per_node.then(|| place.node.clone()));
+        let instances = self.of_mut(place).failures.entry((place.group.clone(), task.clone()));
+        let failures = instances.or_default().entry(instance).or_default();
+        // An allocation that was forgotten brings all its failures again with its next write.
+        let is_same = |known: &Failure| {
+            (&known.place.allocation, known.at, &known.cause)
+                == (&place.allocation, failure.at, &failure.cause)
+        };
+        if failure.cause != Cause::Unknown && failures.iter().any(is_same) {
+            return;
+        }
+        let failure = Failure { at: failure.at.min(now), ..failure.clone() };
+        failures.insert(failures.partition_point(|other| other.at <= failure.at), failure);
+        failures.drain(..failures.len().saturating_sub(FAILURES_KEPT));
+    }
+
+    fn of_mut(&mut self, place: &Place) -> &mut JobEpisodes {
+        let episodes = self.0.entry(place.job.family()).or_default();
+        episodes.judged = None;
+        episodes
+    }
+
+    pub fn note_judged(&mut self, job: &JobKey, version: Option<u64>, until: Time) {
+        if let Some(episodes) = self.0.get_mut(job) {
+            episodes.judged = Some((version, until));
+        }
+    }
+
+    pub fn forget_verdicts(&mut self) {
+        self.0.values_mut().for_each(|episodes| episodes.judged = None);
+    }
+
+    /// Returns whether an episode of restarts has changed by it.
+    pub fn expire(
+        &mut self,
+        job: &JobKey,
+        job_exists: bool,
+        now: Time,
+        thresholds: impl FnOnce() -> Thresholds,
+    ) -> bool {
+        let Some(episodes) = self.0.get_mut(job) else { return false };
+        let thresholds = &thresholds();
+        let restarts = |episodes: &JobEpisodes| {
+            episodes.restarts.values().map(|it| it.recent.len()).sum::<usize>()
+        };
+        let before = restarts(episodes);
+        episodes.restarts.retain(|_, episode| episode.expire(now, thresholds.get(EVENT_QUIET)));
+        episodes.replacements.retain(|_, episode| episode.expire(now, thresholds.get(EVENT_QUIET)));
+        let memory = failure_memory(thresholds);
+        episodes.failures.retain(|_, instances| {
+            instances
+                .retain(|_, failures| failures.last().is_some_and(|last| last.at + memory > now));
+            !instances.is_empty()
+        });
+        let has_changed = !job_exists || restarts(episodes) != before;
+        if !job_exists
+            || (episodes.restarts.is_empty()
+                && episodes.replacements.is_empty()
+                && episodes.failures.is_empty())
+        {
+            self.0.remove(job);
+        }
+        has_changed
+    }
+
+    pub fn turn_back(&mut self, now: Time) {
+        for job in self.0.values_mut() {
+            job.restarts.values_mut().for_each(|episode| episode.turn_back(now));
+            job.replacements.values_mut().for_each(|episode| episode.turn_back(now));
+            let failures = job.failures.values_mut().flat_map(BTreeMap::values_mut).flatten();
+            failures.for_each(|failure| failure.at = failure.at.min(now));
+        }
+    }
+
+    pub fn of(&self, job: &JobKey) -> Option<&JobEpisodes> {
+        self.0.get(job)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&JobKey, &JobEpisodes)> {
+        self.0.iter()
+    }
+}
+
+/// How long after its last failure a copy of a task can still matter to a crash loop.
+pub fn failure_memory(thresholds: &Thresholds) -> Duration {
+    thresholds.get(CRASH_LOOP_WINDOW).max(thresholds.get(EVENT_QUIET))
+}

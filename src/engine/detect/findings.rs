@@ -1,0 +1,241 @@
+//! The open findings: how verdicts open, change and resolve them, and their part of the ledger.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::incident::Occurrence;
+use super::links::{Links, Tag};
+use super::{Rule, Subject};
+use crate::model::{Changes, FindingData, FindingId, Reader, RoutingLabels, Table, Time};
+
+#[derive(Debug)]
+pub struct Open {
+    pub rule: Rule,
+    pub subject: Subject,
+    pub finding: Arc<FindingData>,
+    pub(super) links: Links,
+    pub(super) parent: Option<Parent>,
+    pub(super) incident: Option<Occurrence>,
+    /// It comes from the ledger, which does not hold the events behind it, so it runs out its time.
+    is_inherited: bool,
+}
+
+/// The finding that explains another.
+#[derive(Clone, Debug)]
+pub(super) struct Parent {
+    pub id: FindingId,
+    /// When the other was to end as it was folded, which shows whether it has had events since.
+    pub ends_at: Option<Time>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FindingRecord {
+    subject: Subject,
+    finding: Arc<FindingData>,
+    labels: Option<RoutingLabels>,
+    ends_at: Option<Time>,
+    incident_started_at: Option<Time>,
+}
+
+impl Open {
+    pub(super) fn new(rule: Rule, subject: Subject, finding: FindingData, links: Links) -> Self {
+        Self {
+            rule,
+            subject,
+            finding: finding.into(),
+            links,
+            parent: None,
+            incident: None,
+            is_inherited: false,
+        }
+    }
+
+    /// For one about events: when it resolves, unless there is another.
+    pub fn ends_at(&self) -> Option<Time> {
+        self.links.ends_at
+    }
+
+    fn tags(&self) -> impl Iterator<Item = Tag> {
+        let ids = self.parent.iter().map(|parent| &parent.id).chain([&self.finding.id]);
+        let links = self.links.offers.iter().chain(&self.links.seeks).cloned();
+        ids.cloned()
+            .map(Tag::Finding)
+            .chain(links)
+            .chain(self.links.is_outage.then_some(Tag::Outage))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    by_id: BTreeMap<FindingId, Open>,
+    by_subject: BTreeMap<Subject, Vec<FindingId>>,
+    by_tag: BTreeMap<Tag, BTreeSet<FindingId>>,
+    /// Whatever has one of these is to be folded again.
+    changed: BTreeSet<Tag>,
+    pub(super) unsaved: BTreeSet<FindingId>,
+}
+
+impl Findings {
+    /// Returns the findings that opened, changed in more than wording, or resolved.
+    pub(super) fn update(
+        &mut self,
+        subject: &Subject,
+        firing: Vec<Open>,
+        is_kept: impl Fn(&Open) -> bool,
+        now: Time,
+    ) -> Vec<Arc<FindingData>> {
+        let before = self.by_subject.remove(subject).unwrap_or_default();
+        let mut ids: Vec<FindingId> = firing.iter().map(|open| open.finding.id.clone()).collect();
+        let fired: BTreeSet<FindingId> = ids.iter().cloned().collect();
+        let mut transitions = Vec::from_iter(firing.into_iter().filter_map(|open| self.fire(open)));
+        for id in before.into_iter().filter(|id| !fired.contains(id)) {
+            let has_time_left = |open: &Open| open.is_inherited && open.ends_at() > Some(now);
+            if self.by_id.get(&id).is_some_and(|open| is_kept(open) || has_time_left(open)) {
+                ids.push(id);
+            } else if let Some(open) = self.take(&id) {
+                transitions.push(Arc::unwrap_or_clone(open.finding).resolved(now).into());
+                self.unsaved.insert(id);
+            }
+        }
+        if !ids.is_empty() {
+            self.by_subject.insert(subject.clone(), ids);
+        }
+        transitions
+    }
+
+    /// Returns the finding if this is a transition.
+    fn fire(&mut self, mut open: Open) -> Option<Arc<FindingData>> {
+        let mut is_transition = true;
+        if let Some(known) = self.by_id.get(&open.finding.id) {
+            let (new, old) = (Arc::make_mut(&mut open.finding), &known.finding);
+            new.started_at = new.started_at.min(old.started_at);
+            new.remediation.clone_from(&old.remediation);
+            new.folded_into.clone_from(&old.folded_into);
+            new.silenced_by.clone_from(&old.silenced_by);
+            new.incident_id.clone_from(&old.incident_id);
+            new.labels = new.labels.take().or_else(|| old.labels.clone());
+            if *new == **old && open.links == known.links && !known.is_inherited {
+                return None;
+            }
+            is_transition = old.differs_from(new);
+            open.parent = known.parent.clone().filter(|_| !is_transition);
+            open.incident.clone_from(&known.incident);
+        }
+        let finding = open.finding.clone();
+        self.take(&finding.id);
+        self.add(open);
+        is_transition.then_some(finding)
+    }
+
+    /// For a change that no rule makes.
+    pub(super) fn change(&mut self, id: &FindingId, change: impl FnOnce(&mut Open)) {
+        if let Some(mut open) = self.take(id) {
+            change(&mut open);
+            self.add(open);
+        }
+    }
+
+    /// Brings forward the end of any inherited finding that would outlast what `latest` gives.
+    pub(super) fn end_inherited_by(&mut self, latest: impl Fn(&Subject) -> Time) {
+        for open in self.by_id.values_mut().filter(|open| open.is_inherited) {
+            open.links.ends_at = open.links.ends_at.map(|at| at.min(latest(&open.subject)));
+        }
+    }
+
+    pub(super) fn fold_again(&mut self, is_concerned: impl Fn(&FindingData) -> bool) {
+        let concerned = self.by_id.iter().filter(|(_, open)| is_concerned(&open.finding));
+        self.changed.extend(concerned.map(|(id, _)| Tag::Finding(id.clone())));
+    }
+
+    /// Takes out what has changed, with all that it is linked to. [`Self::put_back`] returns each.
+    pub(super) fn take_changed(&mut self) -> Vec<Open> {
+        let mut taken = Vec::new();
+        while let Some(tag) = self.changed.pop_first() {
+            let ids = self.by_tag.remove(&tag).unwrap_or_default();
+            taken.extend(ids.iter().filter_map(|id| self.take(id)));
+        }
+        taken
+    }
+
+    fn take(&mut self, id: &FindingId) -> Option<Open> {
+        let open = self.by_id.remove(id)?;
+        for tag in open.tags() {
+            let Some(ids) = self.by_tag.get_mut(&tag) else { continue };
+            ids.remove(id);
+            if ids.is_empty() {
+                self.by_tag.remove(&tag);
+            } else {
+                self.changed.insert(tag);
+            }
+        }
+        Some(open)
+    }
+
+    fn add(&mut self, open: Open) {
+        self.changed.insert(Tag::Finding(open.finding.id.clone()));
+        self.unsaved.insert(open.finding.id.clone());
+        self.put_back(open);
+    }
+
+    pub(super) fn put_back(&mut self, open: Open) {
+        for tag in open.tags() {
+            self.by_tag.entry(tag).or_default().insert(open.finding.id.clone());
+        }
+        self.by_id.insert(open.finding.id.clone(), open);
+    }
+
+    /// When the first of the subject's inherited findings runs out.
+    pub(super) fn inherited_until(&self, subject: &Subject) -> Option<Time> {
+        self.of(subject).filter(|open| open.is_inherited).filter_map(Open::ends_at).min()
+    }
+
+    pub fn get(&self, id: &FindingId) -> Option<&Open> {
+        self.by_id.get(id)
+    }
+
+    pub fn of<'a>(&'a self, subject: &Subject) -> impl Iterator<Item = &'a Open> + use<'a> {
+        self.by_subject.get(subject).into_iter().flatten().filter_map(|id| self.get(id))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Open> {
+        self.by_id.values()
+    }
+
+    pub(super) fn save(&mut self, changes: &mut Changes) {
+        for id in std::mem::take(&mut self.unsaved) {
+            let record = self.by_id.get(&id).map(|open| FindingRecord {
+                subject: open.subject.clone(),
+                finding: open.finding.clone(),
+                labels: open.finding.labels.clone(),
+                ends_at: open.ends_at(),
+                incident_started_at: open.incident.as_ref().map(|it| it.started_at),
+            });
+            changes.set(Table::Finding, id.as_str(), record);
+        }
+    }
+
+    pub fn restore(ledger: &mut Reader<'_>) -> Self {
+        let mut findings = Self::default();
+        for (name, record) in ledger.all::<FindingRecord>(Table::Finding) {
+            let FindingRecord { subject, finding, labels, ends_at, incident_started_at } = record;
+            let is_in_place = finding.id.as_str() == name;
+            let Some(rule) = finding.rule.parse().ok().filter(|_| is_in_place) else {
+                ledger.skip(Table::Finding, name);
+                continue;
+            };
+            let finding = FindingData { labels, ..Arc::unwrap_or_clone(finding) };
+            let incident = finding.incident_id.clone().zip(incident_started_at);
+            findings.by_subject.entry(subject.clone()).or_default().push(finding.id.clone());
+            findings.add(Open {
+                parent: finding.folded_into.clone().map(|id| Parent { id, ends_at }),
+                incident: incident.map(|(id, started_at)| Occurrence { id, started_at }),
+                is_inherited: true,
+                ..Open::new(rule, subject, finding, Links { ends_at, ..Links::default() })
+            });
+        }
+        findings.unsaved.clear();
+        findings
+    }
+}

@@ -1,0 +1,164 @@
+//! Folds findings into incidents. Only those that are linked to a change are looked at again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Detector;
+use super::findings::{Open, Parent};
+use super::incident::{Ending, Incident, IncidentChange, Occurrence};
+use super::rules::node_stuck::NODE_LOSS_WINDOW;
+use crate::model::{FindingData, FindingId, Name, Time, content_name};
+
+/// The silence that matches a finding.
+pub struct Silenced {
+    pub by: Name,
+    /// Whoever silences the ID in a notification means the whole incident.
+    pub covers_incident: bool,
+}
+
+/// A finding's place in an incident.
+struct Placed {
+    /// A position among the ranked findings. `None` if the incident that told of it is over.
+    lead: Option<usize>,
+    silenced_by: Option<Name>,
+}
+
+impl Detector {
+    pub fn fold(
+        &mut self,
+        silenced: impl Fn(&FindingData) -> Option<Silenced>,
+        now: Time,
+    ) -> Vec<IncidentChange> {
+        let mut ranked = self.findings.take_changed();
+        if ranked.is_empty() && self.shrunken.is_empty() {
+            return Vec::new();
+        }
+        ranked.sort_by_cached_key(|open| {
+            (open.rule, open.finding.started_at, open.finding.id.clone())
+        });
+        let places =
+            place(&mut ranked, silenced, self.settings.tuning.thresholds.get(NODE_LOSS_WINDOW));
+        let occurrences = identify(&ranked, &places, now);
+
+        let mut ended: BTreeMap<Name, Ending> = std::mem::take(&mut self.shrunken)
+            .into_iter()
+            .map(|id| (id, Ending::Resolved))
+            .collect();
+        let ids: Vec<FindingId> = ranked.iter().map(|open| open.finding.id.clone()).collect();
+        let mut members: BTreeMap<usize, Vec<Arc<FindingData>>> = BTreeMap::new();
+        for (rank, (mut open, Placed { lead, silenced_by })) in
+            ranked.into_iter().zip(places).enumerate()
+        {
+            if let Some(Occurrence { id, .. }) = &open.incident {
+                let ending = ended.entry(id.clone()).or_insert(Ending::Resolved);
+                *ending = lead.map_or(*ending, |_| Ending::Merged);
+            }
+            open.incident = lead.map(|lead| occurrences[&lead].clone());
+            let old = &open.finding;
+            let folded_into =
+                lead.map_or(old.folded_into.clone(), |it| (it != rank).then(|| ids[it].clone()));
+            let new = (folded_into, silenced_by, open.incident.as_ref().map(|it| it.id.clone()));
+            if (&new.0, &new.1, &new.2) != (&old.folded_into, &old.silenced_by, &old.incident_id) {
+                let finding = Arc::make_mut(&mut open.finding);
+                (finding.folded_into, finding.silenced_by, finding.incident_id) = new;
+                self.findings.unsaved.insert(ids[rank].clone());
+            }
+            lead.into_iter()
+                .for_each(|it| members.entry(it).or_default().push(open.finding.clone()));
+            self.findings.put_back(open);
+        }
+
+        let mut changes = Vec::new();
+        for (occurrence, findings) in occurrences.into_values().zip(members.into_values()) {
+            ended.remove(&occurrence.id);
+            let before = self.incidents.get(&occurrence.id).cloned();
+            if before.as_ref().is_none_or(|before| before.findings != findings) {
+                let incident = Arc::new(Incident { occurrence, findings, end: None });
+                self.incidents.insert(incident.occurrence.id.clone(), incident.clone());
+                changes.push(IncidentChange { before, incident });
+            }
+        }
+        changes.extend(ended.into_iter().filter_map(|(id, ending)| {
+            let before = self.incidents.remove(&id)?;
+            let incident =
+                Arc::new(Incident { end: Some((now, ending)), ..Incident::clone(&before) });
+            Some(IncidentChange { before: Some(before), incident })
+        }));
+        changes
+    }
+}
+
+/// Only what is ranked earlier can be a parent, so one pass settles everything.
+fn place(
+    ranked: &mut [Open],
+    silenced: impl Fn(&FindingData) -> Option<Silenced>,
+    outage_window: Duration,
+) -> Vec<Placed> {
+    let mut places: Vec<Placed> = Vec::new();
+    // By rank, those that can explain others.
+    let (mut parents, mut offered) = (BTreeMap::<FindingId, usize>::new(), BTreeMap::new());
+    let mut last_outage: Option<(usize, Time)> = None;
+    for rank in 0..ranked.len() {
+        let Open { finding, links, parent: earlier, .. } = &ranked[rank];
+        let silence = silenced(finding);
+        // What a silence hides cannot speak for others, or silencing one node of thirty would hide
+        // the rest.
+        if let Some(Silenced { by, covers_incident: false }) = silence {
+            ranked[rank].parent = None;
+            places.push(Placed { lead: Some(rank), silenced_by: Some(by) });
+            continue;
+        }
+        let own_silence = silence.map(|it| it.by);
+        let wave = last_outage
+            .filter(|(_, at)| links.is_outage && *at + outage_window >= finding.started_at);
+        let candidates = links.seeks.iter().filter_map(|tag| offered.get(tag)).copied();
+        // The evidence for a link can be collected long before its cause has ended.
+        let still = earlier.as_ref().and_then(|earlier| parents.get(&earlier.id)).copied();
+        let parent = candidates.chain(wave.map(|(rank, _)| rank)).chain(still).min();
+        let was_told = links.ends_at.is_some()
+            && earlier.as_ref().is_some_and(|it| it.ends_at == links.ends_at);
+        if parent.is_none() && was_told {
+            places.push(Placed { lead: None, silenced_by: own_silence });
+            continue;
+        }
+        parents.insert(finding.id.clone(), rank);
+        links.offers.iter().for_each(|tag| _ = offered.entry(tag.clone()).or_insert(rank));
+        if links.is_outage {
+            last_outage = Some((rank, finding.started_at));
+        }
+        let lead = parent.and_then(|parent| places[parent].lead);
+        let silenced_by = own_silence.or_else(|| places[lead?].silenced_by.clone());
+        places.push(Placed { lead: lead.or(Some(rank)), silenced_by });
+        ranked[rank].parent =
+            parent.map(|it| Parent { id: ranked[it].finding.id.clone(), ends_at: links.ends_at });
+    }
+    places
+}
+
+/// By lead. An incident goes on under the finding that led it, or else with any that was part of
+/// it, the oldest incident first.
+fn identify(ranked: &[Open], places: &[Placed], now: Time) -> BTreeMap<usize, Occurrence> {
+    let mut claims: Vec<(bool, usize, &Occurrence)> = Vec::new();
+    for (rank, (open, place)) in ranked.iter().zip(places).enumerate() {
+        let leads_still = place.lead == Some(rank) && open.finding.folded_into.is_none();
+        claims.extend(
+            place.lead.zip(open.incident.as_ref()).map(|(lead, it)| (leads_still, lead, it)),
+        );
+    }
+    claims.sort_by_key(|&(leads_still, lead, it)| (!leads_still, it.started_at, lead));
+    let (mut occurrences, mut taken) = (BTreeMap::new(), BTreeSet::new());
+    for (_, lead, occurrence) in claims {
+        if !occurrences.contains_key(&lead) && taken.insert(&occurrence.id) {
+            occurrences.insert(lead, occurrence.clone());
+        }
+    }
+    for lead in places.iter().filter_map(|place| place.lead) {
+        occurrences.entry(lead).or_insert_with(|| {
+            let finding = &ranked[lead].finding;
+            let id = content_name(&(&finding.id, now, &finding.incident_id)).into();
+            Occurrence { id, started_at: finding.started_at }
+        });
+    }
+    occurrences
+}

@@ -1,0 +1,209 @@
+//! Marks the subjects that changes concern, and judges them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::judge::{REFRESH, Verdicts};
+use super::rules::job_degraded::{self, JOB_DEGRADED};
+use super::tuning::Target;
+use super::{Conditions, Detector, Judge, Open, Pending, Rule, Subject, subject};
+use crate::engine::state::{Change, Cluster, News, Replacement};
+use crate::model::{FindingData, JobKey, Name, Time};
+
+/// Every rollout leaves a group short for a moment.
+const SHORTEST_NEAR_MISS: Duration = Duration::from_secs(15);
+
+#[derive(Default)]
+pub struct Judged {
+    /// Each subject that was judged, with its findings that opened, changed or resolved.
+    pub subjects: Vec<(Subject, Vec<Arc<FindingData>>)>,
+    pub near_misses: Vec<NearMiss>,
+    pub meta_mistakes: Vec<String>,
+}
+
+/// A group was short of its count, and whole again before that made a finding.
+#[derive(Clone, Debug)]
+pub struct NearMiss {
+    pub job: JobKey,
+    pub group: Name,
+    pub since: Time,
+    pub threshold: Duration,
+}
+
+impl Detector {
+    pub fn judge(&mut self, cluster: &Cluster, news: &News, now: Time) -> Judged {
+        let mut judged = Judged::default();
+        self.mark(cluster, news, now);
+        for key in &news.new_meta {
+            let meta = Target::new(cluster, Some(key), None).meta();
+            let mistakes = meta.iter().flat_map(|meta| meta.mistakes(&self.settings.receivers));
+            judged
+                .meta_mistakes
+                .extend(mistakes.map(|it| format!("job {}/{}: {it}", key.namespace, key.id)));
+        }
+        while let Some(subject) = self.rechecks.pop_due(now) {
+            self.dirty.insert(subject);
+        }
+        // While blind every other rule's answer is unknown, which neither opens nor resolves.
+        let is_clear = cluster.visibility.is_clear();
+        while self.dirty.first().is_some_and(|it| is_clear || *it == Subject::Watchdog)
+            && let Some(subject) = self.dirty.pop_first()
+        {
+            self.judge_subject(cluster, subject, now, &mut judged);
+        }
+        self.was_blind &= !is_clear;
+        judged
+    }
+
+    /// What the rules have noticed and do not report, as it has not reached a threshold.
+    pub fn pending(&self, cluster: &Cluster, subject: &Subject, now: Time) -> Vec<Pending> {
+        let asking = Verdicts { pending: Some(Vec::new()), ..Verdicts::default() };
+        Judge::apply_rules(self, cluster, subject, now, asking).pending.unwrap_or_default()
+    }
+
+    fn mark(&mut self, cluster: &Cluster, news: &News, now: Time) {
+        self.was_blind |= news.was_blind;
+        if news.was_long_blind {
+            self.unsaved_conditions.extend(std::mem::take(&mut self.conditions).into_keys());
+        }
+        self.dirty.extend(news.sight_changed.then_some(Subject::Watchdog));
+        for change in &news.changes {
+            let job = match change {
+                Change::Restart(restart) => {
+                    self.dirty.insert(Subject::Storms);
+                    self.episodes.add_restart(restart, now)
+                }
+                Change::Replacement(it) if !self.ends_a_shortage(cluster, it, now) => {
+                    self.episodes.add_replacement(it, now)
+                }
+                _ => None,
+            };
+            self.dirty.extend(job.map(Subject::Job));
+        }
+        for failure in &news.failures {
+            self.episodes.add_failure(failure, cluster, now);
+            self.dirty.insert(Subject::Job(failure.place.job.family()));
+        }
+        self.dirty.extend(news.nodes.iter().cloned().map(Subject::Node));
+        for key in &news.jobs {
+            if key.is_child() && cluster.job(key).is_none() && self.drop_subjects(key) {
+                continue;
+            }
+            let [job, allocations] = Subject::of_job(key);
+            match subject::scan_delay(cluster, key).filter(|_| !self.was_blind) {
+                Some(delay) => self.rechecks.no_later_than(&allocations, now + delay),
+                None => _ = self.dirty.insert(allocations),
+            }
+            self.dirty.insert(job);
+        }
+    }
+
+    fn ends_a_shortage(&self, cluster: &Cluster, replacement: &Replacement, now: Time) -> bool {
+        let place = &replacement.place;
+        let thresholds = || self.settings.thresholds(cluster, Some(&place.job));
+        self.has_shortage(&Subject::Allocations(place.job.clone()), &place.group)
+            && job_degraded::ends_a_shortage(replacement, cluster, &thresholds(), now)
+    }
+
+    fn has_shortage(&self, subject: &Subject, group: &str) -> bool {
+        let mut open = self.findings.of(subject);
+        open.any(|it| it.rule == Rule::JobDegraded && it.finding.group.as_deref() == Some(group))
+    }
+
+    /// Returns whether nothing about a child that is gone was left to judge. Else children would
+    /// pile up for as long as the cluster is out of sight.
+    fn drop_subjects(&mut self, key: &JobKey) -> bool {
+        let subjects = Subject::of_job(key);
+        let is_settled = subjects.iter().all(|subject| {
+            self.findings.of(subject).next().is_none() && !self.conditions.contains_key(subject)
+        });
+        for subject in subjects.iter().filter(|_| is_settled) {
+            self.dirty.remove(subject);
+            self.rechecks.set(subject, None);
+        }
+        is_settled
+    }
+
+    fn judge_subject(
+        &mut self,
+        cluster: &Cluster,
+        subject: Subject,
+        now: Time,
+        judged: &mut Judged,
+    ) {
+        if let Subject::Job(key) = &subject {
+            let thresholds = || self.settings.thresholds(cluster, Some(key));
+            if self.episodes.expire(key, cluster.families().contains_key(key), now, thresholds) {
+                self.dirty.insert(Subject::Storms);
+            }
+        }
+        let Verdicts {
+            firing, unknown, kept, conditions, recheck_at, episodes_judged_under, ..
+        } = Judge::apply_rules(self, cluster, &subject, now, Verdicts::default());
+        judged.near_misses.extend(self.near_misses(cluster, &subject, &conditions, now));
+        self.set_conditions(&subject, conditions);
+
+        let kept = std::collections::BTreeSet::from_iter(kept);
+        let is_kept = |open: &Open| unknown.contains(&open.rule) || kept.contains(&open.finding.id);
+        let transitions = self.findings.update(&subject, firing, is_kept, now);
+        let resolved = transitions.iter().filter(|finding| !finding.is_firing());
+        self.shrunken.extend(resolved.filter_map(|finding| finding.incident_id.clone()));
+        self.label(cluster, &subject);
+
+        let recheck_at =
+            recheck_at.into_iter().chain(self.findings.inherited_until(&subject)).min();
+        self.rechecks.set(&subject, recheck_at);
+        // Rules consult the open findings, so a transition can change the next verdict.
+        if let Some((key, version)) = subject.job().zip(episodes_judged_under)
+            && transitions.is_empty()
+        {
+            let until = recheck_at.into_iter().fold(now + REFRESH, Time::min);
+            self.episodes.note_judged(key, version, until);
+        }
+        judged.subjects.push((subject, transitions));
+    }
+
+    /// Brings the labels up to date on findings that stay open without being fired again.
+    fn label(&mut self, cluster: &Cluster, subject: &Subject) {
+        let relabelled = |open: &Open| {
+            let labels = self.settings.labels(cluster, open.finding.job_key().as_ref());
+            let labels = Some(labels.or(open.finding.labels.clone()).unwrap_or_default());
+            (labels != open.finding.labels).then(|| (open.finding.id.clone(), labels))
+        };
+        for (id, labels) in Vec::from_iter(self.findings.of(subject).filter_map(relabelled)) {
+            self.findings.change(&id, |open| Arc::make_mut(&mut open.finding).labels = labels);
+        }
+    }
+
+    fn set_conditions(&mut self, subject: &Subject, conditions: Conditions) {
+        let conditions = Some(conditions).filter(|it| !it.is_empty());
+        if self.conditions.get(subject) != conditions.as_ref() {
+            self.unsaved_conditions.insert(subject.clone());
+            match conditions {
+                Some(conditions) => self.conditions.insert(subject.clone(), conditions),
+                None => self.conditions.remove(subject),
+            };
+        }
+    }
+
+    /// `conditions` are those that hold now, and are not yet stored.
+    fn near_misses(
+        &self,
+        cluster: &Cluster,
+        subject: &Subject,
+        conditions: &Conditions,
+        now: Time,
+    ) -> Vec<NearMiss> {
+        let Some((job, before)) = subject.job().zip(self.conditions.get(subject)) else {
+            return Vec::new();
+        };
+        let missed = job_degraded::ended_shortages(before, conditions).filter(|&(group, since)| {
+            since + SHORTEST_NEAR_MISS <= now && !self.has_shortage(subject, group)
+        });
+        let near_miss = |(group, since): (&str, Time)| {
+            let threshold = self.settings.thresholds(cluster, Some(job)).get(JOB_DEGRADED);
+            NearMiss { job: job.clone(), group: group.into(), since, threshold }
+        };
+        missed.map(near_miss).collect()
+    }
+}

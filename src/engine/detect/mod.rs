@@ -1,0 +1,156 @@
+//! Judges what has changed by the rules, and folds the findings into incidents.
+
+mod advice;
+mod definition;
+mod episodes;
+mod findings;
+mod folding;
+mod incident;
+mod interruption;
+mod judge;
+mod judging;
+mod links;
+pub mod rules;
+mod subject;
+pub mod tuning;
+mod ways_out;
+pub mod wording;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use self::advice::job_page;
+use self::definition::reasons;
+pub use self::definition::{Definition, Judgement};
+use self::episodes::{Episodes, failure_memory};
+pub use self::findings::{Findings, Open};
+pub use self::folding::Silenced;
+pub use self::incident::{Incident, IncidentChange};
+pub use self::judge::Pending;
+use self::judge::{Conditions, Draft, Judge, only_node};
+pub use self::judging::{Judged, NearMiss};
+use self::links::capacity_tags;
+pub use self::rules::Rule;
+pub use self::subject::Subject;
+use self::tuning::{Target, Thresholds, Tuning};
+use super::state::{Cluster, Timers};
+use crate::model::{
+    Changes, Decision, FindingData, JobKey, Name, Reader, RoutingLabels, Table, Time, content_name,
+};
+
+#[derive(Default)]
+pub struct Settings {
+    pub cluster: Name,
+    pub shard: Option<Name>,
+    pub owns_nodes: bool,
+    pub ui_url: String,
+    pub tuning: Tuning,
+    /// The names by which a job can pick receivers.
+    pub receivers: Vec<Name>,
+    /// The keys of job meta by which receivers select.
+    pub meta_keys: BTreeSet<Name>,
+}
+
+#[derive(Default)]
+pub struct Detector {
+    pub settings: Settings,
+    pub findings: Findings,
+    /// By ID.
+    pub incidents: BTreeMap<Name, Arc<Incident>>,
+    /// Incidents that have lost a finding since the last fold.
+    shrunken: BTreeSet<Name>,
+    episodes: Episodes,
+    conditions: BTreeMap<Subject, Conditions>,
+    unsaved_conditions: BTreeSet<Subject>,
+    /// Subjects to judge again. They pile up while the cluster is out of sight.
+    pub(super) dirty: BTreeSet<Subject>,
+    pub(super) rechecks: Timers<Subject>,
+    /// What is being judged may have begun while nobody was looking.
+    was_blind: bool,
+}
+
+impl Detector {
+    pub fn restore(ledger: &mut Reader<'_>) -> Self {
+        let conditions =
+            ledger.all(Table::Conditions).into_iter().map(|(_, record)| record).collect();
+        Self { findings: Findings::restore(ledger), conditions, ..Self::default() }
+    }
+
+    /// Conditions come and go with every rollout, and wait for a save that has another cause.
+    pub fn is_unsaved(&self) -> bool {
+        !self.findings.unsaved.is_empty()
+    }
+
+    pub fn save(&mut self, changes: Option<&mut Changes>) {
+        let subjects = std::mem::take(&mut self.unsaved_conditions);
+        let Some(changes) = changes else { return self.findings.unsaved.clear() };
+        self.findings.save(changes);
+        for subject in subjects {
+            // As a `Value` its keys are sorted, so that the name does not hang on their order.
+            let name = content_name(&serde_json::json!(subject));
+            changes.set(Table::Conditions, &name, self.conditions.get_key_value(&subject));
+        }
+    }
+
+    pub fn judge_everything_again(&mut self, cluster: &Cluster) {
+        let jobs =
+            cluster.jobs().map(|(key, _)| key).chain(self.episodes.iter().map(|(key, _)| key));
+        self.dirty.extend(jobs.flat_map(Subject::of_job));
+        self.dirty.extend(cluster.nodes().keys().cloned().map(Subject::Node));
+        self.dirty.extend(self.findings.iter().map(|open| open.subject.clone()));
+        self.dirty.extend(self.conditions.keys().cloned());
+        self.dirty.extend([Subject::Watchdog, Subject::Storms]);
+        self.episodes.forget_verdicts();
+        self.findings.fold_again(|_| true);
+    }
+
+    /// Without the delay for which a large job's changes gather.
+    pub fn judge_at_once(&mut self, job: &JobKey) {
+        self.dirty.insert(Subject::Allocations(job.clone()));
+    }
+
+    /// For those that a silence has begun or ceased to match.
+    pub fn fold_again(&mut self, is_concerned: impl Fn(&FindingData) -> bool) {
+        self.findings.fold_again(is_concerned);
+    }
+
+    pub fn note_decision(&mut self, decision: &Decision) {
+        let note =
+            |open: &mut Open| Arc::make_mut(&mut open.finding).remediation = Some(decision.clone());
+        self.findings.change(&decision.finding, note);
+    }
+
+    pub fn turn_back(&mut self, cluster: &Cluster, now: Time) {
+        self.episodes.turn_back(now);
+        let settings = &self.settings;
+        self.findings
+            .end_inherited_by(|it| now + failure_memory(&settings.thresholds(cluster, it.job())));
+        self.judge_everything_again(cluster);
+    }
+
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.rechecks.next()
+    }
+}
+
+impl Settings {
+    pub fn thresholds(&self, cluster: &Cluster, job: Option<&JobKey>) -> Thresholds {
+        self.tuning.thresholds(Target::new(cluster, job.map(JobKey::family).as_ref(), None))
+    }
+
+    /// `None` for a job whose spec is not known.
+    pub fn labels(&self, cluster: &Cluster, family: Option<&JobKey>) -> Option<RoutingLabels> {
+        if family.is_none() {
+            return Some(RoutingLabels::default());
+        }
+        let target = Target::new(cluster, family, None);
+        let meta = target.spec?.meta.iter().filter(|(key, _)| self.meta_keys.contains(*key));
+        // A job that names no receiver that exists is routed as if it had named none.
+        let mut receivers = target.meta().map(|meta| meta.receivers).unwrap_or_default();
+        receivers.retain(|name| self.receivers.contains(name));
+        Some(RoutingLabels {
+            receivers,
+            meta: meta.map(|(key, it)| (key.clone(), it.clone())).collect(),
+        })
+    }
+}

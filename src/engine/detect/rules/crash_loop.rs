@@ -1,0 +1,135 @@
+//! One copy of a task that fails again and again, followed across reschedules.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::unexpected_restart::CAUSES;
+use crate::engine::detect::advice::{allocation_page, look};
+use crate::engine::detect::episodes::{JobEpisodes, failure_memory};
+use crate::engine::detect::links::{Links, Tag};
+use crate::engine::detect::tuning::{EVENT_QUIET, Threshold};
+use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, ways_out, wording};
+use crate::engine::state::{CauseKind, Failure};
+use crate::model::text::counted;
+use crate::model::{Elapsed, Evidence, JobKey, Since, sentence};
+
+pub const DEFINITION: Definition = Definition {
+    reasons: CAUSES.split_at(5).0,
+    durations: &[CRASH_LOOP_WINDOW],
+    counts: &[CRASH_LOOP_COUNT],
+    judgement: Judgement::Episodes(judge),
+};
+pub const CRASH_LOOP_WINDOW: Threshold<Duration> = Threshold::minutes("crash_loop_window", 10);
+const CRASH_LOOP_COUNT: Threshold<u32> = Threshold::count("crash_loop_count", 5);
+
+const FAILURES_SHOWN: usize = 5;
+
+fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
+    for ((group, task), instances) in &episodes.failures {
+        let was_looping = judge.open_within(&[group, task]).is_some();
+        let (mut looping, mut nearest) = (Vec::new(), None);
+        for failures in instances.values() {
+            let Some(last) = failures.last() else { continue };
+            judge.recheck_at(last.at + failure_memory(&judge.thresholds));
+            let thresholds = judge.thresholds_on(&last.place.node);
+            // Reschedule delays grow, so a loop that has been found need not keep up its pace.
+            let recent = failures
+                .iter()
+                .filter(|it| was_looping || it.at + thresholds.get(CRASH_LOOP_WINDOW) >= last.at);
+            let count = total(recent);
+            if count < thresholds.get(CRASH_LOOP_COUNT).into() {
+                nearest = nearest.max(Some((
+                    count,
+                    thresholds.get(CRASH_LOOP_COUNT),
+                    thresholds.get(CRASH_LOOP_WINDOW),
+                )));
+            } else if !judge.is_past(last.at + judge.thresholds.get(EVENT_QUIET))
+                && judge.is_on(last.cause.kind(), &last.place.node)
+            {
+                looping.push(&failures[..]);
+            }
+        }
+        if let Some(draft) = explain(judge, key, &looping) {
+            judge.fire(&[group, task], draft);
+        } else if let Some((count, threshold, window)) = nearest {
+            judge.hold_back(None, || {
+                let (times, window) = (counted(count, "time"), Elapsed(window));
+                format!(
+                    "task {task} of group {group} has failed {times} within {window}; \
+                     the threshold crash_loop_count is {threshold}"
+                )
+            });
+        }
+    }
+}
+
+fn total<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> u64 {
+    failures.into_iter().map(|failure| u64::from(failure.count)).sum()
+}
+
+fn dominant_cause(failures: &[Failure]) -> Option<CauseKind> {
+    let mut counts = BTreeMap::<CauseKind, u32>::new();
+    for failure in failures {
+        *counts.entry(failure.cause.kind()).or_default() += 1;
+    }
+    counts
+        .into_iter()
+        .max_by_key(|&(kind, count)| (kind != CauseKind::Unknown, count))
+        .map(|(kind, _)| kind)
+}
+
+fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Draft> {
+    // Not the newest, which would change the reason each time that two copies take turns.
+    let failures = *looping.first()?;
+    let reason = dominant_cause(failures)?;
+    let (first, lead) =
+        (failures.first()?, failures.iter().rfind(|failure| failure.cause.kind() == reason)?);
+    let last_at =
+        looping.iter().filter_map(|failures| failures.last()).map(|failure| failure.at).max()?;
+    let allocations: BTreeSet<_> =
+        failures.iter().map(|failure| &failure.place.allocation).collect();
+
+    let mut summary = sentence![
+        format!(
+            "{}: task {} has failed {} times in ",
+            wording::group(key, &lead.place.group),
+            lead.task,
+            total(failures),
+        ),
+        Since(first.at)
+    ];
+    if allocations.len() > 1 {
+        summary += format!(" across {}", counted(allocations.len(), "allocation"));
+    }
+    summary += format!(", most often {}", wording::cause(&lead.cause));
+    if looping.len() > 1 {
+        summary += format!("; {} copies of it are looping", looping.len());
+    }
+    let evidence =
+        failures.iter().rev().take(FAILURES_SHOWN).map(|Failure { place, at, cause, .. }| {
+            let node = judge.node_name(&place.node);
+            let what = format!("on {node} failed {}", wording::cause(cause));
+            Evidence::event(*at, &place.allocation, what)
+        });
+    let mut links = Links::of_event(last_at + judge.thresholds.get(EVENT_QUIET));
+    links.share(Tag::group(key, &lead.place.group));
+    Some(Draft {
+        reason: reason.into(),
+        group: Some(lead.place.group.clone()),
+        task: Some(lead.task.clone()),
+        node: only_node(looping.iter().copied().flatten().map(|failure| &failure.place.node)),
+        summary,
+        started_at: first.at,
+        evidence: evidence.collect(),
+        steps: ways_out::logs(judge, &lead.place, &lead.task, &lead.cause)
+            .into_iter()
+            .chain([
+                look("alloc status", key, &[&lead.place.allocation]),
+                look("job history -p", key, &[&lead.place.job.id]),
+            ])
+            .collect(),
+        path: allocation_page(&lead.place.allocation),
+        links,
+        ..Draft::default()
+    })
+}

@@ -1,0 +1,128 @@
+//! A group that runs less than it asks for. This file has when a shortage begins and ends.
+
+mod service;
+mod system;
+
+use std::time::Duration;
+
+use super::allocation_stuck::ALLOCATION_PENDING;
+use crate::engine::detect::tuning::Threshold;
+use crate::engine::detect::tuning::Thresholds;
+use crate::engine::detect::{Conditions, Definition, Judge, Judgement, reasons};
+use crate::engine::state::{
+    Allocation, AllocationPhase, AllocationState, Cluster, Group, Job, Replacement,
+    ReplacementCause,
+};
+use crate::model::{JobKey, JobKind, Time};
+
+pub const DEFINITION: Definition = Definition {
+    reasons: REASONS,
+    durations: &[JOB_DEGRADED, JOB_DOWN],
+    counts: &[],
+    judgement: Judgement::Allocations(judge),
+};
+pub const JOB_DEGRADED: Threshold<Duration> = Threshold::minutes("job_degraded", 5);
+pub const JOB_DOWN: Threshold<Duration> = Threshold::minutes("job_down", 1);
+
+reasons!(BelowCount, NoneRunning, SystemMissing);
+
+/// Followed by a group's name, these name conditions in the ledger.
+const SHORT: &str = "short ";
+const DOWN: &str = "down ";
+const WAS_DOWN: &str = "was down ";
+/// A task that has been failing must run for this long before it is believed.
+const RECOVERY: Duration = Duration::from_secs(10);
+const MENDING: Duration = Duration::from_secs(30);
+
+fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
+    match job.kind().filter(|_| !job.is_stopped() && judge.cluster.knows_all_of(job)) {
+        Some(JobKind::Service) => service::judge(judge, key, job),
+        Some(JobKind::System) => system::judge(judge, key, job),
+        _ => {}
+    }
+}
+
+fn reported(judge: &Judge<'_>, group: &str) -> Option<Reason> {
+    judge.open_within(&[group])?.reason.parse().ok()
+}
+
+/// For a group that is still short. However brief this shortage has been, an open finding has not
+/// recovered, and ends only if its threshold is raised.
+fn is_still_due(judge: &mut Judge<'_>, name: &str) -> bool {
+    let Some(finding) = judge.open_within(&[name]) else { return false };
+    let is_down = finding.reason.parse() == Ok(Reason::NoneRunning);
+    let was_down = judge.has_begun(format!("{WAS_DOWN}{name}"), is_down);
+    finding.started_at + judge.thresholds.get(if was_down { JOB_DOWN } else { JOB_DEGRADED })
+        <= judge.now
+}
+
+/// On its way up as planned, as while an image is pulled. That begins no shortage until it is
+/// stuck, but neither does it end one.
+fn is_starting(judge: &mut Judge<'_>, allocation: &Allocation) -> bool {
+    let AllocationState::Pending { since } = allocation.state else { return false };
+    let is_planned =
+        !allocation.rescheduled && !allocation.has_restarted() && is_coming_up(allocation);
+    is_planned && !judge.is_past(since + judge.thresholds.get(ALLOCATION_PENDING))
+}
+
+/// Whether nothing but the time that a start takes is known to keep it from serving.
+fn is_coming_up(allocation: &Allocation) -> bool {
+    matches!(allocation.state, AllocationState::Pending { .. })
+        && allocation.trouble().is_none_or(|trouble| trouble.is_routine())
+}
+
+/// For a group that is still short, but getting better. Leaves its open finding as it is for a
+/// while, so that the steps of a recovery neither notify nor take the place of the cause.
+fn waits_while_mending(judge: &mut Judge<'_>, name: &str) -> bool {
+    keep_for(judge, name, "mending", MENDING)
+}
+
+fn keep_for(judge: &mut Judge<'_>, name: &str, condition: &str, patience: Duration) -> bool {
+    let Some(finding) = judge.open_within(&[name]) else { return false };
+    let since = judge.held_since(format!("{condition} {name}"), || None);
+    let keeps = !judge.is_past(since + patience);
+    if keeps {
+        judge.verdicts.kept.push(finding.id.clone());
+        [SHORT, DOWN, WAS_DOWN]
+            .iter()
+            .for_each(|condition| judge.keep_held(format!("{condition}{name}")));
+    }
+    keeps
+}
+
+/// For a group that is not short now. Keeps its finding open while the task may fail again at once.
+fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
+    let has_been_failing = || {
+        let has_failures = group.count(AllocationPhase::Failed) > 0;
+        let mut running =
+            group.allocations().filter(|(_, it)| it.state == AllocationState::Running);
+        running.any(|(_, it)| it.has_restarted() || (it.rescheduled && has_failures))
+    };
+    if judge.open_within(&[name]).is_some() && has_been_failing() {
+        keep_for(judge, name, "recovering", RECOVERY);
+    }
+}
+
+/// The groups that were short `before` and are not `now`, each with when that began.
+pub fn ended_shortages<'a>(
+    before: &'a Conditions,
+    now: &'a Conditions,
+) -> impl Iterator<Item = (&'a str, Time)> {
+    let ended = before.iter().filter(|(condition, _)| !now.contains_key(*condition));
+    ended.filter_map(|(condition, since)| Some((condition.strip_prefix(SHORT)?, *since)))
+}
+
+/// Whether it replaces an allocation whose failure the group's open finding has already told of.
+/// That is the remedy, and no new trouble.
+pub fn ends_a_shortage(
+    Replacement { place, cause, .. }: &Replacement,
+    cluster: &Cluster,
+    thresholds: &Thresholds,
+    now: Time,
+) -> bool {
+    let group = cluster.job(&place.job).and_then(|job| job.groups.get(&place.group));
+    let failed_at = group.and_then(|it| it.allocation(&place.allocation)?.state.ended_at());
+    let told_after = thresholds.get(JOB_DOWN).min(thresholds.get(JOB_DEGRADED));
+    matches!(cause, ReplacementCause::Failed { .. })
+        && failed_at.is_some_and(|at| at + told_after <= now)
+}

@@ -1,0 +1,109 @@
+//! A periodic job whose launches pass with no child.
+
+use std::time::Duration;
+
+use crate::engine::detect::advice::{job_page, look, mend};
+use crate::engine::detect::tuning::Threshold;
+use crate::engine::detect::{Definition, Draft, Judge, Judgement, reasons, wording};
+use crate::engine::state::Job;
+use crate::model::text::listed;
+use crate::model::{Evidence, JobKey, Since, Time, sentence};
+
+pub const DEFINITION: Definition = Definition {
+    reasons: REASONS,
+    durations: &[PERIODIC_GRACE],
+    counts: &[PERIODIC_LAUNCHES],
+    judgement: Judgement::Job(judge),
+};
+const PERIODIC_GRACE: Threshold<Duration> = Threshold::minutes("periodic_grace", 1);
+const PERIODIC_LAUNCHES: Threshold<u32> = Threshold::count("periodic_launches", 2);
+
+reasons!(OverlapBlocked, NotLaunched);
+
+fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
+    let Some(spec) = job.spec().filter(|_| !job.is_stopped()) else { return };
+    let Some(schedule) = &spec.schedule else { return };
+    let cluster = judge.cluster;
+    let last_launch = cluster.families().get(key).and_then(|family| family.last_launch);
+    let is_unfinished =
+        |(_, child): &(&JobKey, &Job)| child.definition.as_ref().is_some_and(|child| !child.dead);
+    let blocker =
+        cluster.periodic_children(key).find(is_unfinished).filter(|_| schedule.prohibits_overlap);
+    let newest = cluster.periodic_children(key).next_back();
+
+    // Nomad collects finished children, so their absence counts only while it is being watched.
+    // A child that is still there proves that none came after it, unless it outlived them.
+    let watched_since =
+        judge.held_since("watched".into(), || None).max(last_launch.unwrap_or_default());
+    // Conditions are in the ledger, so the next process knows of a launch whose child is gone.
+    judge.verdicts.conditions.insert("watched".into(), watched_since);
+    let is_proven = blocker.is_some() || newest.is_some_and(|child| !is_unfinished(&child));
+    // The launches that an overlap prevented are no fault of the scheduler's.
+    let unblocked_since = (schedule.prohibits_overlap && blocker.is_none())
+        .then(|| judge.held_since("idle".into(), || None));
+    let baseline =
+        [last_launch, spec.submitted_at, unblocked_since, (!is_proven).then_some(watched_since)];
+    let baseline = baseline.into_iter().flatten().max().unwrap_or(watched_since);
+
+    let count = judge.thresholds.get(PERIODIC_LAUNCHES);
+    let launches =
+        std::iter::successors(schedule.next_after(baseline), |&launch| schedule.next_after(launch));
+    let missed: Vec<Time> = launches.take(count.min(1000) as usize).collect();
+    let (Some(&first), Some(&last)) = (missed.first(), missed.get(count as usize - 1)) else {
+        return;
+    };
+    let fires_at = last + judge.thresholds.get(PERIODIC_GRACE);
+    if !judge.is_past(fires_at) {
+        if first <= judge.now {
+            let so_far = || {
+                format!(
+                    "the launch due at {first} has no child; the threshold periodic_launches is {count}"
+                )
+            };
+            judge.hold_back(Some(fires_at), so_far);
+        }
+        return;
+    }
+
+    let (reason, why, remedy) = match blocker {
+        Some((child, _)) => (
+            Reason::OverlapBlocked.into(),
+            format!("{} is still unfinished and prohibit_overlap is set", child.id),
+            vec![
+                look("job status", key, &[&child.id]),
+                mend(
+                    "job stop",
+                    key,
+                    &[&child.id],
+                    "abandons that run, so that the next is launched",
+                ),
+            ],
+        ),
+        None => (
+            Reason::NotLaunched.into(),
+            "Nomad gives no reason".into(),
+            vec![mend("job periodic force", key, &[&key.id], "launches one run now")],
+        ),
+    };
+    let draft = Draft {
+        reason,
+        summary: sentence![
+            format!("{}: no launch for ", wording::job(key)),
+            Since(first),
+            format!(", though one was due; {why}")
+        ],
+        started_at: first,
+        evidence: [
+            last_launch.map_or("no earlier launch is known".into(), |at| {
+                format!("the last launch was at {at}")
+            }),
+            format!("launches were due at {}", listed(missed.iter().map(Time::to_string), 3)),
+        ]
+        .map(Evidence::note)
+        .into(),
+        steps: [look("job status", key, &[&key.id])].into_iter().chain(remedy).collect(),
+        path: job_page(key, ""),
+        ..Draft::default()
+    };
+    judge.fire(&[], draft);
+}

@@ -1,0 +1,183 @@
+//! Many jobs restarting together, and what they have in common.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::unexpected_restart::{CAUSES, severity};
+use crate::engine::detect::advice::{look, look_at_node, node_page};
+use crate::engine::detect::links::{Links, Tag};
+use crate::engine::detect::tuning::Level;
+use crate::engine::detect::tuning::{EVENT_QUIET, Threshold};
+use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, wording};
+use crate::engine::detect::{Rule, Subject};
+use crate::engine::state::{CauseKind, Restart};
+use crate::model::text::{counted, listed};
+use crate::model::{Elapsed, Evidence, FindingData, JobKey, Severity, Time, Trigger};
+
+pub const DEFINITION: Definition = Definition {
+    reasons: &CAUSES,
+    durations: &[RESTART_STORM_WINDOW],
+    counts: &[RESTART_STORM_JOBS],
+    judgement: Judgement::Storms(judge),
+};
+const RESTART_STORM_WINDOW: Threshold<Duration> =
+    Threshold::minutes("restart_storm_window", 2).global();
+const RESTART_STORM_JOBS: Threshold<u32> = Threshold::count("restart_storm_jobs", 5).global();
+
+const JOBS_SHOWN: usize = 5;
+
+#[derive(Clone, Copy)]
+struct Occurrence<'a> {
+    at: Time,
+    job: &'a JobKey,
+    restart: &'a Restart,
+    noticed_at: Time,
+}
+
+fn judge(judge: &mut Judge<'_>) {
+    let mut by_cause: BTreeMap<CauseKind, Vec<Occurrence<'_>>> = BTreeMap::new();
+    for occurrence in occurrences(judge) {
+        by_cause.entry(occurrence.restart.cause.kind()).or_default().push(occurrence);
+    }
+    // One storm per cause, so that one of routine rotations never hides one of crashes.
+    let mut rest = Vec::new();
+    for (cause, occurrences) in by_cause {
+        // A mixed storm goes on when one cause in it grows into a storm of its own.
+        let is_mixed = judge.open().any(|finding| &*finding.reason == "mixed");
+        if !fire_if_storm(judge, cause.into(), occurrences.clone()) || is_mixed {
+            rest.extend(
+                occurrences
+                    .into_iter()
+                    .filter(|occurrence| severity(occurrence.restart) > Severity::Info),
+            );
+        }
+    }
+    fire_if_storm(judge, "mixed", rest);
+}
+
+pub fn is_more_than_routine(finding: &FindingData) -> bool {
+    finding.rule == Rule::RestartStorm && finding.severity > Severity::Info
+}
+
+fn occurrences<'a>(judge: &Judge<'a>) -> Vec<Occurrence<'a>> {
+    let mut occurrences = Vec::new();
+    for (job, episodes) in judge.episodes.iter() {
+        // Loops that began apart would otherwise make a storm of themselves for ever.
+        let is_looping =
+            judge.findings_of(&Subject::Job(job.clone()), Rule::CrashLoop).next().is_some();
+        for episode in episodes.restarts.values() {
+            let noticed_at = episode.newest_noticed_at();
+            let start = episode.events().next().map(|restart| (episode.started_at, restart));
+            let later = episode
+                .events()
+                .skip(1)
+                .filter(|_| !is_looping)
+                .map(|restart| (restart.at, restart));
+            occurrences.extend(start.into_iter().chain(later).map(|(at, restart)| Occurrence {
+                at,
+                job,
+                restart,
+                noticed_at,
+            }));
+        }
+    }
+    occurrences.retain(|Occurrence { job, restart, .. }| {
+        judge.level(Some(job), Some(&restart.place.node), restart.cause.kind().into()) != Level::Off
+    });
+    occurrences
+}
+
+/// The first occurrence of each job that restarted within one window of enough others.
+fn members<'a>(judge: &Judge<'_>, mut occurrences: Vec<Occurrence<'a>>) -> Vec<Occurrence<'a>> {
+    occurrences.sort_by_key(|occurrence| occurrence.at);
+    let mut members = BTreeMap::new();
+    let mut in_window = BTreeMap::<&JobKey, u32>::new();
+    let (mut start, mut taken) = (0, 0);
+    for (end, occurrence) in occurrences.iter().enumerate() {
+        *in_window.entry(occurrence.job).or_default() += 1;
+        while occurrences[start].at + judge.thresholds.get(RESTART_STORM_WINDOW) < occurrence.at {
+            let job = occurrences[start].job;
+            if let Some(count @ 2..) = in_window.remove(job) {
+                in_window.insert(job, count - 1);
+            }
+            start += 1;
+        }
+        if in_window.len() >= judge.thresholds.get(RESTART_STORM_JOBS) as usize {
+            for member in &occurrences[start.max(taken)..=end] {
+                members.entry(member.job).or_insert(*member);
+            }
+            taken = end + 1;
+        }
+    }
+    let mut members: Vec<_> = members.into_values().collect();
+    members.sort_by_key(|occurrence| occurrence.at);
+    members
+}
+
+fn fire_if_storm(
+    judge: &mut Judge<'_>,
+    reason: &'static str,
+    occurrences: Vec<Occurrence<'_>>,
+) -> bool {
+    let members = members(judge, occurrences);
+    let (Some(first), Some(last)) = (members.first(), members.last()) else { return false };
+    let node = only_node(members.iter().map(|member| &member.restart.place.node));
+    let trigger_of =
+        |member: &Occurrence<'_>| member.restart.trigger.as_ref().map(|trigger| trigger.kind);
+    let trigger = trigger_of(first)
+        .filter(|&kind| members.iter().all(|member| trigger_of(member) == Some(kind)));
+
+    let mut shared = Vec::new();
+    shared.extend((reason != "mixed").then(|| format!("the cause ({reason})")));
+    shared.extend(node.as_ref().map(|id| format!("the node ({})", judge.node_name(id))));
+    shared.extend(trigger.map(|trigger| match trigger {
+        Trigger::Scale => "a scale just before".into(),
+        Trigger::JobUpdate => "a job update just before".into(),
+        Trigger::AgentRestart => "an agent restart just before".into(),
+    }));
+    let shared =
+        if shared.is_empty() { "no cause, node or trigger".into() } else { shared.join(" and ") };
+    let evidence =
+        members.iter().take(JOBS_SHOWN).map(|Occurrence { at, job, restart, .. }| {
+            let (group, node) =
+                (wording::group(job, &restart.place.group), judge.node_name(&restart.place.node));
+            let what = format!("of {group} on {node} restarted {}", wording::cause(&restart.cause));
+            Evidence::event(*at, &restart.place.allocation, what)
+        });
+
+    let last_noticed_at = members.iter().map(|member| member.noticed_at).fold(first.at, Time::max);
+    let mut links = Links::of_event(last_noticed_at + judge.thresholds.get(EVENT_QUIET));
+    links.seeks.extend(node.clone().map(Tag::Node));
+    for Occurrence { job, restart, .. } in &members {
+        links.offers.push(Tag::Storm((*job).clone(), restart.cause.kind().into()));
+        links
+            .offers
+            .extend(restart.cause.is_failure().then(|| Tag::group(job, &restart.place.group)));
+    }
+    let severity = members.iter().map(|member| severity(member.restart)).max();
+    if severity > Some(Severity::Info) {
+        links.share(Tag::Storms);
+    }
+    let look = look("alloc status", first.job, &[&first.restart.place.allocation]);
+    let draft = Draft {
+        reason,
+        trigger,
+        severity,
+        summary: format!(
+            "{} restarted within {} ({}); they share {shared}",
+            counted(members.len(), "job"),
+            Elapsed(last.at.since(first.at).max(std::time::Duration::from_secs(1))),
+            listed(members.iter().map(|member| wording::job(member.job)), JOBS_SHOWN),
+        )
+        .into(),
+        started_at: first.at,
+        evidence: evidence.collect(),
+        steps: node.iter().map(look_at_node).chain([look]).collect(),
+        path: node.as_ref().map_or("jobs".into(), node_page),
+        node,
+        links,
+        ..Draft::default()
+    };
+    judge.fire(&[reason], draft);
+    true
+}

@@ -1,0 +1,56 @@
+//! The watchdog cannot see. It is the one rule that is judged while that is so.
+
+use std::time::Duration;
+
+use crate::engine::detect::tuning::Threshold;
+use crate::engine::detect::{Definition, Draft, Judge, Judgement};
+use crate::model::{Blindness, Evidence, Severity, Sight, Since, Step, sentence};
+
+pub const DEFINITION: Definition = Definition {
+    reasons: <Blindness as strum::VariantNames>::VARIANTS,
+    durations: &[BLIND],
+    counts: &[],
+    judgement: Judgement::Watchdog(judge),
+};
+const BLIND: Threshold<Duration> = Threshold::minutes("blind", 1).global();
+
+fn judge(judge: &mut Judge<'_>) {
+    let visibility = &judge.cluster.visibility;
+    let (Sight::Blind { reason, detail }, Some(since)) =
+        (visibility.sight(), visibility.blind_since)
+    else {
+        return;
+    };
+    let open = judge.open().next();
+    // The listing that will end an outage is not a new reason for it.
+    if *reason == Blindness::Stale && open.is_some_and(|finding| &*finding.reason != "stale") {
+        return judge.cannot_tell();
+    }
+    if open.is_none() && !judge.is_past(since + judge.thresholds.get(BLIND)) {
+        return;
+    }
+    let since = open.map_or(since, |finding| finding.started_at.min(since));
+    let look = match reason {
+        Blindness::Unreachable | Blindness::Stale => "nomad server members",
+        Blindness::Forbidden => "nomad acl policy list",
+        Blindness::NoLeader => "nomad operator raft list-peers -stale",
+    };
+    let draft = Draft {
+        reason: reason.into(),
+        severity: Some(Severity::Critical),
+        summary: sentence![
+            "the watchdog has not seen Nomad for ",
+            Since(since),
+            format!(": {detail}")
+        ],
+        started_at: since,
+        evidence: vec![
+            Evidence::note(format!("blind since {since}")),
+            Evidence::note("until it sees again, no finding opens or resolves"),
+        ],
+        steps: vec![Step::look("nomad-watchdog doctor"), Step::look(look)],
+        path: "servers".into(),
+        ..Draft::default()
+    };
+    judge.fire(&[], draft);
+}

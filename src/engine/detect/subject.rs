@@ -1,0 +1,51 @@
+//! What the rules are run on.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::state::{Cluster, Group, Job};
+use crate::model::{Id, JobKey, JobKind};
+
+/// Scanning this many things takes less time than reading one event.
+const CHEAP_SCAN: usize = 256;
+const REST_PER_THING: Duration = Duration::from_micros(500);
+
+/// Subjects are judged in this order, so storms can build on the findings about jobs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Watchdog,
+    /// A job's deployment, schedule and recent events.
+    Job(JobKey),
+    /// The rules that have to look at each of a job's allocations.
+    Allocations(JobKey),
+    Node(Id),
+    Storms,
+}
+
+impl Subject {
+    pub fn of_job(key: &JobKey) -> [Self; 2] {
+        [Self::Job(key.clone()), Self::Allocations(key.clone())]
+    }
+
+    pub fn node(&self) -> Option<&Id> {
+        if let Self::Node(id) = self { Some(id) } else { None }
+    }
+
+    pub fn job(&self) -> Option<&JobKey> {
+        match self {
+            Self::Job(key) | Self::Allocations(key) => Some(key),
+            Self::Watchdog | Self::Node(_) | Self::Storms => None,
+        }
+    }
+}
+
+/// How long to let a job's changes gather before its allocations are scanned. It grows with the
+/// job, so that the cost per event does not.
+pub fn scan_delay(cluster: &Cluster, key: &JobKey) -> Option<Duration> {
+    let job: &Job = cluster.job(key)?;
+    let nodes = if job.kind() == Some(JobKind::System) { cluster.nodes().len() } else { 0 };
+    let size = nodes + job.groups.values().map(Group::len).sum::<usize>();
+    (size > CHEAP_SCAN).then(|| REST_PER_THING * size as u32)
+}

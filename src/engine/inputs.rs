@@ -1,0 +1,173 @@
+//! Gives each input to the stage that it concerns.
+
+use super::detect::Findings;
+use super::detect::rules::restart_storm::is_more_than_routine;
+use super::detect::tuning::FLAP_QUIET;
+use super::dispatch::{Silence, Silences};
+use super::remedy::Memory;
+use super::saves::Urgency;
+use super::trail::Trail;
+use super::{
+    Command, Effect, Engine, Event, Held, Input, Leadership, Rejection, RequestId, Response,
+};
+use crate::model::{Blindness, Ledger, Name, Sight};
+
+const MOST_SILENCES: usize = 1000;
+
+impl Engine {
+    pub(super) fn take_in(&mut self, input: Input) {
+        match input {
+            Input::Observations(observations) => self.cluster.apply(self.now, observations),
+            Input::Time => {}
+            Input::Settings(settings) => {
+                self.settings = *settings;
+                self.configure();
+            }
+            Input::Leadership(leadership) => self.set_leadership(leadership),
+            Input::ServiceLedger(ledger) => self.adopt_guards(&ledger),
+            Input::FixesLedger(ledger) => {
+                self.remediation.memory.learn_of(Memory::restore(&mut ledger.reader()).attempts)
+            }
+            Input::Command(number, command) => match self.obey(command) {
+                Ok(()) => self.saves.hold(
+                    Held::Reply(number),
+                    self.saves.next(),
+                    Urgency::Urgent,
+                    self.now,
+                ),
+                rejected => self.effects.push_back(Effect::Reply(number, rejected)),
+            },
+            Input::Done(id, response) => self.conclude(id, response),
+            Input::Stop => {
+                self.is_stopping = true;
+                // A last save can undo a snapshot restore, and is refused if it comes too late.
+                self.saves.ask(Urgency::Urgent);
+            }
+        }
+    }
+
+    pub(super) fn configure(&mut self) {
+        let Self { settings, now, .. } = self;
+        self.detector.settings = settings.for_detector();
+        self.detector.judge_everything_again(&self.cluster);
+        self.dispatcher.configure(
+            &settings.routes,
+            settings.tuning.thresholds.get(FLAP_QUIET),
+            *now,
+        );
+        (self.remediation.policy, self.remediation.due_at) =
+            (settings.remediation.clone(), Some(*now));
+        self.has_new_routes = true;
+    }
+
+    /// Takes what is dated later than now as having just happened. Else a finding would stay open,
+    /// and a reminder unsent, for as long as the clock was ahead. Remediation keeps its dates, which
+    /// can only make it wait longer.
+    pub(super) fn turn_back(&mut self) {
+        self.cluster.turn_back(self.now);
+        self.detector.turn_back(&self.cluster, self.now);
+        self.dispatcher.turn_back(self.now);
+        self.remediation.due_at = Some(self.now);
+    }
+
+    fn set_leadership(&mut self, leadership: Leadership) {
+        if self.leadership == leadership {
+            return;
+        }
+        let doubt = match &leadership {
+            Leadership::Leading => None,
+            Leadership::InDoubt(why) => Some(why.clone()),
+            Leadership::Lost => Some(Sight::Blind {
+                reason: Blindness::Stale,
+                detail: "it has lost its lock".into(),
+            }),
+        };
+        self.dispatcher.speak_only_of_blindness(doubt.is_some());
+        self.cluster.set_doubt(doubt, self.now);
+        // The next leader ends an alert about being blind only if that is in the ledger.
+        if leadership == Leadership::Lost && !self.saves.has_saved(self.blindness_saved_in) {
+            self.cluster.disown_blindness();
+        }
+        self.leadership = leadership;
+    }
+
+    fn obey(&mut self, command: Command) -> Result<(), Rejection> {
+        match command {
+            // A halt or a silence must not seem to hold while another process may be acting.
+            _ if self.leadership != Leadership::Leading => return Err(Rejection::NotLeading),
+            Command::AddSilence(_) if self.dispatcher.silences.all().len() >= MOST_SILENCES => {
+                return Err(Rejection::TooManySilences);
+            }
+            Command::AddSilence(silence) => self.add_silence(silence),
+            Command::EndSilence(id) => {
+                self.dispatcher.silences.end(&id).ok_or(Rejection::NoSuchSilence)?;
+                self.unsilence(&id);
+            }
+            Command::SetHalt(halt) => {
+                (self.remediation.memory.halt, self.remediation.memory.is_unsaved) = (halt, true)
+            }
+            Command::Fix(actions, earlier) => {
+                self.remediation.memory.take_over_attempts(&mut earlier.reader());
+                self.remediation.confirm_only(actions, self.now);
+                self.trail = Trail::restore(&mut earlier.reader());
+                self.saves.interval = Some(std::time::Duration::ZERO);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_silence(&mut self, silence: Silence) {
+        self.detector.fold_again(|finding| silence.matchers.matches(finding));
+        self.dispatcher.silences.add(silence);
+    }
+
+    pub(super) fn unsilence(&mut self, id: &Name) {
+        self.detector.fold_again(|finding| finding.silenced_by.as_ref() == Some(id));
+    }
+
+    fn adopt_guards(&mut self, service: &Ledger) {
+        let service = &mut service.reader();
+        self.dispatcher.silences = Silences::restore(service);
+        self.detector.fold_again(|_| true);
+        // One look cannot show a storm, so the service's word is taken for as long as it holds.
+        let findings = Findings::restore(service);
+        let storms = findings.iter().filter(|open| is_more_than_routine(&open.finding));
+        self.remediation.storm_until =
+            storms.filter_map(|open| open.ends_at()).max().unwrap_or_default();
+        let Memory { halt, attempts, .. } = Memory::restore(service);
+        self.remediation.memory.halt = halt;
+        self.remediation.memory.learn_of(attempts);
+        self.remediation.due_at = Some(self.now);
+    }
+
+    fn conclude(&mut self, id: RequestId, response: Response) {
+        let Some(receiver) = self.requests.remove(&id) else { return };
+        match response {
+            Response::Delivery(outcome) => {
+                let receiver = receiver.unwrap_or_default();
+                let Some(message) = self.dispatcher.conclude(&receiver, &outcome, self.now) else {
+                    return;
+                };
+                // To lose an acknowledgement would only repeat a notification.
+                if self.dispatcher.is_unsaved() {
+                    self.saves.ask(Urgency::Prompt);
+                }
+                self.publish(Event::Notification { receiver, message, outcome });
+            }
+            Response::Look(seen) => {
+                let seen = seen.map(|observations| self.cluster.apply(self.now, observations));
+                self.remediation
+                    .looks_at()
+                    .into_iter()
+                    .for_each(|job| self.detector.judge_at_once(job));
+                self.judge();
+                self.remedy(|remediation, situation| remediation.looked(seen, situation));
+            }
+            Response::Write(result) => {
+                self.judge();
+                self.remedy(|remediation, situation| remediation.written(result, situation));
+            }
+            Response::Save { is_saved } => self.saves.end(is_saved),
+        }
+    }
+}

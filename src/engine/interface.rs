@@ -1,0 +1,104 @@
+//! What goes into the engine, and what comes out.
+
+use std::time::Duration;
+
+use super::dispatch::{DeliveryOutcome, Silence};
+use super::event::Event;
+use super::remedy::Halt;
+use super::settings::Settings;
+use crate::model::{
+    Action, ActionObject, Changes, Ledger, Message, Name, Observation, Sight, Trace, WriteResult,
+};
+
+/// How an engine begins. By default it watches a live cluster, keeps no ledger, and takes restarts
+/// from before its start as history.
+#[derive(Default)]
+pub struct Start {
+    /// It is to read a raw event stream, which is taken to be complete.
+    pub is_raw_stream: bool,
+    /// Where it carries on from.
+    pub ledger: Ledger,
+    /// The least time from one save to the next, if a ledger is kept.
+    pub save_interval: Option<Duration>,
+    pub makes_traces: bool,
+    /// It takes no action before [`Command::Fix`].
+    pub is_by_hand: bool,
+}
+
+pub enum Input {
+    /// One frame or list page, whole.
+    Observations(Vec<Observation>),
+    Time,
+    /// All state is kept, and everything is judged again. The cluster's name must not change.
+    Settings(Box<Settings>),
+    Leadership(Leadership),
+    /// The ledger of the service that runs beside `check`, whose guards hold for both.
+    ServiceLedger(Ledger),
+    /// The ledger of `check --fix`, whose attempts count against the same limits.
+    FixesLedger(Ledger),
+    /// Answered by [`Effect::Reply`] with the same number.
+    Command(u64, Command),
+    Done(RequestId, Response),
+    /// Nothing more is begun, and what is unsaved is saved at once.
+    Stop,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Leadership {
+    #[default]
+    Leading,
+    /// The engine is blind for this reason, and says nothing but that.
+    InDoubt(Sight),
+    /// Another process leads.
+    Lost,
+}
+
+pub enum Command {
+    AddSilence(Silence),
+    EndSilence(Name),
+    /// Sets or clears the kill switch. It also stops an action that is decided and not yet sent.
+    SetHalt(Option<Halt>),
+    /// Tries each of these once, and records that in the ledger of earlier fixes.
+    Fix(Vec<Action>, Ledger),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    TooManySilences,
+    NoSuchSilence,
+    NotLeading,
+    /// It is in force, but a restart would undo it.
+    Unsaved,
+}
+
+pub enum Effect {
+    Event(Box<Event>),
+    Trace(Trace),
+    /// Comes once the command's change is saved.
+    Reply(u64, Result<(), Rejection>),
+    /// To be answered by [`Input::Done`], sooner or later. The engine goes on meanwhile.
+    Request(RequestId, Request),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId(pub(super) u64);
+
+#[derive(Debug)]
+pub enum Request {
+    /// A receiver, by its route's key, gets one message at a time.
+    Deliver(Name, Message),
+    Look(ActionObject),
+    Write(Action),
+    /// One at a time. Changes that could not be saved go along with the next.
+    Save {
+        changes: Changes,
+        is_urgent: bool,
+    },
+}
+
+pub enum Response {
+    Delivery(DeliveryOutcome),
+    Look(Result<Vec<Observation>, String>),
+    Write(WriteResult),
+    Save { is_saved: bool },
+}

@@ -1,0 +1,254 @@
+//! Runs the stages in turn. Each takes values from those before it, and all that happens is
+//! published as an event.
+
+use std::time::Duration;
+
+use super::detect::{IncidentChange, Judged, Rule, job_page, wording};
+use super::dispatch::{Delivery, is_about_blindness};
+use super::remedy::{Output, Remediation, Situation};
+use super::saves::Urgency;
+use super::state::{Change, DeploymentEvent, DeploymentEventKind, DeploymentState};
+use super::{
+    DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId,
+};
+use crate::model::{ChangeEvent, Changes, Decision, FindingId, Name};
+
+impl Engine {
+    pub(super) fn advance(&mut self) {
+        self.judge();
+        if !self.is_stopping {
+            self.send();
+        }
+        self.release();
+        self.save();
+    }
+
+    /// From the cluster's changes to what each receiver is owed.
+    pub(super) fn judge(&mut self) {
+        let news = self.cluster.take_news(self.now);
+        let Judged { subjects, near_misses, meta_mistakes } =
+            self.detector.judge(&self.cluster, &news, self.now);
+        for change in news.changes {
+            if let Change::Deployment(step) = &change {
+                self.announce_deployment(step);
+            }
+            self.publish(Event::Cluster(change));
+        }
+        let events = near_misses
+            .into_iter()
+            .map(Event::NearMiss)
+            .chain(meta_mistakes.into_iter().map(Event::Warning));
+        events.for_each(|event| self.publish(event));
+        for silence in self.dispatcher.silences.end_expired(self.now) {
+            self.unsilence(&silence.id);
+        }
+
+        let silences = &self.dispatcher.silences;
+        let incidents = self.detector.fold(|finding| silences.matching(finding), self.now);
+        let (mut resolved, mut has_news) = (Vec::new(), false);
+        for (subject, transitions) in subjects {
+            self.tracer.note_change(&subject);
+            for finding in transitions {
+                has_news = true;
+                if finding.rule == Rule::WatchdogBlind {
+                    self.blindness_saved_in = self.saves.next();
+                }
+                // Only now is it known whether it is folded or silenced.
+                let open = self.detector.findings.get(&finding.id).map(|open| open.finding.clone());
+                self.publish(Event::Finding {
+                    subject: subject.clone(),
+                    finding: open.clone().unwrap_or(finding.clone()),
+                });
+                if open.is_none() {
+                    for status in self.view().statuses(&finding) {
+                        self.publish(Event::Closing { finding: finding.clone(), status });
+                    }
+                    resolved.push(finding.id.clone());
+                }
+            }
+        }
+        self.follow(incidents, &resolved);
+        if !self.is_stopping {
+            self.remedy(|remediation, situation| remediation.consider(situation, has_news));
+        }
+        if self.makes_traces && self.cluster.visibility.is_clear() {
+            let traces = self.tracer.finish(
+                &self.cluster,
+                &self.detector.findings,
+                &self.settings.ui_url,
+                self.now,
+            );
+            self.effects.extend(traces.into_iter().map(Effect::Trace));
+        }
+    }
+
+    fn follow(&mut self, mut changes: Vec<IncidentChange>, resolved: &[FindingId]) {
+        for change in changes.iter().filter(|change| change.is_news()) {
+            self.publish(Event::Incident(change.clone()));
+        }
+        // Not before the findings have been labelled for those routes.
+        if self.cluster.visibility.is_clear() && std::mem::take(&mut self.has_new_routes) {
+            let all = self.detector.incidents.values().cloned();
+            changes.extend(all.map(|incident| IncidentChange { before: None, incident }));
+        }
+        let is_open = |id: &FindingId| self.detector.findings.get(id).is_some();
+        self.dispatcher.follow(&changes, resolved.iter(), is_open, self.now);
+    }
+
+    pub(super) fn remedy(&mut self, act: impl FnOnce(&mut Remediation, Situation<'_>)) {
+        let Self { cluster, detector, dispatcher, remediation, now, .. } = self;
+        act(
+            remediation,
+            Situation { cluster, detector, silences: &dispatcher.silences, now: *now },
+        );
+        for output in std::mem::take(&mut self.remediation.outputs) {
+            self.is_stale = true;
+            match output {
+                Output::Decided(decision) => {
+                    self.detector.note_decision(&decision);
+                    self.publish(Event::Decision(decision));
+                }
+                Output::Look(object) => self.request(Request::Look(object), None),
+                Output::Save => {
+                    self.saves.hold(Held::Action, self.saves.next(), Urgency::Urgent, self.now)
+                }
+                Output::Write(action, decision) => {
+                    self.announce_action(&decision);
+                    self.request(Request::Write(action), None);
+                }
+            }
+        }
+    }
+
+    fn send(&mut self) {
+        // What is about to be said must first have its place in an incident.
+        if self.is_stale {
+            return;
+        }
+        let is_open = |id: &FindingId| self.detector.findings.get(id).is_some();
+        while let Some(delivery) = self.dispatcher.poll(&is_open, &self.settings.ui_url, self.now) {
+            // One that is not sure to lead saves nothing.
+            let number =
+                if self.leadership == Leadership::Leading { delivery.after_save } else { 0 };
+            self.saves.hold(Held::Delivery(delivery), number, Urgency::Prompt, self.now);
+        }
+    }
+
+    fn release(&mut self) {
+        while let Some((held, is_saved)) = self.saves.release(self.now) {
+            match held {
+                Held::Delivery(Delivery { receiver, message, .. }) => {
+                    if self.leadership == Leadership::Leading || is_about_blindness(&message) {
+                        self.request(Request::Deliver(receiver.clone(), message), Some(receiver));
+                    } else {
+                        let (cause, retry_after) = ("it was not the leader".into(), Duration::ZERO);
+                        self.dispatcher.conclude(
+                            &receiver,
+                            &DeliveryOutcome::Failed { cause, retry_after },
+                            self.now,
+                        );
+                    }
+                }
+                Held::Reply(number) => {
+                    let is_kept = is_saved || self.saves.interval.is_none();
+                    self.effects.push_back(Effect::Reply(
+                        number,
+                        is_kept.then_some(()).ok_or(Rejection::Unsaved),
+                    ));
+                }
+                Held::Action => {
+                    self.remedy(|remediation, situation| remediation.saved(is_saved, situation))
+                }
+            }
+        }
+    }
+
+    pub(super) fn may_save(&self) -> bool {
+        self.leadership == Leadership::Leading || self.is_stopping
+    }
+
+    fn save(&mut self) {
+        if self.saves.interval.is_none() {
+            return self.collect_changes(None);
+        }
+        if self.cluster.is_unsaved()
+            || self.detector.is_unsaved()
+            || self.dispatcher.is_unsaved()
+            || self.remediation.memory.is_unsaved
+            || self.trail.is_unsaved
+            || self.tracer.is_unsaved
+        {
+            self.saves.ask(if self.is_stopping { Urgency::Urgent } else { Urgency::Routine });
+        }
+        // Findings and the alerts about them are saved in step.
+        if self.may_save()
+            && !self.is_stale
+            && let Some(urgency) = self.saves.begin(self.now)
+        {
+            let mut changes = Changes::default();
+            self.collect_changes(Some(&mut changes));
+            self.request(Request::Save { changes, is_urgent: urgency == Urgency::Urgent }, None);
+        }
+    }
+
+    fn collect_changes(&mut self, mut changes: Option<&mut Changes>) {
+        self.remediation.memory.save(changes.as_deref_mut());
+        self.trail.save(changes.as_deref_mut());
+        // The ledger of fixes holds nothing else.
+        let mut changes = changes.filter(|_| !self.remediation.is_by_hand());
+        self.cluster.save(changes.as_deref_mut());
+        self.detector.save(changes.as_deref_mut());
+        self.dispatcher.save(changes.as_deref_mut(), self.saves.next());
+        self.tracer.save(changes);
+    }
+
+    fn request(&mut self, request: Request, receiver: Option<Name>) {
+        self.last_request = RequestId(self.last_request.0 + 1);
+        self.requests.insert(self.last_request, receiver);
+        self.effects.push_back(Effect::Request(self.last_request, request));
+    }
+
+    pub(super) fn publish(&mut self, event: Event) {
+        self.timelines.record(&event, &self.cluster, self.now);
+        self.trail.record(&event);
+        if self.makes_traces {
+            self.tracer.record(&event, &self.cluster, self.now);
+        }
+        self.effects.push_back(Effect::Event(event.into()));
+    }
+
+    fn announce_deployment(&mut self, step: &DeploymentEvent) {
+        let what = match step.kind {
+            _ if !step.is_witnessed => return,
+            DeploymentEventKind::Began => "began",
+            DeploymentEventKind::Became(DeploymentState::Successful) => "succeeded",
+            DeploymentEventKind::Became(DeploymentState::Failed { .. }) => "failed",
+            _ => return,
+        };
+        let DeploymentEvent { job, job_version, .. } = step;
+        let change = ChangeEvent {
+            at: self.now,
+            namespace: Some(job.namespace.clone()),
+            job: Some(job.id.clone()),
+            summary: format!(
+                "{}: the deployment of version {job_version} {what}",
+                wording::job(job)
+            ),
+            url: format!("{}/ui/{}", self.settings.ui_url, job_page(job, "deployments")),
+        };
+        let labels = self.detector.settings.labels(&self.cluster, Some(job));
+        self.dispatcher.announce(&change, &labels.unwrap_or_default());
+    }
+
+    fn announce_action(&mut self, decision: &Decision) {
+        let Some(open) = self.detector.findings.get(&decision.finding) else { return };
+        let Decision { namespace, job, node, summary, .. } = decision.clone();
+        let summary = format!(
+            "{}: nomad-watchdog {summary}",
+            job.as_deref().or(node.as_deref()).unwrap_or_default()
+        );
+        let change =
+            ChangeEvent { at: self.now, namespace, job, summary, url: open.finding.url.clone() };
+        self.dispatcher.announce(&change, &open.finding.labels.clone().unwrap_or_default());
+    }
+}

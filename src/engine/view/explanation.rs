@@ -1,0 +1,158 @@
+//! All that there is to say about one job: what happened, what was found, and who was told.
+//! The JSON forms are a public interface.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use super::View;
+use crate::engine::detect::tuning::{Level, Target};
+use crate::engine::detect::{Judgement, Pending, Rule, Subject, job_page};
+use crate::engine::dispatch::NotificationStatus;
+use crate::engine::state::{CauseKind, Job};
+use crate::model::text::listed;
+use crate::model::{Finding, FindingData, JobKey, Name, Time, TimelineEntry};
+
+/// A parameterized job can have any number of children.
+const CHILDREN_JUDGED: usize = 50;
+const PENDING_SHOWN: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Explanation {
+    pub namespace: Name,
+    pub job: Name,
+    pub url: String,
+    pub kind: Option<Name>,
+    pub version: Option<u64>,
+    pub stopped: bool,
+    /// Restarts and findings from before this are not in the timeline.
+    pub watched_since: Time,
+    pub timeline: Vec<TimelineEntry>,
+    pub timeline_dropped: u64,
+    pub restarts: BTreeMap<Name, u64>,
+    pub findings: Vec<ExplainedFinding>,
+    pub pending: Vec<Pending>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ExplainedFinding {
+    pub finding: Finding,
+    pub notifications: Vec<NotificationStatus>,
+}
+
+#[derive(Serialize)]
+pub struct JobSummary {
+    pub namespace: Name,
+    pub job: Name,
+    pub findings: u32,
+    pub last_event_at: Option<Time>,
+}
+
+impl<'a> View<'a> {
+    /// Every job but children, in no useful order.
+    pub fn job_summaries(self) -> Vec<JobSummary> {
+        let mut findings = BTreeMap::<_, u32>::new();
+        for finding in self.finding_data() {
+            *findings.entry((finding.namespace.as_ref(), finding.job.as_ref())).or_default() += 1;
+        }
+        let summary = |key: &JobKey| JobSummary {
+            namespace: key.namespace.clone(),
+            job: key.id.clone(),
+            findings: findings.get(&(Some(&key.namespace), Some(&key.id))).copied().unwrap_or(0),
+            last_event_at: self
+                .engine
+                .timelines
+                .of(key)
+                .and_then(|timeline| Some(timeline.entries.back()?.last_at)),
+        };
+        self.job_keys().map(summary).collect()
+    }
+
+    /// Of every job but children.
+    pub fn job_keys(self) -> impl Iterator<Item = &'a JobKey> {
+        self.engine.cluster.families().keys()
+    }
+
+    pub fn explain(self, key: &JobKey) -> Explanation {
+        let (job, timeline) = (self.engine.cluster.job(key), self.engine.timelines.of(key));
+        Explanation {
+            namespace: key.namespace.clone(),
+            job: key.id.clone(),
+            url: format!("{}/ui/{}", self.engine.settings.ui_url, job_page(key, "")),
+            kind: job.and_then(Job::kind).map(|kind| <&str>::from(kind).into()),
+            version: job.and_then(Job::version),
+            stopped: job.is_some_and(Job::is_stopped),
+            watched_since: self.engine.timelines.since,
+            timeline: timeline.map(|it| it.entries.clone().into()).unwrap_or_default(),
+            timeline_dropped: timeline.map_or(0, |it| it.dropped),
+            restarts: self.restarts_by_cause(key),
+            findings: self.explain_findings(key),
+            pending: self.pending(key),
+        }
+    }
+
+    fn restarts_by_cause(self, key: &JobKey) -> BTreeMap<Name, u64> {
+        let groups =
+            self.engine.cluster.families().get(key).into_iter().flat_map(|it| it.groups.values());
+        let tasks = groups.flat_map(|group| group.restarts.values());
+        let total = |&cause: &CauseKind| {
+            let count: u64 = tasks.clone().map(|task| task.by_cause[cause as usize]).sum();
+            (count > 0).then(|| (<&str>::from(cause).into(), count))
+        };
+        CauseKind::VARIANTS.iter().filter_map(total).collect()
+    }
+
+    fn explain_findings(self, key: &JobKey) -> Vec<ExplainedFinding> {
+        let is_its = |finding: &&FindingData| {
+            finding.job.as_ref() == Some(&key.id)
+                && finding.namespace.as_ref() == Some(&key.namespace)
+        };
+        let mut findings: Vec<&FindingData> = self.finding_data().filter(is_its).collect();
+        findings.sort_by_key(|finding| finding.urgency());
+        let explain = |finding: &FindingData| ExplainedFinding {
+            notifications: self.statuses(finding),
+            finding: finding.at(self.now()),
+        };
+        findings.into_iter().map(explain).collect()
+    }
+
+    fn pending(self, key: &JobKey) -> Vec<Pending> {
+        let is_unfinished = |job: &Job| job.definition.as_ref().is_none_or(|it| !it.dead);
+        let children = self.engine.cluster.children(key).filter(|(_, job)| is_unfinished(job));
+        let keys = [key].into_iter().chain(children.map(|(key, _)| key).take(CHILDREN_JUDGED));
+        let subjects = keys.flat_map(Subject::of_job);
+        let mut pending: Vec<Pending> = subjects
+            .flat_map(|subject| {
+                self.engine.detector.pending(&self.engine.cluster, &subject, self.now())
+            })
+            .collect();
+        pending.sort_by_key(|it| (it.fires_at.is_none(), it.fires_at));
+        pending.truncate(PENDING_SHOWN);
+        pending.extend(Rule::all().filter_map(|rule| self.turned_off(key, rule)));
+        pending
+    }
+
+    fn turned_off(self, key: &JobKey, rule: Rule) -> Option<Pending> {
+        if matches!(
+            rule.definition().judgement,
+            Judgement::Node(_) | Judgement::Watchdog(_) | Judgement::Storms(_)
+        ) {
+            return None;
+        }
+        let level = |reason| {
+            self.engine.settings.tuning.level(
+                Target::new(&self.engine.cluster, Some(key), None),
+                rule,
+                reason,
+            )
+        };
+        let off: Vec<_> = rule.reasons().iter().filter(|it| level(it) == Level::Off).collect();
+        let summary = match off.len() {
+            0 => return None,
+            count if count == rule.reasons().len() => "the rule is off for this job".into(),
+            count => format!("the rule is off for this job for {}", listed(off, count)),
+        };
+        Some(Pending { rule: rule.name().into(), summary, fires_at: None })
+    }
+}

@@ -1,0 +1,103 @@
+//! What can be read of the engine.
+
+mod explanation;
+mod highlights;
+mod overview;
+mod snapshot;
+
+pub use self::explanation::{ExplainedFinding, Explanation, JobSummary};
+pub use self::overview::Overview;
+pub use self::snapshot::{DeploymentSnapshot, Snapshot};
+use super::dispatch::NotificationStatus;
+use super::remedy::Situation;
+use super::{Engine, Halt, Held, Mode, ReceiverStatus, Silence};
+use crate::model::{Action, Decision, Finding, FindingData, Sight, Time};
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    engine: &'a Engine,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn of(engine: &'a Engine) -> Self {
+        Self { engine }
+    }
+
+    pub fn now(self) -> Time {
+        self.engine.now
+    }
+
+    pub fn sight(self) -> &'a Sight {
+        self.engine.cluster.visibility.sight()
+    }
+
+    /// Whether it has ever had a whole view of the cluster.
+    pub fn has_seen(self) -> bool {
+        self.engine.cluster.visibility.has_seen
+    }
+
+    /// Open findings, worst first.
+    pub fn findings(self) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = self.finding_data().map(|it| it.at(self.now())).collect();
+        findings.sort_by_key(Finding::urgency);
+        findings
+    }
+
+    /// In no useful order, and not yet put into words.
+    pub fn finding_data(self) -> impl Iterator<Item = &'a FindingData> {
+        self.engine.detector.findings.iter().map(|open| &*open.finding)
+    }
+
+    /// Why it did or did not reach each receiver.
+    pub(super) fn statuses(self, finding: &FindingData) -> Vec<NotificationStatus> {
+        let lead =
+            finding.folded_into.as_ref().and_then(|id| self.engine.detector.findings.get(id));
+        self.engine.dispatcher.statuses(finding, lead.map(|open| &*open.finding), self.now())
+    }
+
+    pub fn silences(self) -> &'a [Silence] {
+        self.engine.dispatcher.silences.all()
+    }
+
+    pub fn receivers(self) -> Vec<ReceiverStatus> {
+        self.engine.dispatcher.receivers()
+    }
+
+    pub fn remediation_mode(self) -> Mode {
+        self.engine.remediation.policy.mode
+    }
+
+    pub fn halt(self) -> Option<&'a Halt> {
+        self.engine.remediation.memory.halt.as_ref()
+    }
+
+    /// Oldest first.
+    pub fn trail(self) -> impl Iterator<Item = &'a Decision> {
+        self.engine.trail.decisions()
+    }
+
+    /// What remediation would do about each finding, with the action where nothing forbids it.
+    pub fn proposals(self) -> Vec<(Decision, Option<Action>)> {
+        let Engine { cluster, detector, dispatcher, remediation, now, .. } = self.engine;
+        remediation.proposals(Situation {
+            cluster,
+            detector,
+            silences: &dispatcher.silences,
+            now: *now,
+        })
+    }
+
+    /// Whether a message is on its way to a receiver.
+    pub fn is_delivering(self) -> bool {
+        self.engine.requests.values().any(Option::is_some)
+            || self.engine.saves.held().any(|held| matches!(held, Held::Delivery(_)))
+    }
+
+    pub fn is_saving(self) -> bool {
+        !self.engine.saves.is_idle()
+    }
+
+    pub fn has_requests(self) -> bool {
+        !self.engine.requests.is_empty()
+    }
+}
