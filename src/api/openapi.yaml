@@ -15,7 +15,6 @@ paths:
   /:
     get:
       operationId: getPage
-      description: "With `Accept: application/json` the leader redirects to `/api/v1/findings`."
       summary: The status page. It holds no data, and needs no token.
       security: []
       responses:

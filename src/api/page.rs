@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 
 use super::{Shared, role};
@@ -58,7 +58,7 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
 };
 
 pub(super) fn front(shared: &Arc<Shared>) -> MethodRouter<Arc<Shared>> {
-    get(page_or_findings)
+    get(async || shell())
         .route_layer(from_fn_with_state(shared.clone(), role::send_to_leader))
         .route_layer(map_response(wait_for_a_leader))
 }
@@ -67,15 +67,6 @@ pub(super) fn assets() -> Router<Arc<Shared>> {
     ASSETS.iter().fold(Router::new(), |routes, &(path, kind, text)| {
         routes.route(path, get(async move || serve(kind, text)))
     })
-}
-
-/// A program that asks `/` for JSON is sent to the findings.
-async fn page_or_findings(headers: HeaderMap) -> Response {
-    let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
-    match accepted.is_some_and(|kinds| kinds.starts_with("application/json")) {
-        true => Redirect::temporary("api/v1/findings").into_response(),
-        false => shell(),
-    }
 }
 
 /// The page says that nobody leads and keeps trying, which an error in JSON would not.

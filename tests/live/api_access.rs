@@ -111,9 +111,14 @@ fn a_page_from_another_origin_can_change_nothing() {
 }
 
 #[test]
-fn a_program_that_asks_the_front_page_for_json_gets_the_findings() {
+fn the_front_page_is_the_same_whatever_the_client_accepts() {
     let nomad = StandIn::healthy();
     let watchdog = nomad.watchdog().watch();
-    let answer = watchdog.request(Method::GET, "/").header("Accept", "application/json").send();
-    assert_eq!(answer.unwrap().text().unwrap(), watchdog.text_of("/api/v1/findings"));
+    let page = watchdog.text_of("/");
+    assert!(page.contains("<html"), "{page}");
+    for kind in ["application/json", "text/html", "*/*"] {
+        let answer = watchdog.request(Method::GET, "/").header("Accept", kind).send().unwrap();
+        assert_eq!((answer.status().as_u16(), answer.url().path()), (200, "/"), "{kind}");
+        assert_eq!(answer.text().unwrap(), page, "{kind}");
+    }
 }
