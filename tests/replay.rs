@@ -184,29 +184,35 @@ fn indented(text: &str) -> String {
         .collect()
 }
 
-fn gzipped(text: &str) -> Vec<u8> {
+fn gzipped(text: impl AsRef<[u8]>) -> Vec<u8> {
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(text.as_bytes()).unwrap();
+    gzip.write_all(text.as_ref()).unwrap();
     gzip.finish().unwrap()
 }
 
+/// As `>` in Windows PowerShell writes it.
+fn utf16(text: &str) -> Vec<u8> {
+    let text = format!("\u{feff}{text}").replace('\n', "\r\n");
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
 /// The same lines as different editors leave them.
-fn saved_forms(plain: &str) -> Vec<(&'static str, String)> {
+fn saved_forms(plain: &str) -> Vec<(&'static str, Vec<u8>)> {
     vec![
-        ("CRLF", plain.replace('\n', "\r\n")),
-        ("a byte-order mark", format!("\u{feff}{plain}")),
-        ("blank lines", format!("\n{plain}").replace('\n', "\n \n")),
+        ("CRLF", plain.replace('\n', "\r\n").into()),
+        ("a byte-order mark", format!("\u{feff}{plain}").into()),
+        ("blank lines", format!("\n{plain}").replace('\n', "\n \n").into()),
         ("no last newline", plain.trim_end().into()),
+        ("UTF-16", utf16(plain)),
     ]
 }
 
 #[test]
 fn a_capture_reads_the_same_however_it_was_saved() {
     let raw = stream_of("template-scale-other-group-1.5.6");
-    let repeats = vec![
-        ("every line twice", raw.lines().map(|line| format!("{line}\n{line}\n")).collect()),
-        ("the whole of it twice", raw.repeat(2)),
-    ];
+    let doubled: String = raw.lines().map(|line| format!("{line}\n{line}\n")).collect();
+    let repeats =
+        vec![("every line twice", doubled.into()), ("the whole of it twice", raw.repeat(2).into())];
     for (plain, mut forms, found) in [
         (raw, repeats, "unexpected_restart/template/scale"),
         (recorded(), Vec::new(), "unexpected_restart/crash"),
@@ -214,10 +220,11 @@ fn a_capture_reads_the_same_however_it_was_saved() {
         let expected = replay(&plain, &["--json"]);
         assert!(expected.findings().iter().any(|it| label(it) == found), "{}", expected.stdout);
         forms.extend(saved_forms(&plain));
-        forms.push(("pretty-printed", indented(&plain)));
+        forms.push(("pretty-printed", indented(&plain).into()));
+        forms.push(("UTF-16, gzipped", gzipped(utf16(&plain))));
         forms.push((
             "all of them",
-            format!("\u{feff}{}", indented(&plain).replace('\n', "\r\n\r\n")),
+            format!("\u{feff}{}", indented(&plain).replace('\n', "\r\n\r\n")).into(),
         ));
         for (form, text) in forms {
             let run = replay(text, &["--json"]);
@@ -237,9 +244,13 @@ fn a_capture_that_was_cut_off_is_read_up_to_there_with_one_warning() {
     for (plain, restarts) in [(stream_of("crash-loop-reschedule-1.11.3"), 4.0), (recorded(), 1.0)] {
         let saved_again = [&cut(plain.as_bytes())[..], b"\r\n\r\n"].concat();
         let pretty = indented(&plain);
-        for input in
-            [cut(plain.as_bytes()), cut(&gzipped(&plain)), cut(pretty.as_bytes()), saved_again]
-        {
+        for input in [
+            cut(plain.as_bytes()),
+            cut(&gzipped(&plain)),
+            cut(pretty.as_bytes()),
+            cut(&utf16(&plain)),
+            saved_again,
+        ] {
             let run = replay(input, &["--json"]);
             assert_eq!((run.code, run.stderr.matches("cut off").count()), (0, 1), "{}", run.stderr);
             assert_eq!(run.sum("task_restarts_total"), restarts);
@@ -251,12 +262,12 @@ fn a_capture_that_was_cut_off_is_read_up_to_there_with_one_warning() {
 fn times_read_the_same_however_they_were_saved() {
     let recording = "paused-no-deadline-1.11.3";
     let (stream, file) = (stream_of(recording), tempfile::NamedTempFile::new().unwrap());
-    let with = |times: &str| {
+    let with = |times: &[u8]| {
         fs::write(file.path(), times).unwrap();
         replay(&stream, &["--json", "--times", file.path().to_str().unwrap()])
     };
     let plain = fs::read_to_string(recordings().join(recording).join("arrivals.txt")).unwrap();
-    let expected = with(&plain).stdout;
+    let expected = with(plain.as_bytes()).stdout;
     assert_ne!(expected, replay(&stream, &["--json"]).stdout);
     for (form, times) in saved_forms(&plain) {
         let run = with(&times);
@@ -268,14 +279,13 @@ fn times_read_the_same_however_they_were_saved() {
         (first_lines.clone(), 2, "has 20 times, and none for line 21"),
         (format!("{first_lines}noon\n"), 2, "line 21: expected Unix seconds"),
     ] {
-        let run = with(&times);
+        let run = with(times.as_bytes());
         assert!(run.code == code && run.stderr.contains(said), "{}", run.stderr);
     }
 }
 
 #[test]
 fn a_capture_that_would_be_misread_is_refused_with_the_cause() {
-    let utf16 = "\u{feff}{}\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let newer = recorded().replacen(r#""version":1"#, r#""version":99"#, 1);
     let times = recordings().join("ok-slow-1.11.3/arrivals.txt");
     for (input, flags, cause) in [
@@ -283,7 +293,6 @@ fn a_capture_that_would_be_misread_is_refused_with_the_cause() {
         (recorded().repeat(2).into_bytes(), &[], "another capture begins on line"),
         (recorded().into_bytes(), &["--times", times.to_str().unwrap()], "leave out --times"),
         (format!("# Monday\n{}", recorded()).into_bytes(), &[], "its header is on line 2"),
-        (utf16, &[], "save it as UTF-8"),
     ] {
         let run = replay(input, flags);
         assert!(run.code == 2 && run.stderr.contains(cause), "{}", run.stderr);

@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
@@ -30,9 +30,9 @@ impl Document {
     pub fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {name}"))?;
-        let text = String::from_utf8(bytes)
-            .map_err(|_| anyhow!("{name} is not UTF-8 text; save it as UTF-8"))?;
-        Ok(Self { name, text })
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        ensure!(!is_malformed, "{name} is not {} text; save it as UTF-8", encoding.name());
+        Ok(Self { name, text: text.into_owned() })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {

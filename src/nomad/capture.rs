@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::mem::take;
 
 use bytes::Bytes;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::de::IgnoredAny;
 
@@ -14,7 +15,6 @@ use super::wire::{self, Frame, Malformed};
 
 const CHUNK: usize = 256 << 10;
 const GZIP_MAGIC: u8 = 0x1f;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Capture {
     input: Box<dyn Read>,
@@ -54,13 +54,12 @@ impl Capture {
         let mut input = BufReader::with_capacity(CHUNK, input);
         let input: Box<dyn Read> = match input.fill_buf()? {
             [GZIP_MAGIC, ..] => Box::new(MultiGzDecoder::new(input)),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                return Err(invalid("it is UTF-16 text; save it as UTF-8".into()));
-            }
             _ => Box::new(input),
         };
+        // UTF-8 passes through unchecked, since most of a frame is skipped unread.
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut capture = Self {
-            input,
+            input: Box::new(text),
             lines: Lines::new(SIZE_LIMIT),
             line_number: 0,
             has_ended: false,
@@ -186,12 +185,7 @@ impl Capture {
             self.lines.push(Bytes::from(chunk).slice(..size));
         };
         self.line_number += 1;
-        Ok(Some(match line {
-            Line::Whole(text) if text.starts_with(BYTE_ORDER_MARK) => {
-                Line::Whole(text.slice(BYTE_ORDER_MARK.len()..))
-            }
-            line => line,
-        }))
+        Ok(Some(line))
     }
 }
 

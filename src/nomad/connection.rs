@@ -90,15 +90,18 @@ impl Token {
             Self::Fixed(token) => (token.clone(), "the token".to_owned()),
             Self::File(path) => {
                 let origin = format!("the token file {}", path.display());
-                match tokio::fs::read_to_string(path).await {
-                    Ok(token) => (token.into(), origin),
-                    Err(error) => {
-                        return Err(Error::Forbidden(format!("cannot read {origin}: {error}")));
-                    }
+                let bytes = tokio::fs::read(path)
+                    .await
+                    .map_err(|error| Error::Forbidden(format!("cannot read {origin}: {error}")))?;
+                let (token, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+                if is_malformed {
+                    let encoding = encoding.name();
+                    return Err(Error::Forbidden(format!("{origin} is not {encoding} text")));
                 }
+                (token.into_owned().into(), origin)
             }
         };
-        let token = token.expose_secret().trim_start_matches('\u{feff}').trim();
+        let token = token.expose_secret().trim();
         let header = HeaderValue::from_str(token).ok().filter(|header| !header.is_empty());
         let mut header = header.ok_or_else(|| {
             Error::Forbidden(format!("{origin} is empty or not one line of text"))

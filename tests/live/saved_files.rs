@@ -4,14 +4,20 @@ use std::fs;
 
 use crate::support::{StandIn, WatchdogCommand, scratch_dir};
 
+/// As `>` in Windows PowerShell writes it.
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
 /// The same text as different editors and shells leave it.
-fn forms(text: &str) -> [String; 5] {
+fn forms(text: &str) -> [Vec<u8>; 6] {
     [
         text.into(),
-        format!("{text}\n"),
-        format!("{text}\n").replace('\n', "\r\n"),
-        format!("\u{feff}{text}\r\n"),
-        format!("\n\n{text}\n \n").replace('\n', " \n\n"),
+        format!("{text}\n").into(),
+        format!("{text}\n").replace('\n', "\r\n").into(),
+        format!("\u{feff}{text}\r\n").into(),
+        format!("\n\n{text}\n \n").replace('\n', " \n\n").into(),
+        utf16(&format!("{text}\n").replace('\n', "\r\n")),
     ]
 }
 
@@ -26,7 +32,7 @@ fn a_configuration_and_its_token_file_read_the_same_however_they_were_saved() {
         let nomad = StandIn::healthy();
         nomad.add_broken_job("shop");
         let findings = nomad.watchdog().flag("--config", &config).check_findings();
-        assert_eq!(findings[0].severity, "info", "{toml:?}");
+        assert_eq!(findings[0].severity, "info", "{}", toml.escape_ascii());
         assert!(nomad.requests().iter().all(|it| it.headers["X-Nomad-Token"] == "the-token"));
     }
 }
@@ -34,12 +40,15 @@ fn a_configuration_and_its_token_file_read_the_same_however_they_were_saved() {
 #[test]
 fn a_file_that_cannot_be_understood_is_refused_with_the_cause() {
     let (nomad, directory) = (StandIn::healthy(), scratch_dir());
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let cut_in_a_character = |text: &str| [utf16(text), vec![b'x']].concat();
     let file = directory.path().join("file");
     for (flag, bytes, cause) in [
-        ("--config", utf16("\u{feff}cluster = 'east'"), "save it as UTF-8"),
+        ("--config", b"cluster = 'K\xf6ln'".into(), "is not UTF-8 text; save it as UTF-8"),
+        ("--config", cut_in_a_character("cluster = 'east'"), "is not UTF-16LE text"),
+        ("--config", utf16("[thresholds]\r\njob_down = '1"), "line 2, key job_down"),
         ("--config", "[thresholds]\r\njob_down = '1".into(), "line 2, key job_down"),
-        ("--token-file", utf16("\u{feff}token"), "UTF-8"),
+        ("--token-file", b"t\xf6ken".into(), "is not UTF-8 text"),
+        ("--token-file", cut_in_a_character("token"), "is not UTF-16LE text"),
         ("--token-file", "\r\n".into(), "is empty"),
         ("--token-file", "Accessor ID = a\nSecret ID = b\n".into(), "not one line"),
     ] {

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 
 use crate::cli::output;
 use crate::model::Time;
@@ -15,7 +16,7 @@ const LONGEST_LINE: u64 = 1024;
 
 pub struct Arrivals {
     name: String,
-    input: BufReader<File>,
+    input: BufReader<DecodeReaderBytes<File, Vec<u8>>>,
     lines: usize,
     times: usize,
     /// The last time had no newline after it.
@@ -27,7 +28,7 @@ impl Arrivals {
     pub fn open(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-        let input = BufReader::new(file);
+        let input = BufReader::new(DecodeReaderBytes::new(file));
         Ok(Self { name, input, lines: 0, times: 0, is_cut_off: false, has_warned: false })
     }
 
@@ -41,7 +42,7 @@ impl Arrivals {
             }
             self.lines += 1;
             let text = String::from_utf8_lossy(&line);
-            let text = text.trim_start_matches('\u{feff}').trim();
+            let text = text.trim();
             if !text.is_empty() {
                 (self.times, self.is_cut_off) = (self.times + 1, !line.ends_with(b"\n"));
                 return text.parse().ok().and_then(Time::from_unix_seconds).map(Some).with_context(
