@@ -1,7 +1,7 @@
 //! Serves HTTP within limits, so that no client can hold up another or use up memory.
 
+mod connections;
 mod request;
-mod seats;
 mod socket;
 
 use std::convert::Infallible;
@@ -20,8 +20,8 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
+use self::connections::{Connection, Connections};
 use self::request::Responder;
-use self::seats::{Seat, Seats};
 use self::socket::Socket;
 
 /// Well within the usual limit of 1,024 open files.
@@ -33,43 +33,49 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Serves until dropped.
 pub async fn serve(mut listener: TcpListener, routes: Router) {
-    let (responder, seats) = (Arc::new(Responder::new(routes)), Arc::new(Seats::default()));
-    let mut connections = JoinSet::new();
+    let (responder, connections) =
+        (Arc::new(Responder::new(routes)), Arc::new(Connections::default()));
+    let mut tasks = JoinSet::new();
     loop {
         let (stream, peer) = Listener::accept(&mut listener).await;
         // Else the end of an answer that is sent in pieces can wait 40 ms for an acknowledgement.
         _ = stream.set_nodelay(true);
-        while connections.try_join_next().is_some() {}
+        while tasks.try_join_next().is_some() {}
         // Refusing the newcomer would let idle clients lock health checks out.
-        if connections.len() >= MOST_CONNECTIONS {
-            seats.evict_one();
-            connections.join_next().await;
+        if tasks.len() >= MOST_CONNECTIONS {
+            connections.evict_one();
+            tasks.join_next().await;
         }
-        connections.spawn(converse(stream, peer, seats.take(), responder.clone()));
+        tasks.spawn(serve_connection(stream, peer, connections.open(), responder.clone()));
     }
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, seat: Arc<Seat>, responder: Arc<Responder>) {
+async fn serve_connection(
+    stream: TcpStream,
+    peer: SocketAddr,
+    connection: Arc<Connection>,
+    responder: Arc<Responder>,
+) {
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        seat.note_request();
+        connection.note_request();
         Box::pin(async {
             let response = responder.respond(request).await;
-            seat.note_response(&response);
+            connection.note_response(&response);
             Ok::<_, Infallible>(response)
         })
     });
-    let mut connection = http1::Builder::new()
+    let mut http = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(REQUEST_TIMEOUT)
         .max_header_size(LARGEST_HEAD)
         .max_buf_size(LARGEST_HEAD * 2)
-        .serve_connection(TokioIo::new(Socket::new(stream, seat.clone())), service);
+        .serve_connection(TokioIo::new(Socket::new(stream, connection.clone())), service);
     let outcome = tokio::select! {
-        outcome = &mut connection => Some(outcome),
-        () = seat.evicted() => None,
+        outcome = &mut http => Some(outcome),
+        () = connection.evicted() => None,
     };
-    let socket = connection.into_parts().io.into_inner();
+    let socket = http.into_parts().io.into_inner();
     let Some(outcome) = outcome else {
         let why = format!("there are {MOST_CONNECTIONS} connections, and this one waited longest");
         return socket.refuse(StatusCode::SERVICE_UNAVAILABLE, &why);
@@ -80,6 +86,6 @@ async fn converse(stream: TcpStream, peer: SocketAddr, seat: Arc<Seat>, responde
     }
     tokio::select! {
         () = socket.close() => {}
-        () = seat.evicted() => {}
+        () = connection.evicted() => {}
     }
 }

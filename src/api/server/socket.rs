@@ -11,7 +11,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep, timeout};
 
-use super::seats::Seat;
+use super::connections::Connection;
 
 /// From when the client first holds an answer up until it has taken all of it.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,14 +19,14 @@ const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Socket {
     stream: TcpStream,
-    seat: Arc<Seat>,
+    connection: Arc<Connection>,
     has_written: bool,
     write_deadline: Option<Pin<Box<Sleep>>>,
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, seat: Arc<Seat>) -> Self {
-        Self { stream, seat, has_written: false, write_deadline: None }
+    pub fn new(stream: TcpStream, connection: Arc<Connection>) -> Self {
+        Self { stream, connection, has_written: false, write_deadline: None }
     }
 
     /// Says why the connection ends, unless that could be taken for part of another answer.
@@ -76,7 +76,7 @@ impl AsyncWrite for Socket {
         self.has_written = true;
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
         if let Poll::Ready(written) = written {
-            return Poll::Ready(written.inspect(|&bytes| self.seat.note_written(bytes)));
+            return Poll::Ready(written.inspect(|&bytes| self.connection.note_written(bytes)));
         }
         let deadline = self.write_deadline.get_or_insert_with(|| Box::pin(sleep(WRITE_TIMEOUT)));
         deadline.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
@@ -89,7 +89,7 @@ impl AsyncWrite for Socket {
 
     /// hyper flushes once it has written all that it had, which may be only a piece of the answer.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.seat.has_unread() {
+        if !self.connection.has_unread() {
             self.write_deadline = None;
         }
         Pin::new(&mut self.stream).poll_flush(context)

@@ -15,11 +15,10 @@ const MOST_BEING_READ: u64 = 256 << 20;
 const STALL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub struct Seats(Mutex<Vec<Weak<Seat>>>);
+pub struct Connections(Mutex<Vec<Weak<Connection>>>);
 
-/// One connection's.
-pub struct Seat {
-    seats: Arc<Seats>,
+pub struct Connection {
+    connections: Arc<Connections>,
     activity: Mutex<Activity>,
     eviction: Notify,
 }
@@ -45,46 +44,48 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Seats {
-    pub fn take(self: &Arc<Self>) -> Arc<Seat> {
+impl Connections {
+    pub fn open(self: &Arc<Self>) -> Arc<Connection> {
         let activity = Mutex::new(Activity::new());
-        let seat = Arc::new(Seat { seats: self.clone(), activity, eviction: Notify::new() });
-        let mut seats = lock(&self.0);
-        seats.retain(|seat| seat.strong_count() > 0);
-        seats.push(Arc::downgrade(&seat));
-        seat
+        let connection =
+            Arc::new(Connection { connections: self.clone(), activity, eviction: Notify::new() });
+        let mut connections = lock(&self.0);
+        connections.retain(|connection| connection.strong_count() > 0);
+        connections.push(Arc::downgrade(&connection));
+        connection
     }
 
     pub fn evict_one(&self) {
-        if let Some((_, seat)) = self.first_to_go_first().first() {
-            seat.eviction.notify_one();
+        if let Some((_, connection)) = self.in_eviction_order().first() {
+            connection.eviction.notify_one();
         }
     }
 
     /// Spares `newest`, since one answer may be larger than the whole allowance.
-    fn evict_slow_readers(&self, newest: &Seat) {
-        let seats = self.first_to_go_first();
-        let mut unread: u64 = seats.iter().map(|(activity, _)| activity.unread).sum();
-        for (activity, seat) in seats {
+    fn evict_slow_readers(&self, newest: &Connection) {
+        let connections = self.in_eviction_order();
+        let mut unread: u64 = connections.iter().map(|(activity, _)| activity.unread).sum();
+        for (activity, connection) in connections {
             let limit =
                 if activity.moved_at.elapsed() < STALL { MOST_BEING_READ } else { MOST_UNREAD };
-            if unread > limit && activity.unread > 0 && !std::ptr::eq(&*seat, newest) {
+            if unread > limit && activity.unread > 0 && !std::ptr::eq(&*connection, newest) {
                 unread -= activity.unread;
-                seat.eviction.notify_one();
+                connection.eviction.notify_one();
             }
         }
     }
 
-    fn first_to_go_first(&self) -> Vec<(Activity, Arc<Seat>)> {
-        let seats: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
-        let activity = |seat: &Seat| *lock(&seat.activity);
-        let mut seats: Vec<_> = seats.into_iter().map(|seat| (activity(&seat), seat)).collect();
-        seats.sort_by_key(|(activity, _)| *activity);
-        seats
+    fn in_eviction_order(&self) -> Vec<(Activity, Arc<Connection>)> {
+        let connections: Vec<_> = lock(&self.0).iter().filter_map(Weak::upgrade).collect();
+        let activity = |connection: &Connection| *lock(&connection.activity);
+        let mut connections: Vec<_> =
+            connections.into_iter().map(|connection| (activity(&connection), connection)).collect();
+        connections.sort_by_key(|(activity, _)| *activity);
+        connections
     }
 }
 
-impl Seat {
+impl Connection {
     pub async fn evicted(&self) {
         self.eviction.notified().await;
     }
@@ -102,7 +103,7 @@ impl Seat {
             (activity.is_streaming, activity.unread) = (length.is_none(), length.unwrap_or(0));
             activity.moved_at = Instant::now();
         }
-        self.seats.evict_slow_readers(self);
+        self.connections.evict_slow_readers(self);
     }
 
     pub fn note_written(&self, bytes: usize) {
@@ -126,42 +127,45 @@ mod tests {
 
     #[test]
     fn the_oldest_unread_answers_go_until_the_rest_fit() {
-        let seats = Arc::new(Seats::default());
+        let connections = Arc::new(Connections::default());
         let answer = Response::new(Body::from(Bytes::from(vec![0; MOST_UNREAD as usize / 2])));
-        let taken = [true, false, false, false].map(|is_read| {
-            let seat = seats.take();
-            seat.note_response(&answer);
+        let opened = [true, false, false, false].map(|is_read| {
+            let connection = connections.open();
+            connection.note_response(&answer);
             if is_read {
-                seat.note_written(MOST_UNREAD as usize / 2);
+                connection.note_written(MOST_UNREAD as usize / 2);
             }
-            lock(&seat.activity).moved_at -= STALL;
-            seat
+            lock(&connection.activity).moved_at -= STALL;
+            connection
         });
-        let evicted = taken.map(|seat| seat.evicted().now_or_never().is_some());
+        let evicted = opened.map(|connection| connection.evicted().now_or_never().is_some());
         assert_eq!(evicted, [false, true, false, false]);
     }
 
     #[test]
     fn clients_that_keep_reading_have_more_room() {
-        let seats = Arc::new(Seats::default());
+        let connections = Arc::new(Connections::default());
         let answer = Response::new(Body::from(Bytes::from(vec![0; MOST_BEING_READ as usize / 4])));
-        let taken = [(); 5].map(|()| {
-            let seat = seats.take();
-            seat.note_response(&answer);
-            lock(&seat.activity).moved_at += STALL * 1000;
-            seat
+        let opened = [(); 5].map(|()| {
+            let connection = connections.open();
+            connection.note_response(&answer);
+            lock(&connection.activity).moved_at += STALL * 1000;
+            connection
         });
-        let evicted = taken.map(|seat| seat.evicted().now_or_never().is_some());
+        let evicted = opened.map(|connection| connection.evicted().now_or_never().is_some());
         assert_eq!(evicted, [true, false, false, false, false]);
     }
 
     #[test]
     fn an_event_stream_outlasts_newer_connections() {
-        let seats = Arc::new(Seats::default());
-        let taken = [(); 3].map(|()| seats.take());
+        let connections = Arc::new(Connections::default());
+        let opened = [(); 3].map(|()| connections.open());
         let events = futures_util::stream::pending::<std::io::Result<Bytes>>();
-        taken[0].note_response(&Response::new(Body::from_stream(events)));
-        seats.evict_one();
-        assert_eq!(taken.map(|seat| seat.evicted().now_or_never().is_some()), [false, true, false]);
+        opened[0].note_response(&Response::new(Body::from_stream(events)));
+        connections.evict_one();
+        assert_eq!(
+            opened.map(|connection| connection.evicted().now_or_never().is_some()),
+            [false, true, false]
+        );
     }
 }
