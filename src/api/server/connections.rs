@@ -1,4 +1,4 @@
-//! Which connection has to go when there are too many, or they hold too much.
+//! Which connection has to go when there are too many, or they hold too much for too long.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
@@ -13,6 +13,8 @@ const MOST_UNREAD: u64 = 64 << 20;
 /// Up to here, clients that are reading are spared: two scrapes of a large cluster can overlap.
 const MOST_BEING_READ: u64 = 256 << 20;
 const STALL: Duration = Duration::from_secs(2);
+/// For a client to take the whole of an answer.
+pub const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Connections(Mutex<Vec<Weak<Connection>>>);
@@ -30,13 +32,14 @@ struct Activity {
     /// Of the last request, or else of the connection.
     began_at: Instant,
     unread: u64,
+    answered_at: Instant,
     moved_at: Instant,
 }
 
 impl Activity {
     fn new() -> Self {
         let now = Instant::now();
-        Self { is_streaming: false, began_at: now, unread: 0, moved_at: now }
+        Self { is_streaming: false, began_at: now, unread: 0, answered_at: now, moved_at: now }
     }
 }
 
@@ -90,6 +93,16 @@ impl Connection {
         self.eviction.notified().await;
     }
 
+    /// Returns once an answer has been left unread for too long.
+    pub async fn overdue(&self) {
+        loop {
+            let Activity { unread, answered_at, .. } = *lock(&self.activity);
+            let waited = if unread > 0 { answered_at.elapsed() } else { Duration::ZERO };
+            let Some(left) = WRITE_TIMEOUT.checked_sub(waited) else { return };
+            tokio::time::sleep(left).await;
+        }
+    }
+
     pub fn note_request(&self) {
         *lock(&self.activity) = Activity::new();
     }
@@ -101,7 +114,7 @@ impl Connection {
         {
             let mut activity = lock(&self.activity);
             (activity.is_streaming, activity.unread) = (length.is_none(), length.unwrap_or(0));
-            activity.moved_at = Instant::now();
+            (activity.answered_at, activity.moved_at) = (Instant::now(), Instant::now());
         }
         self.connections.evict_slow_readers(self);
     }
@@ -110,10 +123,6 @@ impl Connection {
         let mut activity = lock(&self.activity);
         activity.unread = activity.unread.saturating_sub(bytes as u64);
         activity.moved_at = Instant::now();
-    }
-
-    pub fn has_unread(&self) -> bool {
-        lock(&self.activity).unread > 0
     }
 }
 
@@ -154,6 +163,19 @@ mod tests {
         });
         let evicted = opened.map(|connection| connection.evicted().now_or_never().is_some());
         assert_eq!(evicted, [true, false, false, false, false]);
+    }
+
+    #[tokio::test]
+    async fn reading_a_little_does_not_extend_the_time_for_an_answer() {
+        let connection = Arc::new(Connections::default()).open();
+        let is_overdue = || connection.overdue().now_or_never().is_some();
+        connection.note_response(&Response::new(Body::from("12")));
+        assert!(!is_overdue());
+        lock(&connection.activity).answered_at -= WRITE_TIMEOUT + STALL;
+        connection.note_written(1);
+        assert!(is_overdue());
+        connection.note_written(1);
+        assert!(!is_overdue());
     }
 
     #[test]

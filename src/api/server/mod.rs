@@ -2,9 +2,7 @@
 
 mod connections;
 mod request;
-mod socket;
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,16 +11,20 @@ use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::http::{Request, StatusCode};
 use axum::serve::Listener;
+use futures_util::TryFutureExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
-use hyper::service::service_fn;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::io::InspectWriter;
 
-use self::connections::{Connection, Connections};
-use self::request::Responder;
-use self::socket::Socket;
+use self::connections::{Connection, Connections, WRITE_TIMEOUT};
 
 /// Well within the usual limit of 1,024 open files.
 const MOST_CONNECTIONS: usize = 256;
@@ -30,11 +32,11 @@ const LARGEST_HEAD: usize = 32 << 10;
 /// For a request's head, and again for its body. It also ends idle connections, so it is not a
 /// common scrape interval: the close would cross the next scrape.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
+const LINGER: Duration = Duration::from_secs(2);
 
 /// Serves until dropped.
 pub async fn serve(mut listener: TcpListener, routes: Router) {
-    let (responder, connections) =
-        (Arc::new(Responder::new(routes)), Arc::new(Connections::default()));
+    let (routes, connections) = (request::with_limits(routes), Arc::new(Connections::default()));
     let mut tasks = JoinSet::new();
     loop {
         let (stream, peer) = Listener::accept(&mut listener).await;
@@ -46,46 +48,72 @@ pub async fn serve(mut listener: TcpListener, routes: Router) {
             connections.evict_one();
             tasks.join_next().await;
         }
-        tasks.spawn(serve_connection(stream, peer, connections.open(), responder.clone()));
+        tasks.spawn(serve_connection(stream, peer, connections.open(), routes.clone()));
     }
 }
 
 async fn serve_connection(
-    stream: TcpStream,
+    mut stream: TcpStream,
     peer: SocketAddr,
     connection: Arc<Connection>,
-    responder: Arc<Responder>,
+    routes: Router,
 ) {
+    let routes = TowerToHyperService::new(routes);
     let service = service_fn(|mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
         connection.note_request();
-        Box::pin(async {
-            let response = responder.respond(request).await;
-            connection.note_response(&response);
-            Ok::<_, Infallible>(response)
-        })
+        routes.call(request).inspect_ok(|response| connection.note_response(response))
     });
-    let mut http = http1::Builder::new()
+    let mut has_written = false;
+    let mut socket = TimeoutWriter::new(InspectWriter::new(&mut stream, |bytes| {
+        has_written = true;
+        connection.note_written(bytes.len());
+    }));
+    // An event stream has no end to be late for, so it is dropped when it stops moving.
+    socket.set_timeout(Some(WRITE_TIMEOUT));
+    let http = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(REQUEST_TIMEOUT)
         .max_header_size(LARGEST_HEAD)
         .max_buf_size(LARGEST_HEAD * 2)
-        .serve_connection(TokioIo::new(Socket::new(stream, connection.clone())), service);
+        .serve_connection(TokioIo::new(Box::pin(socket)), service);
     let outcome = tokio::select! {
-        outcome = &mut http => Some(outcome),
+        outcome = http => Some(outcome),
+        () = connection.overdue() => return,
         () = connection.evicted() => None,
     };
-    let socket = http.into_parts().io.into_inner();
+    // After other output, a refusal could be taken for part of that.
     let Some(outcome) = outcome else {
-        let why = format!("there are {MOST_CONNECTIONS} connections, and this one waited longest");
-        return socket.refuse(StatusCode::SERVICE_UNAVAILABLE, &why);
+        if !has_written {
+            let why =
+                format!("there are {MOST_CONNECTIONS} connections, and this one waited longest");
+            refuse(&stream, StatusCode::SERVICE_UNAVAILABLE, &why);
+        }
+        return;
     };
-    if outcome.is_err_and(|error| error.is_timeout()) {
+    if !has_written && outcome.is_err_and(|error| error.is_timeout()) {
         let why = format!("the request's headers took more than {REQUEST_TIMEOUT:?}");
-        socket.refuse(StatusCode::REQUEST_TIMEOUT, &why);
+        refuse(&stream, StatusCode::REQUEST_TIMEOUT, &why);
     }
     tokio::select! {
-        () = socket.close() => {}
+        () = close(stream) => {}
         () = connection.evicted() => {}
     }
+}
+
+/// hyper cannot answer before it has a request.
+fn refuse(stream: &TcpStream, status: StatusCode, why: &str) {
+    let body = serde_json::json!({ "error": why }).to_string();
+    let answer = format!(
+        "HTTP/1.1 {status}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\
+         connection: close\r\n\r\n{body}",
+        body.len()
+    );
+    _ = stream.try_write(answer.as_bytes());
+}
+
+/// Closing with input unread would reset the connection, and the client might miss its refusal.
+async fn close(mut stream: TcpStream) {
+    _ = stream.shutdown().await;
+    _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
 }

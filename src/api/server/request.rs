@@ -1,17 +1,16 @@
-//! Reads a request's body within limits, and gives every refusal the API's form.
+//! Holds each request to its limits, and gives every refusal the API's form.
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::{Body, HttpBody, to_bytes};
-use axum::http::{HeaderValue, Request, StatusCode, header};
+use axum::body::{Bytes, to_bytes};
+use axum::extract::{FromRequest, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
-use hyper::body::Incoming;
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tower_http::limit::RequestBodyLimitLayer;
 
 use super::REQUEST_TIMEOUT;
 use crate::api::Problem;
@@ -20,80 +19,70 @@ const LARGEST_BODY: usize = 8 << 10;
 /// Each can hold a copy of the engine's numbers or findings.
 const READS_AT_ONCE: usize = 4;
 
-pub struct Responder {
-    routes: TowerToHyperService<Router>,
-    reads: Arc<Semaphore>,
+/// A request passes the last layer first.
+pub fn with_limits(routes: Router) -> Router {
+    routes
+        .layer(from_fn_with_state(Arc::new(Semaphore::new(READS_AT_ONCE)), limit_reads))
+        .layer(from_fn(read_body))
+        .layer(RequestBodyLimitLayer::new(LARGEST_BODY))
+        .layer(map_response(in_error_form))
 }
 
-impl Responder {
-    pub fn new(routes: Router) -> Self {
-        Self {
-            routes: TowerToHyperService::new(routes),
-            reads: Semaphore::new(READS_AT_ONCE).into(),
+/// tower-http's timeout for a body starts again with every byte.
+async fn read_body(request: Request, next: Next) -> Response {
+    let (head, body) = request.into_parts();
+    let refusal = match timeout(REQUEST_TIMEOUT, Bytes::from_request(Request::new(body), &())).await
+    {
+        Ok(Ok(body)) => return next.run(Request::from_parts(head, body.into())).await,
+        Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+            return error.into_response();
         }
-    }
-
-    pub async fn respond(&self, request: Request<Incoming>) -> Response {
-        let (head, body) = request.into_parts();
-        let too_slow = |_| {
-            let why = format!("the request's body took more than {REQUEST_TIMEOUT:?}");
-            Problem(StatusCode::REQUEST_TIMEOUT, why)
-        };
-        let body = match timeout(REQUEST_TIMEOUT, read(body)).await.map_err(too_slow).flatten() {
-            Ok(body) => body,
-            Err(problem) => return ([(header::CONNECTION, "close")], problem).into_response(),
-        };
-        // Health checks and the kill switch wait for no one.
-        let takes_turns =
-            head.method.is_safe() && !matches!(head.uri.path(), "/healthz" | "/readyz");
-        let turn = if takes_turns { self.reads.clone().acquire_owned().await.ok() } else { None };
-        let answer = self.routes.call(Request::from_parts(head, Body::from(body)));
-        // A task of its own keeps the turn for as long as the work lasts, even if the client leaves.
-        match tokio::spawn(async move { (answer.await, turn) }).await {
-            Ok((Ok(response), _)) => in_error_form(response).await,
-            Err(error) => {
-                Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response()
-            }
-        }
-    }
-}
-
-async fn read(body: Incoming) -> Result<Vec<u8>, Problem> {
-    let too_large = || {
-        let why = format!("the request's body is larger than {} KiB", LARGEST_BODY >> 10);
-        Problem(StatusCode::PAYLOAD_TOO_LARGE, why)
+        Ok(Err(_)) => Problem(
+            StatusCode::BAD_REQUEST,
+            "the request's body is cut off or wrongly chunked".into(),
+        ),
+        Err(_) => Problem(
+            StatusCode::REQUEST_TIMEOUT,
+            format!("the request's body took more than {REQUEST_TIMEOUT:?}"),
+        ),
     };
-    if body.size_hint().lower() > LARGEST_BODY as u64 {
-        return Err(too_large());
-    }
-    let (mut chunks, mut whole) = (Body::new(body).into_data_stream(), Vec::new());
-    while let Some(chunk) = chunks.next().await {
-        let unreadable = |_| "the request's body is cut off or wrongly chunked".into();
-        let chunk =
-            chunk.map_err(unreadable).map_err(|why| Problem(StatusCode::BAD_REQUEST, why))?;
-        if whole.len() + chunk.len() > LARGEST_BODY {
-            return Err(too_large());
-        }
-        whole.extend(chunk);
-    }
-    Ok(whole)
+    ([(header::CONNECTION, "close")], refusal).into_response()
 }
 
-/// The router and its extractors refuse in plain text, or with no body at all.
+/// tower's limit would free a permit when the client leaves, though the work goes on.
+async fn limit_reads(
+    State(reads): State<Arc<Semaphore>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    // Health checks and the kill switch wait for no one.
+    let is_limited =
+        request.method().is_safe() && !matches!(request.uri().path(), "/healthz" | "/readyz");
+    let permit = if is_limited { reads.acquire_owned().await.ok() } else { None };
+    match tokio::spawn(async move { (next.run(request).await, permit) }).await {
+        Ok((response, _)) => response,
+        Err(error) => Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
+
+/// The router, its extractors and tower-http refuse in plain text, or with no body at all.
 async fn in_error_form(response: Response) -> Response {
+    let status = response.status();
     let is_json = response.headers().get(header::CONTENT_TYPE).map(HeaderValue::as_bytes)
         == Some(b"application/json");
-    if is_json || !response.status().is_client_error() {
+    if is_json || !status.is_client_error() {
         return response;
     }
-    let (head, body) = response.into_parts();
-    let text = to_bytes(body, LARGEST_BODY).await.unwrap_or_default();
-    let why = match head.status {
+    let text = to_bytes(response.into_body(), LARGEST_BODY).await.unwrap_or_default();
+    let why = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            let why = format!("the request's body is larger than {} KiB", LARGEST_BODY >> 10);
+            return ([(header::CONNECTION, "close")], Problem(status, why)).into_response();
+        }
         _ if !text.is_empty() => &String::from_utf8_lossy(&text),
         StatusCode::NOT_FOUND => "there is no such route",
         StatusCode::METHOD_NOT_ALLOWED => "this route does not take that method; see `Allow`",
-        status => status.canonical_reason().unwrap_or_default(),
+        _ => status.canonical_reason().unwrap_or_default(),
     };
-    let allow = head.headers.get(header::ALLOW).map(|methods| [(header::ALLOW, methods.clone())]);
-    (allow, Problem(head.status, why.into())).into_response()
+    Problem(status, why.into()).into_response()
 }
