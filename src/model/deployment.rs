@@ -2,23 +2,30 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::capture_form::{exact_time, milliseconds};
 use super::{Id, JobKey, Name, Time};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeploymentReport {
     pub id: Id,
     pub job: JobKey,
     pub job_version: u64,
     pub status: DeploymentStatus,
     /// Sorted by name.
+    #[serde(default)]
     pub groups: Vec<GroupProgress>,
     pub create_index: u64,
     /// Both are missing before Nomad 1.9.2, and the second in some later events.
+    #[serde(default, with = "exact_time")]
     pub created_at: Option<Time>,
+    #[serde(default, with = "exact_time")]
     pub modified_at: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum DeploymentStatus {
     Running,
     Paused,
@@ -31,13 +38,14 @@ pub enum DeploymentStatus {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DeploymentFailure {
     pub cause: FailureCause,
     pub rollback: Rollback,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FailureCause {
     ProgressDeadline,
     UnhealthyAllocations,
@@ -46,7 +54,8 @@ pub enum FailureCause {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Rollback {
     To(u64),
     NotAskedFor,
@@ -55,7 +64,7 @@ pub enum Rollback {
 }
 
 /// Nomad's counters for one group. They never fall when allocations die.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupProgress {
     pub name: Name,
     pub desired: u32,
@@ -64,12 +73,18 @@ pub struct GroupProgress {
     pub unhealthy: u32,
     pub desired_canaries: u32,
     /// Includes canaries that have since died.
+    #[serde(default)]
     pub canaries: Vec<Id>,
+    #[serde(default)]
     pub promoted: bool,
+    #[serde(default)]
     pub auto_promote: bool,
+    #[serde(default)]
     pub auto_revert: bool,
+    #[serde(rename = "progress_deadline_ms", with = "milliseconds")]
     pub progress_deadline: Duration,
     /// Unset until something is placed, even with a deadline.
+    #[serde(default, with = "exact_time")]
     pub require_progress_by: Option<Time>,
 }
 

@@ -1,16 +1,22 @@
 //! A job reduced to what is safe to keep: its shape, and fingerprints of everything else.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::capture_form::{exact_time, milliseconds};
 use super::{JobKey, Meta, Name, Schedule, Time};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobReport {
     pub key: JobKey,
     pub kind: JobKind,
+    #[serde(default)]
     pub stopped: bool,
     /// Nothing of it runs or waits to run.
+    #[serde(default)]
     pub dead: bool,
     /// Tells a job from an earlier, purged one with the same ID.
     pub create_index: u64,
@@ -20,12 +26,14 @@ pub struct JobReport {
     pub spec: Option<Arc<JobSpec>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum JobKind {
     Service,
     System,
     Batch,
+    #[serde(rename = "sysbatch")]
     #[strum(serialize = "sysbatch")]
     SystemBatch,
 }
@@ -41,16 +49,19 @@ impl JobKind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct JobSpec {
     pub version: u64,
     /// An automatic rollback keeps the time of the version that it copies.
+    #[serde(default, with = "exact_time")]
     pub submitted_at: Option<Time>,
     /// Job-level settings.
     pub fields: Fingerprints,
+    #[serde(default)]
     pub groups: Vec<GroupSpec>,
     pub pool: Name,
     /// Patterns.
+    #[serde(default)]
     pub datacenters: Vec<Name>,
     /// For tuning and routing. Values are never shown, and children have none.
     pub meta: Meta,
@@ -63,18 +74,22 @@ impl JobSpec {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GroupSpec {
     pub name: Name,
     pub count: u32,
     pub fields: Fingerprints,
+    #[serde(default)]
     pub tasks: Vec<TaskSpec>,
     /// The longest that its shutdown delays and kill timeouts can add up to.
+    #[serde(rename = "stop_timeout_ms", with = "milliseconds")]
     pub stop_timeout: Duration,
     /// Where it can run depends on more than a node's computed class: on a unique attribute, a
     /// volume or a host network.
+    #[serde(default)]
     pub is_particular: bool,
     /// Its `reschedule` block allows no attempts.
+    #[serde(default)]
     pub never_reschedules: bool,
 }
 
@@ -84,17 +99,19 @@ impl GroupSpec {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskSpec {
     pub name: Name,
     pub fields: Fingerprints,
     /// Captures of version 1 lack it.
     pub lifecycle: Option<Lifecycle>,
+    #[serde(default)]
     pub discards_logs: bool,
 }
 
 /// When a task runs, in relation to the others of its group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Lifecycle {
     Main,
     /// It runs for as long as the main tasks do.
@@ -106,7 +123,8 @@ pub enum Lifecycle {
 }
 
 /// A hash for each field that is set, by Nomad's name for the field, sorted by that name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "BTreeMap<Name, String>")]
 pub struct Fingerprints(Arc<[(Name, u64)]>);
 
 impl Fingerprints {
@@ -124,5 +142,22 @@ impl Fingerprints {
         let changed_or_removed = self.0.iter().filter(|field| !other.0.contains(field));
         let added = other.0.iter().filter(|(name, _)| self.0.iter().all(|(own, _)| own != name));
         changed_or_removed.chain(added).map(|(name, _)| &**name)
+    }
+}
+
+/// In hexadecimal, because `jq` rounds numbers past 2^53.
+impl Serialize for Fingerprints {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(name, hash)| (name, format!("{hash:016x}"))))
+    }
+}
+
+impl TryFrom<BTreeMap<Name, String>> for Fingerprints {
+    type Error = &'static str;
+
+    fn try_from(fields: BTreeMap<Name, String>) -> Result<Self, Self::Error> {
+        let parse = |(name, hex): (Name, String)| Some((name, u64::from_str_radix(&hex, 16).ok()?));
+        let fields: Option<_> = fields.into_iter().map(parse).collect();
+        fields.map(Self::new).ok_or("expected 16 hexadecimal digits")
     }
 }

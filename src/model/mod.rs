@@ -2,6 +2,7 @@
 
 mod action;
 mod allocation;
+pub mod capture_form;
 mod deployment;
 mod evaluation;
 mod finding;

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use super::capture_form::{bare_variant, exact_time, timed_list};
 use super::{Id, Meta, Name, Time};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeReport {
     pub id: Id,
     pub name: Name,
@@ -13,10 +16,14 @@ pub struct NodeReport {
     pub datacenter: Option<Name>,
     pub class: Name,
     pub status: NodeStatus,
+    #[serde(default)]
     pub eligible: bool,
+    #[serde(default)]
     pub draining: bool,
     /// When the agent last started, by its own clock.
+    #[serde(default, with = "exact_time")]
     pub agent_started_at: Option<Time>,
+    #[serde(default)]
     pub has_sick_driver: bool,
     /// It stays after the drain has ended, even once the node is eligible again.
     pub last_drain: Option<Drain>,
@@ -40,18 +47,22 @@ impl NodeReport {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeDetail {
     /// For tuning. Values are never shown.
     pub meta: Meta,
     /// The same for nodes that ordinary constraints cannot tell apart.
     pub computed_class: Name,
+    #[serde(default, with = "timed_list")]
     pub events: Vec<(Time, NodeEvent)>,
+    #[serde(default, with = "exact_time")]
     pub status_updated_at: Option<Time>,
+    #[serde(default, with = "exact_time")]
     pub drain_deadline: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum NodeEvent {
     HeartbeatMissed,
     Registered,
@@ -62,15 +73,19 @@ pub enum NodeEvent {
     DrainStarted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Drain {
+    #[serde(default, with = "exact_time")]
     pub started_at: Time,
     /// When it ended, unless it is under way. Both times are whole seconds.
+    #[serde(default, with = "exact_time")]
     pub updated_at: Time,
+    #[serde(with = "bare_variant")]
     pub by: Drainer,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Drainer {
     Autoscaler,
     /// The agent's own `drain_on_shutdown`.
@@ -83,8 +98,19 @@ pub enum Drainer {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantArray,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    Serialize,
+    Deserialize,
 )]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum NodeStatus {
     Initializing,

@@ -1,8 +1,15 @@
 //! What the feed tells the engine.
+//!
+//! The serde form of these types, and of all that they hold, is the format of captures. Its names
+//! are released, and never change. A new field must read well when absent, and a new variant needs
+//! a new version.
+
+use serde::{Deserialize, Serialize};
 
 use super::{AllocationReport, DeploymentReport, EvaluationReport, JobKey, JobReport, NodeReport};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Observation {
     /// From the event stream. `index` is the Raft index of the write.
     Changed {
@@ -36,7 +43,8 @@ impl Observation {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Object {
     Allocation(AllocationReport),
     Deployment(DeploymentReport),
@@ -79,7 +87,8 @@ pub enum Topic {
 }
 
 /// For each topic, the Raft index up to which a listing holds every write.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "NamedIndexes", into = "NamedIndexes")]
 pub struct ListIndexes([u64; <Topic as strum::EnumCount>::COUNT]);
 
 impl std::ops::Index<Topic> for ListIndexes {
@@ -96,14 +105,51 @@ impl std::ops::IndexMut<Topic> for ListIndexes {
     }
 }
 
+/// A list that had no namespace to read has the greatest index, which is left out here.
+#[derive(Serialize, Deserialize)]
+struct NamedIndexes {
+    allocations: Option<u64>,
+    deployments: Option<u64>,
+    evaluations: Option<u64>,
+    jobs: Option<u64>,
+    nodes: Option<u64>,
+}
+
+impl From<ListIndexes> for NamedIndexes {
+    fn from(indexes: ListIndexes) -> Self {
+        let [allocations, deployments, evaluations, jobs, nodes] =
+            indexes.0.map(|index| (index != u64::MAX).then_some(index));
+        Self { allocations, deployments, evaluations, jobs, nodes }
+    }
+}
+
+impl From<NamedIndexes> for ListIndexes {
+    fn from(named: NamedIndexes) -> Self {
+        let NamedIndexes { allocations, deployments, evaluations, jobs, nodes } = named;
+        Self([allocations, deployments, evaluations, jobs, nodes].map(|it| it.unwrap_or(u64::MAX)))
+    }
+}
+
 /// Whether what the engine knows is current.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Sight {
     Clear,
     Blind { reason: Blindness, detail: String },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    Serialize,
+    Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Blindness {
     Unreachable,

@@ -4,11 +4,13 @@ mod cron;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use self::cron::{Cron, LAST_YEAR};
 use super::Time;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "WrittenSchedule", into = "WrittenSchedule")]
 pub struct Schedule {
     expressions: Box<[String]>,
     crons: Vec<Cron>,
@@ -25,14 +27,6 @@ impl Schedule {
             zone,
             prohibits_overlap,
         })
-    }
-
-    pub fn expressions(&self) -> &[String] {
-        &self.expressions
-    }
-
-    pub fn zone(&self) -> &TimeZone {
-        &self.zone
     }
 
     pub fn next_after(&self, time: Time) -> Option<Time> {
@@ -77,6 +71,32 @@ impl Schedule {
         let is_usual = (old.seconds() - new.seconds()).abs() == 3600
             && [old, new].iter().all(|offset| is_plain(offset.to_datetime(at)));
         at.checked_add(DAY).ok().filter(|_| old != new && !is_usual)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct WrittenSchedule {
+    #[serde(default)]
+    crons: Box<[String]>,
+    time_zone: String,
+    #[serde(default)]
+    prohibits_overlap: bool,
+}
+
+impl From<Schedule> for WrittenSchedule {
+    fn from(Schedule { expressions, zone, prohibits_overlap, .. }: Schedule) -> Self {
+        let time_zone = zone.iana_name().unwrap_or("UTC").into();
+        Self { crons: expressions, time_zone, prohibits_overlap }
+    }
+}
+
+impl TryFrom<WrittenSchedule> for Schedule {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenSchedule) -> Result<Self, Self::Error> {
+        let zone = TimeZone::get(&written.time_zone).map_err(|_| "expected a time zone")?;
+        Self::new(&written.crons, zone, written.prohibits_overlap)
+            .ok_or("expected cron expressions")
     }
 }
 

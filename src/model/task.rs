@@ -2,20 +2,26 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::capture_form::{bare_variant, exact_time, milliseconds};
 use super::{Name, Time};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskReport {
     pub name: Name,
     /// Captures of version 1 lack it.
     pub status: Option<TaskStatus>,
     pub restarts: u32,
+    #[serde(default)]
     pub failed: bool,
     /// Oldest first. Nomad keeps ten, and only the kinds below are passed on.
+    #[serde(default)]
     pub events: Vec<TaskEvent>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TaskStatus {
     /// Not yet started, or between restarts.
     Pending,
@@ -25,15 +31,18 @@ pub enum TaskStatus {
     Dead,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskEvent {
     /// By the clock of the task's node.
+    #[serde(default, with = "exact_time")]
     pub at: Time,
+    #[serde(with = "bare_variant")]
     pub kind: TaskEventKind,
 }
 
 /// Any text in here has been through [`redact`](super::text::redact).
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum TaskEventKind {
     Started,
     Exited(Exit),
@@ -49,6 +58,7 @@ pub enum TaskEventKind {
     Aborted(Name),
     /// The event that Nomad's restart counter counts.
     Restarting {
+        #[serde(default, rename = "delay_ms", with = "milliseconds")]
         delay: Option<Duration>,
     },
     /// Nomad has stopped it, and will not start it again.
@@ -66,17 +76,19 @@ pub enum TaskEventKind {
     Unhealthy(Name),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     pub code: i64,
     pub signal: i64,
+    #[serde(default)]
     pub out_of_memory: bool,
     /// The driver lost track of the task, and the code means nothing.
     pub error: Option<Name>,
 }
 
 /// Who asked for a restart or sent a signal.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Requester {
     Operator,
     /// The task's `schedule` block, or a person who overrode it.

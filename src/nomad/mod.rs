@@ -22,6 +22,6 @@ pub use connection::{Address, Connection, Token};
 pub use error::Error;
 pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
-pub use recording::{Batch, Header, Veil};
+pub use recording::{Batch, Header, Redactor};
 pub use tls::{Tls, with_default_roots};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use tokio::sync::mpsc;
 
-use crate::nomad::{Batch, Header, Veil};
+use crate::nomad::{Batch, Header, Redactor};
 
 pub struct Destination {
     path: PathBuf,
@@ -45,10 +45,10 @@ impl Destination {
     pub fn write(
         &self,
         header: &Header,
-        veil: &Veil,
+        redactor: &Redactor,
         batches: mpsc::Receiver<Batch>,
     ) -> Result<()> {
-        let copy = move |out: &mut dyn Write| copy(header, veil, batches, out);
+        let copy = move |out: &mut dyn Write| copy(header, redactor, batches, out);
         let write = || {
             if self.is_standard_output() {
                 return copy(&mut io::stdout());
@@ -70,15 +70,16 @@ impl Destination {
 
 fn copy(
     header: &Header,
-    veil: &Veil,
+    redactor: &Redactor,
     mut batches: mpsc::Receiver<Batch>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut out = BufWriter::new(out);
-    writeln!(out, "{}", header.encode(veil))?;
+    writeln!(out, "{}", header.encode()?)?;
     while let Some(batch) = batches.blocking_recv() {
-        writeln!(out, "{}", batch.encode(veil))?;
-        if batch.is_last {
+        let is_last = batch.is_last;
+        writeln!(out, "{}", batch.encode(redactor)?)?;
+        if is_last {
             break;
         }
         // What is flushed can be read after a kill, from a gzip stream too.

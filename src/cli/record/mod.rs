@@ -20,7 +20,7 @@ use super::{Common, block_on};
 use crate::config::{Config, NomadOptions};
 use crate::model::text::{counted, printable};
 use crate::model::{Elapsed, Name, Observation, Sight, Time, parse_duration};
-use crate::nomad::{Batch, Client, Feed, Header, Veil};
+use crate::nomad::{Batch, Client, Feed, Header, Redactor};
 use crate::runtime::{BATCHES_QUEUED, FRAMES_QUEUED, now};
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
@@ -99,7 +99,8 @@ impl Record {
             ui_url: config.engine().ui_url,
             meta_keys: config.meta_keys().chain(self.keep_meta.iter().cloned()).collect(),
         };
-        let veil = Veil::new(header.meta_keys.clone()).map_err(|_| anyhow!("no random key"))?;
+        let redactor =
+            Redactor::new(header.meta_keys.clone()).map_err(|_| anyhow!("no random key"))?;
         let mut summary = Summary {
             file: destination.name(),
             started_at: header.started_at,
@@ -118,7 +119,7 @@ impl Record {
         logs::start(LogFormat::Text, LogLevel::Warn);
 
         let (lines, queued) = mpsc::channel(BATCHES_QUEUED);
-        let writer = spawn_blocking(move || destination.write(&header, &veil, queued));
+        let writer = spawn_blocking(move || destination.write(&header, &redactor, queued));
         let follow = async {
             let mut observations = first;
             loop {
