@@ -11,6 +11,8 @@ mod model;
 
 mod engine;
 
+mod http;
+
 mod nomad;
 
 mod store;

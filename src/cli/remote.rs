@@ -10,8 +10,8 @@ use serde_json::Value;
 
 use super::{Common, block_on};
 use crate::config::NomadOptions;
+use crate::http::{SecretUrl, client_for};
 use crate::model::text::root_cause;
-use crate::notify::{SecretUrl, client_for};
 
 #[derive(clap::Args)]
 pub struct Remote {

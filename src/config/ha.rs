@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::Variables;
 use super::document::Mistake;
+use crate::http::SecretUrl;
 use crate::model::{Name, WrittenDuration};
-use crate::notify::SecretUrl;
 use crate::store::HaSettings;
 
 const MAIN_SHARD: &str = "main";

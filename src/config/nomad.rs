@@ -10,8 +10,9 @@ use serde::Deserialize;
 
 use super::Variables;
 use super::document::Mistake;
+use crate::http::Tls;
 use crate::model::{Name, WrittenDuration};
-use crate::nomad::{Address, Connection, FeedSettings, Tls, Token};
+use crate::nomad::{Address, Connection, FeedSettings, Token};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 

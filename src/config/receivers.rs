@@ -11,8 +11,9 @@ use super::Variables;
 use super::document::Mistake;
 use super::secret::Secret;
 use crate::engine::{Patterns, Picking, Route, RulePattern, Selectors};
+use crate::http::SecretUrl;
 use crate::model::{Name, Severity, WrittenDuration};
-use crate::notify::{Alertmanager, PagerDuty, Receiver, SecretUrl, Slack, Webhook};
+use crate::notify::{Alertmanager, PagerDuty, Receiver, Slack, Webhook};
 
 const SLACK_VARIABLE: &str = "NOMAD_WATCHDOG_SLACK_URL";
 const PAGERDUTY_VARIABLE: &str = "NOMAD_WATCHDOG_PAGERDUTY_KEY";

@@ -1,16 +1,16 @@
 //! The one way to Nomad. The transport is chosen once, so no request can take another route.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context;
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use super::{Address, Connection, Error};
+use crate::http::{self, read_into, read_up_to};
 use crate::model::text::{redact, root_cause, url_segment};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -79,25 +79,16 @@ impl Request {
 
 impl Client {
     pub fn new(connection: Connection) -> anyhow::Result<Self> {
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("nomad-watchdog/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            // A redirect would carry the token to wherever it points.
-            .redirect(redirect::Policy::none());
-        let (builder, mut base, login) = match &connection.address {
-            Address::Socket(path) => {
-                (builder.unix_socket(path.clone()).no_proxy(), "http://localhost".parse()?, None)
-            }
-            Address::Http { url, login } if is_loopback(url) => {
-                (builder.no_proxy(), url.clone(), login.clone())
-            }
-            Address::Http { url, login } => (builder, url.clone(), login.clone()),
+        let (mut base, login) = match &connection.address {
+            Address::Socket(_) => ("http://localhost".parse()?, None),
+            Address::Http { url, login } => (url.clone(), login.clone()),
         };
-        let http = connection
-            .tls
-            .configure(builder, &mut base)?
-            .build()
-            .context("cannot set up TLS for Nomad")?;
+        let mut builder =
+            http::builder(&mut base, &connection.tls)?.connect_timeout(CONNECT_TIMEOUT);
+        if let Address::Socket(path) = &connection.address {
+            builder = builder.unix_socket(path.clone());
+        }
+        let http = builder.build().context("cannot set up TLS for Nomad")?;
         let login = connection.http_auth.clone().or(login);
         Ok(Self {
             http,
@@ -291,35 +282,10 @@ fn from_proxy(response: &Response, request: &Request) -> Option<Error> {
     wants_login.then(|| Error::Forbidden(advice.into()))
 }
 
-/// Stops at the first chunk that takes the body past `limit`.
-pub async fn read_up_to(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
-    read_into(Vec::new(), response, limit).await
-}
-
-async fn read_into(
-    mut body: Vec<u8>,
-    response: &mut Response,
-    limit: usize,
-) -> reqwest::Result<Vec<u8>> {
-    body.clear();
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
-
 fn header(headers: &HeaderMap, name: &str) -> Option<String> {
     // A page token can hold a job's ID, which need not be ASCII.
     let value = String::from_utf8_lossy(headers.get(name)?.as_bytes());
     (!value.is_empty()).then(|| value.into_owned())
-}
-
-/// Go, and so the Nomad CLI, never sends these through a proxy.
-pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 #[cfg(test)]

@@ -9,7 +9,8 @@ use reqwest::Url;
 use reqwest::header::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Error, Tls};
+use super::Error;
+use crate::http::Tls;
 
 #[derive(Clone, Debug)]
 pub struct Connection {

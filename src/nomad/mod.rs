@@ -11,17 +11,15 @@ mod feed;
 pub mod fuzzing;
 mod lines;
 mod recording;
-mod tls;
 mod variables;
 mod wire;
 
 pub use actions::{look, perform};
 pub use capture::{Capture, CaptureEntry};
-pub use client::{Client, is_loopback, read_up_to};
+pub use client::Client;
 pub use connection::{Address, Connection, Token};
 pub use error::Error;
 pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
 pub use recording::{Batch, Header, Veil};
-pub use tls::{Tls, with_default_roots};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

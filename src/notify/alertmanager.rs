@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use reqwest::Client;
 use serde_json::{Value, json};
 
-use super::http::{self, Failure, SecretUrl};
 use super::trim::{commented, trimmed};
+use crate::http::{self, Failure, SecretUrl};
 use crate::model::{Finding, Notification, Time};
 
 const FINAL: [u16; 2] = [400, 422];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::http::{self, SecretUrl, client_for};
+use crate::http::{self, SecretUrl, client_for};
 
 #[derive(Clone)]
 pub struct Heartbeat {

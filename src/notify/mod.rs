@@ -2,7 +2,6 @@
 
 mod alertmanager;
 mod heartbeat;
-mod http;
 mod pagerduty;
 mod slack;
 mod slack_message;
@@ -12,7 +11,6 @@ mod worker;
 
 pub use self::alertmanager::Alertmanager;
 pub use self::heartbeat::Heartbeat;
-pub use self::http::{Failure, SecretUrl, client_for, send};
 pub use self::pagerduty::PagerDuty;
 pub use self::slack::Slack;
 pub use self::webhook::Webhook;

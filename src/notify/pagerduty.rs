@@ -4,8 +4,8 @@ use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
-use super::http::{self, Failure, SecretUrl};
 use super::trim::{link, trimmed, without_long_words};
+use crate::http::{self, Failure, SecretUrl};
 use crate::model::text::printable;
 use crate::model::{ChangeEvent, Name, Notification};
 

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 
-use super::http::{self, Failure, SecretUrl};
 use super::slack_message;
+use crate::http::{self, Failure, SecretUrl};
 use crate::model::{Notification, NotificationKind};
 
 /// Slack allows about one message a second in a channel, and 50 edits a minute.

@@ -10,8 +10,8 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Client, StatusCode};
 use serde::Serialize;
 
-use super::http::{self, Failure, SecretUrl};
 use super::trim::trimmed;
+use crate::http::{self, Failure, SecretUrl};
 use crate::model::{Finding, Name, Notification, NotificationKind};
 
 const BODY_VERSION: u32 = 1;

@@ -6,9 +6,9 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use reqwest::Client;
 use tracing::{debug, error, info, warn};
 
-use super::http::{Failure, SecretUrl, client_for};
 use super::{Alertmanager, PagerDuty, Slack, Webhook};
 use crate::engine::DeliveryOutcome;
+use crate::http::{Failure, SecretUrl, client_for};
 use crate::model::{Message, Name};
 
 const LONGEST_DELAY: Duration = Duration::from_mins(1);

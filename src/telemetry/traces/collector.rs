@@ -10,13 +10,12 @@ use flate2::write::GzEncoder;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use prost::Message;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, Url};
 
 use super::{TraceSettings, encoding};
+use crate::http::{self, Failure, read_up_to, send};
 use crate::model::Span;
 use crate::model::text::counted;
-use crate::nomad::{is_loopback, read_up_to};
-use crate::notify::{Failure, send};
 
 /// OTLP forbids sending again after any other status.
 const PASSING_STATUSES: [u16; 4] = [429, 502, 503, 504];
@@ -33,18 +32,12 @@ pub struct Collector {
 impl Collector {
     pub fn new(settings: &TraceSettings) -> anyhow::Result<Self> {
         let mut url = settings.url.clone();
-        let mut builder = Client::builder()
-            .user_agent(concat!("nomad-watchdog/", env!("CARGO_PKG_VERSION")))
-            .default_headers(settings.headers.clone())
-            .redirect(redirect::Policy::none());
+        let mut builder =
+            http::builder(&mut url, &settings.tls)?.default_headers(settings.headers.clone());
         if let Some(timeout) = settings.timeout {
             builder = builder.timeout(timeout);
         }
-        if is_loopback(&url) {
-            builder = builder.no_proxy();
-        }
-        let http = settings.tls.configure(builder, &mut url)?.build();
-        let http = http.context("cannot set up an HTTP client")?;
+        let http = builder.build().context("cannot set up an HTTP client")?;
         Ok(Self { http, url, resource: settings.resource.clone(), compresses: settings.compresses })
     }
 

@@ -10,8 +10,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::nomad::Tls;
-use crate::notify::SecretUrl;
+use crate::http::{SecretUrl, Tls};
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const MOST_SPANS: usize = 1_000_000;

@@ -18,17 +18,14 @@ pub struct Tls {
 
 /// The system's roots plus bundled ones. Without any, as in a scratch container, reqwest fails
 /// to build a client even for plain HTTP.
-pub fn with_default_roots(builder: ClientBuilder) -> ClientBuilder {
+pub(super) fn with_default_roots(builder: ClientBuilder) -> ClientBuilder {
     let bundled = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
     builder.tls_certs_merge(bundled.filter_map(|root| Certificate::from_der(root).ok()))
 }
 
 impl Tls {
     /// With a server name, `url` is changed to carry it, while connections still go to its host.
-    pub fn configure(&self, builder: ClientBuilder, url: &mut Url) -> Result<ClientBuilder> {
-        if url.scheme() != "https" {
-            return Ok(builder.tls_certs_only([]));
-        }
+    pub(super) fn configure(&self, builder: ClientBuilder, url: &mut Url) -> Result<ClientBuilder> {
         let mut builder = match self.authorities()? {
             Some(authorities) => builder.tls_certs_only(authorities),
             None => with_default_roots(builder),
@@ -62,7 +59,7 @@ impl Tls {
     }
 
     /// What the files hold now. They are replaced in place when certificates are renewed.
-    pub(super) fn file_contents(&self) -> Vec<Vec<u8>> {
+    pub fn file_contents(&self) -> Vec<Vec<u8>> {
         let in_directory = self
             .ca_path
             .iter()

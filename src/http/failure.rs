@@ -1,0 +1,48 @@
+//! Sends a request, and tells a passing failure from a final one.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::{RequestBuilder, Response, StatusCode};
+
+use crate::model::text::root_cause;
+
+#[derive(Debug)]
+pub struct Failure {
+    /// Never holds the URL or the answer's body, which can echo a secret.
+    pub cause: String,
+    pub status: Option<StatusCode>,
+    pub is_final: bool,
+    pub retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn passing(cause: String) -> Self {
+        Self { cause, status: None, is_final: false, retry_after: None }
+    }
+}
+
+/// Any failure is retried unless its status is among `final_statuses`: a 404 from a proxy in the
+/// middle of a deploy must not cost a page.
+pub async fn send(request: RequestBuilder, final_statuses: &[u16]) -> Result<Response, Failure> {
+    let response = request.send().await.map_err(|error| Failure::passing(root_cause(&error)))?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let retry_after = response.headers().get("Retry-After").and_then(|value| {
+        let value = value.to_str().ok()?.trim();
+        let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
+        value
+            .parse()
+            .map(Duration::from_secs)
+            .ok()
+            .or(httpdate::parse_http_date(value).ok().map(until))
+    });
+    let is_final = final_statuses.contains(&status.as_u16());
+    Err(Failure {
+        cause: format!("it answered {status}"),
+        status: Some(status),
+        is_final,
+        retry_after,
+    })
+}

@@ -1,0 +1,13 @@
+//! The one way to make an HTTP client, and to use it without a URL reaching an error.
+
+mod body;
+mod client;
+mod failure;
+mod secret_url;
+mod tls;
+
+pub use self::body::{read_into, read_json, read_up_to};
+pub use self::client::{builder, client_for};
+pub use self::failure::{Failure, send};
+pub use self::secret_url::SecretUrl;
+pub use self::tls::Tls;
