@@ -11,6 +11,8 @@ mod model;
 
 mod engine;
 
+mod setting;
+
 mod http;
 
 mod nomad;

@@ -8,22 +8,12 @@ use anyhow::{Context, Error, Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
+use crate::setting::Mistake;
+
 #[derive(Default)]
 pub struct Document {
     pub name: String,
     pub text: String,
-}
-
-/// Something wrong with a key, such as `receivers[0].url`, that its type alone does not show.
-pub struct Mistake {
-    key: String,
-    message: String,
-}
-
-impl Mistake {
-    pub fn new(key: impl Into<String>, message: impl ToString) -> Self {
-        Self { key: key.into(), message: message.to_string() }
-    }
 }
 
 impl Document {
@@ -41,11 +31,7 @@ impl Document {
             self.error(offset(&error), self.key_on_line(offset(&error)), error.message())
         })?;
         serde_path_to_error::deserialize(deserializer).map_err(|error| {
-            self.error(
-                offset(error.inner()),
-                &error.path().to_string(),
-                &without_value(error.inner().message()),
-            )
+            self.error(offset(error.inner()), &error.path().to_string(), error.inner().message())
         })
     }
 
@@ -68,6 +54,7 @@ impl Document {
 
     fn error(&self, offset: usize, key: &str, message: &str) -> Error {
         let key = if key.is_empty() { String::new() } else { format!(", key {key}") };
+        let message = without_value(message);
         anyhow!("{}, line {}{key}: {message}", self.name, self.line_at(offset))
     }
 

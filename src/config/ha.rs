@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Variables;
-use super::document::Mistake;
 use crate::http::SecretUrl;
 use crate::model::{Name, WrittenDuration};
+use crate::setting::{Mistake, Variables};
 use crate::store::HaSettings;
 
 const MAIN_SHARD: &str = "main";

@@ -7,7 +7,6 @@ mod document;
 mod ha;
 mod nomad;
 mod receivers;
-mod secret;
 mod state_dir;
 #[cfg(test)]
 mod tests;
@@ -17,20 +16,20 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
-use self::document::{Document, Mistake};
+use self::document::Document;
 use self::ha::HaTable;
 pub use self::nomad::NomadOptions;
-use self::receivers::ReceiverEntry;
-use self::secret::Secret;
+use self::receivers::{ReceiverConfig, ReceiverTable, in_table};
 use crate::api::Access;
 use crate::engine::{self, Levels, Override, Policy, ThresholdChanges, Tuning};
 use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Connection, FeedSettings, Header};
-use crate::notify::{Heartbeat, Receiver};
+use crate::notify::{Heartbeat, Instance};
+use crate::setting::{Mistake, Secret, Variables};
 use crate::store::HaSettings;
 use crate::telemetry::logs::{LogFormat, LogLevel};
 use crate::telemetry::traces::TraceSettings;
@@ -38,14 +37,11 @@ use crate::telemetry::traces::TraceSettings;
 /// Room for 15,000 one-task services.
 const MAX_SERIES: usize = 500_000;
 
-/// Looks up a variable. One that is empty counts as unset, as in the Nomad CLI.
-pub type Variables = fn(&str) -> Option<String>;
-
 pub fn process_variables(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct File {
     cluster: Option<Name>,
@@ -59,7 +55,7 @@ struct File {
     thresholds: ThresholdChanges,
     rules: Levels,
     overrides: Vec<Override>,
-    receivers: Vec<ReceiverEntry>,
+    receivers: Vec<ReceiverTable>,
     remediation: Policy,
     ha: HaTable,
 }
@@ -110,8 +106,7 @@ impl File {
             return Err(Mistake::new("heartbeat.interval", "expected more than 0s"));
         }
         self.ha.validate()?;
-        self.nomad.validate()?;
-        receivers::validate(&self.receivers)
+        self.nomad.validate()
     }
 }
 
@@ -119,6 +114,7 @@ impl File {
 pub struct Config {
     document: Document,
     file: File,
+    receivers: Vec<ReceiverConfig>,
     variables: Variables,
 }
 
@@ -136,8 +132,10 @@ impl Config {
     fn new(document: Document, flags: NomadOptions, variables: Variables) -> Result<Self> {
         let mut file: File = document.parse()?;
         file.validate().map_err(|mistake| document.locate(mistake))?;
+        let receivers = receivers::parse(&file.receivers, variables);
+        let receivers = receivers.map_err(|mistake| document.locate(mistake))?;
         file.nomad = flags.or(file.nomad);
-        Ok(Self { document, file, variables })
+        Ok(Self { document, file, receivers, variables })
     }
 
     pub fn with_flags(mut self, listen: Option<SocketAddr>, state_dir: Option<PathBuf>) -> Self {
@@ -235,13 +233,13 @@ impl Config {
     /// The keys of job and node meta that overrides and receivers select by.
     pub fn meta_keys(&self) -> impl Iterator<Item = Name> {
         let of_nodes = self.file.overrides.iter().flat_map(Override::meta_keys);
-        let of_jobs = self.file.receivers.iter().flat_map(ReceiverEntry::meta_keys);
+        let of_jobs = self.receivers.iter().flat_map(|it| it.route.selectors.job_meta.keys());
         of_nodes.chain(of_jobs).map(|key| key.as_str().into())
     }
 
-    /// Each receiver's route, and whether it leads to Alertmanager. No secret is read.
+    /// Each receiver's route, and whether its reminders only keep alerts alive. No secret is read.
     pub fn routes(&self) -> Vec<(engine::Route, bool)> {
-        receivers::routes(&self.file.receivers, self.variables)
+        self.receivers.iter().map(|it| (it.route.clone(), it.kind.defaults.alerts_expire)).collect()
     }
 
     pub fn connection(&self) -> Result<Connection> {
@@ -252,11 +250,15 @@ impl Config {
         self.file.nomad.feed()
     }
 
-    pub fn receivers(&self) -> Result<Vec<(engine::Route, Receiver)>> {
-        let (entries, cluster) = (&self.file.receivers, self.cluster());
-        let mut all = receivers::resolve(entries, &cluster, self.variables)
-            .map_err(|mistake| self.document.locate(mistake))?;
-        all.extend(receivers::from_variables(entries, &cluster, self.variables)?);
+    pub fn receivers(&self) -> Result<Vec<(engine::Route, Instance)>> {
+        let mut all = Vec::new();
+        for (position, receiver) in self.receivers.iter().enumerate() {
+            let locate = |mistake: Mistake| match receiver.variable {
+                Some(variable) => anyhow!("{variable}: {}", mistake.message),
+                None => self.document.locate(in_table(position, mistake)),
+            };
+            all.extend(receiver.instances(&self.cluster(), self.variables).map_err(locate)?);
+        }
         Ok(all)
     }
 

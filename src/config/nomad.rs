@@ -8,11 +8,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use secrecy::SecretString;
 use serde::Deserialize;
 
-use super::Variables;
-use super::document::Mistake;
 use crate::http::Tls;
 use crate::model::{Name, WrittenDuration};
 use crate::nomad::{Address, Connection, FeedSettings, Token};
+use crate::setting::{Mistake, Variables};
 
 const DEFAULT_ADDRESS: &str = "http://127.0.0.1:4646";
 

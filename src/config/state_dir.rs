@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::Variables;
+use crate::setting::Variables;
 
 /// Outside a task the directory is named after the cluster's address, so that watching two
 /// clusters from one account does not mix up their ledgers.

@@ -52,6 +52,20 @@ fn a_mistake_is_refused_with_its_line_and_key() {
             &format!("{hook}url = 'http://a'\nmin_severity = 'loud'"),
             "line 5, key receivers[0].min_severity: ",
         ),
+        (
+            &format!("{hook}url = 'http://a'\n\nchannel = '#a'"),
+            "line 6, key receivers[0].channel: unknown field",
+        ),
+        (
+            &format!("{hook}url = 'http://a'\n[receivers.headers]\na = 'b'\nc = 1"),
+            "line 7, key receivers[0].headers.c: expected text",
+        ),
+        (&format!("{hook}url = 'a'"), "line 4, key receivers[0].url: expected an http"),
+        ("[[receivers]]\nname = 'a'\nkind = 'fax'", "line 3, key receivers[0].kind: give one of"),
+        (
+            "[[receivers]]\nname = 'a'\nkind = 'alertmanager'\nurl = 'http://a'\nrepeat_interval = '0s'",
+            "line 5, key receivers[0].repeat_interval: ",
+        ),
     ] {
         assert!(mistake(text).starts_with(&format!("w.toml, {expected}")), "{}", mistake(text));
     }
@@ -68,9 +82,31 @@ fn a_refusal_never_repeats_a_secret() {
         "receivers = 'https://hooks.example/hunter2'",
         "[[receivers]]\nname = 'a'\nkind = 'webhook'\nurl = 'hooks.example/hunter2'",
         "[[receivers]]\nname = 'a'\nkind = 'webhook'\nuri = 'https://hooks.example/hunter2'",
+        "[[receivers]]\nname = 'a'\nkind = 'webhook'\nurl = 'http://a'\nheaders = 'hunter2'",
+        "[[receivers]]\nname = 'a'\nkind = 'alertmanager'\nurls = 'http://a/hunter2'",
+        "[[receivers]]\nname = 'a'\nkind = 'pagerduty'\nrouting_key = 'a'\nregion = 'hunter2'",
     ] {
         assert!(!mistake(text).contains("hunter2"), "{}", mistake(text));
     }
+}
+
+#[test]
+fn a_variable_sets_up_a_receiver_unless_the_file_has_its_name_or_reads_it() {
+    let variables: Variables =
+        |name| name.starts_with("NOMAD_WATCHDOG_").then(|| "http://127.0.0.1".into());
+    let keys = |table: &str| {
+        let config = load(&format!("receivers = [{table}]"), &[], variables).unwrap();
+        config.receivers().unwrap().iter().map(|(it, _)| it.key.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(keys(""), ["pagerduty", "slack"]);
+    assert_eq!(
+        keys("{ name = 'slack', kind = 'alertmanager', urls = ['http://a', 'http://b'] }"),
+        ["slack", "slack#2", "pagerduty"]
+    );
+    assert_eq!(
+        keys("{ name = 'chat', kind = 'slack', url.env = 'NOMAD_WATCHDOG_SLACK_URL' }"),
+        ["chat", "pagerduty"]
+    );
 }
 
 #[test]

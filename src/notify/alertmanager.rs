@@ -4,29 +4,65 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use reqwest::Client;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::trim::{commented, trimmed};
-use crate::http::{self, Failure, SecretUrl};
-use crate::model::{Finding, Notification, Time};
+use crate::http::{self, SecretUrl};
+use crate::model::{Finding, Message, Notification, Severity, Time};
+use crate::setting::Mistake;
 
 const FINAL: [u16; 2] = [400, 422];
 /// As in Prometheus, an alert outlives three missed refreshes.
 const REFRESHES_TO_EXPIRY: u32 = 4;
 const PATH: &str = "/api/v2/alerts";
 
-#[derive(Clone, Debug)]
-pub struct Alertmanager {
-    pub url: SecretUrl,
-    pub refresh_interval: Duration,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    url: Option<UrlSetting>,
+    #[serde(default)]
+    urls: Vec<UrlSetting>,
 }
 
-impl Alertmanager {
-    pub(super) async fn send(
-        &self,
-        http: &Client,
-        notifications: &[Notification],
-    ) -> Result<(), Failure> {
+pub struct Alertmanager {
+    url: SecretUrl,
+    refresh_interval: Duration,
+}
+
+impl Receiver for Alertmanager {
+    const KIND: &str = "alertmanager";
+    type Config = Config;
+
+    fn validate(config: &Config) -> Result<RouteDefaults, Mistake> {
+        if config.url.is_none() && config.urls.is_empty() {
+            return Err(Mistake::new("urls", "give every instance's URL"));
+        }
+        Ok(RouteDefaults {
+            min_severity: Severity::Info,
+            group_wait: Duration::ZERO,
+            repeat_interval: Duration::from_mins(1),
+            rate_limit: 0,
+            batch_size: 64,
+            takes_changes: false,
+            alerts_expire: true,
+        })
+    }
+
+    fn instances(config: &Config, context: &Context) -> Result<Vec<Self>, Mistake> {
+        let refresh_interval = context.route.repeat_interval.unwrap_or_default();
+        let first = config.url.iter().map(|url| url.read("url", context));
+        let others = config.urls.iter().map(|url| url.read("urls", context));
+        first.chain(others).map(|url| Ok(Self { url: url?, refresh_interval })).collect()
+    }
+
+    fn url(&self) -> &SecretUrl {
+        &self.url
+    }
+
+    async fn send(&self, http: &Client, message: &Message) -> Sent {
+        let Message::Incidents { notifications, .. } = message else { return Ok(None) };
         let now = Time::from(SystemTime::now());
         let mut alerts = Vec::new();
         for Notification { incident, finding, previous, .. } in notifications {
@@ -43,7 +79,7 @@ impl Alertmanager {
         }
         http::send(http.post(self.url.with_ending(PATH, PATH)).json(&alerts), &FINAL)
             .await
-            .map(drop)
+            .map(|_| None)
     }
 }
 

@@ -2,16 +2,24 @@
 
 mod alertmanager;
 mod heartbeat;
+mod kind;
 mod pagerduty;
+mod receiver;
 mod slack;
 mod slack_message;
 mod trim;
 mod webhook;
 mod worker;
 
-pub use self::alertmanager::Alertmanager;
 pub use self::heartbeat::Heartbeat;
-pub use self::pagerduty::PagerDuty;
-pub use self::slack::Slack;
-pub use self::webhook::Webhook;
-pub use self::worker::{Receiver, Worker};
+pub use self::kind::{Instance, Kind, KindConfig};
+pub use self::receiver::{Context, RouteDefaults};
+pub use self::worker::Worker;
+
+/// Every kind of receiver.
+pub const KINDS: &[Kind] = &[
+    Kind::of::<alertmanager::Alertmanager>(),
+    Kind::of::<pagerduty::PagerDuty>(),
+    Kind::of::<slack::Slack>(),
+    Kind::of::<webhook::Webhook>(),
+];

@@ -1,38 +1,94 @@
 //! PagerDuty's Events API v2.
 
+use std::time::Duration;
+
 use reqwest::Client;
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::trim::{link, trimmed, without_long_words};
-use crate::http::{self, Failure, SecretUrl};
+use crate::http::{self, SecretUrl};
 use crate::model::text::printable;
-use crate::model::{ChangeEvent, Name, Notification};
+use crate::model::{ChangeEvent, Message, Name, Notification, Severity};
+use crate::setting::{Mistake, Secret};
 
 const FINAL: [u16; 1] = [400];
 /// PagerDuty allows 1,024, and does not say whether of characters or bytes.
 const SUMMARY_BYTES: usize = 1024;
 
-#[derive(Clone, Debug)]
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    routing_key: Secret,
+    region: Option<Region>,
+    url: Option<UrlSetting>,
+    #[serde(default)]
+    change_events: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Region {
+    Us,
+    Eu,
+}
+
 pub struct PagerDuty {
-    pub url: SecretUrl,
-    pub routing_key: SecretString,
-    pub cluster: Name,
+    url: SecretUrl,
+    routing_key: SecretString,
+    cluster: Name,
+}
+
+impl Receiver for PagerDuty {
+    const KIND: &str = "pagerduty";
+    const VARIABLE: Option<(&str, &str)> = Some(("NOMAD_WATCHDOG_PAGERDUTY_KEY", "routing_key"));
+    type Config = Config;
+
+    fn validate(config: &Config) -> Result<RouteDefaults, Mistake> {
+        Ok(RouteDefaults {
+            min_severity: Severity::Critical,
+            repeat_interval: Duration::ZERO,
+            takes_changes: config.change_events,
+            ..RouteDefaults::CHAT
+        })
+    }
+
+    fn instances(config: &Config, context: &Context) -> Result<Vec<Self>, Mistake> {
+        let regional = UrlSetting::fixed(match config.region {
+            Some(Region::Eu) => "https://events.eu.pagerduty.com/v2/enqueue",
+            Some(Region::Us) | None => "https://events.pagerduty.com/v2/enqueue",
+        });
+        let routing_key = config.routing_key.read(context.variables);
+        Ok(vec![Self {
+            url: config.url.as_ref().unwrap_or(&regional).read("url", context)?,
+            routing_key: routing_key.map_err(Mistake::at("routing_key"))?,
+            cluster: context.cluster.clone(),
+        }])
+    }
+
+    fn url(&self) -> &SecretUrl {
+        &self.url
+    }
+
+    async fn send(&self, http: &Client, message: &Message) -> Sent {
+        let (url, events) = match message {
+            Message::Incidents { notifications, .. } => {
+                (self.url.expose(), notifications.iter().map(|it| self.event(it)).collect())
+            }
+            Message::Change(change) => {
+                (self.url.with_ending("/enqueue", "/change/enqueue"), vec![self.change(change)])
+            }
+        };
+        for event in events {
+            http::send(http.post(url.clone()).json(&event), &FINAL).await?;
+        }
+        Ok(None)
+    }
 }
 
 impl PagerDuty {
-    pub(super) async fn send(
-        &self,
-        http: &Client,
-        notifications: &[Notification],
-    ) -> Result<(), Failure> {
-        for notification in notifications {
-            http::send(http.post(self.url.expose()).json(&self.event(notification)), &FINAL)
-                .await?;
-        }
-        Ok(())
-    }
-
     fn event(&self, Notification { incident, finding, .. }: &Notification) -> Value {
         let routing_key = self.routing_key.expose_secret();
         if !finding.is_firing() {
@@ -64,22 +120,12 @@ impl PagerDuty {
         })
     }
 
-    pub(super) async fn send_change(
-        &self,
-        http: &Client,
-        change: &ChangeEvent,
-    ) -> Result<(), Failure> {
-        let event = json!({
+    fn change(&self, change: &ChangeEvent) -> Value {
+        json!({
             "routing_key": self.routing_key.expose_secret(),
             "payload": { "summary": summary(&self.cluster, &change.summary), "timestamp": change.at, "source": self.cluster },
             "links": [{ "href": link(&change.url), "text": "Open in Nomad" }],
-        });
-        http::send(
-            http.post(self.url.with_ending("/enqueue", "/change/enqueue")).json(&event),
-            &FINAL,
-        )
-        .await
-        .map(drop)
+        })
     }
 }
 

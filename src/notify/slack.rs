@@ -6,11 +6,14 @@ use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
+use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::slack_message;
 use crate::http::{self, Failure, SecretUrl};
-use crate::model::{Notification, NotificationKind};
+use crate::model::{Message, Notification, NotificationKind};
+use crate::setting::{Mistake, Secret};
 
 /// Slack allows about one message a second in a channel, and 50 edits a minute.
 const SPACING: Duration = Duration::from_millis(1200);
@@ -25,15 +28,21 @@ const PASSING_ERRORS: [&str; 6] = [
 ];
 const EDIT_REFUSALS: [&str; 3] = ["message_not_found", "cant_update_message", "edit_window_closed"];
 
-#[derive(Clone, Debug)]
-pub struct Slack {
-    /// The webhook, or for a bot the base of the Web API.
-    pub(super) url: SecretUrl,
-    bot: Option<Bot>,
-    next_post_at: Option<Instant>,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    url: Option<UrlSetting>,
+    token: Option<Secret>,
+    channel: Option<String>,
 }
 
-#[derive(Clone, Debug)]
+pub struct Slack {
+    /// The webhook, or for a bot the base of the Web API.
+    url: SecretUrl,
+    bot: Option<Bot>,
+    next_post_at: Mutex<Instant>,
+}
+
 struct Bot {
     token: SecretString,
     channel: String,
@@ -67,26 +76,43 @@ impl Answer {
     }
 }
 
-impl Slack {
-    pub fn webhook(url: SecretUrl) -> Self {
-        Self { url, bot: None, next_post_at: None }
+impl Receiver for Slack {
+    const KIND: &str = "slack";
+    const VARIABLE: Option<(&str, &str)> = Some(("NOMAD_WATCHDOG_SLACK_URL", "url"));
+    type Config = Config;
+
+    fn validate(config: &Config) -> Result<RouteDefaults, Mistake> {
+        if config.token.is_some() != config.channel.is_some() {
+            return Err(Mistake::new("channel", "a bot needs both token and channel"));
+        }
+        if config.token.is_none() && config.url.is_none() {
+            return Err(Mistake::new("url", "give a webhook's url, or token and channel"));
+        }
+        Ok(RouteDefaults::CHAT)
     }
 
-    pub fn bot(api: SecretUrl, token: SecretString, channel: String) -> Self {
-        Self { bot: Some(Bot { token, channel }), ..Self::webhook(api) }
+    fn instances(config: &Config, context: &Context) -> Result<Vec<Self>, Mistake> {
+        let token = config.token.as_ref().map(|token| token.read(context.variables));
+        let token = token.transpose().map_err(Mistake::at("token"))?;
+        let web_api = UrlSetting::fixed("https://slack.com/api");
+        Ok(vec![Self {
+            url: config.url.as_ref().unwrap_or(&web_api).read("url", context)?,
+            bot: token.zip(config.channel.clone()).map(|(token, channel)| Bot { token, channel }),
+            next_post_at: Instant::now().into(),
+        }])
+    }
+
+    fn url(&self) -> &SecretUrl {
+        &self.url
     }
 
     /// Returns the channel and timestamp of the incident's message, if it posted one.
-    pub(super) async fn send(
-        &mut self,
-        http: &Client,
-        notifications: &[Notification],
-    ) -> Result<Option<String>, Failure> {
+    async fn send(&self, http: &Client, message: &Message) -> Sent {
+        let Message::Incidents { notifications, .. } = message else { return Ok(None) };
+        let mut next_post_at = self.next_post_at.lock().await;
         let mut reference = None;
         for notification in notifications {
-            if let Some(at) = self.next_post_at {
-                sleep_until(at).await;
-            }
+            sleep_until(*next_post_at).await;
             let sent = match &self.bot {
                 Some(bot) => self.send_as(bot, http, notification).await,
                 None => {
@@ -95,18 +121,15 @@ impl Slack {
                     http::send(request, &FINAL).await.map(|_| None)
                 }
             };
-            self.next_post_at = Some(Instant::now() + SPACING);
+            *next_post_at = Instant::now() + SPACING;
             reference = sent?;
         }
         Ok(reference)
     }
+}
 
-    async fn send_as(
-        &self,
-        bot: &Bot,
-        http: &Client,
-        notification: &Notification,
-    ) -> Result<Option<String>, Failure> {
+impl Slack {
+    async fn send_as(&self, bot: &Bot, http: &Client, notification: &Notification) -> Sent {
         let method =
             |name| http.post(self.url.with_ending("", name)).bearer_auth(bot.token.expose_secret());
         let message = slack_message::incident(notification);

@@ -1,31 +1,42 @@
 //! The generic webhook, signed as Standard Webhooks. Its body is a public interface.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, StatusCode};
-use serde::Serialize;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
 
+use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::trim::trimmed;
 use crate::http::{self, Failure, SecretUrl};
-use crate::model::{Finding, Name, Notification, NotificationKind};
+use crate::model::{Finding, Message, Name, Notification, NotificationKind, Severity};
+use crate::setting::{Mistake, Secret, Variables};
 
 const BODY_VERSION: u32 = 1;
 const FINAL: [u16; 4] = [400, 410, 413, 422];
 
-#[derive(Clone, Debug)]
-pub struct Webhook {
-    pub url: SecretUrl,
-    pub key: Option<SigningKey>,
-    pub headers: HeaderMap,
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    url: UrlSetting,
+    secret: Option<Secret>,
+    #[serde(default)]
+    headers: BTreeMap<String, Secret>,
 }
 
-#[derive(Clone, Debug)]
-pub struct SigningKey(Box<hmac::Key>);
+pub struct Webhook {
+    url: SecretUrl,
+    key: Option<SigningKey>,
+    headers: HeaderMap,
+}
+
+struct SigningKey(hmac::Key);
 
 impl FromStr for SigningKey {
     type Err = &'static str;
@@ -36,7 +47,7 @@ impl FromStr for SigningKey {
         let bytes = bytes.ok_or(
             "expected whsec_ and the base64 of 24 to 64 bytes, as from `openssl rand -base64 32`",
         )?;
-        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes).into()))
+        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
     }
 }
 
@@ -55,13 +66,38 @@ struct Item<'a> {
     notification: NotificationKind,
 }
 
-impl Webhook {
-    pub(super) async fn send(
-        &self,
-        http: &Client,
-        id: &str,
-        notifications: &[Notification],
-    ) -> Result<(), Failure> {
+impl Receiver for Webhook {
+    const KIND: &str = "webhook";
+    type Config = Config;
+
+    fn validate(_: &Config) -> Result<RouteDefaults, Mistake> {
+        Ok(RouteDefaults {
+            min_severity: Severity::Info,
+            group_wait: Duration::ZERO,
+            repeat_interval: Duration::ZERO,
+            rate_limit: 500,
+            batch_size: 16,
+            takes_changes: false,
+            alerts_expire: false,
+        })
+    }
+
+    fn instances(config: &Config, context: &Context) -> Result<Vec<Self>, Mistake> {
+        let key = config.secret.as_ref().map(|secret| secret.parse(context.variables));
+        let headers = config.headers.iter().map(|(name, it)| header(name, it, context.variables));
+        Ok(vec![Self {
+            url: config.url.read("url", context)?,
+            key: key.transpose().map_err(Mistake::at("secret"))?,
+            headers: headers.collect::<Result<_, _>>().map_err(Mistake::at("headers"))?,
+        }])
+    }
+
+    fn url(&self) -> &SecretUrl {
+        &self.url
+    }
+
+    async fn send(&self, http: &Client, message: &Message) -> Sent {
+        let Message::Incidents { id, notifications } = message else { return Ok(None) };
         let mut items = Vec::new();
         for Notification { incident, kind, finding, ended, .. } in notifications {
             let findings = ended.iter().chain([finding]);
@@ -73,14 +109,14 @@ impl Webhook {
         }
         match self.post(http, id, &items).await {
             Err(Failure { status: Some(StatusCode::PAYLOAD_TOO_LARGE), .. }) => {
-                let mut outcome = Ok(());
+                let mut outcome = Ok(None);
                 for (number, item) in items.iter_mut().enumerate() {
                     item.finding.evidence.truncate(1);
                     let id = format!("{id}_{number}");
                     match self.post(http, &id, std::slice::from_ref(item)).await {
                         // Nothing is sent again after a refusal, so the others must go now.
                         Err(refusal) if refusal.is_final => outcome = Err(refusal),
-                        result => result?,
+                        result => _ = result?,
                     }
                 }
                 outcome
@@ -88,8 +124,10 @@ impl Webhook {
             result => result,
         }
     }
+}
 
-    async fn post(&self, http: &Client, id: &str, findings: &[Item<'_>]) -> Result<(), Failure> {
+impl Webhook {
+    async fn post(&self, http: &Client, id: &str, findings: &[Item<'_>]) -> Sent {
         let cluster = findings.first().map(|item| &*item.finding.cluster);
         let body = serde_json::to_string(&Body { version: BODY_VERSION, cluster, findings });
         let body = body.map_err(|error| Failure::passing(error.to_string()))?;
@@ -105,6 +143,19 @@ impl Webhook {
             request =
                 request.header("webhook-signature", format!("v1,{}", BASE64.encode(signature)));
         }
-        http::send(request.body(body), &FINAL).await.map(drop)
+        http::send(request.body(body), &FINAL).await.map(|_| None)
     }
+}
+
+fn header(
+    name: &str,
+    value: &Secret,
+    variables: Variables,
+) -> Result<(HeaderName, HeaderValue), String> {
+    let value = value.read(variables).map_err(|message| format!("{name}: {message}"))?;
+    let header =
+        HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose_secret()).ok());
+    let (name, mut value) = header.ok_or_else(|| format!("{name} is not a valid header"))?;
+    value.set_sensitive(true);
+    Ok((name, value))
 }

@@ -6,58 +6,17 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use reqwest::Client;
 use tracing::{debug, error, info, warn};
 
-use super::{Alertmanager, PagerDuty, Slack, Webhook};
+use super::Instance;
 use crate::engine::DeliveryOutcome;
-use crate::http::{Failure, SecretUrl, client_for};
+use crate::http::{Failure, client_for};
 use crate::model::{Message, Name};
 
 const LONGEST_DELAY: Duration = Duration::from_mins(1);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
 
-#[derive(Clone, Debug)]
-pub enum Receiver {
-    Alertmanager(Alertmanager),
-    PagerDuty(PagerDuty),
-    Slack(Slack),
-    Webhook(Webhook),
-}
-
-impl Receiver {
-    fn url(&self) -> &SecretUrl {
-        match self {
-            Self::Alertmanager(Alertmanager { url, .. })
-            | Self::PagerDuty(PagerDuty { url, .. })
-            | Self::Slack(Slack { url, .. })
-            | Self::Webhook(Webhook { url, .. }) => url,
-        }
-    }
-
-    /// Returns the receiver's own name for the message, if it has one.
-    async fn send(&mut self, http: &Client, message: &Message) -> Result<Option<String>, Failure> {
-        match (self, message) {
-            (Self::Slack(slack), Message::Incidents { notifications, .. }) => {
-                return slack.send(http, notifications).await;
-            }
-            (Self::Alertmanager(it), Message::Incidents { notifications, .. }) => {
-                it.send(http, notifications).await?
-            }
-            (Self::PagerDuty(it), Message::Incidents { notifications, .. }) => {
-                it.send(http, notifications).await?
-            }
-            (Self::Webhook(it), Message::Incidents { id, notifications }) => {
-                it.send(http, id, notifications).await?
-            }
-            (Self::PagerDuty(it), Message::Change(change)) => it.send_change(http, change).await?,
-            // Left over from when this name stood for PagerDuty.
-            (_, Message::Change(_)) => {}
-        }
-        Ok(None)
-    }
-}
-
 pub struct Worker {
     name: Name,
-    receiver: Receiver,
+    receiver: Instance,
     http: Client,
     /// Set while the receiver is failing.
     delays: Option<ExponentialBackoff>,
@@ -76,7 +35,7 @@ impl Clone for Worker {
 }
 
 impl Worker {
-    pub fn new(name: Name, receiver: Receiver) -> anyhow::Result<Self> {
+    pub fn new(name: Name, receiver: Instance) -> anyhow::Result<Self> {
         Ok(Self { http: client_for(receiver.url())?, name, receiver, delays: None })
     }
 

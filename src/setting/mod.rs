@@ -1,0 +1,25 @@
+//! What a module needs to read its own keys of the configuration.
+
+mod secret;
+
+pub use self::secret::Secret;
+
+/// Looks up a variable. One that is empty counts as unset, as in the Nomad CLI.
+pub type Variables = fn(&str) -> Option<String>;
+
+/// Something wrong with a key, such as `receivers[0].url`, that its type alone does not show.
+pub struct Mistake {
+    pub key: String,
+    pub message: String,
+}
+
+impl Mistake {
+    pub fn new(key: impl Into<String>, message: impl ToString) -> Self {
+        Self { key: key.into(), message: message.to_string() }
+    }
+
+    /// For `map_err`.
+    pub fn at(key: &str) -> impl Fn(String) -> Self {
+        move |message| Self::new(key, message)
+    }
+}
