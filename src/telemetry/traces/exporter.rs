@@ -1,125 +1,86 @@
-//! Takes spans from the queue in batches, and sends each until it is accepted, refused or stale.
+//! The OTLP exporter, which encodes, compresses and retries, joined to our own HTTP client.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, sleep, timeout};
+use bytes::Bytes;
+use opentelemetry_http::{HttpClient, HttpError, Request, Response};
+use opentelemetry_otlp::{Protocol, RetryPolicy, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SpanExporter;
+use reqwest::header::CONTENT_ENCODING;
+use tokio::runtime::Handle;
+use tokio::time::sleep;
 use tracing::{debug, info, warn};
 
+use super::span_data::text_attribute;
+use super::trouble::Trouble;
 use super::{Collector, TraceSettings};
-use crate::model::Span;
-use crate::model::text::counted;
 
+/// Stands in for the real endpoint, which the SDK would quote in its errors. Nothing is sent here.
+const UNUSED_ENDPOINT: &str = "http://collector.invalid";
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 const RETRY_FOR: Duration = Duration::from_mins(5);
-/// Trouble that comes and goes is logged no more often than this.
-const QUIET: Duration = Duration::from_mins(10);
 
-pub struct Exporter {
+pub fn exporter(
     collector: Collector,
-    spans: mpsc::Receiver<Span>,
-    stopping: watch::Receiver<bool>,
-    overflow: Arc<AtomicUsize>,
-    batch_size: usize,
-    delay: Duration,
-    warned_at: Option<Instant>,
-    /// The last thing logged was a failure.
-    is_failing: bool,
-    overflow_counted_at: Instant,
+    settings: &TraceSettings,
+) -> anyhow::Result<impl SpanExporter + use<>> {
+    let retries = RetryPolicy::recommended()
+        .with_max_retries(usize::MAX)
+        .with_initial_delay(Duration::from_secs(1))
+        .with_max_delay(LONGEST_DELAY);
+    let transport = Transport {
+        collector: collector.into(),
+        runtime: Handle::current(),
+        outage: Arc::default(),
+    };
+    let mut exporter = opentelemetry_otlp::SpanExporter::builder()
+        .with_http()
+        .with_http_client(transport)
+        .with_endpoint(UNUSED_ENDPOINT)
+        .with_protocol(Protocol::HttpBinary)
+        .with_retry_policy(retries)
+        // This bounds all attempts together. The collector's client times each one.
+        .with_timeout(RETRY_FOR)
+        .build()?;
+    let attributes = settings.resource.iter().map(text_attribute);
+    exporter.set_resource(&Resource::builder_empty().with_attributes(attributes).build());
+    Ok(exporter)
 }
 
-impl Exporter {
-    pub fn new(
-        collector: Collector,
-        settings: &TraceSettings,
-        spans: mpsc::Receiver<Span>,
-        stopping: watch::Receiver<bool>,
-        overflow: Arc<AtomicUsize>,
-    ) -> Self {
-        Self {
-            collector,
-            spans,
-            stopping,
-            overflow,
-            batch_size: settings.batch_size.min(settings.queue_size),
-            delay: settings.delay,
-            warned_at: None,
-            is_failing: false,
-            overflow_counted_at: Instant::now(),
-        }
-    }
+#[derive(Clone, Debug)]
+struct Transport {
+    collector: Arc<Collector>,
+    runtime: Handle,
+    outage: Arc<Trouble>,
+}
 
-    /// Ends once it is told to stop and has tried what is queued.
-    pub async fn run(mut self) {
-        loop {
-            let mut batch = Vec::new();
-            self.fill(&mut batch, 1).await;
-            _ = timeout(self.delay, self.fill(&mut batch, self.batch_size)).await;
-            if batch.is_empty() {
-                return;
-            }
-            self.export(batch).await;
-        }
-    }
-
-    /// Returns with fewer than `least` only when stopping.
-    async fn fill(&mut self, batch: &mut Vec<Span>, least: usize) {
-        while batch.len() < least {
-            let (room, is_open) = (self.batch_size - batch.len(), !self.spans.is_closed());
-            tokio::select! {
-                count = self.spans.recv_many(batch, room) => if count == 0 { return },
-                () = told_to_stop(&mut self.stopping), if is_open => self.spans.close(),
-            }
-        }
-    }
-
-    async fn export(&mut self, batch: Vec<Span>) {
-        let (body, started) = (self.collector.body(&batch), Instant::now());
-        drop(batch);
-        let backoff = ExponentialBuilder::new().with_max_delay(LONGEST_DELAY).without_max_times();
-        for delay in backoff.with_jitter().build() {
-            let Err(failure) = self.collector.post(body.clone()).await else {
-                return self.log_success();
-            };
-            self.log_failure(&failure.cause);
-            if failure.is_final {
-                return;
-            }
-            tokio::select! {
-                () = sleep(delay.max(failure.retry_after.unwrap_or_default().min(RETRY_FOR))) => {}
-                () = told_to_stop(&mut self.stopping) => return,
-            }
-            if started.elapsed() > RETRY_FOR {
-                return;
-            }
-        }
-    }
-
-    fn log_failure(&mut self, cause: &str) {
-        if self.is_failing || self.warned_at.is_some_and(|at| at.elapsed() < QUIET) {
-            return debug!("an export of traces failed: {cause}");
-        }
-        (self.is_failing, self.warned_at) = (true, Some(Instant::now()));
-        warn!(collector = self.collector.origin(), "cannot export traces: {cause}");
-    }
-
-    fn log_success(&mut self) {
-        if std::mem::take(&mut self.is_failing) {
-            info!("the collector accepts traces again");
-        }
-        // Zeroing the count lets the next overflow be logged.
-        if self.spans.is_empty() && self.overflow_counted_at.elapsed() > QUIET {
-            self.overflow_counted_at = Instant::now();
-            if let dropped @ 1.. = self.overflow.swap(0, Ordering::Relaxed) {
-                info!("{} found no room in the queue", counted(dropped, "span"));
-            }
-        }
+#[async_trait::async_trait]
+impl HttpClient for Transport {
+    async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        // The batch processor calls from a thread of its own, where reqwest cannot run.
+        self.runtime.spawn(self.clone().post(request)).await?
     }
 }
 
-async fn told_to_stop(stopping: &mut watch::Receiver<bool>) {
-    _ = stopping.wait_for(|is_stopping| *is_stopping).await;
+impl Transport {
+    /// Tells the SDK only the status, by which it decides whether to try again.
+    async fn post(self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        let encoding = request.headers().get(CONTENT_ENCODING).cloned();
+        let Err(failure) = self.collector.post(request.into_body(), encoding).await else {
+            if self.outage.end() {
+                info!("the collector accepts traces again");
+            }
+            return Ok(Response::default());
+        };
+        if self.outage.is_news() {
+            warn!(collector = self.collector.origin(), "cannot export traces: {}", failure.cause);
+        } else {
+            debug!("an export of traces failed: {}", failure.cause);
+        }
+        // The SDK would wait for no more than 30 s of it.
+        sleep(failure.retry_after.unwrap_or_default().min(RETRY_FOR)).await;
+        Ok(Response::builder().status(failure.status.ok_or(failure.cause)?).body(Bytes::new())?)
+    }
 }

@@ -1,4 +1,7 @@
 //! The standard `OTEL_*` variables. No message quotes an endpoint or a header: both can be secret.
+//!
+//! The SDK's own reading of them quotes a bad endpoint, skips a bad header in silence, and knows
+//! neither the certificates nor the switches that turn traces off.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,14 +16,16 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use crate::http::{SecretUrl, Tls};
 
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
-const MOST_SPANS: usize = 1_000_000;
+/// The SDK allocates its whole queue at start.
+const MOST_SPANS: usize = 100_000;
+/// The SDK wakes this often even when idle, so with no delay it would spin.
+const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 
 pub struct TraceSettings {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) tls: Tls,
     pub(super) timeout: Option<Duration>,
-    pub(super) compresses: bool,
     pub(super) resource: BTreeMap<String, String>,
     pub(super) ratio: f64,
     pub(super) queue_size: usize,
@@ -53,12 +58,9 @@ impl TraceSettings {
             return Ok(None);
         }
         reader.check_protocol()?;
-        let compression = reader.exporter("COMPRESSION");
-        let compresses = reader.understand(compression, "gzip or none", |text| match text {
-            "gzip" => Some(true),
-            "none" => Some(false),
-            _ => None,
-        });
+        // The SDK reads this one itself, but would pass over a mistake in silence.
+        let is_known = |text: &str| matches!(text, "gzip" | "none").then_some(());
+        reader.understand(reader.exporter("COMPRESSION"), "gzip or none", is_known);
         let timeout = reader.milliseconds(reader.exporter("TIMEOUT"));
         let delay = reader.milliseconds(reader.get("OTEL_BSP_SCHEDULE_DELAY"));
         Ok(Some(Self {
@@ -66,12 +68,11 @@ impl TraceSettings {
             headers: reader.headers()?,
             tls: reader.tls()?,
             timeout: Some(timeout.unwrap_or(Duration::from_secs(10))).filter(|it| !it.is_zero()),
-            compresses: compresses.unwrap_or_default(),
             resource: reader.resource(cluster),
             ratio,
             queue_size: reader.spans("OTEL_BSP_MAX_QUEUE_SIZE").unwrap_or(8192),
             batch_size: reader.spans("OTEL_BSP_MAX_EXPORT_BATCH_SIZE").unwrap_or(512),
-            delay: delay.unwrap_or(Duration::from_secs(1)),
+            delay: delay.unwrap_or(Duration::from_secs(1)).max(SHORTEST_DELAY),
             warnings: reader.warnings,
         }))
     }

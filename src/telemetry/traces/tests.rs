@@ -1,5 +1,10 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{SpanData, SpanExporter};
+
 use super::*;
-use crate::model::SpanId;
+use crate::model::{Span, SpanId};
 
 /// Variables as `NAME=value`, without their `OTEL_`, and with `*` for `EXPORTER_OTLP`.
 fn read(variables: &[&str]) -> anyhow::Result<Option<TraceSettings>> {
@@ -90,26 +95,47 @@ fn a_value_that_has_a_safe_default_is_ignored_with_a_warning() {
     }
 }
 
-/// Sends `count` traces of `size` spans with nobody emptying the queue, and counts what it holds.
-fn queued(settings: &TraceSettings, count: usize, size: usize) -> usize {
-    let (spans, receiver) = mpsc::channel(settings.queue_size);
-    let queue = Queue { spans, ratio: settings.ratio, overflow: Arc::default() };
-    let traces = Traces(Some(Arc::new(queue)));
-    for number in 0..count {
-        traces.send(vec![Span { id: SpanId::named(&number.to_string()), ..Span::default() }; size]);
+#[derive(Debug)]
+struct Counter(Arc<AtomicUsize>);
+
+impl SpanExporter for Counter {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        self.0.fetch_add(batch.len(), Ordering::Relaxed);
+        Ok(())
     }
-    receiver.len()
+}
+
+/// Sends `count` traces of `size` spans, and counts the spans that the queue took. Only a full
+/// batch leaves before the end.
+fn queued(variables: &[&str], count: usize, size: usize) -> usize {
+    let settings = with(&[variables, &["BSP_SCHEDULE_DELAY=3600000"]].concat());
+    let exported = Arc::<AtomicUsize>::default();
+    let queue = Queue::new(Counter(exported.clone()), &settings);
+    for number in 0..count {
+        queue.push(&vec![Span { id: SpanId::named(&number.to_string()), ..Span::default() }; size]);
+    }
+    queue.shut_down(Duration::from_mins(1));
+    exported.load(Ordering::Relaxed)
 }
 
 #[test]
 fn a_full_queue_drops_whole_traces() {
-    assert_eq!(queued(&with(&["BSP_MAX_QUEUE_SIZE=10"]), 100, 3), 9);
-    assert_eq!(queued(&with(&["BSP_MAX_QUEUE_SIZE=10"]), 1, 11), 0);
+    assert_eq!(queued(&["BSP_MAX_QUEUE_SIZE=10"], 100, 3), 9);
+    assert_eq!(queued(&["BSP_MAX_QUEUE_SIZE=10"], 1, 11), 0);
 }
 
 #[test]
 fn the_sampler_keeps_its_share() {
-    assert_eq!(queued(&with(&["TRACES_SAMPLER_ARG=0.25"]), 4000, 1), 4000);
-    let kept = queued(&with(&["TRACES_SAMPLER=traceidratio", "TRACES_SAMPLER_ARG=0.25"]), 4000, 1);
+    assert_eq!(queued(&["TRACES_SAMPLER_ARG=0.25"], 4000, 1), 4000);
+    let kept = queued(&["TRACES_SAMPLER=traceidratio", "TRACES_SAMPLER_ARG=0.25"], 4000, 1);
     assert!((900..1100).contains(&kept), "{kept}");
+}
+
+/// The SDK's logs quote the collector's answers, and would need `tracing`.
+#[test]
+fn the_sdk_is_built_without_its_logs() {
+    let lock: toml::Table = include_str!("../../../Cargo.lock").parse().unwrap();
+    let mut packages = lock["package"].as_array().unwrap().iter();
+    let api = packages.find(|it| it["name"].as_str() == Some("opentelemetry")).unwrap();
+    assert!(!api["dependencies"].as_array().unwrap().contains(&"tracing".into()));
 }
