@@ -49,9 +49,9 @@ fn takeovers(command: &WatchdogCommand, after: &str, signal: Signal, rounds: usi
 
 fn crowd(nomad: &Cluster, command: &WatchdogCommand) {
     let leader = command.watch();
-    let mut index = raft_index(nomad);
+    let mut index = nomad.raft_index();
     let mut report = |during: &str| {
-        let before = std::mem::replace(&mut index, raft_index(nomad));
+        let before = std::mem::replace(&mut index, nomad.raft_index());
         println!("Raft writes, {during}: {}", index - before);
     };
     sleep(IDLE);
@@ -88,9 +88,4 @@ fn resident_kib(watchdog: &Watchdog) -> u64 {
     let id = watchdog.process().id().to_string();
     let listing = Command::new("ps").args(["-o", "rss=", "-p", &id]).output().unwrap();
     String::from_utf8_lossy(&listing.stdout).trim().parse().unwrap()
-}
-
-fn raft_index(nomad: &Cluster) -> u64 {
-    let agent = nomad.api.get("/v1/agent/self");
-    agent["stats"]["raft"]["last_log_index"].as_str().unwrap().parse().unwrap()
 }

@@ -11,6 +11,10 @@ mod model;
 
 mod engine;
 
+mod setting;
+
+mod http;
+
 mod nomad;
 
 mod store;

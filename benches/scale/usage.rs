@@ -21,6 +21,14 @@ fn memory_mib(watchdog: &Watchdog, field: &str) -> f64 {
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
 }
 
+/// To storage, in whole pages.
+#[allow(dead_code, reason = "only one of the benchmarks that share this file needs it")]
+pub fn written_mb(watchdog: &Watchdog) -> f64 {
+    let counts = fs::read_to_string(format!("/proc/{}/io", watchdog.process().id())).unwrap();
+    let bytes = counts.lines().find_map(|line| line.strip_prefix("write_bytes: ")).unwrap();
+    bytes.parse::<f64>().unwrap() / 1e6
+}
+
 /// User and system time, of all threads.
 pub fn cpu(watchdog: &Watchdog) -> Duration {
     ticks(watchdog.process().id(), 14)

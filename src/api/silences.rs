@@ -78,7 +78,7 @@ pub async fn add(
     let Json(new) = body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
     let silence = new.starting_at(SystemTime::now().into());
     let silence = silence.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake.into()))?;
-    state.engine.command(Command::AddSilence(silence.clone())).await?;
+    state.engine.command(Command::AddSilence(silence.clone().into())).await?;
     info!(id = &*silence.id, until = %silence.ends_at, comment = silence.comment, "silence added");
     Ok((StatusCode::CREATED, Json(silence)))
 }

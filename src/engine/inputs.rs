@@ -98,7 +98,7 @@ impl Engine {
             Command::AddSilence(_) if self.dispatcher.silences.all().len() >= MOST_SILENCES => {
                 return Err(Rejection::TooManySilences);
             }
-            Command::AddSilence(silence) => self.add_silence(silence),
+            Command::AddSilence(silence) => self.add_silence(*silence),
             Command::EndSilence(id) => {
                 self.dispatcher.silences.end(&id).ok_or(Rejection::NoSuchSilence)?;
                 self.unsilence(&id);

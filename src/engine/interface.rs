@@ -54,7 +54,7 @@ pub enum Leadership {
 }
 
 pub enum Command {
-    AddSilence(Silence),
+    AddSilence(Box<Silence>),
     EndSilence(Name),
     /// Sets or clears the kill switch. It also stops an action that is decided and not yet sent.
     SetHalt(Option<Halt>),

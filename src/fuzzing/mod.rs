@@ -136,7 +136,7 @@ pub fn matchers(data: &[u8]) {
         starts_at: start(),
         ends_at: start() + Duration::from_mins(5),
     };
-    playback.handle(start(), Input::Command(0, Command::AddSilence(silence)));
+    playback.handle(start(), Input::Command(0, Command::AddSilence(silence.into())));
     playback.make_trouble(Default::default());
     playback.finish();
 }

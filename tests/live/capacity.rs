@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Cluster, Job, LATEST};
+use crate::support::{Cluster, Job, LATEST, wait_for};
 
 /// Long enough for a busy scheduler to place what it can.
 const THRESHOLDS: &str = "[thresholds]\njob_degraded = '6s'\njob_down = '4s'";

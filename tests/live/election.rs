@@ -201,4 +201,42 @@ fn a_ledger_of_5000_findings_is_split_and_comes_back_whole() {
     let successor = with_token("blind", shipped_policy("election")).start();
     successor.wait_for_metric("leader", 1.0);
     assert!(starts(&successor) == before);
+
+    // Once they have resolved, no variable is left of them.
+    successor.stop_with(SIGTERM).expect_code(0);
+    (0..JOBS).for_each(|job| nomad.api.delete(&format!("/v1/job/job-{job}?purge=true")));
+    let _last = with_token("last", shipped_policy("read") + &shipped_policy("election")).watch();
+    wait_for_no_parts(&nomad);
+}
+
+#[track_caller]
+fn wait_for_no_parts(nomad: &Cluster) {
+    let parts = || nomad.api.list("/v1/vars?prefix=nomad-watchdog/main/ledger-");
+    wait_for("the ledger's unused variables to go", parts, Vec::is_empty);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_ledger_of_version_1_is_taken_over_from_its_variables_and_they_are_cleared_away() {
+    let (nomad, webhook) = (Cluster::builder(LATEST).without_clients().start(), Webhook::start());
+    let write = |name: &str, items: Value| {
+        nomad.api.put(&format!("/v1/var/nomad-watchdog/main/{name}"), &json!({"Items": items}));
+    };
+    let (first, second) = include_str!("../ledgers/version-1.base64").trim().split_at(1000);
+    write("ledger", json!({"writer": "old", "set": "b", "parts": "2", "data": first}));
+    write("ledger-b1", json!({"data": second}));
+    ["a1", "a2", "b2"]
+        .iter()
+        .for_each(|stale| write(&format!("ledger-{stale}"), json!({"data": "x"})));
+
+    let command = nomad.watchdog().config(HA).config(&webhook.receiver_named("pager"));
+    let watchdog = command.watch();
+    // The cluster has neither that job nor that node.
+    let ended = || webhook.calls().into_iter().map(|call| call.body).collect::<String>();
+    let keys = ["b37c03229b92bd42", "f2f8343eb46897ec"]
+        .map(|key| format!(r#""incident":"{key}","notification":"resolved""#));
+    wait_for("the old pages to resolve", ended, |sent| keys.iter().all(|key| sent.contains(key)));
+    wait_for_no_parts(&nomad);
+    watchdog.stop_with(SIGTERM).expect_code(0);
+    assert_eq!(command.watch().metrics().sum("remediation_halted"), Some(1.0));
 }

@@ -158,7 +158,7 @@ fn a_silence_past_the_limit_is_refused() {
         let (id, matchers) = (number.to_string().into(), Matchers::default());
         let (starts_at, ends_at, comment) = (world.now, world.now + HOUR, "work".into());
         let silence = Silence { id, matchers, comment, created_by: None, starts_at, ends_at };
-        world.harness.command(Command::AddSilence(silence));
+        world.harness.command(Command::AddSilence(silence.into()));
     }
     world.hand_over();
     assert_eq!(world.harness.view().silences().len(), 1000);

@@ -60,14 +60,14 @@ fn nothing_is_done_when_halted_silenced_in_a_storm_or_after_a_mass_loss() {
             |world| {
                 let matchers = Matchers { job: Some("shop".into()), ..Matchers::default() };
                 let (starts_at, ends_at) = (world.now, world.now + HOUR);
-                world.harness.command(Command::AddSilence(Silence {
+                world.harness.command(Command::AddSilence(Box::new(Silence {
                     id: "s".into(),
                     matchers,
                     comment: "-".into(),
                     created_by: None,
                     starts_at,
                     ends_at,
-                }));
+                })));
             },
             "silenced",
         ),

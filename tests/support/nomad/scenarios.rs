@@ -41,6 +41,12 @@ impl Cluster {
         deployment
     }
 
+    #[allow(dead_code, reason = "only benchmarks need it")]
+    pub fn raft_index(&self) -> u64 {
+        let agent = self.api.get("/v1/agent/self");
+        agent["stats"]["raft"]["last_log_index"].as_str().unwrap().parse().unwrap()
+    }
+
     /// Makes at least this many harmless writes, each of which takes a place in the event buffer.
     pub fn churn(&self, writes: usize) {
         let path = format!("/v1/node/{}/eligibility", self.node_id(0));
