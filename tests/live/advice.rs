@@ -155,7 +155,7 @@ fn a_parked_release_that_failed_is_replaced_and_deployed_again(ward: &Ward) {
     let shop = ward.shop.with("healthy_deadline", "12s").with("progress_deadline", "13s");
     park(ward, &shop);
     ward.nomad.wait_for_deployment(&shop, "fail", |it| it["Status"] == "failed");
-    follow(ward, "job_degraded/none_running", &["alloc stop", "alloc stop", "job scale"]);
+    follow(ward, "job_degraded/none_running", &["job scale", "alloc stop", "alloc stop"]);
 }
 
 fn a_failed_release_that_is_never_rescheduled_gets_no_command(ward: &Ward) {

@@ -1,6 +1,6 @@
 //! Remediation scenarios that share a cluster, each in a namespace with a watchdog of its own.
 
-use std::{fs, path::PathBuf, thread, time::Duration};
+use std::{fs, path::PathBuf, sync::Mutex, thread, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -28,6 +28,9 @@ type Scenario = fn(&Ward);
 
 /// Runs the scenarios side by side. Each has a name, for its namespace and its thread.
 pub fn in_wards(nomad: &Cluster, version: &'static str, scenarios: &[(&str, Scenario)]) {
+    // Their deadlines are seconds long, and Nomad misses them when too many tasks start at once.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     thread::scope(|scope| {
         for &(name, scenario) in scenarios {
             let run = move || scenario(&Ward::new(nomad, version, name));

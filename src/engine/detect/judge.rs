@@ -227,6 +227,11 @@ impl<'a> Judge<'a> {
             .map(|open| &*open.finding)
     }
 
+    /// Whether `condition` held when the subject was last judged.
+    pub fn has_held(&self, condition: &str) -> bool {
+        self.detector.conditions.get(self.subject).is_some_and(|all| all.contains_key(condition))
+    }
+
     /// Notes that `condition` still holds, if it did.
     pub fn keep_held(&mut self, condition: String) {
         let conditions = self.detector.conditions.get(self.subject);

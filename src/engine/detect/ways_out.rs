@@ -116,10 +116,10 @@ pub fn redeploy(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) -> Vec<
             && !(spec.never_reschedules && has_failed())
     });
     let Some(spec) = spec else { return Vec::new() };
-    // The new version updates what is live in place, which ends no restart delay.
-    let mut steps = skip_restart_delays(judge, key, job, group);
     let effect = "deploys the same spec again, as a new version; mend what failed it first";
-    steps.push(mend("job scale", key, &[&key.id, &group, &spec.count], effect));
+    let mut steps = vec![mend("job scale", key, &[&key.id, &group, &spec.count], effect)];
+    // The new version updates what is live in place, which ends no restart delay.
+    steps.extend(skip_restart_delays(judge, key, job, group));
     steps
 }
 

@@ -161,7 +161,7 @@ fn a_first_release_that_is_parked_is_stopped_and_once_failed_is_deployed_again()
     world.deployment("shop", |it| it.status = DeploymentStatus::Failed(MISSED_DEADLINE));
     world.wait(HOUR);
     for rule in [Rule::DeploymentFailed, Rule::JobDegraded, Rule::AllocationStuck] {
-        assert_eq!(mends(&world.finding(rule)), ["alloc stop", "job scale shop web 1"]);
+        assert_eq!(mends(&world.finding(rule)), ["job scale shop web 1", "alloc stop"]);
     }
 }
 

@@ -192,3 +192,22 @@ fn jobs_that_wait_on_one_node_for_causes_of_their_own_are_told_apart() {
     world.wait(HOUR);
     assert_eq!(world.incidents(), ["allocation_stuck/pending"; 2]);
 }
+
+#[test]
+fn a_system_job_that_was_scaled_in_is_not_missed_when_a_node_that_it_is_not_for_joins() {
+    let mut world = World::new();
+    world.register("agent", JobKind::System, 1);
+    let id = world.run("agent", 0, "node-a");
+    world.start_drain("node-a");
+    world.allocation(&id, |it| (it.desire, it.status) = (Desire::Migrate, ClientStatus::Complete));
+    world.finish_drain("node-a");
+    world.nodes.clear();
+    world.list();
+    world.add_node("node-b");
+    world.rule_out("agent");
+    world.wait(HOUR);
+    assert_eq!(world.said, []);
+    world.run_out_of_memory("agent");
+    world.wait(MINUTE * 2);
+    assert_eq!(world.firing(), ["job_degraded/none_running"]);
+}

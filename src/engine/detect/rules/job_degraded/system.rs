@@ -4,6 +4,7 @@
 //! the job there, or on a node of the same computed class, or said that resources ran out.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use wildmatch::WildMatch;
 
@@ -22,6 +23,7 @@ use crate::model::{
 };
 
 const NODES_SHOWN: usize = 5;
+const VERDICT: Duration = Duration::from_secs(30);
 
 struct Gap<'a> {
     /// Unknown where only the scheduler's count tells of the gap.
@@ -115,8 +117,8 @@ impl<'a> Coverage<'a> {
     /// Whether the Nomad Autoscaler removed the last node that this version ran on. Nomad soon
     /// collects the evidence, so the answer is kept for as long as no node fits.
     fn was_scaled_in(&self, judge: &mut Judge<'_>) -> bool {
-        let is_ruled_out = |it: &Unplaced| it.failure.exhausted.is_empty();
-        let still_has_none = self.job.placement_failure(&self.spec.name).is_some_and(is_ruled_out)
+        let failure = self.job.placement_failure(&self.spec.name);
+        let still_has_none = failure.is_some_and(|it| it.failure.exhausted.is_empty())
             || self.job.spec().is_some_and(|spec| lack_of_nodes(judge, spec).is_some());
         let version = self.job.version();
         let condition = format!("scaled in {} {}", self.spec.name, version.unwrap_or_default());
@@ -129,7 +131,14 @@ impl<'a> Coverage<'a> {
             })
         };
         let begins = last.filter(|it| it.job_version == version).is_some_and(is_scaled_in);
-        (begins || still_has_none) && judge.has_begun(condition, begins)
+        let was = judge.has_held(&condition);
+        // The scheduler takes a moment to say whether a node that has joined fits.
+        let mut awaits_verdict = || {
+            let since = judge.held_since(format!("awaiting verdict {}", self.spec.name), || None);
+            failure.is_none() && !judge.is_past(since + VERDICT)
+        };
+        (begins || still_has_none || (was && awaits_verdict()))
+            && judge.has_begun(condition, begins)
     }
 
     fn last_change(&self) -> Option<Time> {
