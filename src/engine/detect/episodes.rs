@@ -8,7 +8,8 @@ use super::tuning::{EVENT_QUIET, Thresholds};
 use crate::engine::state::{
     Cause, CauseKind, Cluster, Failure, Job, Place, Replacement, ReplacementKind, Restart,
 };
-use crate::model::{Id, JobKey, JobKind, Name, Time};
+use crate::model::text::counted;
+use crate::model::{Elapsed, Id, JobKey, JobKind, Name, Time};
 
 const EVENTS_KEPT: usize = 32;
 const FAILURES_KEPT: usize = 100;
@@ -45,7 +46,8 @@ pub type Instance = (Name, u32, Option<Id>);
 #[derive(Debug)]
 pub struct Episode<T> {
     pub started_at: Time,
-    pub total: u64,
+    last_at: Time,
+    total: u64,
     /// Oldest first, each with the time at which it was noticed. Quiet counts from then, so
     /// that what happened while the watchdog was blind is still reported.
     recent: VecDeque<(Time, T)>,
@@ -53,10 +55,11 @@ pub struct Episode<T> {
 
 impl<T> Episode<T> {
     fn new(started_at: Time) -> Self {
-        Self { started_at, total: 0, recent: VecDeque::new() }
+        Self { started_at, last_at: started_at, total: 0, recent: VecDeque::new() }
     }
 
-    fn push(&mut self, event: T, count: u32, now: Time) {
+    fn push(&mut self, event: T, at: Time, count: u32, now: Time) {
+        self.last_at = self.last_at.max(at);
         self.total += u64::from(count);
         if self.recent.len() == EVENTS_KEPT {
             self.recent.pop_front();
@@ -72,6 +75,16 @@ impl<T> Episode<T> {
     fn expire(&mut self, now: Time, quiet: Duration) -> bool {
         self.recent.retain(|(noticed_at, _)| *noticed_at + quiet > now);
         !self.recent.is_empty()
+    }
+
+    /// ` (2 restarts in 6s)`, or nothing for a single one.
+    pub fn tally(&self, noun: &str) -> String {
+        let span = Elapsed(self.last_at.since(self.started_at));
+        if self.total > 1 {
+            format!(" ({} in {span})", counted(self.total, noun))
+        } else {
+            String::new()
+        }
     }
 
     pub fn events(&self) -> impl DoubleEndedIterator<Item = &T> + Clone {
@@ -95,6 +108,7 @@ impl Episodes {
         let episode = self.of_mut(&restart.place).restarts.entry(task);
         episode.or_insert_with(|| Episode::new(restart.at)).push(
             restart.clone(),
+            restart.at,
             restart.count,
             now,
         );
@@ -107,7 +121,7 @@ impl Episodes {
         let Replacement { place, cause, at, .. } = replacement;
         (!matches!(cause.kind(), JobUpdate | Drain | Operator)).then_some(())?;
         let episode = self.of_mut(place).replacements.entry(place.group.clone());
-        episode.or_insert_with(|| Episode::new(*at)).push(replacement.clone(), 1, now);
+        episode.or_insert_with(|| Episode::new(*at)).push(replacement.clone(), *at, 1, now);
         Some(place.job.family())
     }
 

@@ -209,3 +209,19 @@ fn children_are_counted_and_reported_under_their_parent() {
     );
     assert_eq!(world.harness.view().snapshot().families.len(), 1);
 }
+
+#[test]
+fn a_span_between_events_stays_and_one_that_runs_to_the_present_keeps_up() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.register("down", JobKind::Service, 1);
+    world.crash(&id);
+    world.wait(SECOND * 6);
+    world.crash(&id);
+    world.wait(MINUTE * 2);
+    world.hand_over();
+    world.wait(SECOND * 11);
+    assert!(world.finding(Rule::UnexpectedRestart).summary.ends_with("(2 restarts in 6s)"));
+    assert!(world.finding(Rule::JobDegraded).summary.contains("running for 2m 17s"));
+    assert_eq!(world.finding(Rule::UnexpectedRestart).allocations, [id]);
+}

@@ -11,7 +11,7 @@ use crate::engine::detect::tuning::{EVENT_QUIET, Threshold};
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, ways_out, wording};
 use crate::engine::state::{CauseKind, Failure};
 use crate::model::text::counted;
-use crate::model::{Elapsed, Evidence, JobKey, Since, sentence};
+use crate::model::{Elapsed, Evidence, JobKey, sentence};
 
 pub const DEFINITION: Definition = Definition {
     reasons: CAUSES.split_at(5).0,
@@ -96,7 +96,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Dr
             lead.task,
             total(failures),
         ),
-        Since(first.at)
+        Elapsed(failures.last()?.at.since(first.at)).to_string()
     ];
     if allocations.len() > 1 {
         summary += format!(" across {}", counted(allocations.len(), "allocation"));

@@ -65,7 +65,7 @@ fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
         reason: Reason::Flapping.into(),
         summary: sentence![
             format!("node {} has dropped out {} times in ", node.report.name, recent.len()),
-            Since(recent[0])
+            Elapsed(recent[recent.len() - 1].since(recent[0])).to_string()
         ],
         started_at: recent[0],
         evidence: vec![Evidence::note(format!(

@@ -6,8 +6,7 @@ use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::tuning::EVENT_QUIET;
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, ways_out, wording};
 use crate::engine::state::{Replacement, ReplacementCause, Trouble};
-use crate::model::text::counted;
-use crate::model::{Evidence, JobKey, Since, Step, Trigger, sentence};
+use crate::model::{Evidence, JobKey, Step, Trigger, sentence};
 
 pub const DEFINITION: Definition = Definition {
     reasons: &["failed", "node_lost", "preempted", "no_spec_change"],
@@ -42,13 +41,7 @@ fn explain(
         ": an allocation ",
         what_happened(judge, newest)
     ];
-    if episode.total > 1 {
-        summary += sentence![
-            format!(" ({} in ", counted(episode.total, "allocation")),
-            Since(episode.started_at),
-            ")"
-        ];
-    }
+    summary += episode.tally("allocation");
     let evidence = replacements.iter().rev().take(REPLACEMENTS_SHOWN).map(|replacement| {
         let Replacement { place, at, next, .. } = replacement;
         let child = if place.job == *key { String::new() } else { format!("of {} ", place.job.id) };

@@ -6,8 +6,7 @@ use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::tuning::EVENT_QUIET;
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, ways_out, wording};
 use crate::engine::state::{Cause, Restart};
-use crate::model::text::counted;
-use crate::model::{Elapsed, Evidence, JobKey, Requester, Severity, Since, Trigger, sentence};
+use crate::model::{Elapsed, Evidence, JobKey, Requester, Severity, Trigger, sentence};
 
 pub const DEFINITION: Definition = Definition {
     reasons: CAUSES.split_at(9).0,
@@ -81,13 +80,7 @@ fn explain(
     if let Some(size) = lead.took_down.filter(|_| is_rotation(lead)) {
         summary += format!("; all {size} allocations were down at once");
     }
-    if episode.total > 1 {
-        summary += sentence![
-            format!(" ({} in ", counted(episode.total, "restart")),
-            Since(episode.started_at),
-            ")"
-        ];
-    }
+    summary += episode.tally("restart");
 
     let evidence = restarts.iter().rev().take(RESTARTS_SHOWN).map(|restart| {
         let Restart { place, at, count, .. } = restart;
