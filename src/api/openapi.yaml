@@ -453,7 +453,7 @@ components:
             required: [finding, notifications]
             properties:
               finding: { $ref: "#/components/schemas/Finding" }
-              notifications: { type: array, items: { $ref: "#/components/schemas/Fate" } }
+              notifications: { type: array, items: { $ref: "#/components/schemas/NotificationStatus" } }
         pending:
           description: Why rules say nothing so far
           type: array
@@ -484,7 +484,7 @@ components:
         group: { $ref: "#/components/schemas/TextOrNull" }
         task: { $ref: "#/components/schemas/TextOrNull" }
         summary: { type: string }
-    Fate:
+    NotificationStatus:
       description: Why a finding did or did not reach a receiver
       type: object
       required: [receiver, outcome, summary]

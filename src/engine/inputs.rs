@@ -8,9 +8,9 @@ use super::remedy::Memory;
 use super::saves::Urgency;
 use super::trail::Trail;
 use super::{
-    Command, Effect, Engine, Event, Held, Input, Leadership, Rejection, RequestId, Response,
+    Command, Effect, Engine, Event, Halt, Held, Input, Leadership, Rejection, RequestId, Response,
 };
-use crate::model::{Blindness, Ledger, Name, Sight};
+use crate::model::{Blindness, Ledger, Name, Sight, Table};
 
 const MOST_SILENCES: usize = 1000;
 
@@ -26,7 +26,8 @@ impl Engine {
             Input::Leadership(leadership) => self.set_leadership(leadership),
             Input::ServiceLedger(ledger) => self.adopt_guards(&ledger),
             Input::FixesLedger(ledger) => {
-                self.remediation.memory.learn_of(Memory::restore(&mut ledger.reader()).attempts)
+                let attempts = Memory::restore(&mut ledger.reader()).attempts;
+                self.remedy(|remediation, situation| remediation.learn_of(attempts, situation))
             }
             Input::Command(number, command) => match self.obey(command) {
                 Ok(()) => self.saves.hold(
@@ -135,7 +136,9 @@ impl Engine {
         self.remediation.storm_until =
             storms.filter_map(|open| open.ends_at()).max().unwrap_or_default();
         let Memory { halt, attempts, .. } = Memory::restore(service);
-        self.remediation.memory.halt = halt;
+        // A guard that cannot be read may forbid anything.
+        let is_unread = [Table::Silence, Table::Attempt].iter().any(|&it| service.has_skipped(it));
+        self.remediation.memory.halt = halt.or(is_unread.then(Halt::default));
         self.remediation.memory.learn_of(attempts);
         self.remediation.due_at = Some(self.now);
     }

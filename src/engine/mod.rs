@@ -90,6 +90,8 @@ pub struct Engine {
     blindness_saved_in: u64,
     /// The routes have changed, and every incident is to be offered to them.
     has_new_routes: bool,
+    /// Some had to wait for sight.
+    has_unoffered: bool,
     /// An input has come since the stages last ran.
     is_stale: bool,
     effects: VecDeque<Effect>,
@@ -128,6 +130,7 @@ impl Engine {
             saves: Saves::new(start.save_interval),
             blindness_saved_in: 0,
             has_new_routes: false,
+            has_unoffered: false,
             is_stale: true,
             effects: VecDeque::new(),
             last_request: RequestId::default(),

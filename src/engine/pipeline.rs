@@ -86,13 +86,16 @@ impl Engine {
         for change in changes.iter().filter(|change| change.is_news()) {
             self.publish(Event::Incident(change.clone()));
         }
-        // Not before the findings have been labelled for those routes.
-        if self.cluster.visibility.is_clear() && std::mem::take(&mut self.has_new_routes) {
-            let all = self.detector.incidents.values().cloned();
-            changes.extend(all.map(|incident| IncidentChange { before: None, incident }));
+        // What is about a job waits until it has been labelled for the new routes.
+        let is_clear = self.cluster.visibility.is_clear();
+        if std::mem::take(&mut self.has_new_routes) || (is_clear && self.has_unoffered) {
+            let ready = self.detector.incidents.values().filter(|incident| {
+                is_clear || incident.findings.iter().all(|finding| finding.job.is_none())
+            });
+            changes.extend(ready.map(|it| IncidentChange { before: None, incident: it.clone() }));
+            self.has_unoffered = !is_clear;
         }
-        let is_open = |id: &FindingId| self.detector.findings.get(id).is_some();
-        self.dispatcher.follow(&changes, resolved.iter(), is_open, self.now);
+        self.dispatcher.follow(&changes, resolved.iter(), &self.detector.findings, self.now);
     }
 
     pub(super) fn remedy(&mut self, act: impl FnOnce(&mut Remediation, Situation<'_>)) {

@@ -108,6 +108,10 @@ impl<'a> Reader<'a> {
         self.all(table).pop().map(|(_, record)| record)
     }
 
+    pub fn has_skipped(&self, table: Table) -> bool {
+        self.skipped.iter().any(|key| key.starts_with(&format!("{table}/")))
+    }
+
     pub fn skip(&mut self, table: Table, name: &str) {
         self.skipped.push(format!("{table}/{name}"));
     }

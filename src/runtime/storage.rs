@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::mpsc;
 use tokio::task::block_in_place;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 use tracing::{error, info, warn};
 
 use crate::config::Config;
@@ -18,8 +18,8 @@ use crate::telemetry::ServiceStats;
 
 /// Lets a burst of notifications share their writes to the disk.
 const FILE_INTERVAL: Duration = Duration::from_millis(20);
-/// Unused variables are deleted once no save has come for this long.
-const IDLE: Duration = Duration::from_millis(1100);
+/// Between the deletions of unused variables.
+const DELETE_INTERVAL: Duration = Duration::from_millis(1100);
 const RETRY_DELETING: Duration = Duration::from_mins(10);
 
 pub enum Store {
@@ -81,13 +81,13 @@ impl Store {
         let ((saves, mut asked), flags) = (mpsc::unbounded_channel(), Arc::<Flags>::default());
         let saver = Saver { saves, flags: flags.clone() };
         tokio::spawn(async move {
-            let mut idle = IDLE;
+            let mut delete_at = Instant::now() + DELETE_INTERVAL;
             loop {
-                let (id, changes) = match timeout(idle, asked.recv()).await {
+                let (id, changes) = match timeout_at(delete_at, asked.recv()).await {
                     Ok(Some(save)) => save,
                     Ok(None) => return,
                     Err(_) => {
-                        idle = self.delete_unused().await;
+                        delete_at = self.delete_unused().await;
                         continue;
                     }
                 };
@@ -117,17 +117,17 @@ impl Store {
         }
     }
 
-    /// Returns how long to wait before the next time.
-    async fn delete_unused(&mut self) -> Duration {
+    /// Returns when to do so again.
+    async fn delete_unused(&mut self) -> Instant {
         if let Self::Variables(store) = self
             && store.has_unused()
             && let Err(error) = store.delete_unused().await
             && store.has_unused()
         {
             warn!("cannot delete a variable that the ledger no longer needs: {error:#}");
-            return RETRY_DELETING;
+            return Instant::now() + RETRY_DELETING;
         }
-        IDLE
+        Instant::now() + DELETE_INTERVAL
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Alert {
     pub digested: BTreeMap<RuleName, usize>,
     /// It is silenced, or was folded into another incident after it had been told.
     pub is_muted: bool,
+    /// It is muted for the first of those reasons.
+    pub is_silenced: bool,
     /// It keeps coming back, so its end is held until it has stayed away.
     pub is_flapping: bool,
     /// The number of the save that has, or will have, its last change.
@@ -80,6 +82,7 @@ impl Alert {
             digest: None,
             digested: BTreeMap::new(),
             is_muted: false,
+            is_silenced: false,
             is_flapping: false,
             changed_in: 0,
         }
@@ -118,6 +121,10 @@ impl Alert {
             return None;
         }
         let Some(told) = &self.told else {
+            // The receiver may have it, and then needs to hear of its end alone.
+            if self.is_silenced {
+                return self.ended_at.map(|at| (at, NotificationKind::Resolved));
+            }
             let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
             return self
                 .digest
@@ -172,9 +179,9 @@ impl Alert {
         let ended_at = self.ended_at.unwrap_or(now);
         let resolved = |report: &Report| report.finding.at(ended_at).resolved(ended_at);
         let previous = self.told.as_ref().map(|told| &told.report);
-        let finding = match previous.filter(|_| kind == NotificationKind::Resolved) {
-            Some(previous) => resolved(previous),
-            None => self.latest.finding.at(ended_at),
+        let finding = match kind {
+            NotificationKind::Resolved => resolved(previous.unwrap_or(&self.latest)),
+            _ => self.latest.finding.at(ended_at),
         };
         let announced = self.told.iter().flat_map(|told| &told.former).chain(previous);
         let has_ended = |id: &FindingId| {

@@ -37,12 +37,19 @@ impl Openings {
     }
 }
 
+/// Why a finding leads nothing any more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    Resolved,
+    Folded,
+    Silenced,
+}
+
 impl Outbox {
-    /// `released` are findings that lead nothing any more, each with whether it is still open.
     pub(super) fn follow(
         &mut self,
         incidents: &[(&Incident, Arc<Report>)],
-        released: &BTreeMap<FindingId, bool>,
+        released: &BTreeMap<FindingId, Release>,
         now: Time,
     ) {
         // An incident whose lead has changed goes on under the alert that it already has here.
@@ -70,7 +77,7 @@ impl Outbox {
                 self.alerts.add(self.alerts.free_key(lead), alert);
             }
         }
-        released.iter().for_each(|(lead, &is_open)| self.set_aside(lead, is_open, now));
+        released.iter().for_each(|(lead, &release)| self.set_aside(lead, release, now));
         self.end_empty_digests(now);
     }
 
@@ -84,11 +91,13 @@ impl Outbox {
             alert
                 .digest
                 .take_if(|(_, severity)| report.finding.severity > *severity || needs_a_person);
-            (alert.latest, alert.ended_at, alert.is_muted) = (report, None, false);
+            (alert.latest, alert.ended_at) = (report, None);
+            (alert.is_muted, alert.is_silenced) = (false, false);
         });
     }
 
-    fn set_aside(&mut self, lead: &FindingId, is_open: bool, now: Time) {
+    fn set_aside(&mut self, lead: &FindingId, release: Release, now: Time) {
+        let (is_open, is_silenced) = (release != Release::Resolved, release == Release::Silenced);
         let found = self.alerts.led_by(lead).filter(|(_, alert)| alert.ended_at.is_none());
         let Some((key, alert)) = found.map(|(key, alert)| (key.clone(), alert)) else { return };
         // What ends while its receiver is down is still owed; what ends within the wait never was.
@@ -100,8 +109,8 @@ impl Outbox {
             self.alerts.remove(&key);
         } else if !is_open {
             self.alerts.change(&key, |alert| alert.ended_at = Some(now));
-        } else if !alert.is_muted {
-            self.alerts.change(&key, |alert| alert.is_muted = true);
+        } else if !alert.is_muted || alert.is_silenced != is_silenced {
+            self.alerts.change(&key, |it| (it.is_muted, it.is_silenced) = (true, is_silenced));
         }
     }
 }

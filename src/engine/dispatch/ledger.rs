@@ -29,6 +29,8 @@ struct AlertRecord {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     digested: BTreeMap<RuleName, usize>,
     is_muted: bool,
+    #[serde(default)]
+    is_silenced: bool,
     is_flapping: bool,
 }
 
@@ -93,6 +95,7 @@ impl SavedReports {
             digest: alert.digest.clone(),
             digested: alert.digested.clone(),
             is_muted: alert.is_muted,
+            is_silenced: alert.is_silenced,
             is_flapping: alert.is_flapping,
         });
         changes.set(Table::Alert, name, record);
@@ -136,6 +139,7 @@ impl AlertRecord {
             digest: self.digest,
             digested: self.digested,
             is_muted: self.is_muted,
+            is_silenced: self.is_silenced,
             is_flapping: self.is_flapping,
             ..Alert::new(latest, self.opened_at)
         })

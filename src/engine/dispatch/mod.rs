@@ -21,13 +21,14 @@ use std::time::Duration;
 use serde::Serialize;
 
 use self::alert::Pace;
+use self::following::Release;
 use self::ledger::SavedReports;
 use self::outbox::Outbox;
 use self::report::Report;
 pub use self::route::{Picking, Route, Selectors};
 pub use self::silence::{Matchers, Silence, Silences};
 pub use self::status::{NotificationOutcome, NotificationStatus};
-use super::detect::{IncidentChange, Rule};
+use super::detect::{Findings, IncidentChange, Rule};
 use crate::model::{ChangeEvent, FindingId, Message, Name, RoutingLabels, Table, Time};
 
 #[derive(Debug)]
@@ -133,7 +134,7 @@ impl Dispatcher {
         &mut self,
         changes: &[IncidentChange],
         resolved: impl Iterator<Item = &'a FindingId>,
-        is_open: impl Fn(&FindingId) -> bool,
+        findings: &Findings,
         now: Time,
     ) {
         let mut released = std::mem::take(&mut self.released);
@@ -153,8 +154,13 @@ impl Dispatcher {
         let open: Vec<_> =
             open.map(|incident| (incident, Arc::new(Report::of(incident)))).collect();
         open.iter().for_each(|(incident, _)| _ = released.remove(&incident.lead().id));
+        let release = |id: &FindingId| match findings.get(id) {
+            None => Release::Resolved,
+            Some(open) if open.finding.silenced_by.is_some() => Release::Silenced,
+            Some(_) => Release::Folded,
+        };
         let released: BTreeMap<_, _> =
-            released.into_iter().map(|id| (id.clone(), is_open(&id))).collect();
+            released.into_iter().map(|id| (id.clone(), release(&id))).collect();
         self.outboxes.iter_mut().for_each(|outbox| outbox.follow(&open, &released, now));
     }
 

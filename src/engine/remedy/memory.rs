@@ -19,7 +19,7 @@ pub struct Memory {
 }
 
 /// The kill switch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Halt {
     pub at: Time,
     pub by: Option<String>,
@@ -53,15 +53,9 @@ impl Memory {
     pub fn restore(ledger: &mut Reader<'_>) -> Self {
         let mut memory = Self::default();
         memory.take_over_attempts(ledger);
-        let skipped = ledger.skipped.len();
         // A kill switch that cannot be read is still set.
-        memory.halt = ledger.one(Table::Halt).or_else(|| {
-            (ledger.skipped.len() > skipped).then_some(Halt {
-                at: Time::default(),
-                by: None,
-                comment: None,
-            })
-        });
+        memory.halt =
+            ledger.one(Table::Halt).or(ledger.has_skipped(Table::Halt).then(Halt::default));
         memory
     }
 

@@ -169,11 +169,7 @@ impl Remediation {
             return;
         }
         self.judge_attempts(situation);
-        self.memory.forget_old_attempts(
-            |id| situation.finding(id).is_some(),
-            self.policy.cooldown.0,
-            now,
-        );
+        self.forget_old_attempts(situation);
         // Proposals rest on the last decision about each finding, which must be in place first.
         if !self.outputs.is_empty() {
             self.due_at = Some(now);
@@ -192,6 +188,17 @@ impl Remediation {
                 self.decide(decision);
             }
         }
+    }
+
+    /// Another process's ledger still has those that this one has judged and forgotten.
+    pub fn learn_of(&mut self, attempts: Vec<Attempt>, situation: Situation<'_>) {
+        self.memory.learn_of(attempts);
+        self.forget_old_attempts(situation);
+    }
+
+    fn forget_old_attempts(&mut self, situation: Situation<'_>) {
+        let is_open = |id: &FindingId| situation.finding(id).is_some();
+        self.memory.forget_old_attempts(is_open, self.policy.cooldown.0, situation.now);
     }
 
     fn decide(&mut self, decision: Decision) {

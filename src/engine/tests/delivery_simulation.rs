@@ -23,8 +23,8 @@ struct Simulation {
     random: fastrand::Rng,
     pagers: BTreeMap<Name, Pager>,
     in_flight: Vec<(Name, Message)>,
-    /// Messages whose acknowledgement is in memory, and those for which it is on disk.
-    acknowledged: Vec<String>,
+    /// Messages whose acknowledgement waits for the save of that number, and those on disk.
+    acknowledged: Vec<(u64, String)>,
     recorded: BTreeSet<String>,
     /// Jobs with a finding that a saved ledger held.
     owed: BTreeSet<Name>,
@@ -33,7 +33,7 @@ struct Simulation {
 impl Simulation {
     fn save(&mut self) {
         self.world.ledger();
-        self.recorded.extend(self.acknowledged.drain(..));
+        self.recorded.extend(self.acknowledged.drain(..).map(|(_, id)| id));
         self.owed.extend(
             self.world.harness.view().findings().into_iter().filter_map(|finding| finding.job),
         );
@@ -88,7 +88,7 @@ impl Simulation {
             }
             _ => {
                 let id = self.arrive(&delivery);
-                self.acknowledged.push(id);
+                self.acknowledged.push((self.world.harness.engine.saves.next(), id));
                 DeliveryOutcome::Delivered { reference: None }
             }
         };
@@ -101,7 +101,13 @@ impl Simulation {
                 self.arrive(&delivery);
             }
         }
-        self.acknowledged.clear();
+        let harness = &self.world.harness;
+        let saved =
+            self.acknowledged.drain(..).filter(|(it, _)| harness.engine.saves.has_saved(*it));
+        self.recorded.extend(saved.map(|(_, id)| id));
+        let findings = harness.on_disk.reader().all::<serde_json::Value>(Table::Finding);
+        let jobs = findings.iter().filter_map(|(_, it)| it["finding"]["job"].as_str());
+        self.owed.extend(jobs.map(Name::from));
         self.world.now = self.world.now + SECOND * self.random.u32(..120);
         self.world.resume_from(&serde_json::to_string(&self.world.harness.on_disk).unwrap());
     }

@@ -20,14 +20,14 @@ impl World {
     }
 
     #[track_caller]
-    fn fates(&self, job: &str, rule: Rule) -> Vec<(NotificationOutcome, String)> {
+    fn statuses(&self, job: &str, rule: Rule) -> Vec<(NotificationOutcome, String)> {
         let findings = self.harness.view().explain(&key(job)).findings;
         let explained = findings.into_iter().find(|it| it.finding.rule == rule).unwrap();
-        explained.notifications.into_iter().map(|fate| (fate.outcome, fate.summary)).collect()
+        explained.notifications.into_iter().map(|status| (status.outcome, status.summary)).collect()
     }
 
-    fn fate_kinds(&self, job: &str, rule: Rule) -> Vec<NotificationOutcome> {
-        self.fates(job, rule).into_iter().map(|(kind, _)| kind).collect()
+    fn outcomes(&self, job: &str, rule: Rule) -> Vec<NotificationOutcome> {
+        self.statuses(job, rule).into_iter().map(|(kind, _)| kind).collect()
     }
 
     fn crashed(&mut self, job: &str) -> Id {
@@ -169,14 +169,17 @@ fn each_receiver_says_whether_it_was_told_and_why_not() {
         Route { selectors: elsewhere, ..route("prod") },
     ]);
     world.crashed("shop");
-    let fates = world.fates("shop", Rule::UnexpectedRestart);
+    let statuses = world.statuses("shop", Rule::UnexpectedRestart);
     use NotificationOutcome::*;
     assert_eq!(
-        fates.iter().map(|it| it.0).collect::<Vec<_>>(),
+        statuses.iter().map(|it| it.0).collect::<Vec<_>>(),
         [Sent, Waiting, NotRouted, NotRouted]
     );
-    assert_eq!(fates[2].1, "not sent to pager: its min_severity is critical, and this is warning");
-    assert_eq!(fates[3].1, "not sent to prod: it takes other namespaces");
+    assert_eq!(
+        statuses[2].1,
+        "not sent to pager: its min_severity is critical, and this is warning"
+    );
+    assert_eq!(statuses[3].1, "not sent to prod: it takes other namespaces");
 
     world.wait(HOUR);
     assert_eq!(
@@ -191,7 +194,7 @@ fn a_finding_that_no_receiver_takes_is_routed_nowhere() {
     for mut world in [World::new(), World::routed([pager])] {
         world.crashed("shop");
         assert_eq!(
-            world.fate_kinds("shop", Rule::UnexpectedRestart)[0],
+            world.outcomes("shop", Rule::UnexpectedRestart)[0],
             NotificationOutcome::RoutedNowhere
         );
     }
@@ -202,13 +205,16 @@ fn a_folded_finding_names_its_lead_and_a_silenced_one_its_silence() {
     let mut world = World::routed([route("hook")]);
     let id = world.crashed("shop");
     (0..4).for_each(|_| world.crash(&id));
-    let fates = world.fates("shop", Rule::UnexpectedRestart);
-    assert_eq!((fates[0].0, fates[1].0), (NotificationOutcome::Folded, NotificationOutcome::Sent));
-    assert!(fates[0].1.contains(world.finding(Rule::CrashLoop).id.as_str()));
+    let statuses = world.statuses("shop", Rule::UnexpectedRestart);
+    assert_eq!(
+        (statuses[0].0, statuses[1].0),
+        (NotificationOutcome::Folded, NotificationOutcome::Sent)
+    );
+    assert!(statuses[0].1.contains(world.finding(Rule::CrashLoop).id.as_str()));
 
     world.silence(Matchers { job: Some("quiet".into()), ..Matchers::default() }, HOUR * 2);
     world.crashed("quiet");
-    assert_eq!(world.fate_kinds("quiet", Rule::UnexpectedRestart), [NotificationOutcome::Silenced]);
+    assert_eq!(world.outcomes("quiet", Rule::UnexpectedRestart), [NotificationOutcome::Silenced]);
     world.wait(HOUR);
     assert_eq!(world.causes("quiet", EntryKind::Notification), ["silenced"]);
 }
@@ -222,10 +228,7 @@ fn what_ends_within_the_group_wait_or_goes_into_a_digest_says_so() {
 
     let mut world = World::routed([Route { rate_limit: Some(1), ..route("chat") }]);
     ["first", "second"].into_iter().for_each(|job| _ = world.crashed(job));
-    assert_eq!(
-        world.fate_kinds("second", Rule::UnexpectedRestart),
-        [NotificationOutcome::Digested]
-    );
+    assert_eq!(world.outcomes("second", Rule::UnexpectedRestart), [NotificationOutcome::Digested]);
 }
 
 #[test]
@@ -243,8 +246,8 @@ fn a_receiver_that_fails_or_refuses_is_named_with_its_error() {
         world.harness.poll_delivery().unwrap();
         world.harness.handle_delivery(world.now, "hook", outcome);
         world.wait(SECOND);
-        let fates = world.fates("shop", Rule::UnexpectedRestart);
-        assert!(fates[0].0 == kind && fates[0].1.ends_with(cause), "{fates:?}");
+        let statuses = world.statuses("shop", Rule::UnexpectedRestart);
+        assert!(statuses[0].0 == kind && statuses[0].1.ends_with(cause), "{statuses:?}");
     }
     assert_eq!(world.causes("shop", EntryKind::Notification), ["failing", "refused"]);
 }
@@ -256,9 +259,9 @@ fn an_incident_that_paged_says_so_after_a_lesser_finding_has_taken_its_lead() {
     world.deploy("shop", |_| {});
     world.wait(MINUTE * 11);
     assert_eq!(world.incidents(), ["deployment_stalled/unplaced"]);
-    assert_eq!(world.fate_kinds("shop", Rule::DeploymentStalled), [NotificationOutcome::Sent]);
+    assert_eq!(world.outcomes("shop", Rule::DeploymentStalled), [NotificationOutcome::Sent]);
     assert_eq!(
-        world.fate_kinds("shop", Rule::JobDegraded),
+        world.outcomes("shop", Rule::JobDegraded),
         [NotificationOutcome::Folded, NotificationOutcome::Sent]
     );
 }

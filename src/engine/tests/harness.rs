@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::engine::Held;
+use crate::engine::saves::Urgency;
 use crate::engine::*;
 use crate::model::*;
 
@@ -90,7 +91,16 @@ impl Harness {
 
     /// With all that has happened so far. An action that waits for the disk goes on waiting.
     pub fn ledger(&mut self) -> Ledger {
-        self.command(Command::SetHalt(self.view().halt().cloned()));
+        // As the engine's own timer would, and only if it knows of a change.
+        if self.view().is_saving() {
+            self.engine.saves.hold(
+                Held::Reply(0),
+                self.engine.saves.next(),
+                Urgency::Urgent,
+                self.engine.now,
+            );
+            self.handle(self.engine.now, Input::Time);
+        }
         let mut ledger = self.on_disk.clone();
         self.save.iter().for_each(|(_, changes)| ledger.apply(changes));
         ledger

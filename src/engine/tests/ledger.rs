@@ -163,3 +163,20 @@ fn a_silence_past_the_limit_is_refused() {
     world.hand_over();
     assert_eq!(world.harness.view().silences().len(), 1000);
 }
+
+#[test]
+fn a_silence_stops_what_the_last_process_had_queued() {
+    let mut world = World::routed([route("hook")]);
+    world.delivers = false;
+    (0..3).for_each(|number| world.register(&format!("job-{number}"), JobKind::Service, 1));
+    world.wait(MINUTE * 2);
+    world.silence(Matchers { job: Some("job-*".into()), ..Matchers::default() }, DAY);
+    world.hand_over();
+    world.delivers = true;
+    world.list();
+    world.wait(HOUR);
+    assert_eq!(world.take_sent(), NOTHING);
+    // The first may have arrived.
+    world.purge("job-0");
+    assert_eq!(world.take_sent(), ["Resolved job_degraded/none_running"]);
+}

@@ -211,3 +211,27 @@ fn an_action_is_one_change_event_and_only_once_it_is_sent() {
         assert_eq!(world.harness.view().snapshot().decisions[&(ReplaceCanary, Attempted)], 1);
     }
 }
+
+#[test]
+fn a_fix_by_hand_that_is_long_past_is_not_judged_again() {
+    let (mut world, _) = wedged("");
+    assert_eq!(world.actions_within(MINUTE * 13), [ReplaceCanary]);
+    let fixes = world.harness.ledger();
+    world.purge("shop");
+    world.wait(DAY * 8);
+    world.cold_start();
+    world.harness.handle(world.now, Input::FixesLedger(fixes));
+    world.wedge("blog");
+    world.wait(MINUTE * 12);
+    assert_eq!(world.trail(), []);
+}
+
+#[test]
+fn a_guard_of_the_service_that_cannot_be_read_forbids_a_fix_by_hand() {
+    for table in ["halt", "silence", "attempt"] {
+        let (mut world, _) = wedged("");
+        let service = serde_json::from_str(&format!(r#"{{"{table}/": 7}}"#)).unwrap();
+        world.harness.handle(world.now, Input::ServiceLedger(service));
+        assert_eq!(world.actions_within(HOUR), [], "{table}");
+    }
+}

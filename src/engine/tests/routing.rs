@@ -336,3 +336,21 @@ fn a_flapping_incident_is_still_refreshed_while_its_end_is_held() {
     world.wait(MINUTE * 5);
     assert_eq!(world.take_sent(), ["Reminder job_degraded/none_running"; 5]);
 }
+
+#[test]
+fn a_receiver_that_is_added_while_blind_hears_of_that_at_once_and_of_jobs_later() {
+    let mut world = World::routed([]);
+    world.register("shop", JobKind::Service, 1);
+    world.wait(MINUTE * 2);
+    world.go_blind();
+    world.wait(MINUTE * 2);
+    let settings = Settings { routes: vec![route("pager")], ..world.settings() };
+    world.harness.handle(world.now, Input::Settings(settings.into()));
+    world.wait(SECOND);
+    assert_eq!(world.take_sent(), ["Opened watchdog_blind/unreachable"]);
+    world.list();
+    assert_eq!(
+        world.take_sent(),
+        ["Opened job_degraded/none_running", "Resolved watchdog_blind/unreachable"]
+    );
+}

@@ -30,7 +30,7 @@ const SHAPES = {
   remediation: "mend",
 };
 /** @type {Record<string, [Tone, Icon]>} */
-const FATES = {
+const OUTCOMES = {
   sent: ["good", "bell"],
   waiting: ["info", "clock"],
   failing: ["critical", "critical"],
@@ -113,7 +113,7 @@ function findings(job) {
 /** @param {Notification[]} notifications */
 export function notificationsOf(notifications) {
   const line = (/** @type {Notification} */ { outcome, summary }) => {
-    const [tone, shape] = FATES[outcome] ?? ["unknown", "silenced"];
+    const [tone, shape] = OUTCOMES[outcome] ?? ["unknown", "silenced"];
     return h("li", {}, badge(tone, labelOf(outcome), shape), h("p.grow", {}, summary));
   };
   return h("ul.notifications.small", {}, notifications.map(line));

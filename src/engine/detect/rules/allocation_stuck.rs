@@ -96,12 +96,12 @@ fn duplicates<'a>(
     for (id, allocation) in
         group.allocations().filter(|(_, it)| it.state.is_live() && it.job_version.is_some())
     {
-        let seat = (
+        let place = (
             allocation.slot,
             allocation.job_version,
             JobKind::runs_per_node(kind).then_some(&allocation.node),
         );
-        let Some(other) = holders.insert(seat, allocation) else { continue };
+        let Some(other) = holders.insert(place, allocation) else { continue };
         let since = judge.held_since(format!("duplicate {name} {id}"), || {
             Some(allocation.created_at.max(other.created_at))
         });

@@ -238,22 +238,22 @@ impl Nomad {
         let report = &self.world.jobs[job].1;
         let count = report.spec.as_ref().unwrap().groups[0].count * u32::from(!report.stopped);
         let (is_system, nodes) = (report.kind == JobKind::System, self.open_nodes());
-        let mut seats: Vec<(u32, Option<&Name>)> = if is_system {
+        let mut vacancies: Vec<(u32, Option<&Name>)> = if is_system {
             nodes.iter().filter(|_| count > 0).map(|node| (0, Some(node))).collect()
         } else {
             (0..count).map(|slot| (slot, self.random.choice(&nodes))).collect()
         };
         for id in self.wanted(job) {
             let held = &self.world.allocations[&id].1;
-            let seat = seats.iter().position(|&(slot, node)| {
+            let vacancy = vacancies.iter().position(|&(slot, node)| {
                 slot == held.slot && (!is_system || Id::from(&**node.unwrap()) == held.node)
             });
-            match seat {
-                Some(seat) => _ = seats.remove(seat),
+            match vacancy {
+                Some(vacancy) => _ = vacancies.remove(vacancy),
                 None => self.world.allocation(&id, |it| it.desire = Desire::NotNeeded),
             }
         }
-        for (slot, node) in seats {
+        for (slot, node) in vacancies {
             match node {
                 Some(node) if self.random.u8(..4) > 0 => _ = self.world.run(job, slot, node),
                 Some(node) => _ = self.world.place(job, slot, node),

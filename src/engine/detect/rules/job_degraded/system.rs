@@ -15,7 +15,7 @@ use super::{
 use crate::engine::detect::advice::{job_page, look, look_at_node, mend};
 use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::{Draft, Judge, capacity_tags, only_node, ways_out, wording};
-use crate::engine::state::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Unplaced};
+use crate::engine::state::{Allocation, AllocationState, CLOCK_SKEW, Group, Job};
 use crate::model::text::{counted, listed};
 use crate::model::{
     Drainer, Evidence, GroupSpec, Id, JobKey, JobSpec, Name, NodeReport, Severity, Since, Step,
