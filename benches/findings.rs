@@ -28,7 +28,9 @@ const FINDINGS: usize = 3_000;
 
 fn main() -> ExitCode {
     let mut report = Report::default();
-    for is_ha in [false, true] {
+    let only = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
+    let is_wanted = |row: &str| only.is_empty() || only.iter().any(|it| it == row);
+    for (_, is_ha) in [("disk", false), ("ha", true)].into_iter().filter(|it| is_wanted(it.0)) {
         println!(
             "\n3,000 findings, with the ledger {}",
             if is_ha { "in variables" } else { "on disk" }
@@ -36,10 +38,11 @@ fn main() -> ExitCode {
         open_and_close(&mut report, is_ha);
     }
     println!("\ngrowth");
-    for (what, cost, base) in [
-        ("groups in a job", cost_of_groups as fn(usize) -> f64, 1_000),
-        ("silences", cost_of_silences, 100),
-    ] {
+    for (what, cost, base) in
+        [("groups", cost_of_groups as fn(usize) -> f64, 1_000), ("silences", cost_of_silences, 100)]
+            .into_iter()
+            .filter(|it| is_wanted(it.0))
+    {
         let [few, many] = [base, base * 10].map(cost);
         report.at_most(&format!("CPU with ten times the {what}"), many / few, 12.0, "times");
         report.note(format!("{few:.2} s for {base}, {many:.2} s for {}", base * 10));
@@ -106,8 +109,15 @@ fn open_and_close(report: &mut Report, is_ha: bool) {
     report.note(format!("{saves} saves in {seconds:.0} s"));
 }
 
-/// Slowly, since its own scrapes are part of what is measured.
+/// Scrapes only once that is printed, and slowly, since they are part of what is measured.
 fn wait_until_told(watchdog: &Watchdog, findings: usize) {
+    let open = || {
+        let printed = watchdog.process().stdout();
+        let [opened, ended] =
+            ["firing", "resolved"].map(|it| printed.matches(&format!(r#""state":"{it}""#)).count());
+        opened - ended
+    };
+    wait_for("the findings to be printed", open, |open| *open == findings);
     let counts = || {
         sleep(Duration::from_secs(2));
         let metrics = watchdog.metrics();

@@ -1,7 +1,7 @@
 //! A job reduced to what is safe to keep: its shape, and fingerprints of everything else.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
@@ -66,11 +66,24 @@ pub struct JobSpec {
     /// For tuning and routing. Values are never shown, and children have none.
     pub meta: Meta,
     pub schedule: Option<Schedule>,
+    /// The positions of many groups, sorted by name once one is looked for.
+    #[serde(skip)]
+    pub by_name: OnceLock<Box<[usize]>>,
 }
 
 impl JobSpec {
     pub fn group(&self, name: &str) -> Option<&GroupSpec> {
-        self.groups.iter().find(|group| &*group.name == name)
+        const FEW: usize = 16;
+        if self.groups.len() <= FEW {
+            return self.groups.iter().find(|group| &*group.name == name);
+        }
+        let name_at = |&position: &usize| &*self.groups[position].name;
+        let sorted = self.by_name.get_or_init(|| {
+            let mut positions = Box::from_iter(0..self.groups.len());
+            positions.sort_by_key(name_at);
+            positions
+        });
+        Some(&self.groups[sorted[sorted.binary_search_by_key(&name, name_at).ok()?]])
     }
 }
 

@@ -36,8 +36,13 @@ pub enum Table {
 }
 
 /// Records that nothing reads, as those of a later release, stay as they are.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Ledger(BTreeMap<String, Box<RawValue>>);
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(transparent)]
+pub struct Ledger {
+    records: BTreeMap<String, Box<RawValue>>,
+    #[serde(skip)]
+    size: usize,
+}
 
 /// Records to replace, and with `null` those to remove. They are saved together or not at all.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,16 +51,19 @@ pub struct Changes(BTreeMap<String, Option<Box<RawValue>>>);
 impl Ledger {
     pub fn apply(&mut self, changes: &Changes) {
         for (key, record) in &changes.0 {
-            match record {
-                Some(record) => self.0.insert(key.clone(), record.clone()),
-                None => self.0.remove(key),
+            let old = match record {
+                Some(record) => self.records.insert(key.clone(), record.clone()),
+                None => self.records.remove(key),
             };
+            let size =
+                |it: &Option<Box<RawValue>>| it.as_ref().map_or(0, |it| key.len() + it.get().len());
+            self.size = self.size + size(record) - size(&old);
         }
     }
 
     /// In bytes, roughly as it is stored.
     pub fn size(&self) -> usize {
-        self.0.iter().map(|(key, record)| key.len() + record.get().len()).sum()
+        self.size
     }
 
     pub fn reader(&self) -> Reader<'_> {
@@ -63,9 +71,17 @@ impl Ledger {
     }
 }
 
+impl From<Changes> for Ledger {
+    fn from(changes: Changes) -> Self {
+        let mut ledger = Self::default();
+        ledger.apply(&changes);
+        ledger
+    }
+}
+
 impl From<Ledger> for Changes {
     fn from(ledger: Ledger) -> Self {
-        Self(ledger.0.into_iter().map(|(key, record)| (key, Some(record))).collect())
+        Self(ledger.records.into_iter().map(|(key, record)| (key, Some(record))).collect())
     }
 }
 
@@ -94,7 +110,7 @@ impl<'a> Reader<'a> {
     pub fn all<T: DeserializeOwned>(&mut self, table: Table) -> Vec<(&'a str, T)> {
         let prefix = format!("{table}/");
         let mut found = Vec::new();
-        for (key, record) in self.ledger.0.range(prefix.clone()..) {
+        for (key, record) in self.ledger.records.range(prefix.clone()..) {
             let Some(name) = key.strip_prefix(&prefix) else { break };
             match serde_json::from_str(record.get()) {
                 Ok(record) => found.push((name, record)),

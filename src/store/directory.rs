@@ -144,8 +144,7 @@ fn assemble(file: &[u8], journal: &[u8], cluster: &str) -> Result<Ledger> {
     // A directory can be given to the wrong watchdog.
     let own = stored.cluster.unwrap_or_default();
     ensure!(*own == *cluster, "is that of cluster {own}, not {cluster}");
-    let mut ledger = Ledger::default();
-    ledger.apply(&stored.records);
+    let mut ledger = Ledger::from(stored.records);
     let mut lines = journal.trim_ascii_end().split(|&byte| byte == b'\n').peekable();
     if lines.next() == stored.generation.as_ref().map(String::as_bytes) {
         while let Some(line) = lines.next() {

@@ -46,6 +46,9 @@ impl Subject {
 pub fn scan_delay(cluster: &Cluster, key: &JobKey) -> Option<Duration> {
     let job: &Job = cluster.job(key)?;
     let nodes = if job.kind() == Some(JobKind::System) { cluster.nodes().len() } else { 0 };
-    let size = nodes + job.groups.values().map(Group::len).sum::<usize>();
+    // From a sample of the groups, as this is asked for every event.
+    let sample: usize = job.groups.values().take(CHEAP_SCAN).map(Group::len).sum();
+    let allocations = sample * job.groups.len().max(CHEAP_SCAN) / CHEAP_SCAN;
+    let size = nodes + allocations.max(job.spec().map_or(0, |spec| spec.groups.len()));
     (size > CHEAP_SCAN).then(|| REST_PER_THING * size as u32)
 }

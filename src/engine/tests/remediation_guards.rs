@@ -230,7 +230,8 @@ fn a_fix_by_hand_that_is_long_past_is_not_judged_again() {
 fn a_guard_of_the_service_that_cannot_be_read_forbids_a_fix_by_hand() {
     for table in ["halt", "silence", "attempt"] {
         let (mut world, _) = wedged("");
-        let service = serde_json::from_str(&format!(r#"{{"{table}/": 7}}"#)).unwrap();
+        let service =
+            serde_json::from_str::<Changes>(&format!(r#"{{"{table}/": 7}}"#)).unwrap().into();
         world.harness.handle(world.now, Input::ServiceLedger(service));
         assert_eq!(world.actions_within(HOUR), [], "{table}");
     }

@@ -77,6 +77,7 @@ impl World {
             datacenters: vec!["dc*".into()],
             meta: Meta::new(),
             schedule: None,
+            by_name: Default::default(),
         };
         let index = self.index + 1;
         self.write(vec![Object::Job(JobReport {

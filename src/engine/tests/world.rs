@@ -212,7 +212,10 @@ impl World {
 
     /// A new process that has the ledger, as it is stored, and has not yet listed the cluster.
     pub fn resume_from(&mut self, ledger: &str) {
-        let start = Start { ledger: serde_json::from_str(ledger).unwrap(), ..Start::default() };
+        let start = Start {
+            ledger: serde_json::from_str::<Changes>(ledger).unwrap().into(),
+            ..Start::default()
+        };
         self.harness = Harness::new(self.settings(), start, self.now);
         self.is_stream_cut = true;
     }

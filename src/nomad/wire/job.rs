@@ -250,6 +250,7 @@ impl<'a> Wire<'a> for Job<'a> {
             // A parameterized job launches nothing until it is dispatched.
             let periodic = job.periodic.as_ref().filter(|_| !job.is_parameterized);
             Ok::<_, Malformed>(Arc::new(JobSpec {
+                by_name: Default::default(),
                 version: job.version,
                 submitted_at,
                 fields: others.clone(),

@@ -103,7 +103,10 @@ impl Watcher {
     /// Another process carries on from the ledger.
     pub fn hand_over(&mut self) {
         let ledger = serde_json::to_string(&self.harness.ledger()).unwrap();
-        let start = Start { ledger: serde_json::from_str(&ledger).unwrap(), ..Start::default() };
+        let start = Start {
+            ledger: serde_json::from_str::<Changes>(&ledger).unwrap().into(),
+            ..Start::default()
+        };
         self.harness = Harness::new(routed(), start, self.clock);
         self.counters.clear();
     }
