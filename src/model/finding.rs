@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Decision, Evidence, Id, JobKey, Meta, Name, Sentence, Steps, Time};
+use super::{Decision, Evidence, Id, JobKey, Meta, Name, Sentence, Severity, Steps, Time};
 
 /// A finding as the engine keeps it. [`FindingData::at`] puts it into words.
 pub type FindingData = Finding<Sentence, Evidence>;
@@ -212,28 +212,6 @@ pub enum Trigger {
     Scale,
     JobUpdate,
     AgentRestart,
-}
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    IntoStaticStr,
-    strum::Display,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Severity {
-    Info,
-    Warning,
-    Critical,
 }
 
 #[cfg(test)]

@@ -4,9 +4,13 @@
 //! are released, and never change. A new field must read well when absent, and a new variant needs
 //! a new version.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{AllocationReport, DeploymentReport, EvaluationReport, JobKey, JobReport, NodeReport};
+use super::{
+    AllocationReport, DeploymentReport, EvaluationReport, JobKey, JobReport, Name, NodeReport,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +35,8 @@ pub enum Observation {
     /// Whatever was neither listed nor changed since the listing began no longer exists.
     ListingFinished(ListIndexes),
     Sight(Sight),
+    /// The namespaces that are watched from now on. Those of any other go with the next listing.
+    Watching(BTreeSet<Name>),
 }
 
 impl Observation {
@@ -38,7 +44,10 @@ impl Observation {
         match self {
             Self::Changed { object, .. } | Self::Listed { object, .. } => object.job(),
             Self::JobDeleted { job, .. } => Some(job),
-            Self::ListingStarted | Self::ListingFinished(_) | Self::Sight(_) => None,
+            Self::ListingStarted
+            | Self::ListingFinished(_)
+            | Self::Sight(_)
+            | Self::Watching(_) => None,
         }
     }
 }

@@ -186,7 +186,7 @@ impl Summary {
             match observation {
                 Observation::Changed { .. } | Observation::JobDeleted { .. } => self.events += 1,
                 Observation::Listed { .. } => self.objects_listed += 1,
-                Observation::ListingStarted => {}
+                Observation::ListingStarted | Observation::Watching(_) => {}
                 Observation::ListingFinished(_) => self.listings += 1,
                 Observation::Sight(sight) => {
                     let is_seeing = *sight == Sight::Clear;

@@ -60,6 +60,8 @@ pub struct Cluster {
     jobs: BTreeMap<JobKey, Job>,
     families: BTreeMap<JobKey, Family>,
     nodes: BTreeMap<Id, Node>,
+    /// Those that are watched, if the feed has said.
+    namespaces: Option<BTreeSet<Name>>,
     /// They are judged again whenever a node changes.
     system_jobs: BTreeSet<JobKey>,
     /// Keeps a list page that was read before a purge from bringing the job back.
@@ -166,6 +168,10 @@ impl Cluster {
                 }
                 Observation::ListingFinished(indexes) => {
                     self.finish_listing(indexes);
+                    continue;
+                }
+                Observation::Watching(namespaces) => {
+                    self.namespaces = Some(namespaces);
                     continue;
                 }
                 Observation::Sight(sight) => {
@@ -293,6 +299,10 @@ impl Cluster {
         self.families.values_mut().for_each(|family| family.turn_back(now));
         let deployments = self.jobs.values_mut().flat_map(|job| &mut job.deployments);
         deployments.for_each(|deployment| deployment.turn_back(now));
+    }
+
+    pub fn watches(&self, namespace: &Name) -> bool {
+        self.namespaces.as_ref().is_none_or(|all| all.contains(namespace))
     }
 
     pub fn job(&self, key: &JobKey) -> Option<&Job> {
