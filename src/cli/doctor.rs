@@ -12,7 +12,7 @@ use crate::config::{Config, NomadOptions};
 use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::text::{counted, printable};
 use crate::model::{
-    Finding, FindingId, FindingState, Message, Notification, NotificationKind, Severity,
+    Finding, FindingId, Message, Notification, NotificationKind, Resolution, Severity,
 };
 use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
@@ -85,10 +85,8 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
     });
     checkups.extend(examine(&parts.client, &parts.feed).await);
     checkups.extend(traces(config).await);
-    for (route, (key, worker)) in
-        parts.settings.routes.iter().zip(parts.workers).filter(|_| sends_test_alerts)
-    {
-        let check = format!("receiver {key}");
+    for (route, worker) in parts.workers.into_iter().filter(|_| sends_test_alerts) {
+        let check = format!("receiver {}", route.key);
         checkups.push(match send_test_alert(worker, &parts.settings, route.min_severity).await {
             Ok(()) => Checkup::ok(&check, "accepted a test alert and its resolution"),
             Err(cause) => Checkup::failed(
@@ -170,7 +168,8 @@ async fn send_test_alert(
         incident: id.as_str().into(),
         kind: NotificationKind::Opened,
         finding,
-        previous: None,
+        is_worse: false,
+        superseded: Vec::new(),
         ended: Vec::new(),
         reference: None,
     };
@@ -186,8 +185,7 @@ async fn send_test_alert(
             }
         }
         notification.kind = NotificationKind::Resolved;
-        (notification.finding.state, notification.finding.resolved_at) =
-            (FindingState::Resolved, Some(now()));
+        notification.finding = notification.finding.resolved(now(), Resolution::Recovered);
     }
     Ok(())
 }

@@ -8,7 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::model::text::printable;
-use crate::model::{ChangeEvent, Decision, Finding, Notification, Severity, Step, Time};
+use crate::model::{
+    ChangeEvent, Decision, Finding, Notification, Resolution, Severity, Step, Time,
+};
 use crate::telemetry::progress;
 
 pub const BOLD: Style = Style::new().bold();
@@ -33,11 +35,12 @@ fn describe_finding(finding: &Finding) -> io::Result<()> {
 }
 
 pub fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> {
-    let (word, colour) = match (finding.resolved_at, finding.severity) {
-        (Some(_), _) => ("RESOLVED", AnsiColor::Green),
-        (None, Severity::Critical) => ("CRITICAL", AnsiColor::Red),
-        (None, Severity::Warning) => ("WARNING", AnsiColor::Yellow),
-        (None, Severity::Info) => ("INFO", AnsiColor::Cyan),
+    let (word, colour) = match (finding.resolution, finding.severity) {
+        (Some(Resolution::Recovered), _) => ("RESOLVED", AnsiColor::Green),
+        _ if !finding.is_firing() => ("ENDED", AnsiColor::BrightBlack),
+        (_, Severity::Critical) => ("CRITICAL", AnsiColor::Red),
+        (_, Severity::Warning) => ("WARNING", AnsiColor::Yellow),
+        (_, Severity::Info) => ("INFO", AnsiColor::Cyan),
     };
     let style = colour.on_default().bold();
     let when = finding

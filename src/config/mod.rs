@@ -239,7 +239,10 @@ impl Config {
 
     /// Each receiver's route, and whether its reminders only keep alerts alive. No secret is read.
     pub fn routes(&self) -> Vec<(engine::Route, bool)> {
-        self.receivers.iter().map(|it| (it.route.clone(), it.kind.defaults.alerts_expire)).collect()
+        self.receivers
+            .iter()
+            .map(|it| (it.route.clone(), it.route.class == engine::ReceiverClass::Expiring))
+            .collect()
     }
 
     pub fn connection(&self) -> Result<Connection> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::engine::{Patterns, Picking, Route, RulePattern, Selectors};
+use crate::engine::{Patterns, Picking, ReceiverClass, Route, RulePattern, Selectors};
 use crate::model::{Name, Severity, WrittenDuration};
 use crate::notify::{Context, Instance, KINDS, KindConfig, RouteDefaults};
 use crate::setting::{Mistake, Variables};
@@ -85,7 +85,7 @@ impl ReceiverTable {
         }
         let kind = (kind.parse)(self.own_keys.clone())?;
         let route = self.route(&kind.defaults);
-        if kind.defaults.alerts_expire && route.repeat_interval.is_none() {
+        if route.class == ReceiverClass::Expiring && route.repeat_interval.is_none() {
             let message = "this receiver's alerts expire unless they are repeated";
             return Err(Mistake::new("repeat_interval", message));
         }
@@ -97,6 +97,8 @@ impl ReceiverTable {
         Route {
             name: self.name.clone(),
             key: self.name.clone(),
+            class: defaults.class,
+            destination: Name::default(),
             min_severity: self.min_severity.unwrap_or(defaults.min_severity),
             selectors: Selectors {
                 rules: self.rules.clone(),
@@ -127,6 +129,9 @@ impl ReceiverConfig {
             1 => route.clone(),
             _ => Route { key: format!("{}#{number}", route.name).into(), ..route.clone() },
         });
-        Ok(routes.zip(instances).collect())
+        Ok(routes
+            .zip(instances)
+            .map(|(route, it)| (Route { destination: it.destination(), ..route }, it))
+            .collect())
     }
 }

@@ -10,7 +10,7 @@ use super::trail::Trail;
 use super::{
     Command, Effect, Engine, Event, Halt, Held, Input, Leadership, Rejection, RequestId, Response,
 };
-use crate::model::{Blindness, Ledger, Name, Sight, Table};
+use crate::model::{Blindness, Impairment, ImpairmentKind, Ledger, Name, Sight, Table};
 
 const MOST_SILENCES: usize = 1000;
 
@@ -24,6 +24,7 @@ impl Engine {
                 self.configure();
             }
             Input::Leadership(leadership) => self.set_leadership(leadership),
+            Input::Impairment(kind, detail) => self.set_impairment(kind, detail),
             Input::ServiceLedger(ledger) => self.adopt_guards(&ledger),
             Input::FixesLedger(ledger) => {
                 let attempts = Memory::restore(&mut ledger.reader()).attempts;
@@ -69,6 +70,13 @@ impl Engine {
         self.detector.turn_back(&self.cluster, self.now);
         self.dispatcher.turn_back(self.now);
         self.remediation.due_at = Some(self.now);
+    }
+
+    fn set_impairment(&mut self, kind: ImpairmentKind, detail: Option<String>) {
+        let since = self.impairments.remove(&kind).map_or(self.now, |it| it.since.min(self.now));
+        self.impairments.extend(
+            detail.map(|detail| (kind, Impairment { kind, receiver: None, since, detail })),
+        );
     }
 
     fn set_leadership(&mut self, leadership: Leadership) {
@@ -139,7 +147,7 @@ impl Engine {
         // A guard that cannot be read may forbid anything.
         let is_unread = [Table::Silence, Table::Attempt].iter().any(|&it| service.has_skipped(it));
         self.remediation.memory.halt = halt.or(is_unread.then(Halt::default));
-        self.remediation.memory.learn_of(attempts);
+        self.remedy(|remediation, situation| remediation.learn_of(attempts, situation));
         self.remediation.due_at = Some(self.now);
     }
 
@@ -170,7 +178,10 @@ impl Engine {
                 self.judge();
                 self.remedy(|remediation, situation| remediation.written(result, situation));
             }
-            Response::Save { is_saved } => self.saves.end(is_saved),
+            Response::Save(result) => {
+                self.saves.end(result.is_ok());
+                self.set_impairment(ImpairmentKind::LedgerUnsaved, result.err());
+            }
         }
     }
 }

@@ -7,7 +7,8 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Action, ActionObject, Changes, Ledger, Message, Name, Observation, Sight, Trace, WriteResult,
+    Action, ActionObject, Changes, ImpairmentKind, Ledger, Message, Name, Observation, Sight,
+    Trace, WriteResult,
 };
 
 /// How an engine begins. By default it watches a live cluster, keeps no ledger, and takes restarts
@@ -32,6 +33,8 @@ pub enum Input {
     /// All state is kept, and everything is judged again. The cluster's name must not change.
     Settings(Box<Settings>),
     Leadership(Leadership),
+    /// With what is wrong, or `None` once that is mended.
+    Impairment(ImpairmentKind, Option<String>),
     /// The ledger of the service that runs beside `check`, whose guards hold for both.
     ServiceLedger(Ledger),
     /// The ledger of `check --fix`, whose attempts count against the same limits.
@@ -100,5 +103,5 @@ pub enum Response {
     Delivery(DeliveryOutcome),
     Look(Result<Vec<Observation>, String>),
     Write(WriteResult),
-    Save { is_saved: bool },
+    Save(Result<(), String>),
 }

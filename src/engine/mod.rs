@@ -43,8 +43,8 @@ pub use self::detect::tuning::selector::Patterns;
 pub use self::detect::tuning::{JobMeta, Levels, Override, RulePattern, Thresholds, Tuning};
 use self::dispatch::{Delivery, Dispatcher, Silences};
 pub use self::dispatch::{
-    DeliveryOutcome, Matchers, NotificationOutcome, Picking, ReceiverStatus, Route, Selectors,
-    Silence,
+    DeliveryOutcome, Matchers, NotificationOutcome, Picking, ReceiverClass, ReceiverStatus, Route,
+    Selectors, Silence,
 };
 pub use self::event::Event;
 pub use self::interface::{
@@ -65,7 +65,7 @@ pub use self::view::{
     DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, Overview, Snapshot, View,
 };
 use crate::model::text::{counted, listed};
-use crate::model::{Name, Time};
+use crate::model::{Impairment, ImpairmentKind, Name, Time};
 
 /// Give it any number of inputs with [`Self::handle`], then call [`Self::poll`] until that returns
 /// nothing. Do so again no later than [`Self::next_deadline`].
@@ -85,6 +85,8 @@ pub struct Engine {
     makes_traces: bool,
     trail: Trail,
 
+    /// Those that the stages do not know of themselves.
+    impairments: BTreeMap<ImpairmentKind, Impairment>,
     saves: Saves<Held>,
     /// The save that has this process's last word on being blind.
     blindness_saved_in: u64,
@@ -120,13 +122,14 @@ impl Engine {
             } else {
                 Cluster::live(ledger, now)
             },
-            detector: Detector::restore(ledger),
+            detector: Detector::restore(ledger, now),
             dispatcher: Dispatcher::default(),
             remediation: Remediation::default(),
             timelines: Timelines::default(),
             tracer: Tracer::restore(ledger),
             makes_traces: start.makes_traces,
             trail: Trail::restore(ledger),
+            impairments: BTreeMap::new(),
             saves: Saves::new(start.save_interval),
             blindness_saved_in: 0,
             has_new_routes: false,
@@ -145,11 +148,16 @@ impl Engine {
         if !start.makes_traces {
             engine.tracer.forget();
         }
-        engine.configure();
         // The incidents come back as they were, which is no news.
-        let Self { detector, dispatcher, .. } = &mut engine;
+        let Self { detector, dispatcher, settings, .. } = &mut engine;
+        detector.settings = settings.for_detector();
         detector.fold(|finding| dispatcher.silences.matching(finding), now);
-        dispatcher.restore_alerts(ledger, detector.incidents.values().map(AsRef::as_ref));
+        dispatcher.restore_alerts(
+            ledger,
+            &settings.routes,
+            detector.incidents.values().map(AsRef::as_ref),
+        );
+        engine.configure();
         // The last process may have had a clock that was ahead.
         engine.turn_back();
         if !ledger.skipped.is_empty() {

@@ -1,6 +1,7 @@
 //! Runs the stages in turn. Each takes values from those before it, and all that happens is
 //! published as an event.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::detect::{IncidentChange, Judged, Rule, job_page, wording};
@@ -11,7 +12,7 @@ use super::state::{Change, DeploymentEvent, DeploymentEventKind, DeploymentState
 use super::{
     DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId,
 };
-use crate::model::{ChangeEvent, Changes, Decision, FindingId, Name};
+use crate::model::{ChangeEvent, Changes, Decision, FindingId, Name, Outcome, Resolution};
 
 impl Engine {
     pub(super) fn advance(&mut self) {
@@ -26,7 +27,9 @@ impl Engine {
     /// From the cluster's changes to what each receiver is owed.
     pub(super) fn judge(&mut self) {
         let news = self.cluster.take_news(self.now);
-        let Judged { subjects, near_misses, meta_mistakes } =
+        let impairments = self.impairments.values().cloned().chain(self.dispatcher.impairments());
+        self.detector.set_impairments(impairments.collect());
+        let Judged { subjects, endings, near_misses, meta_mistakes } =
             self.detector.judge(&self.cluster, &news, self.now);
         for change in news.changes {
             if let Change::Deployment(step) = &change {
@@ -45,7 +48,7 @@ impl Engine {
 
         let silences = &self.dispatcher.silences;
         let incidents = self.detector.fold(|finding| silences.matching(finding), self.now);
-        let (mut resolved, mut has_news) = (Vec::new(), false);
+        let mut has_news = false;
         for (subject, transitions) in subjects {
             self.tracer.note_change(&subject);
             for finding in transitions {
@@ -63,11 +66,10 @@ impl Engine {
                     for status in self.view().statuses(&finding) {
                         self.publish(Event::Closing { finding: finding.clone(), status });
                     }
-                    resolved.push(finding.id.clone());
                 }
             }
         }
-        self.follow(incidents, &resolved);
+        self.follow(incidents, &endings);
         if !self.is_stopping {
             self.remedy(|remediation, situation| remediation.consider(situation, has_news));
         }
@@ -82,7 +84,11 @@ impl Engine {
         }
     }
 
-    fn follow(&mut self, mut changes: Vec<IncidentChange>, resolved: &[FindingId]) {
+    fn follow(
+        &mut self,
+        mut changes: Vec<IncidentChange>,
+        endings: &BTreeMap<FindingId, Resolution>,
+    ) {
         for change in changes.iter().filter(|change| change.is_news()) {
             self.publish(Event::Incident(change.clone()));
         }
@@ -95,7 +101,13 @@ impl Engine {
             changes.extend(ready.map(|it| IncidentChange { before: None, incident: it.clone() }));
             self.has_unoffered = !is_clear;
         }
-        self.dispatcher.follow(&changes, resolved.iter(), &self.detector.findings, self.now);
+        self.dispatcher.follow(
+            &changes,
+            endings,
+            &self.detector.findings,
+            &self.settings.ui_url,
+            self.now,
+        );
     }
 
     pub(super) fn remedy(&mut self, act: impl FnOnce(&mut Remediation, Situation<'_>)) {
@@ -109,16 +121,16 @@ impl Engine {
             match output {
                 Output::Decided(decision) => {
                     self.detector.note_decision(&decision);
+                    if decision.outcome == Outcome::Attempted {
+                        self.announce_action(&decision);
+                    }
                     self.publish(Event::Decision(decision));
                 }
                 Output::Look(object) => self.request(Request::Look(object), None),
                 Output::Save => {
                     self.saves.hold(Held::Action, self.saves.next(), Urgency::Urgent, self.now)
                 }
-                Output::Write(action, decision) => {
-                    self.announce_action(&decision);
-                    self.request(Request::Write(action), None);
-                }
+                Output::Write(action) => self.request(Request::Write(action), None),
             }
         }
     }
@@ -244,14 +256,17 @@ impl Engine {
     }
 
     fn announce_action(&mut self, decision: &Decision) {
-        let Some(open) = self.detector.findings.get(&decision.finding) else { return };
+        // The action may have ended its finding already.
+        let key = decision.job_key();
+        let page = key.as_ref().map_or("clients".into(), |job| job_page(job, ""));
+        let labels = self.detector.settings.labels(&self.cluster, key.as_ref());
         let Decision { namespace, job, node, summary, .. } = decision.clone();
         let summary = format!(
             "{}: nomad-watchdog {summary}",
             job.as_deref().or(node.as_deref()).unwrap_or_default()
         );
-        let change =
-            ChangeEvent { at: self.now, namespace, job, summary, url: open.finding.url.clone() };
-        self.dispatcher.announce(&change, &open.finding.labels.clone().unwrap_or_default());
+        let url = format!("{}/ui/{page}", self.settings.ui_url);
+        let change = ChangeEvent { at: self.now, namespace, job, summary, url };
+        self.dispatcher.announce(&change, &labels.unwrap_or_default());
     }
 }

@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 
 use super::event::Event;
-use crate::model::{Changes, Decision, Reader, SavedTable, Table};
+use crate::model::{Changes, Decision, Outcome, Reader, SavedTable, Table};
 
-const DECISIONS_KEPT: usize = 500;
+/// Refusals are counted apart, so that they never push out what was done.
+const REFUSALS_KEPT: usize = 100;
+const OTHERS_KEPT: usize = 500;
 
 #[derive(Default)]
 pub struct Trail {
@@ -34,7 +36,16 @@ impl Trail {
         let Event::Decision(decision) = event else { return };
         let number = self.decisions.back().map_or(0, |(last, _)| last.saturating_add(1));
         self.decisions.push_back((number, decision.clone()));
-        self.decisions.drain(..self.decisions.len().saturating_sub(DECISIONS_KEPT));
+        let is_refusal =
+            |it: &Decision| matches!(it.outcome, Outcome::Refused | Outcome::Abandoned);
+        let is_alike = |it: &Decision| is_refusal(it) == is_refusal(decision);
+        let kept = if is_refusal(decision) { REFUSALS_KEPT } else { OTHERS_KEPT };
+        let mut surplus = self.decisions().filter(|it| is_alike(it)).count().saturating_sub(kept);
+        self.decisions.retain(|(_, it)| {
+            let goes = surplus > 0 && is_alike(it);
+            surplus -= usize::from(goes);
+            !goes
+        });
         self.is_unsaved = true;
     }
 

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::{Decision, Evidence, Id, JobKey, Meta, Name, Sentence, Severity, Steps, Time};
+use super::{
+    Decision, Evidence, Id, JobKey, Meta, Name, Resolution, Sentence, Severity, Steps, Time,
+};
 
 /// A finding as the engine keeps it. [`FindingData::at`] puts it into words.
 pub type FindingData = Finding<Sentence, Evidence>;
@@ -29,6 +31,7 @@ pub struct Finding<Summary = String, Item = String> {
     pub summary: Summary,
     pub started_at: Time,
     pub resolved_at: Option<Time>,
+    pub resolution: Option<Resolution>,
     pub evidence: Vec<Item>,
     #[serde(flatten)]
     pub steps: Steps,
@@ -53,6 +56,9 @@ pub struct RoutingLabels {
     pub receivers: Vec<Name>,
     /// Only the keys that some receiver selects by.
     pub meta: Meta,
+    /// The receiver that it is about, which is not told.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about_receiver: Option<Name>,
 }
 
 impl FindingData {
@@ -77,6 +83,7 @@ impl FindingData {
             summary: it.summary.at(now),
             started_at: it.started_at,
             resolved_at: it.resolved_at,
+            resolution: it.resolution,
             evidence: it.evidence.iter().map(|item| item.at(now)).collect(),
             steps: it.steps,
             url: it.url,
@@ -86,6 +93,15 @@ impl FindingData {
             incident_id: it.incident_id,
             labels: None,
         }
+    }
+}
+
+impl<Summary: From<&'static str> + Extend<Summary>, Item> Finding<Summary, Item> {
+    pub fn resolved(self, at: Time, resolution: Resolution) -> Self {
+        let mut summary = Summary::from(resolution.preface());
+        summary.extend([self.summary]);
+        let (state, resolved_at) = (FindingState::Resolved, Some(at));
+        Self { state, resolved_at, resolution: Some(resolution), summary, ..self }
     }
 }
 
@@ -110,6 +126,7 @@ impl<Summary: Default, Item> Finding<Summary, Item> {
             summary: Summary::default(),
             started_at,
             resolved_at: None,
+            resolution: None,
             evidence: Vec::new(),
             steps: Steps::default(),
             url: String::new(),
@@ -137,10 +154,6 @@ impl<Summary: Default, Item> Finding<Summary, Item> {
     pub fn differs_from(&self, other: &Self) -> bool {
         (self.state, &self.reason, self.trigger, self.severity)
             != (other.state, &other.reason, other.trigger, other.severity)
-    }
-
-    pub fn resolved(self, at: Time) -> Self {
-        Self { state: FindingState::Resolved, resolved_at: Some(at), ..self }
     }
 
     pub fn job_key(&self) -> Option<JobKey> {

@@ -20,7 +20,11 @@ pub enum Table {
     Finding,
     /// Since when things have held that Nomad does not date.
     Conditions,
+    /// Up to when a group's failures are over, though they are recent.
+    Recovery,
     Silence,
+    /// Where a receiver sends, as a hash.
+    Receiver,
     /// What one receiver knows of one incident.
     Alert,
     /// An earlier state of an incident, kept once for all the alerts that need it.

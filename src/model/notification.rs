@@ -21,8 +21,10 @@ pub struct Notification {
     pub kind: NotificationKind,
     /// The leading finding, at the incident's severity and with the others as evidence.
     pub finding: Finding,
-    /// What this receiver was last told about the incident.
-    pub previous: Option<Finding>,
+    /// It is more severe than the receiver was last told, or another job is down.
+    pub is_worse: bool,
+    /// The earlier states of the incident that the receiver has, or may have.
+    pub superseded: Vec<Finding>,
     /// Findings that led the incident in earlier notifications and have since resolved.
     pub ended: Vec<Finding>,
     /// What the receiver answered earlier to name its own message, if it does that.

@@ -61,6 +61,12 @@ impl From<Since> for Sentence {
     }
 }
 
+impl Extend<Self> for Sentence {
+    fn extend<T: IntoIterator<Item = Self>>(&mut self, more: T) {
+        self.0.extend(more.into_iter().flat_map(|sentence| sentence.0));
+    }
+}
+
 impl<T: Into<Sentence>> AddAssign<T> for Sentence {
     fn add_assign(&mut self, more: T) {
         self.0.extend(more.into().0);

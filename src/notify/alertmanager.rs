@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 
 use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::trim::{commented, trimmed};
+use crate::engine::ReceiverClass;
 use crate::http::{self, SecretUrl};
 use crate::model::{Finding, Message, Notification, Severity, Time};
 use crate::setting::Mistake;
 
 const FINAL: [u16; 2] = [400, 422];
-/// As in Prometheus, an alert outlives three missed refreshes.
-const REFRESHES_TO_EXPIRY: u32 = 4;
+/// An alert that expires is announced as resolved, so it must outlast any spell without a watchdog.
+const LIFETIME: Duration = Duration::from_hours(24 * 7);
 const PATH: &str = "/api/v2/alerts";
 
 #[derive(Deserialize)]
@@ -46,7 +47,7 @@ impl Receiver for Alertmanager {
             rate_limit: 0,
             batch_size: 64,
             takes_changes: false,
-            alerts_expire: true,
+            class: ReceiverClass::Expiring,
         })
     }
 
@@ -65,15 +66,24 @@ impl Receiver for Alertmanager {
         let Message::Incidents { notifications, .. } = message else { return Ok(None) };
         let now = Time::from(SystemTime::now());
         let mut alerts = Vec::new();
-        for Notification { incident, finding, previous, .. } in notifications {
+        for Notification { incident, finding, superseded, .. } in notifications {
             let lifetime = if finding.is_firing() {
-                self.refresh_interval * REFRESHES_TO_EXPIRY
+                LIFETIME.saturating_add(self.refresh_interval)
             } else {
                 Duration::ZERO
             };
             let current = alert(incident, finding, now, now + lifetime);
             // An alert is its labels, so a new reason or severity is a new alert, and ends the old.
-            let old = previous.as_ref().map(|previous| alert(incident, previous, now, now));
+            let old = superseded.iter().map(|old| {
+                let summary = format!("goes on under other labels: {}", finding.summary);
+                let summary = if finding.is_firing() { summary } else { finding.summary.clone() };
+                alert(
+                    incident,
+                    &Finding { summary, resolution: finding.resolution, ..old.clone() },
+                    now,
+                    now,
+                )
+            });
             alerts.extend(old.filter(|old| old["labels"] != current["labels"]));
             alerts.push(current);
         }
@@ -101,6 +111,7 @@ fn alert(incident: &str, finding: &Finding, now: Time, ends_at: Time) -> Value {
         "labels": labels.into_iter().filter_map(|(name, value)| Some((name, value?))).collect::<BTreeMap<_, _>>(),
         "annotations": {
             "summary": finding.summary,
+            "resolution": finding.resolution.map_or("", Into::into),
             "description": finding.evidence.join("\n"),
             "next_steps": finding.steps.commands().collect::<Vec<_>>().join("\n"),
             "steps": finding.steps.0.iter().map(commented).collect::<Vec<_>>().join("\n"),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::future::BoxFuture;
 use reqwest::Client;
 
 use super::receiver::{Context, Receiver, RouteDefaults, Sent};
 use crate::http::SecretUrl;
-use crate::model::Message;
+use crate::model::{Message, Name};
 use crate::setting::Mistake;
 
 pub struct Kind {
@@ -55,12 +56,20 @@ fn parse<R: Receiver>(keys: toml::Table) -> Result<KindConfig, Mistake> {
 
 pub trait AnyReceiver: Send + Sync {
     fn url(&self) -> &SecretUrl;
+    /// A hash of where it sends.
+    fn destination(&self) -> Name;
     fn send<'a>(&'a self, http: &'a Client, message: &'a Message) -> BoxFuture<'a, Sent>;
 }
 
 impl<R: Receiver> AnyReceiver for R {
     fn url(&self) -> &SecretUrl {
         Receiver::url(self)
+    }
+
+    fn destination(&self) -> Name {
+        let parts = [R::KIND, Receiver::url(self).expose().as_str(), self.account()].join("\0");
+        let hash = digest(&SHA256, parts.as_bytes());
+        hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
     }
 
     fn send<'a>(&'a self, http: &'a Client, message: &'a Message) -> BoxFuture<'a, Sent> {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::trim::{link, trimmed, without_long_words};
+use crate::engine::ReceiverClass;
 use crate::http::{self, SecretUrl};
 use crate::model::text::printable;
 use crate::model::{ChangeEvent, Message, Name, Notification, Severity};
@@ -51,6 +52,7 @@ impl Receiver for PagerDuty {
             min_severity: Severity::Critical,
             repeat_interval: Duration::ZERO,
             takes_changes: config.change_events,
+            class: ReceiverClass::Pager,
             ..RouteDefaults::CHAT
         })
     }
@@ -72,6 +74,10 @@ impl Receiver for PagerDuty {
         &self.url
     }
 
+    fn account(&self) -> &str {
+        self.routing_key.expose_secret()
+    }
+
     async fn send(&self, http: &Client, message: &Message) -> Sent {
         let (url, events) = match message {
             Message::Incidents { notifications, .. } => {
@@ -91,9 +97,7 @@ impl Receiver for PagerDuty {
 impl PagerDuty {
     fn event(&self, Notification { incident, finding, .. }: &Notification) -> Value {
         let routing_key = self.routing_key.expose_secret();
-        if !finding.is_firing() {
-            return json!({ "routing_key": routing_key, "event_action": "resolve", "dedup_key": incident });
-        }
+        let action = if finding.is_firing() { "trigger" } else { "resolve" };
         let finding = trimmed(finding);
         let mut payload = json!({
             "summary": summary(&finding.cluster, &finding.summary),
@@ -112,7 +116,7 @@ impl PagerDuty {
         }
         json!({
             "routing_key": routing_key,
-            "event_action": "trigger",
+            "event_action": action,
             "dedup_key": incident,
             "payload": payload,
             "client": "nomad-watchdog",

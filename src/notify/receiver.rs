@@ -6,7 +6,7 @@ use reqwest::Client;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::engine::Route;
+use crate::engine::{ReceiverClass, Route};
 use crate::http::{Failure, SecretUrl};
 use crate::model::{Message, Name, Severity};
 use crate::setting::{Mistake, Secret, Variables};
@@ -29,6 +29,11 @@ pub trait Receiver: Sized + Send + Sync + 'static {
     /// Decides whether requests go through a proxy.
     fn url(&self) -> &SecretUrl;
 
+    /// What tells it from others at the same URL. Only a hash of it is kept.
+    fn account(&self) -> &str {
+        ""
+    }
+
     /// Makes one attempt.
     fn send(&self, http: &Client, message: &Message) -> impl Future<Output = Sent> + Send;
 }
@@ -44,8 +49,7 @@ pub struct RouteDefaults {
     pub rate_limit: u32,
     pub batch_size: usize,
     pub takes_changes: bool,
-    /// Its alerts end by themselves, so a reminder only keeps one alive.
-    pub alerts_expire: bool,
+    pub class: ReceiverClass,
 }
 
 impl RouteDefaults {
@@ -57,7 +61,7 @@ impl RouteDefaults {
         rate_limit: 10,
         batch_size: 1,
         takes_changes: false,
-        alerts_expire: false,
+        class: ReceiverClass::Chat,
     };
 }
 

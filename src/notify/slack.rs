@@ -106,6 +106,10 @@ impl Receiver for Slack {
         &self.url
     }
 
+    fn account(&self) -> &str {
+        self.bot.as_ref().map_or("", |bot| &bot.channel)
+    }
+
     /// Returns the channel and timestamp of the incident's message, if it posted one.
     async fn send(&self, http: &Client, message: &Message) -> Sent {
         let Message::Incidents { notifications, .. } = message else { return Ok(None) };
@@ -142,11 +146,8 @@ impl Slack {
             if !EDIT_REFUSALS.contains(&&*edit.error) {
                 edit.checked()?;
                 // An edit alerts nobody, so what needs attention again goes to the channel as well.
-                let is_worse = notification
-                    .previous
-                    .as_ref()
-                    .is_some_and(|it| it.severity < notification.finding.severity);
-                let is_loud = is_worse || notification.kind == NotificationKind::Reminder;
+                let is_loud =
+                    notification.is_worse || notification.kind == NotificationKind::Reminder;
                 let place =
                     json!({ "channel": channel, "thread_ts": ts, "reply_broadcast": is_loud });
                 call(method("/chat.postMessage"), &slack_message::reply(notification), place)

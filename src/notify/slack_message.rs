@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::trim::{commented, trimmed};
 use crate::model::text::printable;
-use crate::model::{Elapsed, Finding, Notification, NotificationKind, Severity};
+use crate::model::{Elapsed, Finding, Notification, NotificationKind, Resolution, Severity};
 
 const HEADER: usize = 150;
 /// Slack allows 3,000 in a section. Together these stay well under its cap on a whole message.
@@ -27,7 +27,7 @@ pub fn incident(notification: &Notification) -> Value {
         blocks.extend(commands(&finding).map(|text| json!({ "type": "section", "text": text })));
     }
     let when = match finding.resolved_at {
-        Some(at) => format!("resolved at {at}, after {}", Elapsed(at.since(finding.started_at))),
+        Some(at) => format!("ended at {at}, after {}", Elapsed(at.since(finding.started_at))),
         None => format!("since {}", finding.started_at),
     };
     let link = format!("<{}|Open in Nomad>", escaped(&finding.url.replace('|', "%7C"), SECTION));
@@ -52,11 +52,12 @@ pub fn reply(notification: &Notification) -> Value {
 }
 
 fn headline(Notification { kind, finding, .. }: &Notification) -> String {
-    let (mark, state) = match (finding.is_firing(), finding.severity) {
-        (false, _) => ("✅", "Resolved"),
-        (true, Severity::Critical) => ("🔴", "Critical"),
-        (true, Severity::Warning) => ("🟠", "Warning"),
-        (true, Severity::Info) => ("🔵", "Info"),
+    let (mark, state) = match (finding.resolution, finding.severity) {
+        (Some(it @ Resolution::Recovered), _) => ("✅", it.title()),
+        (Some(it), _) => ("⚪", it.title()),
+        (None, Severity::Critical) => ("🔴", "Critical"),
+        (None, Severity::Warning) => ("🟠", "Warning"),
+        (None, Severity::Info) => ("🔵", "Info"),
     };
     let still = if *kind == NotificationKind::Reminder { ", still open" } else { "" };
     format!("{mark} {state}{still} · {}", finding.label())

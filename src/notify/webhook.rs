@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
 use super::trim::trimmed;
+use crate::engine::ReceiverClass;
 use crate::http::{self, Failure, SecretUrl};
 use crate::model::{Finding, Message, Name, Notification, NotificationKind, Severity};
 use crate::setting::{Mistake, Secret, Variables};
@@ -78,7 +79,7 @@ impl Receiver for Webhook {
             rate_limit: 500,
             batch_size: 16,
             takes_changes: false,
-            alerts_expire: false,
+            class: ReceiverClass::Program,
         })
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -9,7 +10,7 @@ use super::peer::Peer;
 use super::storage::Saver;
 use crate::engine::{
     Command, DeliveryOutcome, Effect, Engine, Event, Input, Rejection, Request, RequestId,
-    Response, View,
+    Response, Route, View,
 };
 use crate::model::{Message, Name, Time, WriteResult};
 use crate::nomad::{self, Client};
@@ -104,7 +105,7 @@ fn pretend(request: &Request) -> Response {
         Request::Deliver(..) => Response::Delivery(DeliveryOutcome::Delivered { reference: None }),
         Request::Look(_) => Response::Look(Ok(Vec::new())),
         Request::Write(_) => Response::Write(WriteResult::NotSent("nothing is connected".into())),
-        Request::Save { .. } => Response::Save { is_saved: false },
+        Request::Save { .. } => Response::Save(Err("nothing is connected".into())),
     }
 }
 
@@ -116,9 +117,11 @@ impl Connections {
         (Self { client, peer, saver, traces, looks_after_writing, workers, results }, receiver)
     }
 
-    /// By route key. A worker that is replaced still finishes the message that it has.
-    pub fn set_workers(&mut self, workers: Vec<(Name, Worker)>) {
-        let start = |(key, mut worker): (Name, Worker)| {
+    /// A worker that is replaced still finishes the message that it has, and stays to end the alerts
+    /// at its address.
+    pub fn set_workers(&mut self, workers: Vec<(Route, Worker)>) {
+        let start = |(route, mut worker): (Route, Worker)| {
+            let key = route.key.clone();
             let (sender, mut messages) = mpsc::channel(1);
             let (results, traces, name) = (self.results.clone(), self.traces.clone(), key.clone());
             tokio::spawn(async move {
@@ -127,9 +130,10 @@ impl Connections {
                     _ = results.send(Input::Done(id, Response::Delivery(outcome)));
                 }
             });
-            (key, sender)
+            [(route.former_key(), sender.clone()), (key, sender)]
         };
-        self.workers = workers.into_iter().map(start).collect();
+        let started = Vec::from_iter(workers.into_iter().flat_map(start));
+        self.workers.extend(started);
     }
 
     fn start(&self, id: RequestId, request: Request) {
@@ -137,20 +141,19 @@ impl Connections {
         let send = move |input| _ = results.send(input);
         match request {
             Request::Deliver(receiver, message) => {
-                // It was removed while the message waited for the ledger.
-                if self.workers.get(&receiver).is_none_or(|it| it.try_send((id, message)).is_err())
-                {
-                    let (cause, retry_after) =
-                        ("it is being replaced".into(), std::time::Duration::from_secs(1));
-                    send(Input::Done(
-                        id,
-                        Response::Delivery(DeliveryOutcome::Failed { cause, retry_after }),
-                    ));
-                }
+                let (cause, retry_after) = match self.workers.get(&receiver) {
+                    Some(worker) if worker.try_send((id, message)).is_ok() => return,
+                    Some(_) => ("it is being replaced".into(), Duration::from_secs(1)),
+                    None => ("it is no longer configured".into(), Duration::from_mins(10)),
+                };
+                send(Input::Done(
+                    id,
+                    Response::Delivery(DeliveryOutcome::Failed { cause, retry_after }),
+                ));
             }
             Request::Save { changes, is_urgent } => match &self.saver {
                 Some(saver) => saver.save(id, changes, is_urgent),
-                None => send(Input::Done(id, Response::Save { is_saved: false })),
+                None => send(Input::Done(id, pretend(&Request::Save { changes, is_urgent }))),
             },
             Request::Look(object) => {
                 let peer = self.peer.clone();

@@ -5,16 +5,14 @@ use anyhow::Result;
 use super::peer::Peer;
 use crate::api::Access;
 use crate::config::Config;
-use crate::engine::Settings;
-use crate::model::Name;
+use crate::engine::{Route, Settings};
 use crate::nomad::{Client, FeedSettings};
 use crate::notify::{Heartbeat, Worker};
 
 #[derive(Clone)]
 pub struct Parts {
     pub settings: Settings,
-    /// By route key.
-    pub workers: Vec<(Name, Worker)>,
+    pub workers: Vec<(Route, Worker)>,
     pub client: Client,
     pub feed: FeedSettings,
     pub access: Access,
@@ -26,7 +24,7 @@ impl Parts {
     pub fn new(config: &Config) -> Result<Self> {
         let (mut settings, mut workers) = (config.engine(), Vec::new());
         for (route, receiver) in config.receivers()? {
-            workers.push((route.key.clone(), Worker::new(route.key.clone(), receiver)?));
+            workers.push((route.clone(), Worker::new(route.key.clone(), receiver)?));
             settings.routes.push(route);
         }
         let client = Client::new(config.connection()?)?;

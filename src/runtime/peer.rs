@@ -71,7 +71,13 @@ impl Peer {
                     Err(error) if error.is::<nomad::Error>() => None,
                     read => read?,
                 };
-                in_file()?.into_iter().chain(in_variables).max_by_key(accounted_to)
+                // Either may be the one in use, so the guards of both hold.
+                let mut both = Vec::from_iter(in_file()?.into_iter().chain(in_variables));
+                both.sort_by_key(accounted_to);
+                both.into_iter().reduce(|mut earlier, later| {
+                    earlier.apply(&later.into());
+                    earlier
+                })
             }
         };
         Ok(Input::ServiceLedger(ledger.unwrap_or_default()))

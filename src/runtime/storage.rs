@@ -101,7 +101,10 @@ impl Store {
                     }
                     _ => {}
                 }
-                _ = results.send(Input::Done(id, Response::Save { is_saved: result.is_ok() }));
+                _ = results.send(Input::Done(
+                    id,
+                    Response::Save(result.map_err(|error| format!("{error:#}"))),
+                ));
             }
         });
         saver

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::episodes::JobEpisodes;
-use super::tuning::Threshold;
+use super::tuning::{Threshold, Thresholds};
 use super::{Judge, Rule};
 use crate::engine::state::{Job, Node};
 use crate::model::{JobKey, RuleName};
@@ -68,6 +68,17 @@ impl Rule {
 
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// It changes with the rule's own thresholds.
+    pub fn fingerprint(self, thresholds: &Thresholds) -> u64 {
+        let Definition { durations, counts, .. } = self.definition();
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        durations
+            .iter()
+            .for_each(|it| hasher.update(&thresholds.get(*it).as_millis().to_le_bytes()));
+        counts.iter().for_each(|it| hasher.update(&thresholds.get(*it).to_le_bytes()));
+        hasher.digest()
     }
 
     pub fn reasons(self) -> &'static [&'static str] {

@@ -31,6 +31,11 @@ pub struct JobEpisodes {
 }
 
 impl JobEpisodes {
+    pub fn groups(&self) -> impl Iterator<Item = &Name> {
+        let tasks = self.restarts.keys().chain(self.failures.keys());
+        tasks.map(|(group, _)| group).chain(self.replacements.keys())
+    }
+
     /// Most of a job's events add nothing here, and wording its findings anew for each is costly.
     pub fn verdicts_hold_until(&self, version: Option<u64>, now: Time) -> Option<Time> {
         self.judged
@@ -69,6 +74,10 @@ impl<T> Episode<T> {
 
     fn turn_back(&mut self, now: Time) {
         self.recent.iter_mut().for_each(|(noticed_at, _)| *noticed_at = now.min(*noticed_at));
+    }
+
+    fn keeps(&self, until: Time, stays: impl Fn(&T) -> bool) -> bool {
+        self.newest_noticed_at() > until || self.events().any(stays)
     }
 
     /// Returns whether any event is left.
@@ -192,6 +201,35 @@ impl Episodes {
             self.0.remove(job);
         }
         has_changed
+    }
+
+    pub fn has_failed_since(&self, job: &JobKey, group: &Name, since: Time) -> bool {
+        let tasks = self.0.get(job).into_iter().flat_map(|it| &it.failures);
+        let copies = tasks.filter(|((name, _), _)| name == group).flat_map(|(_, it)| it.values());
+        copies.flatten().any(|failure| failure.at > since)
+    }
+
+    /// Forgets the group's failures up to `until`, and with `is_gone` its other events too. Returns
+    /// whether there were any.
+    pub fn forget(&mut self, job: &JobKey, group: &Name, until: Time, is_gone: bool) -> bool {
+        let Some(episodes) = self.0.get_mut(job) else { return false };
+        let before = episodes.groups().count();
+        episodes.restarts.retain(|(name, _), episode| {
+            name != group || episode.keeps(until, |it| !is_gone && !it.cause.is_failure())
+        });
+        episodes.replacements.retain(|name, episode| {
+            name != group
+                || episode.keeps(until, |it| !is_gone && it.cause.kind() != ReplacementKind::Failed)
+        });
+        episodes.failures.retain(|(name, _), copies| {
+            copies.retain(|_, failures| {
+                failures.retain(|failure| name != group || failure.at > until);
+                !failures.is_empty()
+            });
+            !copies.is_empty()
+        });
+        episodes.judged = None;
+        episodes.groups().count() < before
     }
 
     pub fn turn_back(&mut self, now: Time) {

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::incident::Occurrence;
 use super::links::{Links, Tag};
 use super::{Rule, Subject};
-use crate::model::{Changes, FindingData, FindingId, Reader, RoutingLabels, Table, Time};
+use crate::model::{
+    Changes, FindingData, FindingId, Reader, Resolution, RoutingLabels, Table, Time,
+};
 
 #[derive(Debug)]
 pub struct Open {
@@ -18,6 +20,8 @@ pub struct Open {
     pub(super) links: Links,
     pub(super) parent: Option<Parent>,
     pub(super) incident: Option<Occurrence>,
+    /// The fingerprint of its rule's thresholds when it last fired.
+    pub(super) thresholds: Option<u64>,
     /// It comes from the ledger, which does not hold the events behind it, so it runs out its time.
     is_inherited: bool,
 }
@@ -37,6 +41,7 @@ struct FindingRecord {
     labels: Option<RoutingLabels>,
     ends_at: Option<Time>,
     incident_started_at: Option<Time>,
+    thresholds: Option<u64>,
 }
 
 impl Open {
@@ -48,6 +53,7 @@ impl Open {
             links,
             parent: None,
             incident: None,
+            thresholds: None,
             is_inherited: false,
         }
     }
@@ -55,6 +61,10 @@ impl Open {
     /// For one about events: when it resolves, unless there is another.
     pub fn ends_at(&self) -> Option<Time> {
         self.links.ends_at
+    }
+
+    pub(super) fn has_time_left(&self, now: Time) -> bool {
+        self.is_inherited && self.ends_at() > Some(now)
     }
 
     fn tags(&self) -> impl Iterator<Item = Tag> {
@@ -78,12 +88,13 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Returns the findings that opened, changed in more than wording, or resolved.
+    /// Returns the findings that opened, changed in more than wording, or resolved. Those that are
+    /// neither firing nor ending stay as they are.
     pub(super) fn update(
         &mut self,
         subject: &Subject,
         firing: Vec<Open>,
-        is_kept: impl Fn(&Open) -> bool,
+        ending: &BTreeMap<FindingId, Resolution>,
         now: Time,
     ) -> Vec<Arc<FindingData>> {
         let before = self.by_subject.remove(subject).unwrap_or_default();
@@ -91,12 +102,14 @@ impl Findings {
         let fired: BTreeSet<FindingId> = ids.iter().cloned().collect();
         let mut transitions = Vec::from_iter(firing.into_iter().filter_map(|open| self.fire(open)));
         for id in before.into_iter().filter(|id| !fired.contains(id)) {
-            let has_time_left = |open: &Open| open.is_inherited && open.ends_at() > Some(now);
-            if self.by_id.get(&id).is_some_and(|open| is_kept(open) || has_time_left(open)) {
-                ids.push(id);
-            } else if let Some(open) = self.take(&id) {
-                transitions.push(Arc::unwrap_or_clone(open.finding).resolved(now).into());
+            if let Some(&resolution) = ending.get(&id)
+                && let Some(open) = self.take(&id)
+            {
+                transitions
+                    .push(Arc::unwrap_or_clone(open.finding).resolved(now, resolution).into());
                 self.unsaved.insert(id);
+            } else {
+                ids.push(id);
             }
         }
         if !ids.is_empty() {
@@ -116,7 +129,10 @@ impl Findings {
             new.silenced_by.clone_from(&old.silenced_by);
             new.incident_id.clone_from(&old.incident_id);
             new.labels = new.labels.take().or_else(|| old.labels.clone());
-            if *new == **old && open.links == known.links && !known.is_inherited {
+            if *new == **old
+                && (&open.links, open.thresholds) == (&known.links, known.thresholds)
+                && !known.is_inherited
+            {
                 return None;
             }
             is_transition = old.differs_from(new);
@@ -211,6 +227,7 @@ impl Findings {
                 labels: open.finding.labels.clone(),
                 ends_at: open.ends_at(),
                 incident_started_at: open.incident.as_ref().map(|it| it.started_at),
+                thresholds: open.thresholds,
             });
             changes.set(Table::Finding, id.as_str(), record);
         }
@@ -219,7 +236,14 @@ impl Findings {
     pub fn restore(ledger: &mut Reader<'_>) -> Self {
         let mut findings = Self::default();
         for (name, record) in ledger.all::<FindingRecord>(Table::Finding) {
-            let FindingRecord { subject, finding, labels, ends_at, incident_started_at } = record;
+            let FindingRecord {
+                subject,
+                finding,
+                labels,
+                ends_at,
+                incident_started_at,
+                thresholds,
+            } = record;
             let is_in_place = finding.id.as_str() == name;
             let Some(rule) = finding.rule.parse().ok().filter(|_| is_in_place) else {
                 ledger.skip(Table::Finding, name);
@@ -231,6 +255,7 @@ impl Findings {
             findings.add(Open {
                 parent: finding.folded_into.clone().map(|id| Parent { id, ends_at }),
                 incident: incident.map(|(id, started_at)| Occurrence { id, started_at }),
+                thresholds,
                 is_inherited: true,
                 ..Open::new(rule, subject, finding, Links { ends_at, ..Links::default() })
             });

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Detector;
 use super::findings::{Open, Parent};
 use super::incident::{Ending, Incident, IncidentChange, Occurrence};
+use super::links::Tag;
+use super::rules::job_degraded::is_down;
 use super::rules::node_stuck::NODE_LOSS_WINDOW;
+use super::{Detector, Rule};
+use crate::engine::state::CLOCK_SKEW;
 use crate::model::{FindingData, FindingId, Name, Time, content_name};
 
 /// The silence that matches a finding.
@@ -22,6 +25,8 @@ struct Placed {
     /// A position among the ranked findings. `None` if the incident that told of it is over.
     lead: Option<usize>,
     silenced_by: Option<Name>,
+    /// The latest beginning of the causes that it stands for or is folded into.
+    explains_from: Option<Time>,
 }
 
 impl Detector {
@@ -47,7 +52,7 @@ impl Detector {
             .collect();
         let ids: Vec<FindingId> = ranked.iter().map(|open| open.finding.id.clone()).collect();
         let mut members: BTreeMap<usize, Vec<Arc<FindingData>>> = BTreeMap::new();
-        for (rank, (mut open, Placed { lead, silenced_by })) in
+        for (rank, (mut open, Placed { lead, silenced_by, .. })) in
             ranked.into_iter().zip(places).enumerate()
         {
             if let Some(Occurrence { id, .. }) = &open.incident {
@@ -97,7 +102,8 @@ fn place(
 ) -> Vec<Placed> {
     let mut places: Vec<Placed> = Vec::new();
     // By rank, those that can explain others.
-    let (mut parents, mut offered) = (BTreeMap::<FindingId, usize>::new(), BTreeMap::new());
+    let mut parents = BTreeMap::<FindingId, usize>::new();
+    let mut offered = BTreeMap::<Tag, Vec<usize>>::new();
     let mut last_outage: Option<(usize, Time)> = None;
     for rank in 0..ranked.len() {
         let Open { finding, links, parent: earlier, .. } = &ranked[rank];
@@ -106,30 +112,42 @@ fn place(
         // the rest.
         if let Some(Silenced { by, covers_incident: false }) = silence {
             ranked[rank].parent = None;
-            places.push(Placed { lead: Some(rank), silenced_by: Some(by) });
+            places.push(Placed { lead: Some(rank), silenced_by: Some(by), explains_from: None });
             continue;
         }
         let own_silence = silence.map(|it| it.by);
         let wave = last_outage
             .filter(|(_, at)| links.is_outage && *at + outage_window >= finding.started_at);
-        let candidates = links.seeks.iter().filter_map(|tag| offered.get(tag)).copied();
+        // A storm is too weak a cause to speak for a job that is down.
+        let may_lead = |&parent: &usize| {
+            let lead = places[parent].lead.map(|lead| ranked[lead].rule);
+            !(lead == Some(Rule::RestartStorm) && is_down(finding))
+        };
+        let may_explain = |parent: &usize| {
+            may_lead(parent)
+                && places[*parent].explains_from <= Some(finding.started_at + CLOCK_SKEW)
+        };
+        let offers = links.seeks.iter().filter_map(|tag| offered.get(tag));
+        let candidates = offers.filter_map(|ranks| ranks.iter().copied().find(may_explain));
         // The evidence for a link can be collected long before its cause has ended.
         let still = earlier.as_ref().and_then(|earlier| parents.get(&earlier.id)).copied();
-        let parent = candidates.chain(wave.map(|(rank, _)| rank)).chain(still).min();
+        let parent =
+            candidates.chain(wave.map(|(rank, _)| rank)).chain(still.filter(may_lead)).min();
         let was_told = links.ends_at.is_some()
             && earlier.as_ref().is_some_and(|it| it.ends_at == links.ends_at);
         if parent.is_none() && was_told {
-            places.push(Placed { lead: None, silenced_by: own_silence });
+            places.push(Placed { lead: None, silenced_by: own_silence, explains_from: None });
             continue;
         }
         parents.insert(finding.id.clone(), rank);
-        links.offers.iter().for_each(|tag| _ = offered.entry(tag.clone()).or_insert(rank));
+        links.offers.iter().for_each(|tag| offered.entry(tag.clone()).or_default().push(rank));
         if links.is_outage {
             last_outage = Some((rank, finding.started_at));
         }
         let lead = parent.and_then(|parent| places[parent].lead);
         let silenced_by = own_silence.or_else(|| places[lead?].silenced_by.clone());
-        places.push(Placed { lead: lead.or(Some(rank)), silenced_by });
+        let explains_from = links.explains_from.max(parent.and_then(|it| places[it].explains_from));
+        places.push(Placed { lead: lead.or(Some(rank)), silenced_by, explains_from });
         ranked[rank].parent =
             parent.map(|it| Parent { id: ranked[it].finding.id.clone(), ends_at: links.ends_at });
     }

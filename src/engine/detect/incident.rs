@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Rule;
+use super::rules::job_degraded::is_down;
+use super::{Rule, wording};
 use crate::model::text::{counted, listed};
 use crate::model::{Evidence, FindingData, Name, Severity, Step, Time, sentence};
 
 const MEMBERS_SHOWN: usize = 5;
+const NAMES_IN_A_LINE: usize = 10;
+const LINES_OF_NAMES: usize = 5;
 
 #[derive(Clone, Debug)]
 pub struct Incident {
@@ -60,6 +63,21 @@ impl Incident {
         self.findings.iter().map(Arc::as_ref).filter(|finding| finding.silenced_by.is_none())
     }
 
+    /// What is left of it for someone who may see only some findings.
+    pub fn only(&self, is_seen: impl Fn(&FindingData) -> bool) -> Option<Self> {
+        let findings = Vec::from_iter(self.findings.iter().filter(|it| is_seen(it)).cloned());
+        (!findings.is_empty()).then(|| Self {
+            occurrence: self.occurrence.clone(),
+            findings,
+            end: self.end,
+        })
+    }
+
+    /// The findings about groups that run nothing.
+    pub fn down(&self) -> impl Iterator<Item = &FindingData> {
+        self.unsilenced().filter(|finding| is_down(finding))
+    }
+
     pub fn severity(&self) -> Severity {
         self.unsilenced().map(|finding| finding.severity).max().unwrap_or(Severity::Info)
     }
@@ -79,7 +97,8 @@ impl Incident {
 
     /// The leading finding at the incident's severity, with the others as evidence.
     pub fn describe(&self) -> FindingData {
-        let mut lead = FindingData { severity: self.severity(), ..self.lead().clone() };
+        let mut lead =
+            FindingData { severity: self.severity(), folded_into: None, ..self.lead().clone() };
         let mut others: Vec<&FindingData> = self.unsilenced().skip(1).collect();
         if let count @ 2.. = self.nodes().count() {
             let likewise = listed(self.nodes().skip(1), 3);
@@ -91,9 +110,20 @@ impl Incident {
             ];
         }
         others.sort_by_cached_key(|other| other.urgency());
-        if let Some(worst) = others.first().filter(|worst| worst.severity == Severity::Critical) {
-            lead.summary += sentence![". As a result, ", worst.summary.clone()];
+        let down: BTreeSet<_> = self.down().filter_map(FindingData::job_key).collect();
+        let down = Vec::from_iter(down.iter().map(wording::job));
+        // A receiver that may not see the cause has several of its effects.
+        let link = if self.lead().folded_into.is_none() { ". As a result, " } else { ". Also, " };
+        let worst = others.first().filter(|it| it.severity == Severity::Critical);
+        if down.len() > 1 {
+            lead.summary +=
+                format!("{link}{} jobs are down: {}", down.len(), listed(&down, NAMES_IN_A_LINE));
+        } else if let Some(worst) = others.iter().find(|it| is_down(it)).or(worst) {
+            lead.summary += sentence![link, worst.summary.clone()];
         }
+        let unnamed = down.chunks(NAMES_IN_A_LINE).skip(1).take(LINES_OF_NAMES);
+        lead.evidence
+            .splice(..0, unnamed.map(|it| Evidence::note(format!("also down: {}", it.join(", ")))));
         // A lost node explains a job's outage, but only the job's finding knows how to end it.
         if !lead.steps.0.iter().any(Step::mends) {
             let mending = others.iter().find(|other| other.steps.0.iter().any(Step::mends));

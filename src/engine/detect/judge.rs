@@ -11,8 +11,8 @@ use super::tuning::{Level, Target, Thresholds};
 use super::{Detector, Judgement, Open, Rule, Subject};
 use crate::engine::state::{Cluster, Job};
 use crate::model::{
-    Evidence, FindingData, FindingId, Id, JobKey, Name, Sentence, Severity, Step, Steps, Time,
-    Trigger,
+    Evidence, FindingData, FindingId, Id, Impairment, JobKey, Name, RoutingLabels, Sentence,
+    Severity, Step, Steps, Time, Trigger,
 };
 
 /// How often an open finding is judged again. Its advice can depend on other jobs and nodes.
@@ -57,6 +57,7 @@ pub struct Draft {
     pub task: Option<Name>,
     pub node: Option<Id>,
     pub deployment: Option<Id>,
+    pub receiver: Option<Name>,
     pub summary: Sentence,
     pub started_at: Time,
     pub evidence: Vec<Evidence>,
@@ -131,6 +132,15 @@ impl<'a> Judge<'a> {
                 _ => {}
             }
         }
+    }
+
+    pub fn impairments(&self) -> &'a [Impairment] {
+        &self.detector.impairments
+    }
+
+    /// When this process began to watch.
+    pub fn began_at(&self) -> Time {
+        self.detector.began_at
     }
 
     /// The rule's finding so far that [`Self::fire`] would replace.
@@ -312,7 +322,9 @@ impl<'a> Judge<'a> {
             summary,
             evidence: draft.evidence,
             steps: Steps(draft.steps),
-            labels: settings.labels(self.cluster, self.family),
+            labels: settings
+                .labels(self.cluster, self.family)
+                .map(|labels| RoutingLabels { about_receiver: draft.receiver, ..labels }),
             url: format!("{}/ui/{}", settings.ui_url, draft.path),
             ..FindingData::new(
                 id,
@@ -322,7 +334,9 @@ impl<'a> Judge<'a> {
                 draft.started_at,
             )
         };
-        self.verdicts.firing.push(Open::new(rule, self.subject.clone(), finding, draft.links));
+        let mut open = Open::new(rule, self.subject.clone(), finding, draft.links);
+        open.thresholds = Some(rule.fingerprint(&self.thresholds));
+        self.verdicts.firing.push(open);
         self.recheck_at(self.now + REFRESH);
     }
 }

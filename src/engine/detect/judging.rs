@@ -1,5 +1,6 @@
 //! Marks the subjects that changes concern, and judges them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use super::rules::job_degraded::{self, JOB_DEGRADED};
 use super::tuning::Target;
 use super::{Conditions, Detector, Judge, Open, Pending, Rule, Subject, subject};
 use crate::engine::state::{Change, Cluster, News, Replacement};
-use crate::model::{FindingData, JobKey, Name, Time};
+use crate::model::{FindingData, FindingId, JobKey, Name, Resolution, Time};
 
 /// Every rollout leaves a group short for a moment.
 const SHORTEST_NEAR_MISS: Duration = Duration::from_secs(15);
@@ -17,6 +18,8 @@ const SHORTEST_NEAR_MISS: Duration = Duration::from_secs(15);
 pub struct Judged {
     /// Each subject that was judged, with its findings that opened, changed or resolved.
     pub subjects: Vec<(Subject, Vec<Arc<FindingData>>)>,
+    /// Why each finding that resolved or became less severe did.
+    pub endings: BTreeMap<FindingId, Resolution>,
     pub near_misses: Vec<NearMiss>,
     pub meta_mistakes: Vec<String>,
 }
@@ -131,7 +134,9 @@ impl Detector {
         now: Time,
         judged: &mut Judged,
     ) {
+        let mut recovery_at = None;
         if let Subject::Job(key) = &subject {
+            recovery_at = self.forget_recovered(key, cluster, now);
             let thresholds = || self.settings.thresholds(cluster, Some(key));
             if self.episodes.expire(key, cluster.families().contains_key(key), now, thresholds) {
                 self.dirty.insert(Subject::Storms);
@@ -143,15 +148,36 @@ impl Detector {
         judged.near_misses.extend(self.near_misses(cluster, &subject, &conditions, now));
         self.set_conditions(&subject, conditions);
 
-        let kept = std::collections::BTreeSet::from_iter(kept);
-        let is_kept = |open: &Open| unknown.contains(&open.rule) || kept.contains(&open.finding.id);
-        let transitions = self.findings.update(&subject, firing, is_kept, now);
+        let kept = BTreeSet::from_iter(kept);
+        let fired = BTreeMap::from_iter(firing.iter().map(|it| (&it.finding.id, &*it.finding)));
+        let (mut endings, mut recovered) = (BTreeMap::new(), Vec::new());
+        for open in self.findings.of(&subject) {
+            let next = fired.get(&open.finding.id).copied();
+            let is_kept = unknown.contains(&open.rule) || kept.contains(&open.finding.id);
+            if next.map_or(is_kept, |next| next.severity >= open.finding.severity) {
+                continue;
+            }
+            let resolution = self.resolution(open, next, cluster, now);
+            if next.is_none() && resolution == Resolution::Expired && open.has_time_left(now) {
+                continue;
+            }
+            endings.insert(open.finding.id.clone(), resolution);
+            if resolution == Resolution::Recovered && job_degraded::is_down(&open.finding) {
+                recovered.extend(open.finding.job_key().zip(open.finding.group.clone()));
+            }
+        }
+        recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
+        let transitions = self.findings.update(&subject, firing, &endings, now);
+        judged.endings.extend(endings);
         let resolved = transitions.iter().filter(|finding| !finding.is_firing());
         self.shrunken.extend(resolved.filter_map(|finding| finding.incident_id.clone()));
         self.label(cluster, &subject);
 
-        let recheck_at =
-            recheck_at.into_iter().chain(self.findings.inherited_until(&subject)).min();
+        let recheck_at = recheck_at
+            .into_iter()
+            .chain(self.findings.inherited_until(&subject))
+            .chain(recovery_at)
+            .min();
         self.rechecks.set(&subject, recheck_at);
         // Rules consult the open findings, so a transition can change the next verdict.
         if let Some((key, version)) = subject.job().zip(episodes_judged_under)
@@ -170,7 +196,8 @@ impl Detector {
             let labels = Some(labels.or(open.finding.labels.clone()).unwrap_or_default());
             (labels != open.finding.labels).then(|| (open.finding.id.clone(), labels))
         };
-        for (id, labels) in Vec::from_iter(self.findings.of(subject).filter_map(relabelled)) {
+        let open = self.findings.of(subject).filter(|open| open.rule != Rule::WatchdogImpaired);
+        for (id, labels) in Vec::from_iter(open.filter_map(relabelled)) {
             self.findings.change(&id, |open| Arc::make_mut(&mut open.finding).labels = labels);
         }
     }

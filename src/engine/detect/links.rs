@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::engine::state::{AllocationState, Job};
+use crate::engine::state::{AllocationState, Deployment, Job};
 use crate::model::{FindingId, Id, JobKey, Name, Time};
 
 /// Something that can be wrong, and that several findings can be about.
@@ -18,7 +18,7 @@ pub enum Tag {
     Drain(JobKey),
     /// The job is part of a storm, with this cause.
     Storm(JobKey, &'static str),
-    /// There is a storm of more than routine restarts.
+    /// There is a storm of several causes, which have one behind them.
     Storms,
     /// A new version of the job replaced allocations for no reason of their own.
     Respec(JobKey),
@@ -38,6 +38,8 @@ impl Tag {
 pub struct Links {
     pub offers: Vec<Tag>,
     pub seeks: Vec<Tag>,
+    /// For a cause: when it began. It explains nothing that began earlier.
+    pub explains_from: Option<Time>,
     /// Outages of nodes that begin close together are one incident.
     pub is_outage: bool,
     /// For a finding about events: when it resolves, unless there is another.
@@ -53,6 +55,13 @@ impl Links {
         self.offers.push(tag.clone());
         self.seeks.push(tag);
     }
+}
+
+/// A version's trouble can begin before the scheduler has made its deployment.
+pub fn rollout_start(job: &Job, deployment: &Deployment) -> Time {
+    let spec = job.spec().filter(|spec| spec.version == deployment.job_version);
+    let submitted_at = spec.and_then(|spec| spec.submitted_at);
+    submitted_at.into_iter().fold(deployment.started_at(), Time::min)
 }
 
 /// What could have left a group without room since `since`: a drain, or nodes that it lost.

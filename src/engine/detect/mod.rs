@@ -10,6 +10,8 @@ mod interruption;
 mod judge;
 mod judging;
 mod links;
+mod recoveries;
+mod resolution;
 pub mod rules;
 mod subject;
 pub mod tuning;
@@ -30,12 +32,14 @@ pub use self::judge::Pending;
 use self::judge::{Conditions, Draft, Judge, only_node};
 pub use self::judging::{Judged, NearMiss};
 use self::links::capacity_tags;
+use self::recoveries::Recoveries;
 pub use self::rules::Rule;
 pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
 use super::state::{Cluster, Timers};
 use crate::model::{
-    Changes, Decision, FindingData, JobKey, Name, Reader, RoutingLabels, Table, Time, content_name,
+    Changes, Decision, FindingData, Impairment, JobKey, Name, Reader, RoutingLabels, Table, Time,
+    content_name,
 };
 
 #[derive(Default)]
@@ -60,6 +64,9 @@ pub struct Detector {
     /// Incidents that have lost a finding since the last fold.
     shrunken: BTreeSet<Name>,
     episodes: Episodes,
+    recoveries: Recoveries,
+    impairments: Vec<Impairment>,
+    began_at: Time,
     conditions: BTreeMap<Subject, Conditions>,
     unsaved_conditions: BTreeSet<Subject>,
     /// Subjects to judge again. They pile up while the cluster is out of sight.
@@ -70,18 +77,27 @@ pub struct Detector {
 }
 
 impl Detector {
-    pub fn restore(ledger: &mut Reader<'_>) -> Self {
+    pub fn restore(ledger: &mut Reader<'_>, now: Time) -> Self {
         let conditions =
             ledger.all(Table::Conditions).into_iter().map(|(_, record)| record).collect();
-        Self { findings: Findings::restore(ledger), conditions, ..Self::default() }
+        let (findings, recoveries) = (Findings::restore(ledger), Recoveries::restore(ledger));
+        Self { findings, recoveries, conditions, began_at: now, ..Self::default() }
+    }
+
+    pub fn set_impairments(&mut self, impairments: Vec<Impairment>) {
+        if self.impairments != impairments {
+            self.impairments = impairments;
+            self.dirty.insert(Subject::Watchdog);
+        }
     }
 
     /// Conditions come and go with every rollout, and wait for a save that has another cause.
     pub fn is_unsaved(&self) -> bool {
-        !self.findings.unsaved.is_empty()
+        !self.findings.unsaved.is_empty() || self.recoveries.is_unsaved
     }
 
-    pub fn save(&mut self, changes: Option<&mut Changes>) {
+    pub fn save(&mut self, mut changes: Option<&mut Changes>) {
+        self.recoveries.save(changes.as_deref_mut());
         let subjects = std::mem::take(&mut self.unsaved_conditions);
         let Some(changes) = changes else { return self.findings.unsaved.clear() };
         self.findings.save(changes);
@@ -95,7 +111,7 @@ impl Detector {
     pub fn judge_everything_again(&mut self, cluster: &Cluster) {
         let jobs =
             cluster.jobs().map(|(key, _)| key).chain(self.episodes.iter().map(|(key, _)| key));
-        self.dirty.extend(jobs.flat_map(Subject::of_job));
+        self.dirty.extend(jobs.chain(self.recoveries.jobs()).flat_map(Subject::of_job));
         self.dirty.extend(cluster.nodes().keys().cloned().map(Subject::Node));
         self.dirty.extend(self.findings.iter().map(|open| open.subject.clone()));
         self.dirty.extend(self.conditions.keys().cloned());
@@ -122,6 +138,7 @@ impl Detector {
 
     pub fn turn_back(&mut self, cluster: &Cluster, now: Time) {
         self.episodes.turn_back(now);
+        self.began_at = self.began_at.min(now);
         let settings = &self.settings;
         self.findings
             .end_inherited_by(|it| now + failure_memory(&settings.thresholds(cluster, it.job())));
@@ -151,6 +168,7 @@ impl Settings {
         Some(RoutingLabels {
             receivers,
             meta: meta.map(|(key, it)| (key.clone(), it.clone())).collect(),
+            about_receiver: None,
         })
     }
 }

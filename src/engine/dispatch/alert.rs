@@ -1,41 +1,49 @@
 //! One incident as one receiver knows it. The difference from how it now stands is what is owed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::digest::DIGEST;
+use super::digest::{DIGEST, Missed};
 use super::report::Report;
-use crate::engine::detect::Rule;
-use crate::model::{FindingId, Name, Notification, NotificationKind, RuleName, Severity, Time};
-
-/// After this many notifications, further changes are flapping unless they are a new worst.
-const PROMPT_NOTIFICATIONS: u32 = 4;
-/// Nodes drop out one by one, so how many there are is told once the count has had time to settle.
-const SPREAD_INTERVAL: Duration = Duration::from_mins(2);
-/// A refusal holds up no other incident, and can be mended at the receiver, as by unarchiving a channel.
-const REFUSAL_REST: Duration = Duration::from_hours(1);
-const DIGEST_INTERVAL: Duration = Duration::from_mins(1);
+use crate::model::{
+    FindingId, Name, Notification, NotificationKind, Resolution, Severity, Time, sentence,
+};
 
 #[derive(Clone, Debug)]
 pub struct Alert {
     pub opened_at: Time,
     pub ended_at: Option<Time>,
+    /// Counts once it has ended.
+    pub resolution: Resolution,
+    /// It ended here as what is left of the incident is too slight for the receiver.
+    pub has_eased: bool,
     pub latest: Arc<Report>,
+    /// When `latest` first, and last, came to differ from what was told.
+    pub changes: (Time, Time),
     pub told: Option<Told>,
+    /// How its earlier leads ended.
+    pub endings: BTreeMap<FindingId, Resolution>,
     /// It has been sent, so the receiver may have it even with no acknowledgement on record.
     pub was_offered: bool,
+    /// What the receiver may have in that way.
+    pub unacknowledged: Vec<Arc<Report>>,
+    /// Likewise for its end.
+    pub was_end_offered: bool,
     /// It is about to be sent. The ledger takes that for `was_offered`, so that one save serves a
     /// whole queue.
     pub is_queued: bool,
-    /// When the receiver last turned it down. A reload or restart clears this.
-    pub refused_at: Option<Time>,
+    /// When the receiver last turned it down, and how often. A reload or restart clears this.
+    pub refusal: Option<(Time, u32)>,
+    /// It was in a message that was refused, and may be why.
+    pub goes_alone: bool,
     /// A digest speaks for it, unless it gets worse than it then was.
     pub digest: Option<(Name, Severity)>,
-    /// For a digest: how many incidents of each rule it stands for.
-    pub digested: BTreeMap<RuleName, usize>,
-    /// It is silenced, or was folded into another incident after it had been told.
-    pub is_muted: bool,
+    /// Its digest speaks for it only until it has been sent by itself.
+    pub leaves_digest: bool,
+    /// For a digest.
+    pub missed: Missed,
+    /// The open finding that it waits for, while that is silenced or told under another alert.
+    pub muted_by: Option<FindingId>,
     /// It is muted for the first of those reasons.
     pub is_silenced: bool,
     /// It keeps coming back, so its end is held until it has stayed away.
@@ -51,21 +59,14 @@ pub struct Told {
     /// Notifications so far, reminders left out.
     pub count: u32,
     pub worst: (Severity, usize),
+    /// Every group that it has been told is down.
+    pub down: BTreeSet<FindingId>,
     /// Former leads that the receiver still takes to be firing.
     pub former: Vec<Arc<Report>>,
     pub reference: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Pace {
-    pub group_wait: Duration,
-    pub repeat_interval: Option<Duration>,
-    pub flap_quiet: Duration,
-    /// Another process may be speaking for everything else.
-    pub only_blindness: bool,
-}
-
-fn gravity(report: &Report) -> (Severity, usize) {
+pub fn gravity(report: &Report) -> (Severity, usize) {
     (report.finding.severity, report.weight)
 }
 
@@ -74,27 +75,36 @@ impl Alert {
         Self {
             opened_at: now,
             ended_at: None,
+            resolution: Resolution::Expired,
+            has_eased: false,
             latest,
+            changes: (now, now),
             told: None,
+            endings: BTreeMap::new(),
             was_offered: false,
+            unacknowledged: Vec::new(),
+            was_end_offered: false,
             is_queued: false,
-            refused_at: None,
+            refusal: None,
+            goes_alone: false,
             digest: None,
-            digested: BTreeMap::new(),
-            is_muted: false,
+            leaves_digest: false,
+            missed: Missed::default(),
+            muted_by: None,
             is_silenced: false,
             is_flapping: false,
             changed_in: 0,
         }
     }
 
+    /// The finding that it follows.
     pub fn lead(&self) -> &FindingId {
-        &self.latest.finding.id
+        self.muted_by.as_ref().unwrap_or(&self.latest.finding.id)
     }
 
     /// Whether it follows an open incident.
     pub fn is_live(&self) -> bool {
-        self.ended_at.is_none() && !self.is_muted && !self.is_digest()
+        self.ended_at.is_none() && self.muted_by.is_none() && !self.is_digest()
     }
 
     /// The receiver has certainly not heard of it.
@@ -110,63 +120,22 @@ impl Alert {
         *self.latest.finding.rule == *DIGEST
     }
 
-    /// What the receiver is owed next, and from when.
-    pub fn next(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
-        let (at, kind) = self.next_unless_refused(pace)?;
-        Some((self.refused_at.map_or(at, |refused_at| at.max(refused_at + REFUSAL_REST)), kind))
+    pub fn waits_in_digest(&self) -> bool {
+        self.digest.is_some() && !self.leaves_digest
     }
 
-    fn next_unless_refused(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
-        if pace.only_blindness && self.latest.finding.rule != Rule::WatchdogBlind {
-            return None;
-        }
-        let Some(told) = &self.told else {
-            // The receiver may have it, and then needs to hear of its end alone.
-            if self.is_silenced {
-                return self.ended_at.map(|at| (at, NotificationKind::Resolved));
-            }
-            let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
-            return self
-                .digest
-                .is_none()
-                .then_some((self.opened_at + wait, NotificationKind::Opened));
-        };
-        let reminder =
-            pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
-        // An action, or the incidents in a digest, must be told even if it is only to end them.
-        let is_behind = (self.is_digest() && self.latest.weight > told.report.weight)
-            || (self.latest.has_acted_since(&told.report) && !self.is_muted);
-        if let Some(ended_at) = self.ended_at.filter(|_| !is_behind) {
-            let hold = if self.is_flapping { pace.flap_quiet } else { Duration::ZERO };
-            // Alertmanager would let it expire during the hold.
-            let reminder = reminder.filter(|_| self.is_flapping && !self.is_muted);
-            return reminder
-                .into_iter()
-                .chain([(ended_at + hold, NotificationKind::Resolved)])
-                .min();
-        }
-        if self.is_muted {
-            return None;
-        }
-        let change = self.latest.is_news_after(&told.report).then(|| {
-            let hold = if self.is_digest() && self.latest.finding.severity <= told.worst.0 {
-                DIGEST_INTERVAL
-            } else if told.count < PROMPT_NOTIFICATIONS
-                || gravity(&self.latest) > told.worst
-                || self.latest.has_acted_since(&told.report)
-            {
-                Duration::ZERO
-            } else {
-                pace.flap_quiet
-            };
-            (told.at + hold, NotificationKind::Changed)
-        });
+    pub fn end(&mut self, resolution: Resolution, now: Time) {
+        (self.ended_at, self.resolution, self.digest) = (Some(now), resolution, None);
+    }
 
-        let has_spread = self.latest.nodes > told.report.nodes.max(1);
-        let settling =
-            if told.count < PROMPT_NOTIFICATIONS { SPREAD_INTERVAL } else { pace.flap_quiet };
-        let spread = has_spread.then_some((told.at + settling, NotificationKind::Changed));
-        change.into_iter().chain(spread).chain(reminder).min()
+    /// What a notification of that kind says.
+    pub fn report_for(&self, kind: NotificationKind) -> &Arc<Report> {
+        // A refresh must not bring in what is held back.
+        let is_held = self.muted_by.is_some() || self.ended_at.is_some();
+        let repeats =
+            kind == NotificationKind::Resolved || (kind == NotificationKind::Reminder && is_held);
+        let told = self.told.as_ref().map(|told| &told.report);
+        told.filter(|told| repeats && !told.is_like(&self.latest)).unwrap_or(&self.latest)
     }
 
     pub fn notification(
@@ -176,28 +145,46 @@ impl Alert {
         is_open: impl Fn(&FindingId) -> bool,
         now: Time,
     ) -> Notification {
-        let ended_at = self.ended_at.unwrap_or(now);
-        let resolved = |report: &Report| report.finding.at(ended_at).resolved(ended_at);
+        let (ended_at, report) = (self.ended_at.unwrap_or(now), self.report_for(kind));
+        let mut finding = report.finding.clone();
+        if kind == NotificationKind::Resolved {
+            finding = finding.resolved(ended_at, self.resolution);
+            if self.has_eased {
+                let preface =
+                    format!("no longer {}, though lesser trouble remains: ", finding.severity);
+                finding.summary = sentence![preface, report.finding.summary.clone()];
+            } else if self.is_digest() {
+                finding.summary =
+                    "the incidents in this digest have ended, or have been sent one by one".into();
+            }
+        }
         let previous = self.told.as_ref().map(|told| &told.report);
-        let finding = match kind {
-            NotificationKind::Resolved => resolved(previous.unwrap_or(&self.latest)),
-            _ => self.latest.finding.at(ended_at),
-        };
         let announced = self.told.iter().flat_map(|told| &told.former).chain(previous);
         let has_ended = |id: &FindingId| {
             *id != finding.id && (kind == NotificationKind::Resolved || !is_open(id))
         };
+        let ended = announced.filter(|it| has_ended(&it.finding.id)).map(|it| {
+            let resolution = self.endings.get(&it.finding.id).unwrap_or(&self.resolution);
+            it.finding.at(ended_at).resolved(ended_at, *resolution)
+        });
+        let superseded = previous.into_iter().chain(&self.unacknowledged);
         Notification {
             incident: key.clone(),
             kind,
-            previous: self.told.as_ref().map(|told| told.report.finding.at(told.at)),
-            ended: announced
-                .filter(|it| has_ended(&it.finding.id))
-                .map(|it| resolved(it))
-                .collect(),
+            is_worse: previous.is_some_and(|previous| report.is_worse_than(previous)),
+            superseded: superseded.map(|it| it.finding.at(ended_at)).collect(),
+            ended: ended.collect(),
             reference: self.told.as_ref().and_then(|told| told.reference.clone()),
-            finding,
+            finding: finding.at(ended_at),
         }
+    }
+
+    pub fn offer(&mut self, report: &Arc<Report>, kind: NotificationKind) {
+        const MOST: usize = 8;
+        (self.was_offered, self.was_end_offered) = (true, kind == NotificationKind::Resolved);
+        self.unacknowledged.retain(|it| !it.is_like(report));
+        self.unacknowledged.truncate(MOST);
+        self.unacknowledged.push(report.clone());
     }
 
     /// Records that the receiver has `report`, which is what `sent` said.
@@ -208,8 +195,12 @@ impl Alert {
         reference: Option<String>,
         now: Time,
     ) {
-        self.refused_at = None;
+        (self.refusal, self.goes_alone, self.digest, self.leaves_digest) =
+            (None, false, None, false);
+        (self.unacknowledged, self.changes.0) = (Vec::new(), now);
         let before = self.told.take();
+        let mut down = before.as_ref().map(|told| told.down.clone()).unwrap_or_default();
+        down.extend(report.down().cloned());
         let mut former = Vec::new();
         if let Some(before) = &before {
             former.extend(before.former.iter().chain([&before.report]).cloned());
@@ -218,7 +209,9 @@ impl Alert {
                 *id != report.finding.id && sent.ended.iter().all(|ended| ended.id != *id)
             });
         }
+        self.endings.retain(|id, _| sent.ended.iter().all(|ended| ended.id != *id));
         self.told = Some(Told {
+            down,
             at: now,
             count: before.as_ref().map_or(0, |told| told.count)
                 + u32::from(sent.kind != NotificationKind::Reminder),

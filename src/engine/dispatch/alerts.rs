@@ -3,37 +3,67 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::alert::{Alert, Pace};
+use super::alert::Alert;
+use super::pace::Pace;
 use crate::engine::state::Timers;
 use crate::model::{FindingId, Name, NotificationKind, Severity, Time};
 
+#[derive(Default)]
 pub struct Alerts {
     pace: Pace,
     /// By the key under which the receiver knows each: that of its first lead.
     by_key: BTreeMap<Name, Alert>,
     by_lead: BTreeMap<FindingId, Name>,
-    /// How many alerts each digest speaks for.
-    in_digests: BTreeMap<Name, usize>,
+    /// Every digest, with the alerts that it speaks for.
+    digests: BTreeMap<Name, BTreeSet<Name>>,
+    /// The digests of which a member has come, changed or gone.
+    pub stale_digests: BTreeSet<Name>,
+    /// Those that ended before the receiver heard of them.
+    pub missed: BTreeSet<Name>,
     waiting: Timers<Name>,
-    /// With whether the receiver has yet to hear of each.
-    due: BTreeMap<Turn, bool>,
+    /// By [`Queue`].
+    due: [BTreeSet<Turn>; 5],
     pub unsaved: BTreeSet<Name>,
     pub next_save: u64,
 }
 
 /// In the order of sending.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Queue {
+    Digest,
+    /// An incident that could still go into a digest.
+    New,
+    Other,
+    Resolution,
+    Reminder,
+}
+
+impl Queue {
+    pub const ALL: [Self; 5] =
+        [Self::Digest, Self::New, Self::Other, Self::Resolution, Self::Reminder];
+
+    pub fn is_rate_limited(self) -> bool {
+        !matches!(self, Self::Digest | Self::Resolution)
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
-    pub is_single: bool,
+    pub queue: Queue,
     pub kind: NotificationKind,
     urgency: (Reverse<Severity>, Time, FindingId),
     pub key: Name,
 }
 
+impl Turn {
+    pub fn severity(&self) -> Severity {
+        self.urgency.0.0
+    }
+}
+
 impl Alerts {
     pub fn new(pace: Pace) -> Self {
-        let (by_key, by_lead, in_digests, waiting, due, unsaved) = Default::default();
-        Self { pace, by_key, by_lead, in_digests, waiting, due, unsaved, next_save: 1 }
+        Self { pace, next_save: 1, ..Self::default() }
     }
 
     pub fn pace(&self) -> Pace {
@@ -59,8 +89,16 @@ impl Alerts {
         keys.map(Name::from).find(|key| !self.by_key.contains_key(key)).unwrap_or_default()
     }
 
-    pub fn is_in_use(&self, digest: &Name) -> bool {
-        self.in_digests.contains_key(digest)
+    pub fn digests(&self) -> impl Iterator<Item = (&Name, &Alert)> {
+        self.digests.keys().filter_map(|key| self.by_key.get_key_value(key))
+    }
+
+    pub fn in_digest(&self, digest: &Name) -> impl Iterator<Item = (&Name, &Alert)> {
+        self.digests
+            .get(digest)
+            .into_iter()
+            .flatten()
+            .filter_map(|key| self.by_key.get_key_value(key))
     }
 
     pub fn add(&mut self, key: Name, alert: Alert) {
@@ -69,6 +107,9 @@ impl Alerts {
     }
 
     pub fn remove(&mut self, key: &Name) -> Option<Alert> {
+        if self.digests.get(key).is_some_and(BTreeSet::is_empty) {
+            self.digests.remove(key);
+        }
         self.take(key).inspect(|_| _ = self.unsaved.insert(key.clone()))
     }
 
@@ -103,31 +144,46 @@ impl Alerts {
     pub fn put(&mut self, key: Name, alert: Alert) {
         self.by_lead.insert(alert.lead().clone(), key.clone());
         if let Some((digest, _)) = &alert.digest {
-            *self.in_digests.entry(digest.clone()).or_default() += 1;
+            self.digests.entry(digest.clone()).or_default().insert(key.clone());
+            self.stale_digests.insert(digest.clone());
+        }
+        if alert.is_digest() {
+            self.digests.entry(key.clone()).or_default();
+            self.stale_digests.extend(alert.ended_at.is_none().then(|| key.clone()));
+        } else if alert.ended_at.is_some() && alert.is_unheard_of() {
+            self.missed.insert(key.clone());
         }
         self.waiting.set(&key, alert.next(self.pace).map(|(at, _)| at));
         self.by_key.insert(key, alert);
     }
 
     fn take(&mut self, key: &Name) -> Option<Alert> {
-        self.turn(key).map(|turn| self.due.remove(&turn));
+        self.turn(key).map(|turn| self.due[turn.queue as usize].remove(&turn));
         self.waiting.set(key, None);
         let alert = self.by_key.remove(key)?;
         if self.by_lead.get(alert.lead()) == Some(key) {
             self.by_lead.remove(alert.lead());
         }
-        if let Some((digest, _)) = &alert.digest
-            && let Some(count @ 2..) = self.in_digests.remove(digest)
-        {
-            self.in_digests.insert(digest.clone(), count - 1);
+        if let Some((digest, _)) = &alert.digest {
+            self.digests.get_mut(digest).map(|members| members.remove(key));
+            self.stale_digests.insert(digest.clone());
         }
+        self.missed.remove(key);
         Some(alert)
     }
 
     fn turn(&self, key: &Name) -> Option<Turn> {
         let alert = self.by_key.get(key)?;
         let ((_, kind), urgency) = (alert.next(self.pace)?, alert.latest.finding.urgency());
-        Some(Turn { is_single: !alert.is_digest(), kind, urgency, key: key.clone() })
+        let queue = match kind {
+            // After the incidents that take its place.
+            NotificationKind::Resolved => Queue::Resolution,
+            _ if alert.is_digest() => Queue::Digest,
+            NotificationKind::Reminder => Queue::Reminder,
+            _ if alert.is_unheard_of() && alert.digest.is_none() => Queue::New,
+            _ => Queue::Other,
+        };
+        Some(Turn { queue, kind, urgency, key: key.clone() })
     }
 
     /// With `takes_company`, once one incident is due those that came meanwhile go with it.
@@ -135,7 +191,7 @@ impl Alerts {
         let mut keys = Vec::from_iter(std::iter::from_fn(|| self.waiting.pop_due(now)));
         let is_opening = |alert: &Alert| alert.told.is_none() && alert.digest.is_none();
         if takes_company && keys.iter().any(|key| is_opening(&self.by_key[key])) {
-            let company = self.iter().filter(|(_, it)| is_opening(it) && it.refused_at.is_none());
+            let company = self.iter().filter(|(_, it)| is_opening(it) && it.refusal.is_none());
             keys.extend(company.map(|(key, _)| key.clone()));
         }
         for key in keys {
@@ -143,7 +199,7 @@ impl Alerts {
                 continue;
             };
             self.waiting.set(&key, None);
-            self.due.insert(turn, alert.is_unheard_of());
+            self.due[turn.queue as usize].insert(turn);
             if !alert.was_offered && !std::mem::replace(&mut alert.is_queued, true) {
                 alert.changed_in = self.next_save;
                 self.unsaved.insert(key);
@@ -151,17 +207,8 @@ impl Alerts {
         }
     }
 
-    pub fn due(&self) -> impl Iterator<Item = &Turn> {
-        self.due.keys()
-    }
-
-    /// Those due that could still go into a digest.
-    pub fn new_incidents(&self) -> impl Iterator<Item = &Name> {
-        let first = self
-            .due
-            .iter()
-            .take_while(|(it, _)| !it.is_single || it.kind == NotificationKind::Opened);
-        first.filter(|(turn, is_new)| turn.is_single && **is_new).map(|(turn, _)| &turn.key)
+    pub fn due(&self, queue: Queue) -> &BTreeSet<Turn> {
+        &self.due[queue as usize]
     }
 
     pub fn next_due_at(&self) -> Option<Time> {

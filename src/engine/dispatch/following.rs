@@ -1,17 +1,20 @@
 //! Keeps a receiver's alerts in step with the incidents.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::alert::Alert;
 use super::outbox::Outbox;
-use super::report::Report;
-use crate::engine::detect::Incident;
-use crate::model::{FindingId, Name, Outcome, Time};
+use super::report::{Report, Reports};
+use super::route::Objection;
+use crate::engine::detect::Findings;
+use crate::model::{FindingId, Name, Outcome, Resolution, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
 const FLAPPING_OPENINGS: usize = 3;
+/// Beyond this many, the incidents that ended while a receiver was down are told in a digest.
+const MOST_MISSED: usize = 100;
 
 /// The alerts that have opened of late.
 #[derive(Default)]
@@ -37,80 +40,147 @@ impl Openings {
     }
 }
 
-/// Why a finding leads nothing any more.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Release {
-    Resolved,
-    Folded,
-    Silenced,
+/// What has become of the incidents since they were last followed.
+pub struct Developments<'a> {
+    /// The open ones that have changed.
+    pub incidents: Vec<Reports<'a>>,
+    /// Every finding that was or is part of one that has changed.
+    pub concerned: BTreeSet<&'a FindingId>,
+    pub endings: &'a BTreeMap<FindingId, Resolution>,
+    pub findings: &'a Findings,
+    pub ui_url: &'a str,
 }
 
 impl Outbox {
-    pub(super) fn follow(
-        &mut self,
-        incidents: &[(&Incident, Arc<Report>)],
-        released: &BTreeMap<FindingId, Release>,
-        now: Time,
-    ) {
+    pub(super) fn follow(&mut self, news: &Developments<'_>, now: Time) {
+        let incidents = news.incidents.iter().filter(|_| !self.is_former);
+        let reports = Vec::from_iter(incidents.filter_map(|it| it.for_route(&self.route)));
+        let leads = BTreeSet::from_iter(reports.iter().map(|report| &report.finding.id));
+        let released = news.concerned.iter().filter(|id| !leads.contains(*id));
+        let released = Vec::from_iter(released.filter(|id| self.alerts.led_by(id).is_some()));
         // An incident whose lead has changed goes on under the alert that it already has here.
-        let former = released.keys().filter_map(|lead| self.alerts.led_by(lead));
+        let former = released.iter().filter_map(|lead| self.alerts.led_by(lead));
         let former_leads: BTreeMap<FindingId, FindingId> = former
             .filter(|(_, alert)| alert.is_live())
             .flat_map(|(_, it)| it.latest.members.iter().map(|id| (id.clone(), it.lead().clone())))
             .collect();
-        for (incident, report) in incidents {
-            let own = self.alerts.led_by(&report.finding.id);
+        for report in &reports {
+            let lead = &report.finding.id;
             let inherited = || {
-                let members = incident.unsilenced().map(|finding| &finding.id);
-                let leads = members.flat_map(|id| former_leads.get(id).into_iter().chain([id]));
+                let leads =
+                    report.findings().flat_map(|id| former_leads.get(id).into_iter().chain([id]));
                 let alerts = leads.filter_map(|lead| self.alerts.led_by(lead));
-                let alerts = alerts.filter(|(_, alert)| alert.ended_at.is_none());
+                let alerts =
+                    alerts.filter(|(_, alert)| alert.ended_at.is_none() || alert.has_eased);
                 alerts.min_by_key(|(_, alert)| (alert.is_unheard_of(), alert.opened_at))
             };
-            if let Some(key) = own.or_else(inherited).map(|(key, _)| key.clone()) {
-                self.bring_up_to_date(&key, report.clone());
-            } else if incident.unsilenced().any(|finding| self.route.objection(finding).is_none()) {
-                let lead = &report.finding.id;
+            if let Some(key) =
+                self.alerts.led_by(lead).or_else(inherited).map(|(key, _)| key.clone())
+            {
+                self.bring_up_to_date(&key, report.clone(), news, now);
+            } else {
                 let openings = self.openings.add(lead, self.alerts.pace().flap_quiet * 3, now);
                 let is_flapping = openings >= FLAPPING_OPENINGS;
                 let alert = Alert { is_flapping, ..Alert::new(report.clone(), now) };
                 self.alerts.add(self.alerts.free_key(lead), alert);
             }
         }
-        released.iter().for_each(|(lead, &release)| self.set_aside(lead, release, now));
-        self.end_empty_digests(now);
+        released.into_iter().for_each(|lead| self.set_aside(lead, news, now));
+        if self.alerts.missed.len() > MOST_MISSED {
+            self.put_in_digest(
+                &Vec::from_iter(self.alerts.missed.iter().cloned()),
+                news.ui_url,
+                now,
+            );
+        }
     }
 
-    fn bring_up_to_date(&mut self, key: &Name, report: Arc<Report>) {
-        if self.alerts.get(key).is_some_and(|it| it.is_live() && it.latest.is_like(&report)) {
-            return self.alerts.touch(key, |alert| alert.latest = report);
+    fn bring_up_to_date(
+        &mut self,
+        key: &Name,
+        report: Arc<Report>,
+        news: &Developments<'_>,
+        now: Time,
+    ) {
+        let is_same =
+            self.alerts.get(key).is_some_and(|it| it.is_live() && it.latest.is_like(&report));
+        let note_endings = |alert: &mut Alert| {
+            let announced =
+                alert.told.iter().flat_map(|told| told.former.iter().chain([&told.report]));
+            let endings = announced.filter_map(|it| news.endings.get_key_value(&it.finding.id));
+            alert.endings.extend(Vec::from_iter(endings.map(|(id, it)| (id.clone(), *it))));
+        };
+        if is_same {
+            return self.alerts.touch(key, |alert| {
+                note_endings(alert);
+                alert.latest = report;
+            });
         }
         let decision = report.finding.remediation.as_ref();
         let needs_a_person = decision.is_some_and(|it| it.outcome == Outcome::Failed);
         self.alerts.change(key, |alert| {
-            alert
-                .digest
-                .take_if(|(_, severity)| report.finding.severity > *severity || needs_a_person);
-            (alert.latest, alert.ended_at) = (report, None);
-            (alert.is_muted, alert.is_silenced) = (false, false);
+            note_endings(alert);
+            // The receiver may have closed it, and must hear of it afresh.
+            if std::mem::take(&mut alert.was_end_offered) {
+                alert.unacknowledged.extend(alert.told.take().map(|told| told.report));
+                alert.opened_at = now;
+            }
+            if report.is_worse_than(&alert.latest) {
+                alert.refusal = None;
+            }
+            let has_risen =
+                alert.digest.as_ref().is_some_and(|(_, it)| report.finding.severity > *it);
+            if has_risen || needs_a_person || report.down().count() > alert.latest.down().count() {
+                (alert.digest, alert.leaves_digest) = (None, false);
+            }
+            let was_behind =
+                alert.told.as_ref().is_some_and(|told| !told.report.is_like(&alert.latest));
+            alert.changes = (if was_behind { alert.changes.0 } else { now }, now);
+            (alert.latest, alert.ended_at, alert.has_eased) = (report, None, false);
+            (alert.muted_by, alert.is_silenced) = (None, false);
         });
     }
 
-    fn set_aside(&mut self, lead: &FindingId, release: Release, now: Time) {
-        let (is_open, is_silenced) = (release != Release::Resolved, release == Release::Silenced);
+    /// For a finding that leads nothing here any more. Its alert stays open for as long as any of
+    /// its findings is one that the receiver takes.
+    fn set_aside(&mut self, lead: &FindingId, news: &Developments<'_>, now: Time) {
         let found = self.alerts.led_by(lead).filter(|(_, alert)| alert.ended_at.is_none());
         let Some((key, alert)) = found.map(|(key, alert)| (key.clone(), alert)) else { return };
+        let open = alert.latest.findings().filter_map(|id| Some(&*news.findings.get(id)?.finding));
+        let open = open.filter(|finding| finding.incident_id.is_some());
+        let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| *other != key);
+        let has_slight = open.clone().any(|finding| finding.severity < self.route.min_severity);
+        let taken = open.filter(|finding| {
+            matches!(self.route.objection(finding), None | Some(Objection::Unlabelled))
+                && !has_own_alert(&finding.id)
+        });
+        if let Some(finding) = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *lead)) {
+            let state = (Some(finding.id.clone()), finding.silenced_by.is_some());
+            if alert.is_unheard_of() {
+                self.alerts.remove(&key);
+            } else if (alert.muted_by.clone(), alert.is_silenced) != state {
+                self.alerts.change(&key, |alert| (alert.muted_by, alert.is_silenced) = state);
+            }
+            return;
+        }
+        // With no ending, it is the routing that has changed.
+        let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
+        let resolution = endings.max().copied().unwrap_or(Resolution::Unwatched);
+        let has_eased = resolution != Resolution::Unwatched && has_slight;
         // What ends while its receiver is down is still owed; what ends within the wait never was.
         // Whatever the watchdog did is owed regardless.
-        let is_owed = !is_open
-            && alert.digest.is_none()
+        let is_owed = alert.digest.is_none()
             && (alert.has_acted() || now >= alert.opened_at + self.route.group_wait);
-        if alert.is_unheard_of() && !is_owed {
+        if let Some((digest, _)) = &alert.digest {
+            self.note_end(&digest.clone(), &alert.clone(), resolution, now);
+        }
+        if self.alerts.get(&key).is_some_and(Alert::is_unheard_of) && !is_owed {
             self.alerts.remove(&key);
-        } else if !is_open {
-            self.alerts.change(&key, |alert| alert.ended_at = Some(now));
-        } else if !alert.is_muted || alert.is_silenced != is_silenced {
-            self.alerts.change(&key, |it| (it.is_muted, it.is_silenced) = (true, is_silenced));
+        } else {
+            self.alerts.change(&key, |alert| {
+                alert.end(resolution, now);
+                alert.has_eased = has_eased;
+            });
         }
     }
 }

@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Dispatcher;
 use super::alert::{Alert, Told};
-use super::digest::DIGEST;
-use super::report::Report;
+use super::digest::{DIGEST, Missed};
+use super::outbox::Outbox;
+use super::pace::Pace;
+use super::receivers::predecessors;
+use super::report::{Report, Reports};
+use super::{Dispatcher, ReceiverClass, Route};
 use crate::engine::detect::{Incident, Rule};
 use crate::model::{
-    Changes, FindingId, Name, Reader, RuleName, Severity, Table, Time, content_name,
+    Changes, FindingId, Name, Reader, Resolution, Severity, Table, Time, content_name,
 };
 
 /// Its name is the receiver's, a slash and the alert's key.
@@ -23,15 +26,28 @@ struct AlertRecord {
     report: Option<String>,
     opened_at: Time,
     ended_at: Option<Time>,
+    resolution: Option<Resolution>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    has_eased: bool,
     told: Option<ToldRecord>,
     was_offered: bool,
     digest: Option<(Name, Severity)>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    digested: BTreeMap<RuleName, usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    missed: Missed,
     is_muted: bool,
     #[serde(default)]
     is_silenced: bool,
     is_flapping: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct ReceiverRecord {
+    class: ReceiverClass,
+    destination: Name,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +99,8 @@ impl SavedReports {
             report: (!alert.is_live()).then(|| save_report(&alert.latest)),
             opened_at: alert.opened_at,
             ended_at: alert.ended_at,
+            resolution: Some(alert.resolution).filter(|_| !alert.is_live()),
+            has_eased: alert.has_eased,
             told: alert.told.as_ref().map(|told| ToldRecord {
                 report: (!told.report.is_like(&alert.latest)).then(|| save_report(&told.report)),
                 at: told.at,
@@ -93,8 +111,8 @@ impl SavedReports {
             }),
             was_offered: alert.was_offered || alert.is_queued,
             digest: alert.digest.clone(),
-            digested: alert.digested.clone(),
-            is_muted: alert.is_muted,
+            missed: alert.missed.clone(),
+            is_muted: alert.muted_by.is_some(),
             is_silenced: alert.is_silenced,
             is_flapping: alert.is_flapping,
         });
@@ -122,8 +140,12 @@ impl AlertRecord {
         let rule = &*latest.finding.rule;
         (rule == DIGEST || rule.parse::<Rule>().is_ok()).then_some(())?;
         let told = self.told.map(|ToldRecord { report, at, count, worst, former, reference }| {
-            let report = report.as_ref().and_then(named).unwrap_or(latest.clone());
+            let mut report = report.as_ref().and_then(named).unwrap_or(latest.clone());
+            if report.extent.is_none() {
+                Arc::make_mut(&mut report).extent.clone_from(&latest.extent);
+            }
             Told {
+                down: report.down().cloned().collect(),
                 report,
                 at,
                 count,
@@ -134,11 +156,16 @@ impl AlertRecord {
         });
         Some(Alert {
             ended_at: self.ended_at,
+            // Version 1 did not say, and so promises nothing.
+            resolution: self.resolution.unwrap_or(Resolution::Expired),
+            has_eased: self.has_eased,
+            was_end_offered: self.ended_at.is_some(),
+            unacknowledged: vec![latest.clone()],
             told,
             was_offered: self.was_offered,
             digest: self.digest,
-            digested: self.digested,
-            is_muted: self.is_muted,
+            missed: self.missed,
+            muted_by: self.is_muted.then_some(self.lead),
             is_silenced: self.is_silenced,
             is_flapping: self.is_flapping,
             ..Alert::new(latest, self.opened_at)
@@ -147,48 +174,56 @@ impl AlertRecord {
 }
 
 impl Dispatcher {
-    /// Call once it is configured, with the incidents that the ledger's findings make up.
+    /// Call before it is configured with `routes`, with the incidents that the ledger's findings
+    /// make up.
     pub fn restore_alerts<'a>(
         &mut self,
         ledger: &mut Reader<'_>,
+        routes: &[Route],
         incidents: impl Iterator<Item = &'a Incident>,
     ) {
-        let incidents = incidents.filter(|incident| !incident.is_silenced());
-        let open: BTreeMap<_, _> =
-            incidents.map(|it| (&it.lead().id, Arc::new(Report::of(it)))).collect();
-        let reports = ledger.all(Table::Report).into_iter().collect();
+        let mut by_receiver = BTreeMap::<&str, (ReceiverRecord, Vec<_>)>::new();
+        for (receiver, record) in ledger.all(Table::Receiver) {
+            by_receiver.entry(receiver).or_default().0 = record;
+        }
         for (name, record) in ledger.all::<AlertRecord>(Table::Alert) {
             let (receiver, key) = name.rsplit_once('/').unwrap_or_default();
-            let report = open.get(&record.lead).cloned();
-            self.saved_reports.refer(name, record.reports());
-            let Some(alert) = record.restore(report, &reports) else {
-                ledger.skip(Table::Alert, name);
-                continue;
-            };
-            let Some(outbox) = self.outboxes.iter_mut().find(|it| *it.route.key == *receiver)
-            else {
-                self.dropped.push((Table::Alert, name.into()));
-                continue;
-            };
-            match alert.is_digest() {
-                true => outbox.open_digests.extend(alert.ended_at.is_none().then(|| key.into())),
-                false => self
-                    .released
-                    .extend((!open.contains_key(alert.lead())).then(|| alert.lead().clone())),
-            }
-            outbox.alerts.put(key.into(), alert);
+            by_receiver.entry(receiver).or_default().1.push((name, key, record));
         }
-        for (receiver, changes) in ledger.all(Table::Changes) {
-            match self.outboxes.iter_mut().find(|outbox| *outbox.route.key == *receiver) {
-                Some(outbox) => outbox.changes = changes,
-                None => self.dropped.push((Table::Changes, receiver.into())),
+        let mut changes = BTreeMap::from_iter(ledger.all(Table::Changes));
+        changes.keys().for_each(|receiver| _ = by_receiver.entry(receiver).or_default());
+        let stored = Vec::from_iter(by_receiver.iter().map(|(&key, (it, _))| Route {
+            class: it.class,
+            destination: it.destination.clone(),
+            ..Route::new(key.into())
+        }));
+        let predecessors = predecessors(&Vec::from_iter(&stored), routes);
+        let incidents = Vec::from_iter(incidents.map(Reports::new));
+        let reports = ledger.all(Table::Report).into_iter().collect();
+
+        for (position, (route, (_, records))) in
+            stored.iter().zip(by_receiver.into_values()).enumerate()
+        {
+            let successor = predecessors.iter().position(|it| *it == Some(position));
+            let open = open_reports(&incidents, successor.map_or(route, |it| &routes[it]));
+            let mut outbox = Outbox::new(route.clone(), Pace::default());
+            outbox.changes = changes.remove(&*route.key).unwrap_or_default();
+            for (name, key, record) in records {
+                self.saved_reports.refer(name, record.reports());
+                let report = open(&record.lead);
+                match record.restore(report, &reports) {
+                    Some(alert) => outbox.alerts.put(key.into(), alert),
+                    None => ledger.skip(Table::Alert, name),
+                }
             }
+            self.outboxes.push(outbox);
         }
     }
 
     pub fn is_unsaved(&self) -> bool {
         !self.silences.unsaved.is_empty()
             || !self.dropped.is_empty()
+            || self.has_unsaved_routes
             || self
                 .outboxes
                 .iter()
@@ -208,11 +243,16 @@ impl Dispatcher {
                 }
             }
         }
+        let has_new_routes = std::mem::take(&mut self.has_unsaved_routes);
         for outbox in &mut self.outboxes {
             outbox.alerts.next_save = next_save;
             let keys: BTreeSet<Name> = std::mem::take(&mut outbox.alerts.unsaved);
             let has_changes = std::mem::take(&mut outbox.has_unsaved_changes);
             let (Some(changes), receiver) = (&mut changes, &outbox.route.key) else { continue };
+            if has_new_routes {
+                let Route { class, destination, .. } = outbox.route.clone();
+                changes.set(Table::Receiver, receiver, Some(ReceiverRecord { class, destination }));
+            }
             for key in keys {
                 self.saved_reports.save(
                     &format!("{receiver}/{key}"),
@@ -229,5 +269,26 @@ impl Dispatcher {
             }
         }
         self.silences.unsaved.clear();
+    }
+}
+
+/// Gives the report that a finding leads for the receiver. If the routing has changed or is not yet
+/// known, that is the one that it did lead, until the incident is next followed.
+fn open_reports<'a>(
+    incidents: &'a [Reports<'_>],
+    route: &'a Route,
+) -> impl Fn(&FindingId) -> Option<Arc<Report>> {
+    let members = incidents
+        .iter()
+        .flat_map(|it| it.incident.findings.iter().map(move |finding| (&finding.id, it)));
+    let by_member = BTreeMap::from_iter(members);
+    move |lead| {
+        let reports = by_member.get(lead)?;
+        reports.for_route(route).filter(|it| it.finding.id == *lead).or_else(|| {
+            match reports.incident.lead().id == *lead {
+                true => Some(reports.whole()),
+                false => Some(Report::of(&reports.incident.only(|it| it.id == *lead)?).into()),
+            }
+        })
     }
 }

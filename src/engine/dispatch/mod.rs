@@ -9,6 +9,8 @@ mod digest;
 mod following;
 mod ledger;
 mod outbox;
+mod pace;
+mod receivers;
 mod report;
 mod route;
 mod silence;
@@ -20,16 +22,19 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use self::alert::Pace;
-use self::following::Release;
+use self::alert::Alert;
+use self::following::Developments;
 use self::ledger::SavedReports;
 use self::outbox::Outbox;
-use self::report::Report;
-pub use self::route::{Picking, Route, Selectors};
+use self::pace::Pace;
+use self::report::{Report, Reports};
+pub use self::route::{Picking, ReceiverClass, Route, Selectors};
 pub use self::silence::{Matchers, Silence, Silences};
 pub use self::status::{NotificationOutcome, NotificationStatus};
 use super::detect::{Findings, IncidentChange, Rule};
-use crate::model::{ChangeEvent, FindingId, Message, Name, RoutingLabels, Table, Time};
+use crate::model::{
+    ChangeEvent, FindingData, FindingId, Message, Name, Resolution, RoutingLabels, Table, Time,
+};
 
 #[derive(Debug)]
 pub struct Delivery {
@@ -100,73 +105,69 @@ pub struct Dispatcher {
     released: BTreeSet<FindingId>,
     /// The records of receivers that are gone.
     dropped: Vec<(Table, String)>,
+    has_unsaved_routes: bool,
     saved_reports: SavedReports,
     next_save: u64,
 }
 
 impl Dispatcher {
-    /// Receivers keep their alerts by key. A new one hears of an incident when it is next followed.
-    pub fn configure(&mut self, routes: &[Route], flap_quiet: Duration, now: Time) {
-        let mut old = std::mem::take(&mut self.outboxes);
-        for route in routes.iter().cloned() {
-            let Route { group_wait, repeat_interval, .. } = route;
-            let pace = Pace {
-                group_wait,
-                repeat_interval,
-                flap_quiet,
-                only_blindness: self.only_blindness,
-            };
-            let known = old.extract_if(.., |outbox| outbox.route.key == route.key).next();
-            let mut outbox = known.unwrap_or_else(|| Outbox::new(route.clone(), pace));
-            outbox.reconfigure(route, pace, now);
-            outbox.alerts.next_save = self.next_save.max(1);
-            self.outboxes.push(outbox);
-        }
-        for Outbox { route, alerts, .. } in old {
-            let keys = alerts.iter().map(|(key, _)| key).chain(&alerts.unsaved);
-            self.dropped.extend(keys.map(|key| (Table::Alert, format!("{}/{key}", route.key))));
-            self.dropped.push((Table::Changes, route.key.to_string()));
-        }
-    }
-
-    /// `resolved` are the findings that have, whether or not they led anything.
-    pub fn follow<'a>(
+    /// `endings` are those of the findings that have resolved or eased.
+    pub fn follow(
         &mut self,
         changes: &[IncidentChange],
-        resolved: impl Iterator<Item = &'a FindingId>,
+        endings: &BTreeMap<FindingId, Resolution>,
         findings: &Findings,
+        ui_url: &str,
         now: Time,
     ) {
-        let mut released = std::mem::take(&mut self.released);
-        if self.outboxes.is_empty() {
+        let released = std::mem::take(&mut self.released);
+        if self.outboxes.is_empty()
+            || (changes.is_empty() && endings.is_empty() && released.is_empty())
+        {
             return;
         }
-        released.extend(resolved.cloned());
-        if changes.is_empty() && released.is_empty() {
-            return;
-        }
-        released
-            .extend(changes.iter().filter_map(|it| Some(it.before.as_ref()?.lead().id.clone())));
-        let open = changes
-            .iter()
-            .map(|it| &*it.incident)
-            .filter(|it| it.end.is_none() && !it.is_silenced());
-        let open: Vec<_> =
-            open.map(|incident| (incident, Arc::new(Report::of(incident)))).collect();
-        open.iter().for_each(|(incident, _)| _ = released.remove(&incident.lead().id));
-        let release = |id: &FindingId| match findings.get(id) {
-            None => Release::Resolved,
-            Some(open) if open.finding.silenced_by.is_some() => Release::Silenced,
-            Some(_) => Release::Folded,
+        let states = changes.iter().flat_map(|it| it.before.iter().chain([&it.incident]));
+        let members = states.flat_map(|incident| &incident.findings).map(|finding| &finding.id);
+        let concerned = members.chain(endings.keys()).chain(&released).collect();
+        let open = changes.iter().map(|it| &*it.incident).filter(|it| it.end.is_none());
+        let news = Developments {
+            incidents: open.map(Reports::new).collect(),
+            concerned,
+            endings,
+            findings,
+            ui_url,
         };
-        let released: BTreeMap<_, _> =
-            released.into_iter().map(|id| (id.clone(), release(&id))).collect();
-        self.outboxes.iter_mut().for_each(|outbox| outbox.follow(&open, &released, now));
+        self.outboxes.iter_mut().for_each(|outbox| outbox.follow(&news, now));
+    }
+
+    /// Ends an alert that another process may have opened in any of these `states`.
+    pub fn end_foreign(&mut self, states: Vec<FindingData>, is_likely: bool, now: Time) {
+        let states = Vec::from_iter(states.into_iter().map(|it| Arc::new(Report::alone(it))));
+        let Some(first) = states.first() else { return };
+        for Outbox { route, alerts, .. } in self.outboxes.iter_mut().filter(|it| !it.is_former) {
+            let key = Name::from(first.finding.id.as_str());
+            let is_harmless =
+                route.class.keeps_alerts() || (is_likely && route.class == ReceiverClass::Program);
+            if is_harmless
+                && alerts.get(&key).is_none()
+                && states.iter().any(|it| route.objection(&it.finding).is_none())
+            {
+                let mut alert = Alert {
+                    was_offered: true,
+                    is_silenced: true,
+                    unacknowledged: states.clone(),
+                    ..Alert::new(first.clone(), now)
+                };
+                alert.end(Resolution::Recovered, now);
+                alerts.add(key, alert);
+            }
+        }
     }
 
     pub fn announce(&mut self, change: &ChangeEvent, labels: &RoutingLabels) {
         let (namespace, job) = (change.namespace.as_ref(), change.job.as_ref());
-        for outbox in self.outboxes.iter_mut().filter(|outbox| outbox.route.takes_changes) {
+        for outbox in self.outboxes.iter_mut().filter(|it| it.route.takes_changes && !it.is_former)
+        {
             if outbox.route.objection_to_job(namespace, job, labels).is_none() {
                 outbox.add_change(change.clone());
             }
@@ -190,10 +191,10 @@ impl Dispatcher {
         outcome: &DeliveryOutcome,
         now: Time,
     ) -> Option<Message> {
-        self.outboxes
-            .iter_mut()
-            .find(|outbox| outbox.route.key == *receiver)?
-            .conclude(outcome, now)
+        let outbox = self.outboxes.iter_mut().find(|outbox| outbox.route.key == *receiver)?;
+        let message = outbox.conclude(outcome, now);
+        self.drop_finished(now);
+        message
     }
 
     pub fn speak_only_of_blindness(&mut self, only_blindness: bool) {

@@ -1,19 +1,23 @@
 //! One receiver's alerts, and the one message at a time that is on its way to it.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::alert::{Alert, Pace};
-use super::alerts::Alerts;
+use super::alert::Alert;
+use super::alerts::{Alerts, Queue, Turn};
+use super::digest::REFRESH_INTERVAL;
 use super::following::Openings;
+use super::pace::Pace;
 use super::report::Report;
 use super::{Delivery, DeliveryOutcome, ReceiverStatus, Route, is_about_blindness};
-use crate::model::{ChangeEvent, FindingId, Message, Name, Notification, NotificationKind, Time};
+use crate::model::{
+    ChangeEvent, FindingId, Message, Name, Notification, NotificationKind, Severity, Time,
+};
 
 const RATE_WINDOW: Duration = Duration::from_mins(1);
-/// How long a resolution that the receiver keeps refusing is offered again.
-const REFUSED_END_KEPT: Duration = Duration::from_hours(24);
+/// How long a resolution is offered that is refused, or whose receiver is no longer configured.
+pub const END_KEPT: Duration = Duration::from_hours(24);
 const CHANGES_KEPT: usize = 200;
 /// A reminder that is repeated sooner than this, as to Alertmanager, is not worth a save.
 const SHORTEST_SAVED_REMINDER: Duration = Duration::from_mins(5);
@@ -21,7 +25,10 @@ const SHORTEST_SAVED_REMINDER: Duration = Duration::from_mins(5);
 pub struct Outbox {
     pub route: Route,
     pub alerts: Alerts,
-    pub open_digests: BTreeSet<Name>,
+    /// Its receiver is no longer configured, and only hears how its alerts end.
+    pub is_former: bool,
+    pub digests_refreshed_at: Time,
+    pub failing_since: Option<Time>,
     pub openings: Openings,
     pub changes: VecDeque<ChangeEvent>,
     pub has_unsaved_changes: bool,
@@ -39,6 +46,8 @@ struct Attempt {
     after_save: u64,
     /// `None` while it is with the receiver.
     retry_at: Option<Time>,
+    /// The receiver has changed under it, so its outcome says nothing.
+    is_void: bool,
 }
 
 impl Outbox {
@@ -47,7 +56,9 @@ impl Outbox {
             status: ReceiverStatus { name: route.key.clone(), ..ReceiverStatus::default() },
             route,
             alerts: Alerts::new(pace),
-            open_digests: BTreeSet::new(),
+            is_former: false,
+            digests_refreshed_at: Time::default(),
+            failing_since: None,
             openings: Openings::default(),
             changes: VecDeque::new(),
             has_unsaved_changes: false,
@@ -59,8 +70,11 @@ impl Outbox {
 
     /// Carries on under new settings, which may have mended whatever kept messages from arriving.
     pub fn reconfigure(&mut self, route: Route, pace: Pace, now: Time) {
-        self.route = route;
-        self.alerts.touch_all(pace, |alert| alert.refused_at = None);
+        (self.status.name, self.route) = (route.key.clone(), route);
+        self.alerts.touch_all(pace, |alert| alert.refusal = None);
+        if self.attempt.is_none() && self.owed() == 0 {
+            (self.failing_since, self.status.is_failing) = (None, false);
+        }
         if let Some(Attempt { retry_at: Some(retry_at), .. }) = &mut self.attempt {
             *retry_at = now;
         }
@@ -68,18 +82,27 @@ impl Outbox {
 
     pub fn turn_back(&mut self, now: Time) {
         self.alerts.touch_all(self.alerts.pace(), |alert| {
-            let Alert { opened_at, ended_at, refused_at, told, .. } = alert;
+            let Alert { opened_at, ended_at, refusal, told, changes, .. } = alert;
             let times = [
                 Some(opened_at),
+                Some(&mut changes.0),
+                Some(&mut changes.1),
                 ended_at.as_mut(),
-                refused_at.as_mut(),
+                refusal.as_mut().map(|(at, _)| at),
                 told.as_mut().map(|it| &mut it.at),
             ];
             times.into_iter().flatten().for_each(|at| *at = now.min(*at));
         });
         let retry_at = self.attempt.as_mut().and_then(|attempt| attempt.retry_at.as_mut());
-        let own = self.recently_sent.iter_mut().chain(retry_at).chain([&mut self.changes_due_at]);
+        let own = self.recently_sent.iter_mut().chain(retry_at).chain(&mut self.failing_since);
+        let own = own.chain([&mut self.changes_due_at, &mut self.digests_refreshed_at]);
         own.for_each(|at| *at = now.min(*at));
+    }
+
+    /// Its alerts are offered afresh. With `is_awaited`, an answer to it may still come.
+    pub fn drop_attempt(&mut self, is_awaited: bool) {
+        self.attempt.take_if(|attempt| !is_awaited || attempt.retry_at.is_some());
+        self.attempt.iter_mut().for_each(|attempt| attempt.is_void = true);
     }
 
     pub fn add_change(&mut self, change: ChangeEvent) {
@@ -110,15 +133,24 @@ impl Outbox {
             .route
             .rate_limit
             .and_then(|limit| self.recently_sent.iter().nth_back(limit as usize - 1));
-        let queue = self.alerts.due().next().map(|first| {
-            let needs_room =
-                |_: &&Time| first.is_single && self.alerts.new_incidents().next().is_none();
-            limited.filter(needs_room).map_or(Time::default(), |&at| at + RATE_WINDOW)
+        let queues = Queue::ALL.into_iter().filter(|&queue| !self.alerts.due(queue).is_empty());
+        let queue = queues.map(|queue| {
+            let needs_room = queue.is_rate_limited() && queue != Queue::New;
+            limited.filter(|_| needs_room).map_or(Time::default(), |&at| at + RATE_WINDOW)
         });
-        [queue, self.alerts.next_due_at(), self.next_change().map(|_| self.changes_due_at)]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            queue.min(),
+            self.digests_due_at(),
+            self.alerts.next_due_at(),
+            self.next_change().map(|_| self.changes_due_at),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    fn digests_due_at(&self) -> Option<Time> {
+        self.alerts.stale_digests.first().map(|_| self.digests_refreshed_at + REFRESH_INTERVAL)
     }
 
     fn next_change(&self) -> Option<&ChangeEvent> {
@@ -132,11 +164,15 @@ impl Outbox {
         now: Time,
     ) -> Option<Delivery> {
         let only_blindness = self.alerts.pace().only_blindness;
-        self.attempt.take_if(|it| {
-            only_blindness
-                && it.retry_at.is_some_and(|at| at <= now)
-                && !is_about_blindness(&it.message)
-        });
+        let is_silenced = |it: &Notification| {
+            it.finding.is_firing() && self.alerts.get(&it.incident).is_some_and(|it| it.is_silenced)
+        };
+        let is_withdrawn = |message: &Message| {
+            (only_blindness && !is_about_blindness(message))
+                || matches!(message, Message::Incidents { notifications, .. } if notifications.iter().any(is_silenced))
+        };
+        self.attempt
+            .take_if(|it| it.retry_at.is_some_and(|at| at <= now) && is_withdrawn(&it.message));
         self.deadline().filter(|&deadline| deadline <= now)?;
         if self.attempt.is_none() {
             let change = self.next_change().filter(|_| self.changes_due_at <= now).cloned();
@@ -145,6 +181,7 @@ impl Outbox {
                 reports: Vec::new(),
                 after_save: 0,
                 retry_at: None,
+                is_void: false,
             });
             self.attempt = self.next_notifications(is_open, ui_url, now).or(change);
         }
@@ -160,24 +197,12 @@ impl Outbox {
         ui_url: &str,
         now: Time,
     ) -> Option<Attempt> {
-        while self.recently_sent.pop_front_if(|at| *at + RATE_WINDOW <= now).is_some() {}
-        let Route { rate_limit, batch_size, group_wait, .. } = self.route;
-        let room =
-            rate_limit.map(|limit| (limit as usize).saturating_sub(self.recently_sent.len()));
-        self.alerts.queue_due(now, batch_size > 1 && !group_wait.is_zero());
-        if room.is_some_and(|room| self.alerts.new_incidents().nth(room).is_some()) {
-            self.put_in_digest(&Vec::from_iter(self.alerts.new_incidents().cloned()), ui_url, now);
-            self.alerts.queue_due(now, false);
-        }
-        let digests = self.alerts.due().take_while(|turn| !turn.is_single).count();
-        let count = room.map_or(batch_size, |room| batch_size.min(room + digests));
-
+        let turns = self.next_turns(ui_url, now);
         let mut id = xxhash_rust::xxh3::Xxh3::new();
         let (mut notifications, mut reports, mut after_save) = (Vec::new(), Vec::new(), 0);
-        for turn in Vec::from_iter(self.alerts.due().take(count).cloned()) {
+        for turn in turns {
             let (key, kind) = (&turn.key, turn.kind);
             self.alerts.touch(key, |alert| {
-                alert.was_offered = true;
                 let last_told_at = alert.told.as_ref().map(|told| told.at);
                 let times =
                     [Some(alert.opened_at), last_told_at].map(|time| time.map(Time::unix_seconds));
@@ -185,22 +210,65 @@ impl Outbox {
                     format!("{key} {times:?} {kind:?} {}", alert.latest.finding.label()).as_bytes(),
                 );
                 notifications.push(alert.notification(key, kind, is_open, now));
-                reports.push(alert.latest.clone());
+                let report = alert.report_for(kind).clone();
+                alert.offer(&report, kind);
+                reports.push(report);
                 if kind != NotificationKind::Reminder {
                     after_save = alert.changed_in.max(after_save);
                 }
             });
         }
-        self.recently_sent.extend(notifications.iter().filter(|_| room.is_some()).map(|_| now));
         let message =
             Message::Incidents { id: format!("msg_{:032x}", id.digest128()), notifications };
-        (!reports.is_empty()).then_some(Attempt { message, reports, after_save, retry_at: None })
+        (!reports.is_empty()).then_some(Attempt {
+            message,
+            reports,
+            after_save,
+            retry_at: None,
+            is_void: false,
+        })
+    }
+
+    /// Those for the next message. New incidents that the rate limit has no room for go in a digest.
+    fn next_turns(&mut self, ui_url: &str, now: Time) -> Vec<Turn> {
+        while self.recently_sent.pop_front_if(|at| *at + RATE_WINDOW <= now).is_some() {}
+        let Route { rate_limit, batch_size, group_wait, .. } = self.route;
+        let mut room = rate_limit
+            .map_or(usize::MAX, |it| (it as usize).saturating_sub(self.recently_sent.len()));
+        if self.digests_due_at().is_some_and(|at| at <= now) {
+            self.refresh_digests(now);
+        }
+        self.alerts.queue_due(now, batch_size > 1 && !group_wait.is_zero());
+        let new = self.alerts.due(Queue::New);
+        if new.len() > room {
+            let critical =
+                new.iter().take_while(|turn| turn.severity() == Severity::Critical).count();
+            let overflow = new.iter().skip(if critical <= room { critical } else { 0 });
+            self.put_in_digest(&Vec::from_iter(overflow.map(|turn| turn.key.clone())), ui_url, now);
+            self.alerts.queue_due(now, false);
+        }
+        let mut turns = Vec::new();
+        for queue in Queue::ALL {
+            let most = if queue.is_rate_limited() { room } else { usize::MAX };
+            let due = self.alerts.due(queue).iter().take(most.min(batch_size - turns.len()));
+            let before = turns.len();
+            turns.extend(due.cloned());
+            room -= if queue.is_rate_limited() { turns.len() - before } else { 0 };
+        }
+        let alone =
+            turns.iter().position(|it| self.alerts.get(&it.key).is_some_and(|it| it.goes_alone));
+        turns.truncate(alone.map_or(batch_size, |position| position.max(1)));
+        let counted =
+            turns.iter().filter(|turn| rate_limit.is_some() && turn.queue.is_rate_limited());
+        self.recently_sent.extend(counted.map(|_| now));
+        turns
     }
 
     /// Returns the message whose outcome this is.
     pub fn conclude(&mut self, outcome: &DeliveryOutcome, now: Time) -> Option<Message> {
-        let Attempt { message, reports, .. } = self.attempt.take()?;
+        let Attempt { message, reports, .. } = self.attempt.take().filter(|it| !it.is_void)?;
         self.status.record(outcome, now);
+        self.failing_since = self.status.is_failing.then(|| self.failing_since.unwrap_or(now));
         match (&message, outcome) {
             // A change event that does not get through must not hold up a page.
             (Message::Change(_), DeliveryOutcome::Failed { retry_after, .. }) => {
@@ -211,11 +279,21 @@ impl Outbox {
             }
             (Message::Incidents { .. }, DeliveryOutcome::Failed { retry_after, .. }) => {
                 let retry_at = Some(now + *retry_after);
-                self.attempt =
-                    Some(Attempt { message: message.clone(), reports, after_save: 0, retry_at });
+                self.attempt = Some(Attempt {
+                    message: message.clone(),
+                    reports,
+                    after_save: 0,
+                    retry_at,
+                    is_void: false,
+                });
             }
             (Message::Incidents { notifications, .. }, DeliveryOutcome::Refused { .. }) => {
-                notifications.iter().for_each(|sent| self.set_back(&sent.incident, now));
+                match &notifications[..] {
+                    [sent] => self.set_back(&sent.incident, now),
+                    all => all
+                        .iter()
+                        .for_each(|it| self.alerts.touch(&it.incident, |it| it.goes_alone = true)),
+                }
             }
             (
                 Message::Incidents { notifications, .. },
@@ -231,12 +309,14 @@ impl Outbox {
 
     fn set_back(&mut self, key: &Name, now: Time) {
         // Nothing is owed about an incident that is over and that the receiver never took.
-        let is_over = |it: &Alert| {
-            it.ended_at.is_some_and(|at| it.told.is_none() || at + REFUSED_END_KEPT <= now)
-        };
+        let is_over =
+            |it: &Alert| it.ended_at.is_some_and(|at| it.told.is_none() || at + END_KEPT <= now);
         match self.alerts.get(key).is_some_and(is_over) {
             true => _ = self.alerts.remove(key),
-            false => self.alerts.touch(key, |alert| alert.refused_at = Some(now)),
+            false => self.alerts.touch(key, |alert| {
+                alert.refusal =
+                    Some((now, alert.refusal.map_or(1, |(_, count)| count.saturating_add(1))))
+            }),
         }
     }
 

@@ -6,6 +6,7 @@ use super::alert::Alert;
 use super::outbox::Outbox;
 use super::route::Objection;
 use super::{Dispatcher, Silence};
+use crate::engine::detect::Incident;
 use crate::model::{Elapsed, FindingData, Name, NotificationKind, Time};
 
 /// The JSON form is a public interface.
@@ -56,6 +57,7 @@ impl Dispatcher {
         &self,
         finding: &FindingData,
         lead: Option<&FindingData>,
+        incident: Option<&Incident>,
         now: Time,
     ) -> Vec<NotificationStatus> {
         let mut statuses: Vec<NotificationStatus> = silenced(finding, self.silences.all())
@@ -63,12 +65,13 @@ impl Dispatcher {
             .chain(folded(finding, lead, now))
             .collect();
         let is_wanted_alone = statuses.is_empty();
-        for outbox in &self.outboxes {
+        for outbox in self.outboxes.iter().filter(|outbox| !outbox.is_former) {
             let objection = outbox.route.objection(finding);
-            let alert = outbox
-                .alerts
-                .led_by(finding.folded_into.as_ref().unwrap_or(&finding.id))
-                .map(|(_, it)| it);
+            let is_seen = outbox.route.objection_to_subject(finding).is_none();
+            let leads = incident.into_iter().flat_map(|it| &it.findings).map(|it| &it.id);
+            let mut leads = finding.folded_into.iter().chain([&finding.id]).chain(leads);
+            let alert =
+                leads.find_map(|id| outbox.alerts.led_by(id).filter(|_| is_seen)).map(|(_, it)| it);
             let alert = alert.filter(|it| finding.silenced_by.is_none() || it.told.is_some());
             let (outcome, summary) = match (alert, objection) {
                 (Some(alert), _) => outbox.status_of(alert, finding, now),
@@ -149,7 +152,7 @@ impl Outbox {
                 NotificationOutcome::Digested,
                 format!("{name} was over its rate limit, so a digest speaks for it"),
             ),
-            _ if alert.refused_at.is_some() => (
+            _ if alert.refusal.is_some() => (
                 NotificationOutcome::Refused,
                 format!("{name} refused it, and will be asked again: {error}"),
             ),
@@ -184,6 +187,7 @@ impl Outbox {
             Objection::Namespace => "it takes other namespaces",
             Objection::Job => "it takes other jobs",
             Objection::Unlabelled => "its job has not been listed yet",
+            Objection::Itself => "it is about that receiver",
             Objection::Meta => "it takes jobs with other meta",
         };
         format!("not sent to {}: {why}", self.route.key)

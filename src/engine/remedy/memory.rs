@@ -37,6 +37,9 @@ pub struct Attempt {
     pub judge_by: Time,
     pub is_dry: bool,
     pub progress: Progress,
+    /// Nobody is told of it until it is known whether it was sent.
+    #[serde(default)]
+    pub is_unanswered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

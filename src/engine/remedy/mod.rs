@@ -61,7 +61,7 @@ pub enum Output {
     /// Answered by [`Remediation::saved`].
     Save,
     /// Answered by [`Remediation::written`].
-    Write(Action, Decision),
+    Write(Action),
 }
 
 impl Remediation {
@@ -168,6 +168,7 @@ impl Remediation {
         if !situation.cluster.visibility.is_clear() {
             return;
         }
+        self.report_unanswered(now);
         self.judge_attempts(situation);
         self.forget_old_attempts(situation);
         // Proposals rest on the last decision about each finding, which must be in place first.
@@ -192,7 +193,7 @@ impl Remediation {
 
     /// Another process's ledger still has those that this one has judged and forgotten.
     pub fn learn_of(&mut self, attempts: Vec<Attempt>, situation: Situation<'_>) {
-        self.memory.learn_of(attempts);
+        self.memory.learn_of(attempts.into_iter().map(|it| Attempt { is_unanswered: false, ..it }));
         self.forget_old_attempts(situation);
     }
 

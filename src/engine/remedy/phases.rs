@@ -102,9 +102,11 @@ impl Remediation {
             judge_by: at + self.patience(&action, situation),
             is_dry,
             progress: Progress::Watching,
+            is_unanswered: !is_dry,
         }]);
-        self.decide(decision.clone());
-        if !is_dry {
+        if is_dry {
+            self.decide(decision);
+        } else {
             self.outputs.push(Output::Save);
             self.phase = Phase::Saving(action, decision);
         }
@@ -145,34 +147,46 @@ impl Remediation {
             return self.abandon(&action, decision, &why, situation);
         }
         self.memory.learn_of(attempt);
-        self.outputs.push(Output::Write(action.clone(), decision.clone()));
+        self.outputs.push(Output::Write(action.clone()));
         self.phase = Phase::Writing(action, decision);
     }
 
     pub fn written(&mut self, result: WriteResult, situation: Situation<'_>) {
         let Phase::Writing(action, decision) = self.end_phase(situation.now) else { return };
         let (write, at) = (&action.write, situation.now);
+        let attempt = self.take_attempt(&action).map(|it| Attempt { is_unanswered: false, ..it });
         match result {
-            WriteResult::Accepted => {}
+            WriteResult::Accepted => {
+                self.memory.learn_of(attempt);
+                self.decide(decision);
+            }
             WriteResult::Unclear(cause) => {
-                let summary = format!(
-                    "cannot tell whether Nomad took the request to {write} ({cause}); it is watched, not sent again"
-                );
-                // It was counted as an attempt already.
-                self.outputs.push(Output::Decided(Decision { at, summary, ..decision }));
+                self.memory.learn_of(attempt);
+                self.decide(Decision { at, summary: unclear(&action, &cause), ..decision });
             }
             WriteResult::Refused(cause) => {
-                let attempt = self.take_attempt(&action);
                 self.memory
                     .learn_of(attempt.map(|it| Attempt { progress: Progress::Refused, ..it }));
+                self.decide(decision.clone());
                 let summary =
                     format!("Nomad refused to {write} ({cause}); a person has to take over");
                 self.decide(Decision { at, outcome: Outcome::Failed, summary, ..decision });
             }
-            WriteResult::NotSent(cause) => {
-                self.take_attempt(&action);
-                self.abandon(&action, decision, &cause, situation);
-            }
+            WriteResult::NotSent(cause) => self.abandon(&action, decision, &cause, situation),
+        }
+    }
+
+    /// For those that an earlier process recorded, and then may or may not have sent.
+    pub(super) fn report_unanswered(&mut self, now: Time) {
+        let is_orphan = |it: &&mut Attempt| it.is_unanswered && !self.phase.concerns(&it.action);
+        let orphans = self.memory.attempts.iter_mut().filter(is_orphan).map(|attempt| {
+            attempt.is_unanswered = false;
+            let summary = unclear(&attempt.action, "the watchdog stopped meanwhile");
+            Decision { at: now, summary, ..attempt.decision.clone() }
+        });
+        for decision in Vec::from_iter(orphans) {
+            self.memory.is_unsaved = true;
+            self.decide(decision);
         }
     }
 
@@ -202,4 +216,10 @@ impl Remediation {
             ..decision
         });
     }
+}
+
+fn unclear(Action { write, .. }: &Action, cause: &str) -> String {
+    format!(
+        "cannot tell whether Nomad took the request to {write} ({cause}); it is watched, not sent again"
+    )
 }

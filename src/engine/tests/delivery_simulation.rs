@@ -1,19 +1,20 @@
-//! Receivers that fail and a process that is killed, at random. Nothing owed is lost, and no
-//! resolution overtakes its trigger.
+//! Receivers that fail and a process that is killed, at random. Nothing owed is lost, no
+//! resolution overtakes its trigger, and the open pages are those of the jobs that are down.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::seeds::for_each_seed;
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Route};
+use crate::engine::{DeliveryOutcome, ReceiverClass, Route, Selectors};
 use crate::model::*;
 
 const JOBS: usize = 8;
+const NODES: [&str; 2] = ["node-a", "node-b"];
 
 /// A receiver that, like PagerDuty, keeps alerts open by key.
 #[derive(Default)]
 struct Pager {
-    open: BTreeSet<Name>,
+    open: BTreeMap<Name, Finding>,
     ever_opened: BTreeSet<Name>,
     jobs_named: BTreeSet<Name>,
 }
@@ -52,7 +53,7 @@ impl Simulation {
         let pager = self.pagers.entry(receiver.clone()).or_default();
         for Notification { incident, finding, .. } in notifications {
             if finding.is_firing() {
-                pager.open.insert(incident.clone());
+                pager.open.insert(incident.clone(), finding.clone());
                 pager.ever_opened.insert(incident.clone());
                 let text = format!("{} {}", finding.summary, finding.evidence.join(" "));
                 pager.jobs_named.extend(
@@ -123,15 +124,62 @@ impl Simulation {
                 self.world.allocation(&id, |it| it.status = ClientStatus::Complete)
             }
             Some(id) => self.world.crash(&id),
-            None => _ = self.world.run(&job, 0, "node-a"),
+            None => {
+                let node = NODES[self.random.usize(..NODES.len())];
+                self.world.regain_node(node);
+                self.world.run(&job, 0, node);
+            }
         }
     }
 
-    fn settle(&mut self) {
+    fn down(&self) -> BTreeSet<Name> {
+        let running =
+            self.world.allocations.values().filter(|(_, it)| it.status == ClientStatus::Running);
+        let running = BTreeSet::from_iter(running.map(|(_, it)| &it.job.id));
+        self.world.jobs.keys().filter(|job| !running.contains(job)).cloned().collect()
+    }
+
+    /// With `is_calm`, no end is being held back any more.
+    fn check_pages(&self, is_calm: bool) {
+        for (name, pager) in &self.pagers {
+            let mut unnamed = self.down();
+            unnamed.retain(|job| &**name != "team" || &**job < "job-2");
+            let (digests, pages): (Vec<_>, Vec<_>) =
+                pager.open.values().partition(|it| &*it.rule == "digest");
+            for page in pages {
+                let text = format!("{} {}", page.summary, page.evidence.join(" "));
+                let is_critical = page.severity == Severity::Critical;
+                let names_one = self.down().iter().any(|job| text.contains(&**job));
+                unnamed.retain(|job| !(is_critical && text.contains(&**job)));
+                let only_pages = ["oncall", "limited", "team"].contains(&&**name);
+                assert!(is_critical || !only_pages, "{name} got {page:?}");
+                assert!(names_one || !(is_calm && is_critical), "{name} still has {page:?}");
+                assert!(
+                    &**name != "team" || (2..JOBS).all(|it| !text.contains(&format!("job-{it}"))),
+                    "{text}"
+                );
+            }
+            let count =
+                |it: &&Finding| it.summary.split(' ').next().unwrap().parse::<usize>().unwrap();
+            let has_critical_digest = digests.iter().any(|it| it.severity == Severity::Critical);
+            assert!(
+                unnamed.is_empty() || has_critical_digest,
+                "{name} has no page of {unnamed:?}: {:?}",
+                Vec::from_iter(pager.open.values().map(|it| &it.summary))
+            );
+            if is_calm && &**name == "limited" {
+                // A lost node's incident can have several jobs.
+                assert!(digests.iter().map(count).sum::<usize>() <= unnamed.len(), "{digests:#?}");
+                assert!(digests.iter().all(|it| count(it) > 2), "{digests:#?}");
+            }
+        }
+    }
+
+    fn settle(&mut self, minutes: u32) {
         self.world.list();
-        for _ in 0..30 {
+        for _ in 0..minutes * 2 {
             self.save();
-            self.world.wait(MINUTE);
+            self.world.wait(MINUTE / 2);
             self.start_deliveries();
             while !self.in_flight.is_empty() {
                 self.finish_delivery(true);
@@ -144,24 +192,49 @@ impl Simulation {
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
     for_each_seed((0..15).chain([122]), |seed| {
+        let oncall = |name| Route {
+            class: ReceiverClass::Pager,
+            min_severity: Severity::Critical,
+            group_wait: SECOND * 10,
+            ..route(name)
+        };
         let routes = [
             route("pager"),
             Route { batch_size: 16, repeat_interval: Some(MINUTE * 7), ..route("hook") },
             Route { rate_limit: Some(1), ..route("chat") },
+            oncall("oncall"),
+            Route { rate_limit: Some(2), ..oncall("limited") },
+            Route {
+                selectors: Selectors {
+                    job: serde_json::from_str(r#"["job-0", "job-1"]"#).unwrap(),
+                    ..Selectors::default()
+                },
+                ..oncall("team")
+            },
         ];
         let mut world = World::with(crate::engine::Settings {
             routes: routes.into(),
-            ..tuned("rules.restart_storm = 'off'")
+            ..tuned("thresholds.restart_storm_jobs = 3\nrules.watchdog_impaired = 'off'")
         });
+        world.add_node(NODES[1]);
         world.delivers = false;
         (0..JOBS).for_each(|number| _ = world.service(&format!("job-{number}"), 1));
         world.ledger();
         let random = fastrand::Rng::with_seed(seed);
-        let (pagers, in_flight, acknowledged, recorded, owed) = Default::default();
+        let pagers =
+            world.settings().routes.into_iter().map(|it| (it.key, Pager::default())).collect();
+        let (in_flight, acknowledged, recorded, owed) = Default::default();
         let mut run = Simulation { world, random, pagers, in_flight, acknowledged, recorded, owed };
 
-        for _ in 0..300 {
-            match run.random.u8(..20) {
+        for step in 1..=450 {
+            if step % 150 == 0 {
+                run.settle(9);
+                run.check_pages(false);
+            }
+            match run.random.u8(..21) {
+                20 if run.random.u8(..5) == 0 => {
+                    run.world.lose_node(NODES[run.random.usize(..2)], None)
+                }
                 0 => run.kill(),
                 1 => run.save(),
                 2..=3 => run.world.list(),
@@ -172,14 +245,17 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
                 _ => {}
             }
         }
-        run.settle();
+        run.settle(35);
+        run.check_pages(true);
         assert_eq!(run.pagers["pager"].open.len(), run.world.incidents().len());
         (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
-        run.settle();
+        NODES.iter().for_each(|node| run.world.regain_node(node));
+        run.settle(35);
         for (name, pager) in &run.pagers {
-            assert_eq!(pager.open, BTreeSet::new(), "{name} was left with open alerts");
+            assert_eq!(pager.open, BTreeMap::new(), "{name} was left with open alerts");
             assert!(
-                run.owed.is_subset(&pager.jobs_named),
+                run.owed.is_subset(&pager.jobs_named)
+                    || !["pager", "hook", "chat"].contains(&&**name),
                 "{name} never heard of some of {:?}",
                 run.owed
             );

@@ -81,7 +81,13 @@ impl Harness {
         if let Some((id, changes)) = self.save.take() {
             self.on_disk.apply(&changes);
             self.saved_bytes += changes.size();
-            self.handle(now, Input::Done(id, Response::Save { is_saved }));
+            self.handle(
+                now,
+                Input::Done(
+                    id,
+                    Response::Save(is_saved.then_some(()).ok_or("the disk is full".into())),
+                ),
+            );
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::seeds::for_each_seed;
 use super::world::*;
-use crate::engine::{Matchers, Route, Settings};
+use crate::engine::{Matchers, ReceiverClass, Route, Settings};
 use crate::model::*;
 
 const NODES: usize = 300;
@@ -61,6 +61,13 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
             "{}",
             last.summary
         );
+        let text = format!("{} {}", last.summary, last.evidence.join(" "));
+        let named = BTreeSet::from_iter(text.split([' ', ',', ';', ':', '.']));
+        for finding in
+            world.harness.view().findings().iter().filter(|it| &*it.reason == "none_running")
+        {
+            assert!(named.contains(finding.job.as_deref().unwrap()), "{finding:?} in {text}");
+        }
 
         for number in 0..JOBS {
             let count = world.jobs[&*job(number)].1.spec.as_ref().unwrap().groups[0].count as usize;
@@ -71,8 +78,9 @@ fn losing_30_of_300_nodes_that_carry_200_jobs_makes_one_incident() {
         (0..30).for_each(|number| world.regain_node(&node(number)));
         let keys: BTreeSet<&Name> = world.sent.iter().map(|(_, it)| &it.incident).collect();
         assert_eq!(keys.len(), 1);
-        // It opens, turns critical, gives the full count unless that did, eases, and ends.
-        let changes = if world.sent[1].1.finding.summary.starts_with("30 nodes") { 2 } else { 3 };
+        // It gives the full count, then the jobs as they go down, 30 s apart, and then eases.
+        let changes = world.sent.len() - 2;
+        assert!((2..=6).contains(&changes), "{changes}");
         let kinds = [vec!["Opened"], vec!["Changed"; changes], vec!["Resolved"]].concat();
         let expected = kinds.iter().map(|kind| format!("{kind} node_stuck/down"));
         assert_eq!(world.take_sent(), expected.collect::<Vec<_>>());
@@ -194,10 +202,12 @@ fn what_a_node_lost_is_not_told_again_when_the_node_returns() {
     world.service("shop", 2);
     world.lose_node("node-a", Some("node-b"));
     world.wait(MINUTE);
+    let told = Vec::from_iter(world.sent.drain(..).map(|(_, it)| it.finding.summary));
+    assert!(told.len() == 2 && told[1].contains("took 2 allocations"), "{told:?}");
     world.regain_node("node-a");
     assert_eq!(world.firing(), ["unexpected_replacement/node_lost"]);
     world.wait(HOUR);
-    assert_eq!(world.take_sent(), ["Opened node_stuck/down", "Resolved node_stuck/down"]);
+    assert_eq!(world.take_sent(), ["Resolved node_stuck/down"]);
 }
 
 #[test]
@@ -263,4 +273,45 @@ fn the_snapshot_counts_one_incident_for_a_cause_and_none_once_it_is_silenced() {
     world.silence(Matchers { id: Some(lead.id.as_str().into()), ..Matchers::default() }, HOUR);
     let snapshot = world.harness.view().snapshot();
     assert_eq!((snapshot.incidents.len(), snapshot.findings.len()), (0, 2));
+}
+
+#[test]
+fn a_cause_takes_in_nothing_that_began_before_it() {
+    let mut world = World::new();
+    world.add_node("node-b");
+    world.register("shop", JobKind::Service, 3);
+    world.run("shop", 0, "node-a");
+    world.run("shop", 1, "node-b");
+    world.wait(HOUR);
+    world.lose_node("node-a", None);
+    world.wait(MINUTE * 2);
+    assert_eq!(world.finding(Rule::JobDegraded).folded_into, None);
+
+    let mut world = World::new();
+    world.register("shop", JobKind::Service, 1);
+    world.wait(HOUR);
+    world.new_version("shop", |_| {});
+    world.deploy("shop", |_| {});
+    world.wait(HOUR);
+    assert_eq!(world.incidents().len(), 2, "{:?}", world.firing());
+}
+
+#[test]
+fn each_job_that_goes_down_under_a_known_cause_is_news() {
+    let mut world = World::routed([Route { class: ReceiverClass::Pager, ..route("pager") }]);
+    for number in 0..6 {
+        world.add_node(&node(number));
+        world.register(&job(number), JobKind::Service, 1);
+        world.run(&job(number), 0, &node(number));
+    }
+    for number in 0..6 {
+        world.lose_node(&node(number), None);
+        world.wait(SECOND * 59);
+        world.sent.clear();
+        world.wait(SECOND * 2);
+        let [(_, sent)] = &world.sent[..] else { panic!("{:?}", world.take_sent()) };
+        assert!(sent.is_worse && sent.finding.rule == Rule::NodeStuck);
+        let (_, down) = sent.finding.summary.split_once("As a result").unwrap();
+        assert!((0..=number).all(|it| down.contains(&job(it))), "{down}");
+    }
 }

@@ -125,7 +125,8 @@ fn a_save_costs_what_changed_and_nothing_is_left_of_what_has_ended() {
 
         (0..open).for_each(|number| world.purge(&format!("job-{number}")));
         let ledger: serde_json::Map<_, _> = serde_json::from_str(&world.ledger()).unwrap();
-        assert_eq!(Vec::from_iter(ledger.keys()), ["accounts/"]);
+        let kept = ["accounts/", "receiver/a", "receiver/b", "receiver/c", "receiver/d"];
+        assert_eq!(Vec::from_iter(ledger.keys()), kept);
         cost
     };
     assert!(cost_of_one_more(50) < cost_of_one_more(1) * 11 / 10);
@@ -179,4 +180,21 @@ fn a_silence_stops_what_the_last_process_had_queued() {
     // The first may have arrived.
     world.purge("job-0");
     assert_eq!(world.take_sent(), ["Resolved job_degraded/none_running"]);
+}
+
+#[test]
+fn what_comes_back_after_a_resolution_that_may_have_arrived_is_opened_again() {
+    let mut world = World::routed([route("pager")]);
+    world.register("shop", JobKind::Service, 1);
+    world.wait(HOUR);
+    world.delivers = false;
+    let id = world.run("shop", 0, "node-a");
+    world.allocation(&id, |it| it.status = ClientStatus::Complete);
+    world.wait(MINUTE * 2);
+    world.sent.clear();
+    let ledger = world.ledger();
+    world.resume_from(&ledger);
+    world.delivers = true;
+    world.list();
+    assert_eq!(world.take_sent(), ["Opened job_degraded/none_running"]);
 }

@@ -92,12 +92,53 @@ fn five_jobs_make_a_storm_only_within_two_minutes_and_without_an_operator() {
 }
 
 #[test]
-fn jobs_that_share_no_cause_make_a_mixed_storm() {
+fn jobs_that_share_no_cause_make_a_mixed_storm_that_speaks_for_none() {
     let mut world = World::new();
     let ids = services(&mut world, 5);
     ids[..3].iter().for_each(|id| world.crash(id));
     ids[3..].iter().for_each(|id| world.restart_for(id, Requester::HealthCheck("db".into())));
-    assert_eq!(world.incidents(), ["restart_storm/mixed"]);
+    assert!(world.incidents().contains(&"restart_storm/mixed".into()));
+    assert_eq!(world.incidents().len(), 6);
+}
+
+#[test]
+fn crashes_are_folded_only_if_they_are_alike_or_on_one_node_of_several() {
+    for (is_alike, has_other_nodes, incidents) in
+        [(true, false, 1), (false, true, 1), (false, false, 6)]
+    {
+        let mut world = World::new();
+        if has_other_nodes {
+            world.add_node("node-b");
+        }
+        for (code, id) in (1..).zip(services(&mut world, 5)) {
+            world.restart(&id, [exit(if is_alike { 1 } else { code })]);
+        }
+        assert_eq!(world.incidents().len(), incidents);
+    }
+}
+
+#[test]
+fn a_job_that_goes_down_in_a_storm_gets_its_own_page() {
+    let mut world = World::routed([route("pager")]);
+    let ids = services(&mut world, 5);
+    ids.iter().for_each(|id| world.crash(id));
+    world.sent.clear();
+    ids[..2].iter().for_each(|id| world.task_events(id, PARKED));
+    world.wait(MINUTE + SECOND);
+    assert_eq!(world.take_sent(), ["Opened job_degraded/none_running"; 2]);
+}
+
+#[test]
+fn a_task_that_runs_for_a_moment_between_crashes_is_down() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    for _ in 0..35 {
+        world.task_events(&id, [exit(1), TaskEventKind::Restarting { delay: Some(SECOND) }]);
+        world.wait(SECOND);
+        world.task_events(&id, [TaskEventKind::Started]);
+        world.wait(SECOND);
+    }
+    assert!(world.firing().contains(&"job_degraded/none_running".into()));
 }
 
 #[test]
@@ -113,6 +154,7 @@ fn a_storm_of_routine_rotations_does_not_hide_a_crash() {
 #[test]
 fn a_mixed_storm_still_speaks_for_all_when_one_cause_comes_to_dominate() {
     let mut world = World::new();
+    world.add_node("node-b");
     let ids = services(&mut world, 7);
     ids[..2].iter().for_each(|id| world.restart_for(id, Requester::HealthCheck("db".into())));
     ids[2..].iter().for_each(|id| world.crash(id));

@@ -208,7 +208,9 @@ fn an_action_is_one_change_event_and_only_once_it_is_sent() {
             world.harness.handle_delivery(world.now, "pager", delivered);
         }
         assert_eq!(changes, usize::from(is_sent));
-        assert_eq!(world.harness.view().snapshot().decisions[&(ReplaceCanary, Attempted)], 1);
+        let attempts =
+            world.harness.view().snapshot().decisions.get(&(ReplaceCanary, Attempted)).copied();
+        assert_eq!(attempts, is_sent.then_some(1));
     }
 }
 
@@ -235,4 +237,38 @@ fn a_guard_of_the_service_that_cannot_be_read_forbids_a_fix_by_hand() {
         world.harness.handle(world.now, Input::ServiceLedger(service));
         assert_eq!(world.actions_within(HOUR), [], "{table}");
     }
+}
+
+#[test]
+fn nobody_hears_of_a_request_before_it_is_known_to_have_left() {
+    for result in [Some(WriteResult::NotSent("refused".into())), None] {
+        let (mut world, _) = wedged("");
+        let settings = Settings { routes: vec![route("chat")], ..world.settings() };
+        world.harness.handle(world.now, Input::Settings(settings.into()));
+        world.wait(MINUTE * 12);
+        assert!(world.look());
+        world.harness.release_action(world.now, true).unwrap();
+        match result.clone() {
+            Some(result) => world.harness.handle_write(world.now, result),
+            None => world.hand_over(),
+        }
+        world.list();
+        world.wait(SECOND * 2);
+        let told = format!("{:?}", world.sent);
+        assert!(!told.contains("asked Nomad"), "{told}");
+        assert_eq!(told.contains("cannot tell whether"), result.is_none(), "{told}");
+    }
+}
+
+#[test]
+fn refusals_never_push_a_write_out_of_the_audit_trail() {
+    let (mut world, _) = wedged("");
+    assert_eq!(world.actions_within(MINUTE * 13), [ReplaceCanary]);
+    halt(&mut world);
+    (0..600).for_each(|number| _ = world.wedge(&format!("job-{number}")));
+    world.now = world.now + MINUTE * 12;
+    world.wait(SECOND * 2);
+    let trail = world.trail();
+    assert_eq!(trail[0], (ReplaceCanary, Attempted));
+    assert_eq!(trail.iter().filter(|(_, it)| *it == Refused).count(), 100);
 }

@@ -1,11 +1,17 @@
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Leadership, Matchers, Picking, Route, Selectors, Settings};
+use crate::engine::{
+    DeliveryOutcome, Leadership, Matchers, Picking, ReceiverClass, Route, Selectors, Settings,
+};
 use crate::model::*;
 
 fn crash(world: &mut World, job: &str) -> Id {
     let id = world.service(job, 1).remove(0);
     world.crash(&id);
     id
+}
+
+fn expiring() -> Route {
+    Route { class: ReceiverClass::Expiring, repeat_interval: Some(MINUTE), ..route("alertmanager") }
 }
 
 fn silence(world: &mut World, job: &str, duration: std::time::Duration) {
@@ -52,7 +58,7 @@ fn a_receiver_that_was_down_throughout_gets_the_same_message_and_then_its_resolu
 }
 
 #[test]
-fn a_refused_notification_is_counted_and_offered_again_after_a_reload_or_an_hour() {
+fn a_refused_notification_is_counted_and_offered_again_after_a_reload_or_a_rest() {
     let mut world = World::routed([route("hook")]);
     world.delivers = false;
     crash(&mut world, "shop");
@@ -63,7 +69,7 @@ fn a_refused_notification_is_counted_and_offered_again_after_a_reload_or_an_hour
         DeliveryOutcome::Refused { cause: "bad key".into() },
     );
     world.delivers = true;
-    world.wait(MINUTE);
+    world.wait(MINUTE - SECOND);
     assert_eq!((world.harness.view().receivers()[0].refused, world.sent.len()), (1, 0));
     world.harness.handle(world.now, Input::Settings(world.settings().into()));
     world.wait(SECOND);
@@ -78,7 +84,7 @@ fn a_refused_notification_is_counted_and_offered_again_after_a_reload_or_an_hour
         DeliveryOutcome::Refused { cause: "archived".into() },
     );
     world.delivers = true;
-    world.wait(HOUR - SECOND);
+    world.wait(MINUTE - SECOND);
     assert_eq!(world.take_sent(), NOTHING);
     world.wait(SECOND);
     assert_eq!(world.take_sent(), ["Resolved unexpected_restart/crash"]);
@@ -191,6 +197,7 @@ fn thousands_of_findings_at_first_start_arrive_as_one_digest_that_ends_with_the_
     assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
     world.jobs.retain(|name, _| &**name == "later");
     world.list();
+    world.wait(SECOND);
     assert_eq!(world.take_sent(), ["Resolved digest/rate_limit"]);
 }
 
@@ -322,8 +329,7 @@ fn silencing_the_id_of_a_page_covers_its_incident_and_silencing_a_node_only_that
 
 #[test]
 fn a_flapping_incident_is_still_refreshed_while_its_end_is_held() {
-    let mut world =
-        World::routed([Route { repeat_interval: Some(MINUTE), ..route("alertmanager") }]);
+    let mut world = World::routed([expiring()]);
     world.register("shop", JobKind::Service, 1);
     for round in 0..3 {
         world.wait(MINUTE + SECOND);
@@ -353,4 +359,15 @@ fn a_receiver_that_is_added_while_blind_hears_of_that_at_once_and_of_jobs_later(
         world.take_sent(),
         ["Opened job_degraded/none_running", "Resolved watchdog_blind/unreachable"]
     );
+}
+
+#[test]
+fn an_alert_that_would_expire_is_refreshed_through_a_silence() {
+    let mut world = World::routed([expiring()]);
+    world.register("shop", JobKind::Service, 1);
+    world.wait(MINUTE + SECOND);
+    silence(&mut world, "shop", HOUR);
+    world.sent.clear();
+    world.wait(MINUTE * 5);
+    assert_eq!(world.take_sent(), ["Reminder job_degraded/none_running"; 5]);
 }

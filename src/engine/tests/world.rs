@@ -7,8 +7,8 @@ use strum::VariantArray;
 
 pub use super::harness::Harness;
 use crate::engine::{
-    CauseKind, DeliveryOutcome, Levels, Override, Policy, ReplacementKind, Route, Selectors,
-    Settings, Thresholds, Tuning,
+    CauseKind, DeliveryOutcome, Levels, Override, Policy, ReplacementKind, Route, Settings,
+    Thresholds, Tuning,
 };
 pub use crate::engine::{Command, Input, Rule, Start};
 use crate::model::*;
@@ -77,19 +77,8 @@ pub fn tuned(toml: &str) -> Settings {
     Settings { tuning: Tuning { thresholds, rules, overrides }, remediation, ..settings() }
 }
 
-/// Takes everything, at once, one incident to a message.
 pub fn route(name: &str) -> Route {
-    Route {
-        name: name.into(),
-        key: name.into(),
-        min_severity: Severity::Info,
-        selectors: Selectors::default(),
-        group_wait: Duration::ZERO,
-        repeat_interval: None,
-        rate_limit: None,
-        batch_size: 1,
-        takes_changes: false,
-    }
+    Route::new(name.into())
 }
 
 pub fn key(job: &str) -> JobKey {

@@ -11,7 +11,7 @@ use crate::engine::state::{
 };
 use crate::model::{
     Decision, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
-    Notification, NotificationKind, Rollback, Time, TimelineEntry, Trigger,
+    Notification, NotificationKind, Resolution, Rollback, Time, TimelineEntry, Trigger,
 };
 
 /// What the event adds to which jobs' timelines.
@@ -159,11 +159,22 @@ fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> TimelineEn
 }
 
 fn transition(finding: &FindingData, now: Time) -> TimelineEntry {
-    let summary = match finding.is_firing() {
-        true => format!("{} {}: {}", finding.severity, finding.label(), finding.summary.at(now)),
-        false => format!("{} resolved", finding.label()),
-    };
-    TimelineEntry::new(now, EntryKind::Finding, summary).because(finding.state)
+    let entry = |summary| TimelineEntry::new(now, EntryKind::Finding, summary);
+    match finding.resolution {
+        None => {
+            entry(format!("{} {}: {}", finding.severity, finding.label(), finding.summary.at(now)))
+                .because(finding.state)
+        }
+        Some(Resolution::Recovered) => entry(ending(finding)).because(finding.state),
+        Some(other) => entry(ending(finding)).because(other),
+    }
+}
+
+fn ending<Summary: Default, Item>(finding: &Finding<Summary, Item>) -> String {
+    match finding.resolution {
+        Some(Resolution::Recovered) | None => format!("{} resolved", finding.label()),
+        Some(other) => format!("{} ended ({})", finding.label(), other.title().to_lowercase()),
+    }
 }
 
 fn near_miss(NearMiss { group, since, threshold, .. }: &NearMiss, now: Time) -> TimelineEntry {
@@ -202,7 +213,7 @@ fn delivery(
     now: Time,
 ) -> TimelineEntry {
     let news = match sent.kind {
-        NotificationKind::Resolved => format!("that {} resolved", sent.finding.label()),
+        NotificationKind::Resolved => format!("that {}", ending(&sent.finding)),
         NotificationKind::Changed => format!("of a change in {}", sent.finding.label()),
         _ => format!("of {}", sent.finding.label()),
     };

@@ -52,7 +52,14 @@ impl<'a> View<'a> {
     pub(super) fn statuses(self, finding: &FindingData) -> Vec<NotificationStatus> {
         let lead =
             finding.folded_into.as_ref().and_then(|id| self.engine.detector.findings.get(id));
-        self.engine.dispatcher.statuses(finding, lead.map(|open| &*open.finding), self.now())
+        let incident =
+            finding.incident_id.as_ref().and_then(|id| self.engine.detector.incidents.get(id));
+        self.engine.dispatcher.statuses(
+            finding,
+            lead.map(|open| &*open.finding),
+            incident.map(AsRef::as_ref),
+            self.now(),
+        )
     }
 
     pub fn silences(self) -> &'a [Silence] {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::detect::advice::{job_page, look};
-use crate::engine::detect::links::{Links, Tag};
+use crate::engine::detect::links::{Links, Tag, rollout_start};
 use crate::engine::detect::tuning::{EVENT_QUIET, Threshold};
 use crate::engine::detect::{
     Definition, Draft, Judge, Judgement, interruption, reasons, ways_out, wording,
@@ -38,7 +38,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let is_rollback = matches!(failure.rollback, Rollback::To(_));
     let ends_at = at.filter(|_| is_rollback).map(|at| at + judge.thresholds.get(EVENT_QUIET));
     let is_firing = if is_rollback {
-        ends_at.is_some_and(|at| !judge.is_past(at))
+        !job.is_stopped() && ends_at.is_some_and(|at| !judge.is_past(at))
     } else {
         let is_latest = position + 1 == job.deployments.len();
         let is_current = job.version().is_none_or(|version| version == deployment.job_version);
@@ -65,7 +65,12 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         Reason::RollbackLoop.into()
     };
     let groups = deployment.groups.iter().map(|group| Tag::group(key, &group.name));
-    draft.links = Links { offers: groups.collect(), ends_at, ..draft.links };
+    draft.links = Links {
+        offers: groups.collect(),
+        ends_at,
+        explains_from: Some(rollout_start(job, deployment)),
+        ..draft.links
+    };
     judge.fire(&[], draft);
 }
 

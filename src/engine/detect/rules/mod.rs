@@ -11,6 +11,7 @@ pub mod restart_storm;
 pub mod unexpected_replacement;
 pub mod unexpected_restart;
 pub mod watchdog_blind;
+pub mod watchdog_impaired;
 
 use super::definition::registry;
 
@@ -18,6 +19,7 @@ use super::definition::registry;
 // earlier rule speaks for both. Names and reasons are a public interface: add, never rename.
 registry! {
     WatchdogBlind: watchdog_blind,
+    WatchdogImpaired: watchdog_impaired,
     NodeStuck: node_stuck,
     RestartStorm: restart_storm,
     DeploymentStalled: deployment_stalled,

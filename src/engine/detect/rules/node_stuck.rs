@@ -48,8 +48,13 @@ fn judge(judge: &mut Judge<'_>, node: &Node) {
     }
 }
 
-fn outage_links(node: &NodeReport) -> Links {
-    Links { offers: vec![Tag::Node(node.id.clone())], is_outage: true, ..Links::default() }
+fn outage_links(node: &NodeReport, since: Time) -> Links {
+    Links {
+        offers: vec![Tag::Node(node.id.clone())],
+        explains_from: Some(since),
+        is_outage: true,
+        ..Links::default()
+    }
 }
 
 fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
@@ -76,7 +81,7 @@ fn flapping(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
             let effect = "moves its work to other nodes, if they have room, and gives it no more";
             Step::mend(node_command("drain -enable -detach", &node.report.id), effect)
         })),
-        links: outage_links(&node.report),
+        links: outage_links(&node.report, recent[0]),
         ..Draft::default()
     })
 }
@@ -124,16 +129,20 @@ fn out_of_touch(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
         reason: if drain.is_some() { Reason::LostMidDrain.into() } else { Reason::Down.into() },
         summary: summary.into(),
         started_at: since,
-        evidence: [Evidence::note(sentence!["no heartbeat for ", Since(since)])]
-            .into_iter()
-            .chain(lost)
-            .collect(),
+        evidence: [Evidence::note(sentence![
+            "Nomad stopped waiting for its heartbeat ",
+            Since(since),
+            " ago"
+        ])]
+        .into_iter()
+        .chain(lost)
+        .collect(),
         steps: losses
             .iter()
             .take(1)
             .map(|loss| look("job status", &loss.job, &[&loss.job.id]))
             .collect(),
-        links: outage_links(report),
+        links: outage_links(report, drain.map_or(since, |drain| drain.started_at)),
         ..Draft::default()
     })
 }
@@ -284,6 +293,7 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
         format!("at {at} Nomad will stop whatever is left")
     });
     draft.evidence.extend([began, ends].map(Evidence::note));
+    draft.links.explains_from = Some(drain.started_at);
     draft.links.offers.push(Tag::StuckOn(node.id.clone()));
     Some(draft)
 }

@@ -114,6 +114,33 @@ fn members<'a>(judge: &Judge<'_>, mut occurrences: Vec<Occurrence<'a>>) -> Vec<O
     members
 }
 
+/// Those that have a cause in common with enough others. To restart together is not yet that.
+fn related<'a>(judge: &Judge<'_>, members: &[Occurrence<'a>]) -> Vec<Occurrence<'a>> {
+    let traits = |Occurrence { restart, .. }: &Occurrence<'_>| {
+        let is_after_agent =
+            restart.trigger.as_ref().is_some_and(|it| it.kind == Trigger::AgentRestart);
+        let cause = match restart.cause.kind() {
+            CauseKind::Unknown => None,
+            _ if restart.cause.is_failure() => Some(wording::cause(&restart.cause)),
+            kind => Some(<&str>::from(kind).into()),
+        };
+        // Where there is only one, to share it says nothing.
+        let node = (judge.cluster.nodes().len() > 1).then(|| restart.place.node.to_string());
+        [cause, node, is_after_agent.then(String::new)]
+            .into_iter()
+            .enumerate()
+            .filter(|(_, it)| it.is_some())
+    };
+    let mut counts = BTreeMap::<_, u32>::new();
+    members.iter().flat_map(traits).for_each(|it| *counts.entry(it).or_default() += 1);
+    let enough = judge.thresholds.get(RESTART_STORM_JOBS);
+    members
+        .iter()
+        .filter(|member| traits(member).any(|it| counts[&it] >= enough))
+        .copied()
+        .collect()
+}
+
 fn fire_if_storm(
     judge: &mut Judge<'_>,
     reason: &'static str,
@@ -148,15 +175,18 @@ fn fire_if_storm(
     let last_noticed_at = members.iter().map(|member| member.noticed_at).fold(first.at, Time::max);
     let mut links = Links::of_event(last_noticed_at + judge.thresholds.get(EVENT_QUIET));
     links.seeks.extend(node.clone().map(Tag::Node));
-    for Occurrence { job, restart, .. } in &members {
+    links.explains_from = Some(first.at);
+    let related = related(judge, &members);
+    for Occurrence { job, restart, .. } in &related {
         links.offers.push(Tag::Storm((*job).clone(), restart.cause.kind().into()));
         links
             .offers
             .extend(restart.cause.is_failure().then(|| Tag::group(job, &restart.place.group)));
     }
     let severity = members.iter().map(|member| severity(member.restart)).max();
-    if severity > Some(Severity::Info) {
-        links.share(Tag::Storms);
+    if severity > Some(Severity::Info) && related.len() == members.len() {
+        // A mixed one counts the members of the others as its own.
+        if reason == "mixed" { &mut links.offers } else { &mut links.seeks }.push(Tag::Storms);
     }
     let look = look("alloc status", first.job, &[&first.restart.place.allocation]);
     let draft = Draft {

@@ -5,6 +5,7 @@ mod explanation;
 use std::time::Duration;
 
 use self::explanation::Explanation;
+use crate::engine::detect::links::rollout_start;
 use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::{Definition, Judge, Judgement, interruption, reasons};
 use crate::engine::state::{AllocationState, Deployment, DeploymentState, Job};
@@ -41,7 +42,8 @@ struct Stall<'a> {
 fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let Some(deployment) = job.latest_deployment() else { return };
     if let Some(stall) = find_stall(judge, job, deployment) {
-        let draft = Explanation { judge, key, job, deployment, stall }.draft();
+        let mut draft = Explanation { judge, key, job, deployment, stall }.draft();
+        draft.links.explains_from = Some(rollout_start(job, deployment));
         judge.fire(&[], draft);
     }
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use super::allocation_stuck::ALLOCATION_PENDING;
 use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::tuning::Thresholds;
-use crate::engine::detect::{Conditions, Definition, Judge, Judgement, reasons};
+use crate::engine::detect::{Conditions, Definition, Judge, Judgement, Rule, reasons};
 use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Cluster, Group, Job, Replacement,
     ReplacementCause,
 };
-use crate::model::{JobKey, JobKind, Time};
+use crate::model::{FindingData, JobKey, JobKind, Time};
 
 pub const DEFINITION: Definition = Definition {
     reasons: REASONS,
@@ -42,6 +42,11 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
     }
 }
 
+/// Whether it says that a group runs nothing.
+pub fn is_down(finding: &FindingData) -> bool {
+    finding.rule == Rule::JobDegraded && finding.reason.parse() == Ok(Reason::NoneRunning)
+}
+
 fn reported(judge: &Judge<'_>, group: &str) -> Option<Reason> {
     judge.open_within(&[group])?.reason.parse().ok()
 }
@@ -50,8 +55,7 @@ fn reported(judge: &Judge<'_>, group: &str) -> Option<Reason> {
 /// recovered, and ends only if its threshold is raised.
 fn is_still_due(judge: &mut Judge<'_>, name: &str) -> bool {
     let Some(finding) = judge.open_within(&[name]) else { return false };
-    let is_down = finding.reason.parse() == Ok(Reason::NoneRunning);
-    let was_down = judge.has_begun(format!("{WAS_DOWN}{name}"), is_down);
+    let was_down = judge.has_begun(format!("{WAS_DOWN}{name}"), is_down(finding));
     finding.started_at + judge.thresholds.get(if was_down { JOB_DOWN } else { JOB_DEGRADED })
         <= judge.now
 }
@@ -74,15 +78,14 @@ fn is_coming_up(allocation: &Allocation) -> bool {
 /// For a group that is still short, but getting better. Leaves its open finding as it is for a
 /// while, so that the steps of a recovery neither notify nor take the place of the cause.
 fn waits_while_mending(judge: &mut Judge<'_>, name: &str) -> bool {
-    keep_for(judge, name, "mending", MENDING)
+    judge.open_within(&[name]).is_some() && keep_for(judge, name, "mending", MENDING)
 }
 
 fn keep_for(judge: &mut Judge<'_>, name: &str, condition: &str, patience: Duration) -> bool {
-    let Some(finding) = judge.open_within(&[name]) else { return false };
     let since = judge.held_since(format!("{condition} {name}"), || None);
     let keeps = !judge.is_past(since + patience);
     if keeps {
-        judge.verdicts.kept.push(finding.id.clone());
+        judge.verdicts.kept.extend(judge.open_within(&[name]).map(|finding| finding.id.clone()));
         [SHORT, DOWN, WAS_DOWN]
             .iter()
             .for_each(|condition| judge.keep_held(format!("{condition}{name}")));
@@ -98,7 +101,10 @@ fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
             group.allocations().filter(|(_, it)| it.state == AllocationState::Running);
         running.any(|(_, it)| it.has_restarted() || (it.rescheduled && has_failures))
     };
-    if judge.open_within(&[name]).is_some() && has_been_failing() {
+    // Nor do the moments between its crashes restart the count toward `job_down`.
+    let was_short =
+        judge.open_within(&[name]).is_some() || judge.has_held(&format!("{DOWN}{name}"));
+    if was_short && has_been_failing() {
         keep_for(judge, name, "recovering", RECOVERY);
     }
 }

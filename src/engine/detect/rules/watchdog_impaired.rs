@@ -1,0 +1,71 @@
+//! The watchdog may see, but cannot do all else that it should.
+
+use std::time::Duration;
+
+use crate::engine::detect::tuning::Threshold;
+use crate::engine::detect::{Definition, Draft, Judge, Judgement};
+use crate::model::{Evidence, Impairment, ImpairmentKind, Since, Step, sentence};
+
+pub const DEFINITION: Definition = Definition {
+    reasons: <ImpairmentKind as strum::VariantNames>::VARIANTS,
+    durations: &[IMPAIRED],
+    counts: &[],
+    judgement: Judgement::Watchdog(judge),
+};
+const IMPAIRED: Threshold<Duration> = Threshold::minutes("impaired", 1).global();
+
+fn judge(judge: &mut Judge<'_>) {
+    let patience = judge.thresholds.get(IMPAIRED);
+    // A new process has yet to run into what the last one reported.
+    if judge.open().any(|it| it.started_at < judge.began_at())
+        && !judge.is_past(judge.began_at() + patience)
+    {
+        judge.cannot_tell();
+    }
+    for Impairment { kind, receiver, since, detail } in judge.impairments() {
+        let within = [kind.into(), receiver.as_deref().unwrap_or_default()];
+        let may_pass =
+            matches!(kind, ImpairmentKind::LedgerUnsaved | ImpairmentKind::ReceiverFailing);
+        let open = judge.open_within(&within);
+        if may_pass && open.is_none() && !judge.is_past(*since + patience) {
+            continue;
+        }
+        let since = open.map_or(*since, |finding| finding.started_at.min(*since));
+        let (what, meanwhile) = match kind {
+            ImpairmentKind::ReloadRejected => {
+                ("has run on its old configuration".into(), "correct the file, and reload it")
+            }
+            ImpairmentKind::LedgerUnsaved => (
+                "has not been able to save its ledger".into(),
+                "a restart would repeat alerts and forget silences, and remediation does nothing",
+            ),
+            ImpairmentKind::ReceiverFailing => (
+                format!("has not been able to notify {}", within[1]),
+                "those who rely on that receiver hear nothing",
+            ),
+            ImpairmentKind::TokenExpiring => (
+                "has been close to losing its Nomad token".into(),
+                "give it a new one and reload, or it goes blind",
+            ),
+            ImpairmentKind::ClockSkew => (
+                "has had a clock that differs from Nomad's".into(),
+                "it goes by Nomad's; check time synchronisation here and on the servers",
+            ),
+        };
+        let draft = Draft {
+            reason: kind.into(),
+            receiver: receiver.clone(),
+            summary: sentence![
+                format!("the watchdog {what} for "),
+                Since(since),
+                format!(": {detail}")
+            ],
+            started_at: since,
+            evidence: vec![Evidence::note(meanwhile)],
+            steps: vec![Step::look("nomad-watchdog doctor")],
+            path: "jobs".into(),
+            ..Draft::default()
+        };
+        judge.fire(&within, draft);
+    }
+}

@@ -1,0 +1,116 @@
+//! What a receiver is owed next about an incident, and from when.
+
+use std::time::Duration;
+
+use super::ReceiverClass;
+use super::alert::{Alert, Told, gravity};
+use crate::engine::detect::Rule;
+use crate::model::{NotificationKind, Resolution, Time};
+
+/// After this many notifications, further changes are flapping unless they are a new worst.
+const PROMPT_NOTIFICATIONS: u32 = 4;
+/// Nodes drop out one by one, so what was lost is told once that has been still for the first of
+/// these, and no later than the second.
+const SETTLING: (Duration, Duration) = (Duration::from_secs(10), Duration::from_mins(2));
+/// Jobs that go down one after another share a notification.
+const DOWN_INTERVAL: Duration = Duration::from_secs(30);
+/// A change that is no worse must last for this part of `flap_quiet` before people are told.
+const LASTING: u32 = 3;
+/// A refusal can be mended at the receiver, as by unarchiving a channel. The rest doubles.
+const REFUSAL_REST: (Duration, Duration) = (Duration::from_mins(1), Duration::from_hours(1));
+const DIGEST_INTERVAL: Duration = Duration::from_mins(1);
+
+#[derive(Clone, Copy, Default)]
+pub struct Pace {
+    pub class: ReceiverClass,
+    pub group_wait: Duration,
+    pub repeat_interval: Option<Duration>,
+    pub flap_quiet: Duration,
+    /// Another process may be speaking for everything else.
+    pub only_blindness: bool,
+}
+
+impl Alert {
+    pub fn next(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
+        let (at, kind) = self.next_unless_refused(pace)?;
+        let rested = self.refusal.map(|(at, count)| {
+            at + (REFUSAL_REST.0 * 2u32.pow(count.min(10)) / 2).min(REFUSAL_REST.1)
+        });
+        Some((rested.map_or(at, |rested| rested.max(at)), kind))
+    }
+
+    fn next_unless_refused(&self, pace: Pace) -> Option<(Time, NotificationKind)> {
+        if pace.only_blindness && self.latest.finding.rule != Rule::WatchdogBlind {
+            return None;
+        }
+        let Some(told) = &self.told else {
+            // The receiver may have it, and then needs to hear of its end alone.
+            if self.is_silenced {
+                return self.ended_at.map(|at| (at, NotificationKind::Resolved));
+            }
+            let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
+            return (!self.waits_in_digest())
+                .then_some((self.opened_at + wait, NotificationKind::Opened));
+        };
+        let is_muted = self.muted_by.is_some();
+        let reminder =
+            pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
+        // Or it would expire, and seem to have recovered.
+        let refresh = reminder.filter(|_| pace.class == ReceiverClass::Expiring);
+        // An action, or the incidents in a digest, must be told even if it is only to end them.
+        let is_behind = (self.is_digest() && self.latest.weight > told.report.weight)
+            || (self.latest.has_acted_since(&told.report) && !is_muted);
+        if let Some(ended_at) = self.ended_at.filter(|_| !is_behind) {
+            let may_return = self.is_flapping && self.resolution <= Resolution::Recovered;
+            let hold = if may_return { pace.flap_quiet } else { Duration::ZERO };
+            let end = (ended_at + hold, NotificationKind::Resolved);
+            return refresh.filter(|_| may_return).into_iter().chain([end]).min();
+        }
+        if is_muted {
+            return refresh;
+        }
+        let change = match self.is_digest() {
+            true => self.next_of_digest(told),
+            false => self.next_change(told, pace),
+        };
+        change.map(|at| (at, NotificationKind::Changed)).into_iter().chain(reminder).min()
+    }
+
+    fn next_of_digest(&self, told: &Told) -> Option<Time> {
+        let is_worst = self.latest.finding.severity > told.worst.0;
+        let hold = if is_worst { Duration::ZERO } else { DIGEST_INTERVAL };
+        (!self.latest.is_like(&told.report)).then_some(told.at + hold)
+    }
+
+    fn next_change(&self, told: &Told, pace: Pace) -> Option<Time> {
+        let (latest, (first_change, last_change)) = (&self.latest, self.changes);
+        let is_prompt = told.count < PROMPT_NOTIFICATIONS || gravity(latest) > told.worst;
+        let damped = told.at + if is_prompt { Duration::ZERO } else { pace.flap_quiet };
+        let lasted = damped.max(first_change + pace.flap_quiet / LASTING);
+
+        let acted = latest.has_acted_since(&told.report).then_some(told.at);
+        let went_down = latest
+            .down()
+            .any(|id| !told.down.contains(id))
+            .then(|| told.at + if told.down.is_empty() { Duration::ZERO } else { DOWN_INTERVAL });
+        let is_worse = latest.is_worse_than(&told.report);
+        let changed = (is_worse || latest.is_news_after(&told.report))
+            .then_some(if pace.class.is_read_by_people() && !is_worse { lasted } else { damped });
+        let hashes = latest.extent.as_ref().zip(told.report.extent.as_ref());
+        let has_grown = hashes.is_some_and(|(now, then)| now.hash != then.hash)
+            && latest.nodes >= told.report.nodes.max(1)
+            && latest.finding.rule == told.report.finding.rule;
+        let grown = has_grown.then(|| {
+            let settled = (last_change + SETTLING.0).min(first_change + SETTLING.1);
+            if latest.nodes > told.report.nodes { settled } else { settled.max(damped) }
+        });
+        let shrunk = (latest.extent != told.report.extent).then_some(lasted);
+        // It is back as it was told, but the receiver may have heard otherwise since.
+        let is_in_doubt = latest.is_like(&told.report)
+            && self.unacknowledged.iter().any(|it| !it.is_like(latest));
+        [is_in_doubt.then_some(damped), acted, went_down, changed, grown, shrunk]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+}

@@ -1,0 +1,150 @@
+//! What each receiver may see, receivers that come and go, and one that fails.
+
+use super::world::*;
+use crate::engine::{DeliveryOutcome, ReceiverClass, Route, Selectors, Settings};
+use crate::model::*;
+
+fn pager(name: &str, destination: &str) -> Route {
+    Route { class: ReceiverClass::Pager, destination: destination.into(), ..route(name) }
+}
+
+fn paged(routes: impl Into<Vec<Route>>) -> World {
+    let mut world = World::routed(routes);
+    world.register("shop", JobKind::Service, 1);
+    world.wait(HOUR);
+    world.sent.clear();
+    world
+}
+
+fn reload(world: &mut World, routes: impl Into<Vec<Route>>) {
+    let settings = Settings { routes: routes.into(), ..world.settings() };
+    world.harness.handle(world.now, Input::Settings(settings.into()));
+    world.wait(SECOND);
+}
+
+fn restart(world: &mut World, routes: impl Into<Vec<Route>>) {
+    let (ledger, settings) =
+        (world.harness.ledger(), Settings { routes: routes.into(), ..world.settings() });
+    world.harness = Harness::new(settings, Start { ledger, ..Start::default() }, world.now);
+    world.list();
+}
+
+fn told(world: &mut World) -> Vec<String> {
+    let line = |(to, it): (Name, Notification)| match it.finding.resolution {
+        Some(resolution) => format!("{to} {resolution:?}"),
+        None => format!("{to} {}", it.finding.label()),
+    };
+    world.sent.drain(..).map(line).collect()
+}
+
+#[test]
+fn a_receiver_sees_only_the_findings_that_it_matches() {
+    let selectors = Selectors { job: Some("shop".into()), ..Selectors::default() };
+    let mut world = World::routed([Route { selectors, ..route("team") }]);
+    world.service("shop", 1);
+    world.service("payroll", 1);
+    world.lose_node("node-a", None);
+    world.wait(MINUTE * 2);
+    world.hand_over();
+    world.wait(MINUTE / 2);
+    world.list();
+    world.wait(HOUR);
+    assert_eq!(world.incidents(), ["node_stuck/down"]);
+    assert!(!format!("{:?}", world.sent).contains("payroll"));
+    world.run("shop", 0, "node-b");
+    assert_eq!(
+        told(&mut world),
+        [
+            "team unexpected_replacement/node_lost",
+            "team job_degraded/none_running",
+            "team Recovered"
+        ]
+    );
+}
+
+#[test]
+fn a_renamed_receiver_carries_on() {
+    for change in [reload as fn(&mut World, Vec<Route>), restart] {
+        let mut world = paged([pager("old", "key")]);
+        change(&mut world, vec![pager("new", "key")]);
+        restart(&mut world, [pager("new", "key")]);
+        world.stop("shop");
+        assert_eq!(told(&mut world), ["new Gone"]);
+        assert!(!world.ledger().contains("/old"));
+    }
+}
+
+#[test]
+fn a_removed_receiver_has_its_pages_ended_unless_another_holds_them() {
+    let chat = Route { class: ReceiverClass::Chat, ..route("chat") };
+    let mut world = paged([pager("a", "one"), pager("twin", "two"), pager("b", "two"), chat]);
+    reload(&mut world, [pager("b", "two")]);
+    assert_eq!(told(&mut world), ["a#formerone Unwatched"]);
+    assert_eq!(world.harness.view().receivers().len(), 1);
+    assert!(!world.ledger().contains("#former"));
+}
+
+#[test]
+fn a_page_is_opened_at_a_new_address_and_ends_at_both() {
+    let mut world = paged([pager("a", "one")]);
+    reload(&mut world, [pager("a", "two")]);
+    assert_eq!(told(&mut world), ["a job_degraded/none_running"]);
+    world.stop("shop");
+    assert_eq!(told(&mut world), ["a Gone", "a#formerone Gone"]);
+}
+
+#[test]
+fn the_receivers_that_work_hear_of_one_that_does_not() {
+    let mut world = World::routed([route("broken"), route("chat")]);
+    world.delivers = false;
+    world.register("shop", JobKind::Service, 1);
+    let mut heard = Vec::new();
+    for second in 0..300 {
+        world.wait(SECOND);
+        if second == 150 {
+            world.hand_over();
+            world.list();
+        }
+        while let Some((to, Message::Incidents { notifications, .. })) =
+            world.harness.poll_delivery()
+        {
+            let outcome = if &*to == "broken" && second < 200 {
+                DeliveryOutcome::Failed { cause: "it answered 503".into(), retry_after: SECOND * 5 }
+            } else {
+                heard.extend(notifications.into_iter().map(|it| (to.clone(), it)));
+                DeliveryOutcome::Delivered { reference: None }
+            };
+            world.harness.handle_delivery(world.now, &to, outcome);
+        }
+    }
+    assert!(
+        heard[1].1.finding.summary.ends_with("notify broken for 1m: it answered 503"),
+        "{:?}",
+        heard[1]
+    );
+    world.sent = heard;
+    assert_eq!(
+        told(&mut world),
+        [
+            "chat job_degraded/none_running",
+            "chat watchdog_impaired/receiver_failing",
+            "broken job_degraded/none_running",
+            "chat Recovered"
+        ]
+    );
+}
+
+#[test]
+fn a_rejected_reload_is_a_finding_also_while_blind() {
+    let mut world = World::new();
+    world.go_blind();
+    for detail in [Some("line 3: no such key".into()), None] {
+        world
+            .harness
+            .handle(world.now, Input::Impairment(ImpairmentKind::ReloadRejected, detail.clone()));
+        assert_eq!(
+            world.firing(),
+            Vec::from_iter(detail.map(|_| "watchdog_impaired/reload_rejected"))
+        );
+    }
+}

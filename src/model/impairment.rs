@@ -1,0 +1,23 @@
+//! What keeps the watchdog from doing all of its job, though it may see.
+
+use super::{Name, Time};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Impairment {
+    pub kind: ImpairmentKind,
+    pub receiver: Option<Name>,
+    pub since: Time,
+    pub detail: String,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum ImpairmentKind {
+    ReloadRejected,
+    LedgerUnsaved,
+    ReceiverFailing,
+    TokenExpiring,
+    ClockSkew,
+}
