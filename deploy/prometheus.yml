@@ -9,6 +9,11 @@ rule_files:
 scrape_configs:
   - job_name: nomad-watchdog
     scrape_interval: 15s
+    # With api.protect_reads = true:
+    # authorization: { credentials_file: watchdog-read.token }
+    # With api.tls_cert:
+    # scheme: https
+    # tls_config: { ca_file: watchdog-ca.pem, server_name: watchdog.example.com }
     nomad_sd_configs:
       - server: http://127.0.0.1:4646
         namespace: default

@@ -41,6 +41,7 @@ locals {
     "--config=$${NOMAD_SECRETS_DIR}/watchdog.toml",
     "--address=unix://$${NOMAD_SECRETS_DIR}/api.sock",
     "--listen=$${NOMAD_HOST_ADDR_http}",
+    "--protect-api",
   ]
 }
 
@@ -73,7 +74,8 @@ job "nomad-watchdog" {
       name     = "nomad-watchdog"
       port     = "http"
 
-      # Passes while Nomad is unreachable, which a restart would not mend.
+      # Both need no token, and stay plain HTTP if the listener serves TLS.
+      # This one passes while Nomad is unreachable, which a restart would not mend.
       check {
         name     = "alive"
         type     = "http"
@@ -137,6 +139,9 @@ job "nomad-watchdog" {
           {{- with nomadVar "${local.settings}" -}}
           ha.enabled = true
           api.token = { file = "{{ env "NOMAD_SECRETS_DIR" }}/api_token" }
+          {{ with (index . "read_token").Value -}}
+          api.read_token = {{ toJSON . }}
+          {{- end }}
           {{ with (index . "nomad_token").Value -}}
           nomad.token = {{ toJSON . }}
           {{- else -}}

@@ -8,6 +8,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use axum::Extension;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -16,6 +17,7 @@ use serde::Serialize;
 use tokio::sync::{mpsc, watch};
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::access::Admission;
 use super::findings::Findings;
 use super::status::Status;
 use super::{Problem, Role, Shared, State};
@@ -49,6 +51,7 @@ struct Subscription {
     findings: mpsc::Receiver<(&'static str, Arc<Finding>)>,
     status: watch::Receiver<Arc<Status>>,
     role: watch::Receiver<Role>,
+    admission: Admission,
 }
 
 impl Events {
@@ -122,7 +125,10 @@ pub async fn keep_fresh(shared: Arc<Shared>) {
     }
 }
 
-pub async fn subscribe(state: State) -> Result<impl IntoResponse, Problem> {
+pub async fn subscribe(
+    state: State,
+    Extension(admission): Extension<Admission>,
+) -> Result<impl IntoResponse, Problem> {
     let (events, feed) = (state.events.clone(), state.feed.counts());
     let mut role = state.engine.0.clone();
     role.mark_unchanged();
@@ -137,7 +143,7 @@ pub async fn subscribe(state: State) -> Result<impl IntoResponse, Problem> {
         status.mark_changed();
         let (sender, findings) = mpsc::channel(EVENTS_QUEUED);
         audience.subscribers.push(Subscriber { findings: sender, status: status_sender });
-        Ok((Findings::of(view), Subscription { findings, status, role }))
+        Ok((Findings::of(view), Subscription { findings, status, role, admission }))
     };
     let (snapshot, subscription) = state.engine.read(join).await??;
     let first = stream::iter([event("findings", &snapshot)]);
@@ -153,6 +159,7 @@ impl Subscription {
         tokio::select! {
             biased;
             _ = self.role.changed() => None,
+            () = self.admission.revoked() => None,
             next = self.findings.recv() => next.map(|(name, finding)| event(name, &finding)),
             Ok(()) = self.status.changed() => {
                 let status = self.status.borrow_and_update().clone();

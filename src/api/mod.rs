@@ -25,14 +25,14 @@ use axum::{Json, Router, middleware};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-pub use self::access::Access;
+pub use self::access::{Access, Reads};
 pub use self::engine_handle::{Call, EngineHandle};
 pub use self::events::{Events, KEEP_ALIVE};
 pub use self::findings::{Blind, Findings};
 pub use self::jobs::JobAccount;
 pub use self::remediation::RemediationStatus;
 pub use self::role::Role;
-pub use self::silences::Silences;
+pub use self::silences::{AddedSilence, Matching, Silences};
 use crate::model::Name;
 use crate::nomad::FeedStats;
 use crate::telemetry::ServiceStats;
@@ -112,7 +112,7 @@ pub async fn serve(
         .route("/api/v1/openapi.yaml", get(openapi::describe))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
-        .with_state(shared);
-    server::serve(listener, routes).await;
+        .with_state(shared.clone());
+    server::serve(listener, routes, || shared.access.borrow().tls.clone()).await;
     Ok(())
 }

@@ -8,7 +8,7 @@ info:
   license: { name: MIT OR Apache-2.0, identifier: MIT OR Apache-2.0 }
 servers:
   - url: http://127.0.0.1:9646
-# Reads need the token only with `api.protect_reads`; changes, whenever one is set.
+# By default reads need a token beyond loopback, except `/metrics`; changes, whenever one is set.
 security: [{}, { token: [] }]
 
 paths:
@@ -76,8 +76,8 @@ paths:
         The first event is `findings`. Then `finding` is one that opened, changed its reason,
         trigger or severity, or resolved; `update` is an open one that changed in any other way;
         and `status` comes at first and then at most once a second, when it has changed. A finding
-        can repeat one in the first event. The stream ends when the client falls behind or the
-        process stops leading; reconnect, and start again from the first event.
+        can repeat one in the first event. The stream ends when the client falls behind, its
+        token is withdrawn or the process stops leading; reconnect, and start again from the first event.
       responses:
         "200":
           description: Server-sent events, each with JSON as its data
@@ -182,7 +182,7 @@ paths:
       responses:
         "201":
           description: It is in force, and saved
-          content: { application/json: { schema: { $ref: "#/components/schemas/Silence" } } }
+          content: { application/json: { schema: { $ref: "#/components/schemas/AddedSilence" } } }
         "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/silences/{id}:
@@ -231,17 +231,22 @@ paths:
 
 components:
   securitySchemes:
-    token: { type: http, scheme: bearer, description: The value of `api.token` }
+    token: { type: http, scheme: bearer, description: "The value of `api.token`, or of `api.read_token` for reads" }
 
   responses:
     Standby:
       description: This is a standby, and `Location` is the same request to the leader
-      headers: { Location: { required: true, schema: { type: string } } }
+      headers:
+        Location: { required: true, schema: { type: string } }
+        Nomad-Watchdog-Proof:
+          description: Shows that a holder of the request's token advertised that address
+          schema: { type: string }
       content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Problem:
       description: >-
-        400, 415, 422: a mistake in the request. 401: the token is missing or wrong. 403: a change
-        that is not allowed from there. 408, 413: past a limit. 503: no leader is known, or it is
+        400, 415, 422: a mistake in the request. 401: the token is missing or wrong. 403: not
+        allowed from there, under that host name, or with the read token.
+        408, 413: past a limit. 503: no leader is known, or it is
         busy. 507: a change is in force, but could not be saved.
       content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Remediation:
@@ -525,6 +530,35 @@ components:
         created_by: { $ref: "#/components/schemas/TextOrNull" }
         starts_at: { $ref: "#/components/schemas/Time" }
         ends_at: { $ref: "#/components/schemas/Time" }
+    AddedSilence:
+      type: object
+      required: [id, matchers, comment, created_by, starts_at, ends_at, matches]
+      properties:
+        id: { type: string }
+        matchers: { $ref: "#/components/schemas/Matchers" }
+        comment: { type: string }
+        created_by: { $ref: "#/components/schemas/TextOrNull" }
+        starts_at: { $ref: "#/components/schemas/Time" }
+        ends_at: { $ref: "#/components/schemas/Time" }
+        matches:
+          description: What it matches as it begins
+          type: object
+          required: [findings, findings_total, jobs_total]
+          properties:
+            findings:
+              description: The ten worst
+              type: array
+              items:
+                type: object
+                required: [id, label, summary]
+                properties:
+                  id: { type: string }
+                  label: { type: string, examples: [job_degraded/none_running] }
+                  summary: { type: string }
+            findings_total: { $ref: "#/components/schemas/Count" }
+            jobs_total:
+              description: Null if it names no job or namespace, or before the first listing
+              type: [integer, "null"]
 
     Remediation:
       type: object

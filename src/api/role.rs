@@ -6,14 +6,16 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tokio::sync::mpsc;
 
+use super::access::Admission;
 use super::{Call, Problem, State};
+use crate::http::{Advertisement, PROOF_HEADER};
 
 #[derive(Clone)]
 pub enum Role {
     /// It has not yet learned who leads, or cannot reach the lock.
     Undecided,
     Standby {
-        leader: Option<String>,
+        leader: Option<Advertisement>,
     },
     Leader(mpsc::Sender<Call>),
 }
@@ -31,11 +33,21 @@ pub async fn send_to_leader(state: State, request: Request, next: Next) -> Respo
             .into_response();
         }
     };
+    // A page there would ask for the token. The read token does not vouch for that: its holder
+    // could then have the other one typed in.
+    if state.access.borrow().tokens().next().is_some_and(|it| leader.proof_for(it).is_none()) {
+        let why = "this is a standby, and the leader's address was not advertised with its token; \
+            give every copy the same tokens, or wait until all have reloaded";
+        return Problem(StatusCode::SERVICE_UNAVAILABLE, why.into()).into_response();
+    }
+    // Others get no proof, against which they could try guesses at the token.
+    let token = request.extensions().get::<Admission>().and_then(|it| it.token.as_ref());
+    let proof = token.and_then(|it| leader.proof_for(it)).map(|proof| [(PROOF_HEADER, proof)]);
     let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-    let location = format!("{}{path}", leader.trim_end_matches('/'));
+    let location = format!("{}{path}", leader.url.trim_end_matches('/'));
     let problem = Problem(
         StatusCode::TEMPORARY_REDIRECT,
-        format!("this is a standby; the leader is at {leader}"),
+        format!("this is a standby; the leader is at {}", leader.url),
     );
-    ([(header::LOCATION, location)], problem).into_response()
+    ([(header::LOCATION, location)], proof, problem).into_response()
 }

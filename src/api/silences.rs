@@ -10,14 +10,59 @@ use serde::{Deserialize, Serialize};
 use tracing::info;
 
 use super::{Problem, State};
-use crate::engine::{Command, Matchers, Rule, Silence};
-use crate::model::{Name, Time, WrittenDuration};
+use crate::engine::{Command, Matchers, Silence, View};
+use crate::model::{FindingId, Name, Time, WrittenDuration};
 
 const LONGEST_COMMENT: usize = 1000;
+const FINDINGS_NAMED: usize = 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Silences {
     pub silences: Vec<Silence>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AddedSilence {
+    #[serde(flatten)]
+    pub silence: Silence,
+    pub matches: Matching,
+}
+
+/// What a silence matches as it begins, so that a slip in a name shows at once.
+#[derive(Serialize, Deserialize)]
+pub struct Matching {
+    /// The worst of them.
+    pub findings: Vec<MatchedFinding>,
+    pub findings_total: usize,
+    /// `None` if it names no job or namespace, or the jobs are not yet known.
+    pub jobs_total: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MatchedFinding {
+    pub id: FindingId,
+    pub label: String,
+    pub summary: String,
+}
+
+impl Matching {
+    fn of(matchers: &Matchers, view: View<'_>) -> Self {
+        let selection = matchers.selection();
+        let mut matched: Vec<_> = view.finding_data().filter(|it| selection.matches(it)).collect();
+        matched.sort_by_key(|finding| finding.urgency());
+        let named = matched.iter().take(FINDINGS_NAMED).map(|finding| MatchedFinding {
+            id: finding.id.clone(),
+            label: finding.label(),
+            summary: finding.summary.at(view.now()),
+        });
+        let names_jobs = matchers.job.is_some() || matchers.namespace.is_some();
+        Self {
+            findings: named.collect(),
+            findings_total: matched.len(),
+            jobs_total: (names_jobs && view.has_seen())
+                .then(|| view.job_keys().filter(|job| selection.allows_job(job)).count()),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -31,28 +76,25 @@ pub struct NewSilence {
 }
 
 impl NewSilence {
-    fn starting_at(self, now: Time) -> Result<Silence, &'static str> {
+    fn starting_at(self, now: Time) -> Result<Silence, String> {
         let ends_at = match (self.duration, self.ends_at) {
             (Some(duration), None) => now + duration.0,
             (None, Some(ends_at)) => ends_at,
-            _ => return Err("give either duration or ends_at"),
+            _ => return Err("give either duration or ends_at".into()),
         };
-        let names_no_rule = self
-            .matchers
-            .rule
-            .as_ref()
-            .is_some_and(|rule| !Rule::all().any(|known| rule.matches(known.into())));
         let mistakes = [
             (ends_at <= now, "the silence would have ended already"),
             (
                 self.matchers == Matchers::default(),
                 "give at least one matcher; a rule of * silences everything",
             ),
-            (names_no_rule, "no rule has that name"),
             (self.comment.trim().is_empty(), "give a comment that says why"),
             (self.comment.len() > LONGEST_COMMENT, "the comment is longer than 1,000 bytes"),
         ];
         if let Some((_, mistake)) = mistakes.into_iter().find(|(is_made, _)| *is_made) {
+            return Err(mistake.into());
+        }
+        if let Some(mistake) = self.matchers.mistake() {
             return Err(mistake);
         }
         let Self { matchers, comment, created_by, .. } = self;
@@ -74,13 +116,15 @@ pub async fn list(state: State) -> Result<Json<Silences>, Problem> {
 pub async fn add(
     state: State,
     body: Result<Json<NewSilence>, JsonRejection>,
-) -> Result<(StatusCode, Json<Silence>), Problem> {
+) -> Result<(StatusCode, Json<AddedSilence>), Problem> {
     let Json(new) = body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
     let silence = new.starting_at(SystemTime::now().into());
-    let silence = silence.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake.into()))?;
+    let silence = silence.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake))?;
+    let matchers = silence.matchers.clone();
+    let matches = state.engine.read(move |view| Matching::of(&matchers, view)).await?;
     state.engine.command(Command::AddSilence(silence.clone().into())).await?;
     info!(id = &*silence.id, until = %silence.ends_at, comment = silence.comment, "silence added");
-    Ok((StatusCode::CREATED, Json(silence)))
+    Ok((StatusCode::CREATED, Json(AddedSilence { silence, matches })))
 }
 
 pub async fn expire(state: State, Path(id): Path<Name>) -> Result<Json<Option<Silence>>, Problem> {

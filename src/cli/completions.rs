@@ -17,6 +17,7 @@ use super::Cli;
   nomad-watchdog completions fish > ~/.config/fish/completions/nomad-watchdog.fish")]
 pub struct Completions {
     /// The shell that will read it
+    #[arg(ignore_case = true)]
     shell: Shell,
 }
 

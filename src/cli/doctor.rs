@@ -72,10 +72,15 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
     )];
     let unused = |warning| Checkup::warning("configuration", warning, "move it to [thresholds]");
     checkups.extend(config.warnings().map(unused));
-    if !config.listen().ip().is_loopback() && parts.access.token.is_none() {
+    if !config.listen().is_on_loopback() && parts.access.token.is_none() {
         checkups.push(Checkup::warning(
             "API token",
-            "none is set, so silences cannot be changed",
+            match (&parts.access.read_token, parts.access.reads) {
+                (None, crate::api::Reads::OpenOnLoopback) => {
+                    "none is set, so the API and the page cannot be read, and silences cannot be changed"
+                }
+                _ => "none is set, so silences cannot be changed",
+            },
             "set api.token",
         ));
     }

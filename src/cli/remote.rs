@@ -1,6 +1,6 @@
 //! Calls the API of a running watchdog.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
@@ -10,36 +10,52 @@ use serde_json::Value;
 
 use super::{Common, block_on};
 use crate::config::NomadOptions;
-use crate::http::{SecretUrl, client_for};
+use crate::http::{Advertisement, PROOF_HEADER, SecretUrl, Tls, client_for_listener};
 use crate::model::text::root_cause;
 
 #[derive(clap::Args)]
 pub struct Remote {
     #[command(flatten)]
     pub common: Common,
-    /// The running watchdog; its token comes from the file or NOMAD_WATCHDOG_API_TOKEN [default: where the file says to listen]
+    /// The running watchdog; its token comes from the file, NOMAD_WATCHDOG_API_TOKEN or NOMAD_WATCHDOG_READ_TOKEN [default: where the file says to listen]
     #[arg(long, global = true, env = "NOMAD_WATCHDOG_URL", hide_env_values = true)]
     url: Option<String>,
+    /// The CA that signed its certificate [env: NOMAD_WATCHDOG_CACERT] [default: api.tls_ca, else the system's]
+    #[arg(long, global = true, value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
+    /// The name to expect in its certificate [env: NOMAD_WATCHDOG_TLS_SERVER_NAME]
+    #[arg(long, global = true, value_name = "NAME")]
+    tls_server_name: Option<String>,
 }
 
 /// Where a watchdog is, and how to be let in.
 pub struct Api {
     base: SecretUrl,
     token: Option<SecretString>,
+    trust: Tls,
 }
+
+/// The watchdog does not let this caller in, and asking again will not help.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Denied(String);
 
 impl Remote {
     pub fn api(&self) -> Result<Api> {
         let config = self.common.load(NomadOptions::default())?;
-        let listen = config.listen();
-        let local = if listen.ip().is_unspecified() {
-            SocketAddr::new(Ipv4Addr::LOCALHOST.into(), listen.port())
-        } else {
-            listen
-        };
-        let base = self.url.clone().unwrap_or_else(|| format!("http://{local}"));
+        let local = || format!("{}://{}", config.scheme(), config.listen().local());
+        let base = self.url.clone().unwrap_or_else(local);
         let base = base.parse().map_err(|expected| anyhow!("--url: {expected}"))?;
-        Ok(Api { base, token: config.access()?.token })
+        let mut trust = config.listener_trust();
+        trust.ca_cert = self.ca_cert.clone().or(trust.ca_cert);
+        trust.server_name = self.tls_server_name.clone().or(trust.server_name);
+        Ok(Api { base, token: config.client_token()?, trust })
+    }
+
+    /// The old one stays if none can be read, as while its file is being written.
+    pub fn renew_token(&self, api: &mut Api) {
+        let renewed = self.api().ok().and_then(|renewed| renewed.token);
+        api.token = renewed.or(api.token.take());
     }
 
     /// `path` is what follows `/api/v1`, a segment at a time.
@@ -79,42 +95,66 @@ impl Api {
         path: &[&str],
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
-        let mut url = self.base.with_ending("", "/api/v1");
-        url.path_segments_mut().map_err(|()| anyhow!("--url has no path"))?.extend(path);
-        let send = async |url: &str| {
-            let url: SecretUrl =
-                url.parse().map_err(|expected| anyhow!("the leader's address: {expected}"))?;
-            let mut address = url.expose();
-            let origin = address.origin().ascii_serialization();
-            // A redirect repeats the query, which `complete` adds again.
-            address.set_query(None);
-            let mut request = complete(client_for(&url)?.request(method.clone(), address));
-            if let Some(token) = &self.token {
+        let send = async |base: &SecretUrl, token: Option<&SecretString>| {
+            let mut url = base.with_ending("", "/api/v1");
+            url.path_segments_mut().map_err(|()| anyhow!("--url has no path"))?.extend(path);
+            url.set_query(None);
+            let origin = url.origin().ascii_serialization();
+            let client = client_for_listener(&mut url, &self.trust)?;
+            let mut request = complete(client.request(method.clone(), url));
+            if let Some(token) = token {
                 request = request.bearer_auth(token.expose_secret());
             }
-            request.send().await.map_err(|error| {
-                anyhow!("cannot reach a watchdog at {origin}: {}; is `run` running, or is --url needed?", root_cause(&error))
-            })
+            let response = request.send().await.map_err(|error| {
+                let cause = root_cause(&error);
+                let hint = match cause.contains("certificate") {
+                    true => "is --ca-cert or --tls-server-name needed?",
+                    false => "is `run` running, or is --url needed?",
+                };
+                anyhow!("cannot reach a watchdog at {origin}: {cause}; {hint}")
+            });
+            response.map(|response| (response, origin))
         };
-        let mut response = send(url.as_str()).await?;
-        // A standby names the leader, which shares its token.
-        if response.status() == StatusCode::TEMPORARY_REDIRECT
-            && let Some(leader) = response
-                .headers()
-                .get(header::LOCATION)
-                .and_then(|it| it.to_str().ok())
-                .map(String::from)
-        {
-            response = send(&leader).await?;
+        let mut token = self.token.as_ref();
+        let (mut response, mut origin) = send(&self.base, token).await?;
+        if let Some(leader) = leader_named_in(&response) {
+            token = token.filter(|token| leader.proof_for(token).is_some());
+            let base = leader.url.parse();
+            let base = base.map_err(|expected| anyhow!("the leader's address: {expected}"))?;
+            (response, origin) = send(&base, token).await?;
         }
-        let (status, origin) = (response.status(), response.url().origin().ascii_serialization());
-        if !status.is_success() {
-            let answer: Value = response.json().await.unwrap_or_default();
-            bail!(
-                "the watchdog at {origin} answered {status}: {}",
-                answer["error"].as_str().unwrap_or("no reason given")
-            );
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
-        Ok(response)
+        let answer: Value = response.json().await.unwrap_or_default();
+        let why = match (status, &self.token, token) {
+            (StatusCode::UNAUTHORIZED, None, _) => {
+                "it needs a token: set NOMAD_WATCHDOG_API_TOKEN, or NOMAD_WATCHDOG_READ_TOKEN to read"
+            }
+            (StatusCode::UNAUTHORIZED, _, None) => {
+                "the token was not sent there, since nothing shows that a holder of it advertised that address"
+            }
+            (StatusCode::UNAUTHORIZED, ..) => "it does not take that token",
+            _ => answer["error"].as_str().unwrap_or("no reason given"),
+        };
+        let message = format!("the watchdog at {origin} answered {status}: {why}");
+        match status {
+            // Copies can disagree for a moment, while they reload.
+            StatusCode::UNAUTHORIZED if self.token.is_some() == token.is_some() => {
+                bail!(Denied(message))
+            }
+            _ => bail!(message),
+        }
     }
+}
+
+/// Where a standby sends its caller.
+fn leader_named_in(response: &Response) -> Option<Advertisement> {
+    let text = |name: &str| response.headers().get(name)?.to_str().ok();
+    let location = text(header::LOCATION.as_str())?.split('?').next()?;
+    let (url, _) = location.rsplit_once("/api/v1/")?;
+    let proofs = text(PROOF_HEADER).unwrap_or_default().into();
+    (response.status() == StatusCode::TEMPORARY_REDIRECT)
+        .then(|| Advertisement { url: url.into(), proofs })
 }

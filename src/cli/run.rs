@@ -1,6 +1,5 @@
 //! `run`.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, TrySendError};
@@ -13,6 +12,7 @@ use tracing::warn;
 use super::{Common, block_on, output};
 use crate::config::NomadOptions;
 use crate::runtime;
+use crate::setting::Listen;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 
 const FINDINGS_QUEUED: usize = 10_000;
@@ -26,16 +26,19 @@ pub struct Run {
     #[command(flatten)]
     common: Common,
     /// Where to serve metrics and the API [default: 127.0.0.1:9646]
-    #[arg(long, value_name = "IP:PORT", env = "NOMAD_WATCHDOG_LISTEN")]
-    listen: Option<SocketAddr>,
+    #[arg(long, value_name = "HOST:PORT", env = "NOMAD_WATCHDOG_LISTEN")]
+    listen: Option<Listen>,
+    /// Have reads of the API need a token, also on loopback and whatever the file says
+    #[arg(long)]
+    protect_api: bool,
     /// Where to keep the ledger [default: the platform's state directory]
     #[arg(long, value_name = "DIR", env = "NOMAD_WATCHDOG_STATE_DIR")]
     state_dir: Option<PathBuf>,
     /// With json, findings are printed as JSON too [default: text]
-    #[arg(long, value_name = "FORMAT", env = "NOMAD_WATCHDOG_LOG_FORMAT")]
+    #[arg(long, value_name = "FORMAT", env = "NOMAD_WATCHDOG_LOG_FORMAT", ignore_case = true)]
     log_format: Option<LogFormat>,
     /// The least severe messages to log [default: info]
-    #[arg(long, value_name = "LEVEL", env = "NOMAD_WATCHDOG_LOG_LEVEL")]
+    #[arg(long, value_name = "LEVEL", env = "NOMAD_WATCHDOG_LOG_LEVEL", ignore_case = true)]
     log_level: Option<LogLevel>,
     #[command(flatten)]
     nomad: NomadOptions,
@@ -47,7 +50,8 @@ impl Run {
             Ok(self
                 .common
                 .load(self.nomad.clone())?
-                .with_flags(self.listen, self.state_dir.clone()))
+                .with_flags(self.listen.clone(), self.state_dir.clone())
+                .protecting_api(self.protect_api))
         };
         let config = load()?;
         let format = self.log_format.unwrap_or(config.log().format);

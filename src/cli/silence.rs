@@ -9,11 +9,12 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 
+use super::output;
 use super::remote::Remote;
-use crate::api::Silences;
+use crate::api::{AddedSilence, Matching, Silences};
 use crate::engine::Silence;
 use crate::model::parse_duration;
-use crate::model::text::printable;
+use crate::model::text::{counted, printable};
 
 /// Keep findings from notifying for a while
 #[derive(clap::Args)]
@@ -65,7 +66,7 @@ struct Matchers {
     /// A finding's ID
     #[arg(long)]
     id: Option<String>,
-    /// Such as job_degraded
+    /// Such as job_degraded, or job_degraded/none_running
     #[arg(long)]
     rule: Option<String>,
     /// Such as below_count
@@ -77,10 +78,10 @@ struct Matchers {
     /// The job's namespace
     #[arg(long)]
     namespace: Option<String>,
-    /// The job's ID; for a child, its parent's
+    /// The job's ID, or NAMESPACE/ID; a child stands for its parent
     #[arg(long)]
     job: Option<String>,
-    /// The task group
+    /// The task group, or JOB.GROUP
     #[arg(long)]
     group: Option<String>,
     /// The task
@@ -98,7 +99,9 @@ impl SilenceCommand {
                 let (duration, created_by) =
                     (format!("{}ms", duration.as_millis()), std::env::var("USER").ok());
                 let body = json!({ "matchers": matchers, "duration": duration, "comment": comment, "created_by": created_by });
-                ("added ", vec![self.remote.call(Method::POST, &["silences"], Some(body))?])
+                let added = self.remote.call(Method::POST, &["silences"], Some(body))?;
+                print_added(&added, self.remote.common.json)?;
+                return Ok(ExitCode::SUCCESS);
             }
             Action::List => {
                 ("", self.remote.call::<Silences>(Method::GET, &["silences"], None)?.silences)
@@ -120,6 +123,28 @@ impl SilenceCommand {
             writeln!(out, "No silences.")?;
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print_added(added: &AddedSilence, as_json: bool) -> io::Result<()> {
+    let Matching { findings, findings_total, jobs_total } = &added.matches;
+    if *jobs_total == Some(0) {
+        output::remark("warning", "it matches no job that is known now; is the name right?");
+    }
+    if as_json {
+        return output::print_json(added);
+    }
+    let mut out = io::stdout().lock();
+    writeln!(out, "added {}", describe(&added.silence))?;
+    let jobs =
+        jobs_total.map(|total| format!("{} and ", counted(total, "job"))).unwrap_or_default();
+    writeln!(out, "It matches {jobs}{} now.", counted(*findings_total, "open finding"))?;
+    for finding in findings {
+        writeln!(out, "  {}", printable(&format!("{}  {}", finding.label, finding.summary)))?;
+    }
+    match findings_total.saturating_sub(findings.len()) {
+        0 => Ok(()),
+        more => writeln!(out, "  and {more} more"),
     }
 }
 

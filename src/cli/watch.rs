@@ -13,7 +13,7 @@ use reqwest::{Method, Response};
 use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
-use super::remote::{Api, Remote};
+use super::remote::{Api, Denied, Remote};
 use super::{block_on, output};
 use crate::api::{Blind, Findings, KEEP_ALIVE};
 use crate::engine::Matchers;
@@ -41,7 +41,7 @@ pub struct Watch {
     #[arg(long, value_name = "PATTERN")]
     rule: Option<String>,
     /// Only findings of this severity or worse
-    #[arg(long, value_parser = ["info", "warning", "critical"], default_value = "info")]
+    #[arg(long, value_parser = ["info", "warning", "critical"], default_value = "info", ignore_case = true)]
     severity: String,
     #[command(flatten)]
     remote: Remote,
@@ -49,13 +49,17 @@ pub struct Watch {
 
 impl Watch {
     pub fn execute(self) -> Result<ExitCode> {
-        let api = self.remote.api()?;
+        let mut api = self.remote.api()?;
         let [namespace, job, rule] =
             [&self.namespace, &self.job, &self.rule].map(|it| it.as_deref().map(Into::into));
         let matchers = Matchers { namespace, job, rule, ..Matchers::default() };
-        let least = serde_json::from_value(self.severity.into())?;
+        if let Some(mistake) = matchers.mistake() {
+            bail!("nothing can match: {mistake}");
+        }
+        let selection = matchers.selection();
+        let least = serde_json::from_value(self.severity.to_lowercase().into())?;
         let mut screen = Screen {
-            is_wanted: |finding: &Finding| finding.severity >= least && matchers.matches(finding),
+            is_wanted: |finding: &Finding| finding.severity >= least && selection.matches(finding),
             as_json: self.remote.common.json,
             shown: BTreeMap::new(),
             unconfirmed: Vec::new(),
@@ -66,13 +70,15 @@ impl Watch {
             let mut warned_after = 0;
             loop {
                 let Err(error) = follow(&api, &mut screen).await;
-                if screen.connections == 0 || error.is::<io::Error>() {
+                if screen.connections == 0 || error.is::<io::Error>() || error.is::<Denied>() {
                     return Err(error);
                 }
                 if std::mem::replace(&mut warned_after, screen.connections) < screen.connections {
                     output::remark("warning", format_args!("{error:#}; reconnecting"));
                 }
                 sleep(RETRY).await;
+                // The stream may have ended because its token was replaced.
+                self.remote.renew_token(&mut api);
             }
         })
     }

@@ -71,7 +71,7 @@ impl HaTable {
         mistake.map_or(Ok(()), |(_, key, message)| Err(Mistake::new(format!("ha.{key}"), message)))
     }
 
-    pub fn settings(&self, variable: Variables) -> HaSettings {
+    pub fn settings(&self, scheme: &str, variable: Variables) -> HaSettings {
         HaSettings {
             namespace: self
                 .namespace
@@ -80,10 +80,11 @@ impl HaTable {
                 .unwrap_or_else(|| "default".into()),
             path: format!("{}/{}", self.path, self.shard),
             lock_ttl: self.lock_ttl.0,
-            advertise: self
-                .advertise
-                .clone()
-                .or(variable("NOMAD_HOST_ADDR_http").map(|address| format!("http://{address}"))),
+            advertise:
+                self.advertise
+                    .clone()
+                    .or(variable("NOMAD_HOST_ADDR_http")
+                        .map(|address| format!("{scheme}://{address}"))),
         }
     }
 

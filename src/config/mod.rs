@@ -3,6 +3,7 @@
 //! Flags and their variables beat the file, and the file beats Nomad's variables: those are often
 //! inherited, while a file was written for the watchdog.
 
+mod api;
 mod document;
 mod ha;
 mod nomad;
@@ -11,25 +12,27 @@ mod state_dir;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use secrecy::SecretString;
 use serde::Deserialize;
 
+use self::api::ApiTable;
 use self::document::Document;
 use self::ha::HaTable;
 pub use self::nomad::NomadOptions;
 use self::receivers::{ReceiverConfig, ReceiverTable, in_table};
 use crate::api::Access;
 use crate::engine::{self, Levels, Override, Policy, Thresholds, Tuning};
+use crate::http::Tls;
 use crate::model::text::printable;
-use crate::model::{Name, WrittenDuration};
+use crate::model::{Name, WrittenDuration, any_case};
 use crate::nomad::{Connection, FeedSettings, Header};
 use crate::notify::{Heartbeat, Instance};
-use crate::setting::{Mistake, Secret, Variables};
+use crate::setting::{Listen, Mistake, Secret, Variables};
 use crate::store::HaSettings;
 use crate::telemetry::logs::{LogFormat, LogLevel};
 use crate::telemetry::traces::TraceSettings;
@@ -45,10 +48,10 @@ pub fn process_variables(name: &str) -> Option<String> {
 #[serde(default, deny_unknown_fields)]
 struct File {
     cluster: Option<Name>,
-    listen: Option<SocketAddr>,
+    listen: Option<Listen>,
     state_dir: Option<PathBuf>,
     log: Log,
-    api: Api,
+    api: ApiTable,
     metrics: Metrics,
     heartbeat: Option<HeartbeatTable>,
     nomad: NomadOptions,
@@ -63,15 +66,10 @@ struct File {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
+    #[serde(deserialize_with = "any_case")]
     pub format: LogFormat,
+    #[serde(deserialize_with = "any_case")]
     pub level: LogLevel,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Api {
-    token: Option<Secret>,
-    protect_reads: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -105,6 +103,7 @@ impl File {
         {
             return Err(Mistake::new("heartbeat.interval", "expected more than 0s"));
         }
+        self.api.validate()?;
         self.ha.validate()?;
         self.nomad.validate()
     }
@@ -138,21 +137,28 @@ impl Config {
         Ok(Self { document, file, receivers, variables })
     }
 
-    pub fn with_flags(mut self, listen: Option<SocketAddr>, state_dir: Option<PathBuf>) -> Self {
+    pub fn with_flags(mut self, listen: Option<Listen>, state_dir: Option<PathBuf>) -> Self {
         self.file.listen = listen.or(self.file.listen);
         self.file.state_dir = state_dir.or(self.file.state_dir);
         self
     }
 
+    pub fn protecting_api(mut self, always: bool) -> Self {
+        self.file.api.is_always_protected = always;
+        self
+    }
+
     /// What the file says to no effect, each with its line.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.file.overrides.iter().enumerate().flat_map(move |(position, entry)| {
-            entry.ignored_thresholds().map(move |name| {
-                let key = format!("overrides[{position}].thresholds.{name}");
-                let why = "this is ignored, since it can be set only for the whole cluster";
-                self.document.locate(Mistake::new(key, why)).to_string()
-            })
-        })
+        let of_overrides =
+            self.file.overrides.iter().enumerate().flat_map(move |(position, entry)| {
+                entry.ignored_thresholds().map(move |name| {
+                    let key = format!("overrides[{position}].thresholds.{name}");
+                    let why = "this is ignored, since it can be set only for the whole cluster";
+                    Mistake::new(key, why)
+                })
+            });
+        of_overrides.chain(self.file.api.warning()).map(|it| self.document.locate(it).to_string())
     }
 
     pub fn cluster(&self) -> Name {
@@ -163,8 +169,13 @@ impl Config {
         self.file.ha.shard.clone()
     }
 
-    pub fn listen(&self) -> SocketAddr {
-        self.file.listen.unwrap_or(([127, 0, 0, 1], 9646).into())
+    pub fn listen(&self) -> Listen {
+        self.file.listen.clone().unwrap_or(Listen::Address(([127, 0, 0, 1], 9646).into()))
+    }
+
+    /// `https` if the listener serves TLS.
+    pub fn scheme(&self) -> &'static str {
+        self.file.api.scheme()
     }
 
     pub fn chosen_state_dir(&self) -> Option<&Path> {
@@ -192,7 +203,7 @@ impl Config {
 
     /// Where a watchdog with this file would elect its leader, were `ha` enabled.
     pub fn ha_if_enabled(&self) -> HaSettings {
-        self.file.ha.settings(self.variables)
+        self.file.ha.settings(self.scheme(), self.variables)
     }
 
     pub fn log(&self) -> Log {
@@ -263,20 +274,19 @@ impl Config {
     }
 
     pub fn access(&self) -> Result<Access> {
-        let Api { token, protect_reads } = &self.file.api;
-        let token = token
-            .as_ref()
-            .map(|token| token.read(self.variables))
-            .transpose()
-            .map_err(self.at("api.token"))?;
-        let token =
-            token.or((self.variables)("NOMAD_WATCHDOG_API_TOKEN").map(|token| token.trim().into()));
-        if *protect_reads && token.is_none() {
-            return Err(self.at("api.protect_reads")(
-                "it needs api.token or NOMAD_WATCHDOG_API_TOKEN".into(),
-            ));
-        }
-        Ok(Access { token, protects_reads: *protect_reads })
+        let (listen, advertised) = (self.listen(), self.ha().and_then(|ha| ha.advertise));
+        let access = self.file.api.access(listen.name(), advertised.as_deref(), self.variables);
+        access.map_err(|mistake| self.document.locate(mistake))
+    }
+
+    /// What to send to a running watchdog.
+    pub fn client_token(&self) -> Result<Option<SecretString>> {
+        self.file.api.client_token(self.variables).map_err(|mistake| self.document.locate(mistake))
+    }
+
+    /// How to check a running watchdog's certificate.
+    pub fn listener_trust(&self) -> Tls {
+        self.file.api.trust(self.variables)
     }
 
     pub fn heartbeat(&self) -> Result<Option<Heartbeat>> {

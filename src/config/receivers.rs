@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use crate::engine::{Patterns, Picking, Route, RulePattern, Selectors};
-use crate::model::{Name, Severity, WrittenDuration};
+use crate::model::{Name, Severity, WrittenDuration, any_case};
 use crate::notify::{Context, Instance, KINDS, KindConfig, RouteDefaults};
 use crate::setting::{Mistake, Variables};
 
@@ -15,12 +15,15 @@ use crate::setting::{Mistake, Variables};
 #[serde(default)]
 pub struct ReceiverTable {
     name: Name,
+    #[serde(deserialize_with = "any_case")]
     kind: String,
+    #[serde(deserialize_with = "any_case")]
     min_severity: Option<Severity>,
     rules: Vec<RulePattern>,
     namespace: Option<Patterns>,
     job: Option<Patterns>,
     job_meta: BTreeMap<String, Patterns>,
+    #[serde(deserialize_with = "any_case")]
     picking: Picking,
     group_wait: Option<WrittenDuration>,
     repeat_interval: Option<WrittenDuration>,

@@ -25,6 +25,11 @@ fn a_mistake_is_refused_with_its_line_and_key() {
     let hook = "[[receivers]]\nname = 'a'\nkind = 'webhook'\n";
     for (text, expected) in [
         ("\nlisten = 'nowhere'", "line 2, key listen: "),
+        ("listen = 9646", "line 1, key listen: expected HOST:PORT"),
+        ("listen = 'http://localhost:9646'", "line 1, key listen: expected HOST:PORT"),
+        ("api.tls_cert = 'a'", "line 1, key api.tls_cert: it needs api.tls_key"),
+        ("api.hosts = ['a:80']", "line 1, key api.hosts: expected host names"),
+        ("[rules]\ncrash_loop = 'loud'", "line 2, key rules.crash_loop: expected off, on"),
         ("lisen = 1", "line 1, key lisen: unknown field"),
         (
             "[thresholds]\n\ndeployment_grase = '1m'",
@@ -147,4 +152,56 @@ fn inside_a_task_the_socket_is_used_even_while_it_is_missing() {
     assert_eq!(with_token.address.to_string(), "unix:///nonexistent/api.sock");
     let without = load("", &[], variables).unwrap().connection().unwrap_err();
     assert!(without.to_string().contains("identity { file = true }"), "{without}");
+}
+
+#[test]
+fn a_bare_number_is_told_that_it_needs_a_unit() {
+    for text in [
+        "thresholds.job_down = 300",
+        "thresholds.job_down = 0.5",
+        "thresholds.job_down = '300'",
+        "overrides = [{ job = 'a', thresholds.job_down = 300 }]",
+        "receivers = [{ name = 'a', kind = 'slack', url = 'http://a', group_wait = 30 }]",
+        "heartbeat = { url = 'http://a', interval = 60 }",
+        "nomad.relist_interval = 60",
+        "remediation.cooldown = 60",
+        "ha.lock_ttl = 10",
+    ] {
+        assert!(mistake(text).contains("a unit"), "{}", mistake(text));
+    }
+}
+
+#[test]
+fn fixed_words_are_read_in_any_case() {
+    let text = "log = { level = 'WARNING', format = 'Json' }
+        rules = { 'Job_Degraded/None_Running' = 'Warning', crash_loop = 'OFF' }
+        remediation = { mode = 'Dry_Run', actions = ['Promote'] }
+        [[receivers]]
+        name = 'Pager'
+        kind = 'PagerDuty'
+        routing_key = 'a'
+        region = 'EU'
+        min_severity = 'Warning'
+        picking = 'Ignored'
+        rules = ['Crash_Loop']";
+    let read = |text: &str| {
+        let config = load(text, &[], UNSET).unwrap();
+        let (engine, (route, receiver)) = (config.engine(), config.receivers().unwrap().remove(0));
+        let url = receiver.url().expose();
+        format!("{:?}", (config.log(), engine.tuning, engine.remediation, route, url))
+    };
+    assert_eq!(read(text), read(&text.to_lowercase().replace("'pager'", "'Pager'")));
+}
+
+#[test]
+fn job_meta_is_read_in_any_case() {
+    let read = |change: fn(&str) -> String| {
+        let meta = [("Ignore", "True"), ("remediation", "FALSE"), ("Crash_Loop", "Critical")];
+        let meta =
+            meta.map(|(key, it)| (format!("watchdog_{}", change(key)).into(), change(it).into()));
+        let read = engine::JobMeta::read(&meta.into()).unwrap();
+        assert_eq!(read.mistakes(&[]).count(), 0);
+        format!("{read:?}")
+    };
+    assert_eq!(read(str::to_owned), read(str::to_lowercase));
 }

@@ -118,7 +118,8 @@ impl Engine {
     }
 
     fn add_silence(&mut self, silence: Silence) {
-        self.detector.fold_again(|finding| silence.matchers.matches(finding));
+        let selection = silence.matchers.selection();
+        self.detector.fold_again(|finding| selection.matches(finding));
         self.dispatcher.silences.add(silence);
     }
 

@@ -38,6 +38,7 @@ mod tests;
 use std::collections::{BTreeMap, VecDeque};
 
 use self::detect::Detector;
+#[cfg(test)]
 pub use self::detect::Rule;
 pub use self::detect::tuning::selector::Patterns;
 pub use self::detect::tuning::{JobMeta, Levels, Override, RulePattern, Thresholds, Tuning};

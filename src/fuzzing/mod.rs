@@ -126,6 +126,7 @@ pub fn ledger(data: &[u8]) {
 /// A silence's matchers, as the API takes them.
 pub fn matchers(data: &[u8]) {
     let Ok(matchers) = serde_json::from_slice::<Matchers>(data) else { return };
+    _ = matchers.mistake();
     assert_eq!(serde_json::from_value::<Matchers>(json!(matchers)).unwrap(), matchers);
     let mut playback = Playback::of_raw_stream(playback::settings());
     let silence = Silence {

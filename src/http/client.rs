@@ -27,8 +27,12 @@ pub fn builder(url: &mut Url, tls: &Tls) -> Result<ClientBuilder> {
 
 /// A client with the default certificates and timeout.
 pub fn client_for(url: &SecretUrl) -> Result<Client> {
-    let builder = builder(&mut url.expose(), &Tls::default())?;
-    builder.timeout(TIMEOUT).build().context("cannot set up an HTTP client")
+    client_for_listener(&mut url.expose(), &Tls::default())
+}
+
+/// For a watchdog's own listener. Send to `url` as it is afterwards: it may carry a server name.
+pub fn client_for_listener(url: &mut Url, trust: &Tls) -> Result<Client> {
+    builder(url, trust)?.timeout(TIMEOUT).build().context("cannot set up an HTTP client")
 }
 
 /// Go, and so the Nomad CLI, never sends these through a proxy.

@@ -1,13 +1,15 @@
 //! The one way to make an HTTP client, and to use it without a URL reaching an error.
 
+mod advertisement;
 mod body;
 mod client;
 mod failure;
 mod secret_url;
 mod tls;
 
+pub use self::advertisement::{Advertisement, PROOF_HEADER};
 pub use self::body::{read_into, read_json, read_up_to};
-pub use self::client::{builder, client_for};
+pub use self::client::{builder, client_for, client_for_listener};
 pub use self::failure::{Failure, send};
 pub use self::secret_url::SecretUrl;
-pub use self::tls::Tls;
+pub use self::tls::{Tls, server_identity};

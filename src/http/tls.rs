@@ -1,10 +1,15 @@
 //! Certificates and server names, with the meaning that the Nomad CLI gives them.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, ClientBuilder, Identity, Url};
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tls {
@@ -101,8 +106,28 @@ impl Tls {
     }
 }
 
+/// What a listener presents. The parser's errors are left out, since they can quote the key.
+pub fn server_identity(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>> {
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(certificate)?).collect();
+    let chain = chain.ok().filter(|chain| !chain.is_empty());
+    let chain =
+        chain.with_context(|| format!("{} holds no PEM certificate", certificate.display()))?;
+    let secret = PrivateKeyDer::from_pem_slice(&read(key)?).ok();
+    let secret =
+        secret.with_context(|| format!("{} holds no unencrypted PEM key", key.display()))?;
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, secret);
+    config.map(Arc::new).with_context(|| {
+        format!("{} and {} are not a certificate and its key", certificate.display(), key.display())
+    })
+}
+
+/// Follows a byte-order mark, behind which a PEM parser would miss the first block.
 fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into_bytes())
 }
 
 /// Resolves every name as if it were this host.

@@ -2,6 +2,7 @@
 
 mod action;
 mod allocation;
+mod any_case;
 pub mod capture_form;
 mod deployment;
 mod evaluation;
@@ -25,6 +26,7 @@ mod timeline;
 
 pub use action::*;
 pub use allocation::*;
+pub use any_case::*;
 pub use deployment::*;
 pub use evaluation::*;
 pub use finding::*;

@@ -16,6 +16,7 @@ use strum::IntoStaticStr;
     Deserialize,
     IntoStaticStr,
     strum::Display,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
 
 /// Nanoseconds since the Unix epoch. Arithmetic saturates: Nomad's numbers are outside data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -135,14 +136,19 @@ pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
 
 /// A duration as people write it in a file.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "Value")]
 pub struct WrittenDuration(pub Duration);
 
-impl TryFrom<String> for WrittenDuration {
+impl TryFrom<Value> for WrittenDuration {
     type Error = &'static str;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        parse_duration(&text).map(Self)
+    fn try_from(written: Value) -> Result<Self, Self::Error> {
+        match written {
+            Value::Number(_) => {
+                Err(r#"a duration needs a unit and quotes, such as "90s" or "10m""#)
+            }
+            other => parse_duration(other.as_str().unwrap_or_default()).map(Self),
+        }
     }
 }
 

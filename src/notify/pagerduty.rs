@@ -22,6 +22,7 @@ const SUMMARY_BYTES: usize = 1024;
 #[serde(deny_unknown_fields)]
 pub struct Config {
     routing_key: Secret,
+    #[serde(default, deserialize_with = "crate::model::any_case")]
     region: Option<Region>,
     url: Option<UrlSetting>,
     #[serde(default)]

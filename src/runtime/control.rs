@@ -81,6 +81,10 @@ impl<'a> Control<'a> {
 
     fn reload(&mut self) -> Result<()> {
         let new = (self.reload)()?;
+        ensure!(
+            new.scheme() == self.first.scheme(),
+            "TLS can be turned on or off only with a restart"
+        );
         let fixed = |config: &Config| {
             (
                 config.cluster(),

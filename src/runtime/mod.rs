@@ -12,6 +12,7 @@ mod term;
 #[cfg(test)]
 mod tests;
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -28,7 +29,7 @@ pub use self::parts::Parts;
 use self::storage::Store;
 pub use self::term::FRAMES_QUEUED;
 use self::term::{Announcer, End, Term};
-use crate::api::{self, EngineHandle, Events, Role, Sources};
+use crate::api::{self, Access, EngineHandle, Events, Reads, Role, Sources};
 use crate::config::Config;
 use crate::engine::Leadership;
 use crate::model::{Finding, Ledger, Time};
@@ -53,11 +54,21 @@ pub async fn run(
 ) -> Result<()> {
     let mut control = Control::new(&config, &reload)?;
     let alone = config.ha().is_none().then(|| Store::open_directory(&config)).transpose()?;
-    let listener = TcpListener::bind(config.listen())
-        .await
-        .with_context(|| format!("cannot listen on {}", config.listen()))?;
+    let listen = config.listen();
+    let listener = async { TcpListener::bind(&*listen.addresses()?).await };
+    let listener = listener.await.with_context(|| format!("cannot listen on {listen}"))?;
     let address = listener.local_addr()?;
     info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
+    let Access { token, read_token, reads, .. } = &control.parts.access;
+    if !address.ip().is_loopback()
+        && *reads != Reads::Open
+        && token.is_none()
+        && read_token.is_none()
+    {
+        warn!(
+            "beyond loopback, the API and the page need a token: set api.read_token or api.token"
+        );
+    }
 
     let (traces, export) = Traces::start(config.traces());
     let feed = Arc::new(FeedStats::observed_by(traces.listing_observer()));
@@ -83,22 +94,50 @@ pub async fn run(
     if let Some(ledger) = alone {
         Term { ledger, lease: None }.serve(&mut control, &role, &feed, announcer).await?;
     } else if let Some(settings) = config.ha() {
-        let own_url = settings.advertise.clone().unwrap_or_else(|| format!("http://{address}"));
-        let election = Election { settings, client: control.client.subscribe(), own_url };
+        // A certificate is more likely to have the name than the address.
+        let host =
+            listen.name().map_or(address.to_string(), |it| format!("{it}:{}", address.port()));
+        let own_url = settings.advertise.clone().unwrap_or(format!("{}://{host}", config.scheme()));
+        let access = control.access.subscribe();
+        let tokens = Box::new(move || access.borrow().tokens().cloned().collect());
+        let election = Election { settings, client: control.client.subscribe(), own_url, tokens };
         loop {
             let Some((lease, store, ledger)) = take_over(&election, &role, &mut control).await?
             else {
                 break;
             };
+            let advertising =
+                keep_advertising(&election, lease.id().into(), control.access.subscribe());
             let term =
                 Term { ledger: Some((Store::Variables(store.into()), ledger)), lease: Some(lease) };
-            if term.serve(&mut control, &role, &feed, announcer).await? == End::Stopped {
+            let end = tokio::select! {
+                end = term.serve(&mut control, &role, &feed, announcer) => end?,
+                never = advertising => match never {},
+            };
+            if end == End::Stopped {
                 break;
             }
         }
     }
     export.finish().await;
     Ok(())
+}
+
+/// Standbys send callers on only while the lock has proofs for the tokens in force.
+async fn keep_advertising(
+    election: &Election,
+    id: String,
+    mut access: watch::Receiver<Access>,
+) -> Infallible {
+    loop {
+        // The lease says so if the lock cannot be reached.
+        while election.advertise(&id).await.is_err() {
+            sleep(CLAIM_RETRY).await;
+        }
+        if access.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+    }
 }
 
 /// Stands by until this process has both the lock and the ledger, or is told to stop.

@@ -1,7 +1,9 @@
 //! What a module needs to read its own keys of the configuration.
 
+mod listen;
 mod secret;
 
+pub use self::listen::Listen;
 pub use self::secret::Secret;
 
 /// Looks up a variable. One that is empty counts as unset, as in the Nomad CLI.

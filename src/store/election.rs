@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use backon::{BackoffBuilder, ExponentialBuilder};
+use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
 use super::lease::{ClockReading, Lease};
+use crate::http::Advertisement;
 use crate::model::Name;
 use crate::nomad::{Client, Error, Items, LockStatus, VariablePath};
 
@@ -42,6 +44,8 @@ pub struct Election {
     pub settings: HaSettings,
     pub client: watch::Receiver<Client>,
     pub own_url: String,
+    /// The API's tokens as they are now, which vouch for that URL.
+    pub tokens: Box<dyn Fn() -> Vec<SecretString>>,
 }
 
 enum Round {
@@ -55,7 +59,7 @@ impl Election {
     /// `on_cut_off` is called whenever the lock cannot be reached.
     pub async fn win(
         &self,
-        mut on_standby: impl FnMut(Option<String>),
+        mut on_standby: impl FnMut(Option<Advertisement>),
         on_cut_off: impl Fn(),
     ) -> Result<Lease> {
         // With an ID of our own choosing, a request whose answer was lost is settled by the next.
@@ -68,8 +72,9 @@ impl Election {
                 let round = self.contend(&id).await?;
                 if matches!(round, Round::Lost) {
                     let leader = self.leader(&mut index, Duration::ZERO).await?;
-                    if known_leader.replace(leader.clone()) != Some(leader.clone()) {
-                        info!(leader, "standing by");
+                    let url = leader.as_ref().map(|leader| leader.url.clone());
+                    if known_leader.replace(url.clone()) != Some(url.clone()) {
+                        info!(leader = url, "standing by");
                     }
                     on_standby(leader);
                     delays = None;
@@ -113,6 +118,26 @@ impl Election {
         }
     }
 
+    /// Brings the proofs in the lock that is held under `id` up to date with the tokens.
+    pub async fn advertise(&self, id: &str) -> Result<(), Error> {
+        let (lock, client, items) = (self.lock(), self.client(), self.items());
+        let stored = lock.read(&client).await?.unwrap_or_default().items;
+        // Acquiring replaces the items of one's own lock, but would also take one that is free.
+        if stored.get("proofs") != items.get("proofs")
+            && lock.renew(&client, id).await? == LockStatus::Ours
+        {
+            lock.acquire(&client, id, self.settings.lock_ttl, &items).await?;
+        }
+        Ok(())
+    }
+
+    fn items(&self) -> Items {
+        let Advertisement { url, proofs } = Advertisement::new(&self.own_url, &(self.tokens)());
+        // Nomad skips a write that changes nothing, and standbys would then not wake.
+        let term = format!("{:016x}", fastrand::u64(..));
+        Items::from([("leader".into(), url), ("proofs".into(), proofs), ("term".into(), term)])
+    }
+
     fn lock(&self) -> VariablePath {
         self.settings.variable("lock")
     }
@@ -125,11 +150,7 @@ impl Election {
         let (lock, client, asked_at) = (self.lock(), self.client(), ClockReading::now());
         let mut status = lock.renew(&client, id).await?;
         if status == LockStatus::Free {
-            // Nomad skips a write that changes nothing, and standbys would then not wake.
-            let term = format!("{:016x}", fastrand::u64(..));
-            let items =
-                Items::from([("leader".into(), self.own_url.clone()), ("term".into(), term)]);
-            status = lock.acquire(&client, id, self.settings.lock_ttl, &items).await?;
+            status = lock.acquire(&client, id, self.settings.lock_ttl, &self.items()).await?;
         }
         Ok(match status {
             LockStatus::Ours => Round::Won(asked_at),
@@ -139,7 +160,11 @@ impl Election {
     }
 
     /// Who took the lock last, after waiting up to `wait` for that to change.
-    async fn leader(&self, index: &mut u64, wait: Duration) -> Result<Option<String>, Error> {
+    async fn leader(
+        &self,
+        index: &mut u64,
+        wait: Duration,
+    ) -> Result<Option<Advertisement>, Error> {
         let started = Instant::now();
         let variable = match wait.is_zero() {
             true => self.lock().read(&self.client()).await?,
@@ -151,8 +176,8 @@ impl Election {
             sleep(Duration::from_secs(1).saturating_sub(started.elapsed())).await;
         }
         *index = new_index;
-        Ok(variable
-            .and_then(|mut variable| variable.items.remove("leader"))
-            .filter(|url| *url != self.own_url))
+        let mut items = variable.unwrap_or_default().items;
+        let url = items.remove("leader").filter(|url| *url != self.own_url);
+        Ok(url.map(|url| Advertisement { url, proofs: items.remove("proofs").unwrap_or_default() }))
     }
 }

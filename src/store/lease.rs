@@ -60,6 +60,10 @@ impl Lease {
         Self { lock, id, ttl, client, renewal, renewer }
     }
 
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     /// Nomad passes a lock on no sooner than twice its TTL after the last renewal, so this stops
     /// saying `Leading` a whole TTL before another process can.
     pub fn leadership(&self) -> Leadership {

@@ -27,6 +27,8 @@ pub enum LogLevel {
     Debug,
     #[default]
     Info,
+    #[serde(alias = "warning")]
+    #[value(alias = "warning")]
     Warn,
     Error,
 }

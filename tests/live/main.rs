@@ -15,6 +15,8 @@ mod alertmanager;
 mod allocations;
 mod api_access;
 mod api_limits;
+mod api_tls;
+mod api_tokens;
 mod blindness;
 mod capacity;
 mod cleanup;

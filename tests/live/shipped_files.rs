@@ -72,8 +72,16 @@ fn the_service_job_becomes_healthy_and_takes_a_changed_secret_without_a_restart(
     nomad.wait_until_deployed(&job);
     collector.wait_for_calls(1);
 
-    nomad.configure_job(config, &[("hook", &new.url()), ("environment", &environment)]);
+    let read = |token| watchdog.request(Method::GET, "/api/v1/findings").bearer_auth(token).send();
+    assert_eq!(read("reader").unwrap().status(), 401);
+    let (hook, config) = (new.url(), format!("api.protect_reads = false\n{config}"));
+    nomad.configure_job(
+        &config,
+        &[("hook", &hook), ("environment", &environment), ("read_token", "reader")],
+    );
     watchdog.wait_for_metric("config_reloads_total{outcome=success}", 1.0);
+    assert_eq!(["reader", ""].map(|token| read(token).unwrap().status()), [200, 401]);
+    watchdog.wait_to_log("--protect-api");
     nomad.crash(&shop);
 
     assert_eq!(new.wait_to_hear("opened shop"), ["opened shop"]);

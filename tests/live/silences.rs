@@ -86,6 +86,10 @@ fn a_mistaken_silence_is_refused_with_the_reason() {
         ("matchers", json!({}), "matcher"),
         ("matchers", json!({"jbo": "shop"}), "jbo"),
         ("matchers", json!({"rule": "job_degarded"}), "rule"),
+        ("matchers", json!({"severity": "page"}), "info, warning or critical"),
+        ("matchers", json!({"rule": "job_degraded", "reason": "crash"}), "none_running"),
+        ("matchers", json!({"job": ""}), "empty"),
+        ("duration", json!(300), "unit"),
         ("duration", json!(null), "duration"),
         ("duration", json!("soon"), "duration"),
         ("duration", json!("0s"), "ended"),
@@ -114,4 +118,41 @@ fn a_silence_for_ever_leaves_a_ledger_that_can_be_read() {
     watchdog.stop_with(SIGKILL);
 
     assert_eq!(command.watch().text_of(SILENCES), silences);
+}
+
+#[test]
+fn a_silence_takes_names_as_they_are_printed_and_says_what_it_matches() {
+    let (nomad, webhook, state) = (StandIn::healthy(), Webhook::start(), scratch_dir());
+    let command = nomad.watchdog().flag("--state-dir", state.path());
+    let watchdog = command.watch();
+    nomad.add_broken_job("shop");
+    let finding = watchdog.wait_for_finding("job_degraded/none_running");
+    let cli = nomad.watchdog().flag("--url", watchdog.url());
+    let add = |matchers: &[&str]| {
+        cli.run(&[&["silence", "add", "--for=1h", "--comment=why"], matchers].concat())
+            .expect_code(0)
+    };
+
+    let slip = add(&["--job=default/shpo"]);
+    assert!(slip.stderr.contains("matches no job"), "{slip:?}");
+    assert!(slip.stdout.contains("It matches 0 jobs and 0 open findings now."), "{slip:?}");
+    let typed = ["--job=default/shop", "--severity=Critical", "--rule=Job_Degraded/none_running"];
+    let said = add(&typed).stdout;
+    assert!(
+        said.contains("1 job and 1 open finding now.\n  job_degraded/none_running  shop"),
+        "{said}"
+    );
+    let answer: Value = serde_json::from_str(&add(&["--node=a", "--json"]).stdout).unwrap();
+    assert_eq!(answer["matches"], json!({"findings": [], "findings_total": 0, "jobs_total": null}));
+    let watch = ["watch", "--job=default/shop", "--severity=Warning", "--rule=JOB_DEGRADED"];
+    let (mut watch, _output) = cli.spawn(&watch);
+    watch.wait_to_print(&finding.id);
+    assert!(cli.run(&["watch", "--rule=nonesuch"]).expect_code(2).stderr.contains("no rule"));
+
+    // The ledger has them as they were typed.
+    watchdog.stop_with(SIGKILL);
+    let watchdog = command.config(&webhook.receiver_config()).watch();
+    assert!(watchdog.text_of(SILENCES).contains("Job_Degraded/none_running"));
+    nomad.add_broken_job("other");
+    assert_eq!(webhook.wait_to_hear("opened other"), ["opened other"]);
 }

@@ -111,6 +111,20 @@ fn the_page_asks_for_the_token_when_it_needs_it_also_behind_a_prefix() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
+fn the_page_reads_with_the_read_token_and_asks_again_for_a_change_or_after_a_rotation() {
+    let nomad = StandIn::healthy();
+    nomad.add_broken_job("shop");
+    let with = |tokens: &str| nomad.watchdog().config(tokens).config(PROTECTED);
+    let watchdog = with("api.token = 'write'\napi.read_token = 'read'").start();
+    wait_for("/readyz", || watchdog.status_of("/readyz"), |&status| status == 200);
+    let mut browser = Browser::play("read-token", &[&watchdog.url()]);
+    browser.wait_for_cue("rotate");
+    watchdog.reload_unseen(&with("api.token = 'write-2'"));
+    browser.expect_to_pass();
+}
+
+#[test]
 #[ignore = "needs Nomad and Chromium"]
 fn an_open_page_leads_to_the_next_leader() {
     let nomad = Cluster::builder(LATEST).without_clients().start();

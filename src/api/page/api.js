@@ -10,15 +10,13 @@ const TOKEN_KEY = `nomad-watchdog token ${location.pathname}`;
 /** Whoever fills in a form has written no JSON. */
 const ABOUT_JSON = /^Failed to deserialize [^:]*: | at line \d+ column \d+$/g;
 
+const REFUSED = "the watchdog refused that token";
+
 let token = "";
 try {
   token = sessionStorage.getItem(TOKEN_KEY) ?? "";
 } catch {
   // Where storage is forbidden, the token lasts as long as the page.
-}
-
-export function hasToken() {
-  return token !== "";
 }
 
 /** @param {string} given */
@@ -31,10 +29,12 @@ export function setToken(given) {
   }
 }
 
-/** @param {() => void} retry */
-export function askForToken(retry) {
-  state.tokenRequest = { wasRefused: hasToken(), retry };
-  setToken("");
+/**
+ * @param {(given: string) => void} retry
+ * @param {string | null} complaint What was wrong with the last one
+ */
+export function askForToken(retry, complaint = token ? REFUSED : null) {
+  state.tokenRequest = { complaint, retry };
   redraw();
   document.getElementById("token")?.focus();
 }
@@ -44,9 +44,9 @@ export function askForToken(retry) {
  * @param {string} path
  * @param {RequestInit} options
  */
-export function send(path, options = {}) {
+export function send(path, options = {}, bearer = token) {
   const headers = new Headers();
-  if (token) headers.set("Authorization", `Bearer ${token}`);
+  if (bearer) headers.set("Authorization", `Bearer ${bearer}`);
   if (options.body) headers.set("Content-Type", "application/json");
   const signal = options.signal ?? AbortSignal.timeout(TIMEOUT_MS);
   return fetch(`api/v1/${path}`, {
@@ -58,16 +58,16 @@ export function send(path, options = {}) {
   });
 }
 
-/** @typedef {{status: number, body: any, error: string | null}} Answer */
+/** @typedef {{status: number, body: any, error: string | null, wantsToken?: boolean}} Answer */
 
 /**
  * @param {string} path
  * @param {RequestInit} [options]
  * @returns {Promise<Answer>}
  */
-async function ask(path, options) {
+async function ask(path, options, bearer = token) {
   try {
-    const response = await send(path, options);
+    const response = await send(path, options, bearer);
     const { status } = response;
     if (response.ok) return { status, body: await response.json(), error: null };
     if (response.type === "opaqueredirect") {
@@ -75,7 +75,8 @@ async function ask(path, options) {
     }
     const problem = await response.json().catch(() => null);
     const error = problem?.error?.replace(ABOUT_JSON, "");
-    return { status, body: null, error: error ?? `the answer was HTTP ${status}` };
+    const wantsToken = status === 401 || response.headers.has("WWW-Authenticate");
+    return { status, body: null, error: error ?? `the answer was HTTP ${status}`, wantsToken };
   } catch {
     return { status: 0, body: null, error: "the watchdog did not answer" };
   }
@@ -90,17 +91,25 @@ export class Change {
   /**
    * @param {"POST" | "DELETE"} method
    * @param {string} path
-   * @param {{body?: object, onDone?: () => void}} options
+   * @param {{body?: object, onDone?: (answer: any) => void}} options
+   * @param {string} bearer Kept only if it is accepted, so that a slip does not cost the read token
    */
-  async make(method, path, options = {}) {
+  async make(method, path, options = {}, bearer = token) {
     if (this.isUnderWay) return;
     [this.isUnderWay, this.error] = [true, null];
     redraw();
-    const { status, error } = await ask(path, { method, body: JSON.stringify(options.body) });
+    const request = { method, body: JSON.stringify(options.body) };
+    const { status, body, error, wantsToken } = await ask(path, request, bearer);
     this.isUnderWay = false;
-    if (status === 401) return askForToken(() => this.make(method, path, options));
+    if (wantsToken) {
+      // The stream is asking already, and would wait for ever if this took its place.
+      if (state.connection === "locked" && state.tokenRequest) return redraw();
+      const complaint = status === 401 ? REFUSED : error;
+      return askForToken((given) => this.make(method, path, options, given), bearer && complaint);
+    }
+    if (status > 0 && status < 500) setToken(bearer);
     this.error = error;
-    if (!error) options.onDone?.();
+    if (!error) options.onDone?.(body);
     redraw();
   }
 }

@@ -19,7 +19,9 @@ export const state = {
   /** Rises with each change to `findings`. */
   revision: 0,
   /** Set while the page asks for the API token, with what to do once it has one. */
-  tokenRequest: /** @type {{wasRefused: boolean, retry: () => void} | null} */ (null),
+  tokenRequest: /** @type {{complaint: string | null, retry: (token: string) => void} | null} */ (
+    null
+  ),
 };
 
 let draw = () => {};

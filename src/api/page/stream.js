@@ -1,6 +1,6 @@
 // Follows `/api/v1/events` with `fetch`, since `EventSource` cannot send a token.
 
-import { askForToken, send } from "./api.js";
+import { askForToken, send, setToken } from "./api.js";
 import { now, redraw, redrawSoon, state } from "./state.js";
 
 /** @import { Connection } from "./state.js" */
@@ -31,7 +31,7 @@ export async function follow() {
     state.connection = ending ?? state.connection;
     redraw();
     await new Promise((resolve) => {
-      if (ending === "locked") return askForToken(() => resolve(null));
+      if (ending === "locked") return askForToken((token) => resolve(setToken(token)));
       const timer = setTimeout(resolve, document.hidden ? HIDDEN_PAUSE_MS : pause);
       endPause = () => resolve(clearTimeout(timer));
     });
@@ -52,9 +52,9 @@ async function listen() {
     const response = await send("events", { signal: abort.signal });
     if (response.type === "opaqueredirect") return "standby";
     if (response.status === 401) return "locked";
-    // A proxy says 503 too, but not in JSON.
+    // A proxy says these too, but not in JSON.
     const isOwn = response.headers.get("Content-Type") === "application/json";
-    if (response.status === 503 && isOwn) {
+    if ([403, 503].includes(response.status) && isOwn) {
       state.refusal = (await response.json()).error;
       return "unavailable";
     }

@@ -71,6 +71,10 @@ export interface Silence {
   ends_at: string;
 }
 
+export interface AddedSilence extends Silence {
+  matches: { findings_total: number; jobs_total: number | null };
+}
+
 export interface Receiver {
   name: string;
   owed: number;

@@ -37,7 +37,7 @@ pub struct Replay {
     #[command(flatten)]
     common: Common,
     /// What to print, with commas between [default: everything; with --json, findings]
-    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
     show: Vec<Shown>,
     /// When each line of a raw stream arrived, in Unix seconds, one per line [default: the times in the events]
     #[arg(long, value_name = "FILE")]

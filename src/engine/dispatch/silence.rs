@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::matchers::{Matchers, Selection};
 use crate::engine::detect::Silenced;
-use crate::engine::detect::tuning::selector::{Patterns, allows};
 use crate::engine::state::Timers;
-use crate::model::{Changes, Finding, FindingData, Name, Reader, Table, Time};
+use crate::model::{Changes, FindingData, Name, Reader, Table, Time};
 
 /// Its JSON form is the API's and the ledger's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,37 +20,12 @@ pub struct Silence {
     pub ends_at: Time,
 }
 
-macro_rules! matchers {
-    ($($field:ident),*) => {
-        /// A finding must match all that are given.
-        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-        #[serde(default, deny_unknown_fields)]
-        pub struct Matchers {
-            $(#[serde(skip_serializing_if = "Option::is_none")] pub $field: Option<Patterns>,)*
-        }
-    };
-}
-
-matchers!(id, rule, reason, severity, namespace, job, group, task, node);
-
-impl Matchers {
-    pub fn matches<Summary, Item>(&self, finding: &Finding<Summary, Item>) -> bool {
-        allows(&self.id, Some(finding.id.as_str()))
-            && allows(&self.rule, Some(&finding.rule))
-            && allows(&self.reason, Some(&finding.reason))
-            && allows(&self.severity, Some(finding.severity.into()))
-            && allows(&self.namespace, finding.namespace.as_deref())
-            && allows(&self.job, finding.job.as_deref())
-            && allows(&self.group, finding.group.as_deref())
-            && allows(&self.task, finding.task.as_deref())
-            && allows(&self.node, finding.node.as_deref())
-    }
-}
-
 #[derive(Default)]
 pub struct Silences {
     /// Oldest first.
     all: Vec<Silence>,
+    /// One for each of `all`.
+    selections: Vec<Selection>,
     ends: Timers<Name>,
     pub(super) unsaved: BTreeSet<Name>,
 }
@@ -76,13 +51,15 @@ impl Silences {
     }
 
     pub fn matching(&self, finding: &FindingData) -> Option<Silenced> {
-        let silence = self.all.iter().find(|silence| silence.matchers.matches(finding))?;
+        let (silence, _) =
+            self.all.iter().zip(&self.selections).find(|(_, it)| it.matches(finding))?;
         Some(Silenced { by: silence.id.clone(), covers_incident: silence.matchers.id.is_some() })
     }
 
     pub fn add(&mut self, silence: Silence) {
         self.ends.set(&silence.id, Some(silence.ends_at));
         self.unsaved.insert(silence.id.clone());
+        self.selections.push(silence.matchers.selection());
         self.all.push(silence);
     }
 
@@ -90,6 +67,7 @@ impl Silences {
         let position = self.all.iter().position(|silence| silence.id == *id)?;
         self.ends.set(id, None);
         self.unsaved.insert(id.clone());
+        self.selections.remove(position);
         Some(self.all.remove(position))
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::detect::tuning::selector::Patterns;
-use crate::model::{ActionKind, WrittenDuration};
+use crate::model::{ActionKind, WrittenDuration, any_case};
 
 #[derive(
     Clone,
@@ -33,11 +33,13 @@ pub enum Mode {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
+    #[serde(deserialize_with = "any_case")]
     pub mode: Mode,
     pub(super) jobs: Vec<JobPattern>,
     pub(super) allow_opt_in: bool,
     /// By name.
     pub(super) nodes: Vec<Patterns>,
+    #[serde(deserialize_with = "any_case")]
     pub(super) actions: Vec<ActionKind>,
     pub(super) cooldown: WrittenDuration,
     pub(super) attempts_per_day: NonZeroU32,

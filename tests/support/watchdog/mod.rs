@@ -109,6 +109,16 @@ impl Watchdog {
         self.wait_for_metric(&selector, before + 1.0);
     }
 
+    /// Like [`Self::reload`], where the metrics cannot be read. It must succeed.
+    #[track_caller]
+    pub fn reload_unseen(&self, command: &WatchdogCommand) {
+        let reloads = || self.log().matches("configuration reloaded").count();
+        let before = reloads();
+        command.write_config(self.directory.path());
+        self.process().signal(Signal::SIGHUP);
+        wait_for("the reload", reloads, |&count| count > before);
+    }
+
     /// Returns once all that has happened so far is in the ledger, by adding a silence that
     /// matches nothing: that is answered only when it has been saved.
     #[track_caller]
@@ -172,8 +182,13 @@ impl Watchdog {
     }
 
     fn get(&self, path: &str) -> Response {
+        let mut request = self.request(Method::GET, path);
+        // The shipped jobs protect their API.
+        if self.process.is_none() && path.starts_with("/api/") {
+            request = request.bearer_auth(API_TOKEN);
+        }
         // A debug build with thousands of findings is slow to answer on a busy machine.
-        self.request(Method::GET, path).timeout(PATIENCE).send().unwrap()
+        request.timeout(PATIENCE).send().unwrap()
     }
 }
 

@@ -1,6 +1,5 @@
 // What surrounds every view: the navigation, and any reason to doubt what is shown.
 
-import { setToken } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { countByClass } from "../incidents.js";
@@ -127,6 +126,7 @@ function tokenForm() {
     redraw();
   };
   const isForReading = state.connection === "locked";
+  const keys = isForReading ? "api.read_token or api.token" : "api.token";
   const title = `${isForReading ? "This watchdog" : "This change"} needs the API token`;
   return h(
     "section.card.token",
@@ -134,12 +134,11 @@ function tokenForm() {
     form(
       "token",
       ({ token = "" }) => {
-        setToken(token);
         close();
-        request.retry();
+        request.retry(token);
       },
       h(isForReading && !state.status ? "h1.row" : "h2.row", {}, icon("lock"), title),
-      h("p.muted", {}, "It is the value of api.token, and is kept until you close this tab."),
+      h("p.muted", {}, `It is the value of ${keys}, and is kept until you close this tab.`),
       // Nothing else can go into a header.
       field("Token", {
         id: "token",
@@ -148,7 +147,7 @@ function tokenForm() {
         required: true,
         pattern: "[ -~]+",
       }),
-      complaint(request.wasRefused ? "the watchdog refused that token" : null),
+      complaint(request.complaint || null),
       h(
         "div.row",
         {},

@@ -8,12 +8,14 @@ import { parameter, route } from "../route.js";
 import { state } from "../state.js";
 import { counted, labelOf } from "../words.js";
 
-/** @import { Silence, Status } from "../types.js" */
+/** @import { AddedSilence, Silence, Status } from "../types.js" */
 
 const COMMON_MATCHERS = ["namespace", "job", "node", "rule"];
 const OTHER_MATCHERS = ["group", "task", "reason", "severity", "id"];
 
 const [adding, ending] = [new Change(), new Change()];
+/** @type {AddedSilence | null} */
+let added = null;
 
 /** @param {Status} status */
 export function silencesView({ silences }) {
@@ -28,7 +30,7 @@ export function silencesView({ silences }) {
   const inForce = card("In force", null, complaint(ending.error), list, pager);
   return [
     heading("Silences", "A silenced finding stays open and visible, but notifies nobody"),
-    columns([inForce], [card("New silence", null, newSilence())]),
+    columns([inForce], [card("New silence", null, lastAdded(silences), newSilence())]),
   ];
 }
 
@@ -56,6 +58,19 @@ function row({ id, matchers, comment, created_by, ends_at }, covered) {
   );
 }
 
+/**
+ * What the one just added matched, so that a slip in a name shows at once.
+ * @param {Silence[]} silences
+ */
+function lastAdded(silences) {
+  if (!added || !silences.some(({ id }) => id === added?.id)) return h("div", { hidden: true });
+  const { findings_total, jobs_total } = added.matches;
+  const jobs = jobs_total !== null && `${counted(jobs_total, "job")} and `;
+  const text = ["Added. It matched ", jobs, counted(findings_total, "open finding"), "."];
+  const doubt = jobs_total === 0 ? "no job of that name is known now; is it right?" : null;
+  return h("div", { "aria-live": "polite" }, h("p.strong", {}, text), complaint(doubt));
+}
+
 /** Its matchers start as the address gives them. */
 function newSilence() {
   const matcher = (/** @type {string} */ name) =>
@@ -67,10 +82,12 @@ function newSilence() {
   return form(
     `${parameters}`,
     ({ duration, comment, created_by, ...matchers }, element) => {
-      const onDone = () => {
+      const onDone = (/** @type {AddedSilence} */ answer) => {
+        added = answer;
         element.reset();
         location.replace("#/silences");
       };
+      added = null;
       adding.make("POST", "silences", {
         body: { matchers, duration, comment, created_by },
         onDone,
@@ -79,7 +96,7 @@ function newSilence() {
     h(
       "p.muted.small",
       {},
-      "It covers the findings that match all that you fill in, with * for any text.",
+      "It covers the findings that match all that you fill in, with * for any text. A job can be NAMESPACE/JOB, and a rule RULE/REASON.",
     ),
     given.map(matcher),
     h("div.fields", {}, COMMON_MATCHERS.map(matcher)),

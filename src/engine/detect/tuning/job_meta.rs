@@ -26,7 +26,7 @@ impl JobMeta {
         for (key, value) in meta {
             let Some(name) = key.strip_prefix(PREFIX) else { continue };
             let read = read.get_or_insert_default();
-            if let Err(why) = read.set(name, value.trim()) {
+            if let Err(why) = read.set(&name.to_lowercase(), value.trim()) {
                 read.mistakes.push(format!("meta key {} is ignored: {why}", truncate(key, 100)));
             }
         }
@@ -43,16 +43,17 @@ impl JobMeta {
     }
 
     fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
+        let switch = || value.to_lowercase().parse().map_err(|_| "expected true or false");
         if name == "receivers" {
             self.receivers = value.split(',').map(|name| name.trim().into()).collect();
             return Ok(());
         }
         if name == "remediation" {
-            self.remediation = Some(value.parse().map_err(|_| "expected true or false")?);
+            self.remediation = Some(switch()?);
             return Ok(());
         }
         if name == "ignore" {
-            let ignored = value.parse().map_err(|_| "expected true or false")?;
+            let ignored = switch()?;
             // Rules that the job names itself keep their level.
             for rule in Rule::all().filter(|_| ignored) {
                 self.rules.0.entry(rule.into()).or_insert(Level::Off);

@@ -9,7 +9,7 @@ use crate::engine::detect::Rule;
 use crate::model::Severity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::EnumString)]
-#[serde(rename_all = "snake_case")]
+#[serde(try_from = "String")]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Level {
     Off,
@@ -18,6 +18,14 @@ pub enum Level {
     Info,
     Warning,
     Critical,
+}
+
+impl TryFrom<String> for Level {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.trim().parse().map_err(|_| "expected off, on, info, warning or critical")
+    }
 }
 
 impl Level {
@@ -43,6 +51,7 @@ impl FromStr for RulePattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let text = &*text.trim().to_lowercase();
         let (rule, reason) =
             text.split_once('/').map_or((text, None), |(rule, reason)| (rule, Some(reason)));
         let rule = rule.parse::<Rule>().map_err(|_| {

@@ -49,6 +49,10 @@ impl From<&str> for Patterns {
 }
 
 impl Patterns {
+    pub fn texts(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(WildMatch::to_string)
+    }
+
     pub fn matches(&self, text: &str) -> bool {
         self.0.iter().any(|pattern| pattern.matches(text))
     }
