@@ -235,12 +235,11 @@ components:
 
   responses:
     Standby:
-      description: This is a standby, and `Location` is the same request to the leader
-      headers:
-        Location: { required: true, schema: { type: string } }
-        Nomad-Watchdog-Proof:
-          description: Shows that a holder of the request's token advertised that address
-          schema: { type: string }
+      description: >-
+        This is a standby, and `Location` is the same request to the leader. If a request to
+        the API bore a right token, `Nomad-Watchdog-Proof` shows that its holder advertised that
+        address.
+      headers: { Location: { required: true, schema: { type: string } } }
       content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Problem:
       description: >-
