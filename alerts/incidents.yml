@@ -94,3 +94,10 @@ groups:
         annotations:
           summary: "{{ with $labels.node }}Node {{ . }} needs{{ else }}Several nodes need{{ end }} attention ({{ $labels.reason }})"
           runbook_url: docs/rules.md#node_stuck
+
+      - alert: NomadWatchdogImpaired
+        expr: shard:nomad_watchdog_incidents:held{rule="watchdog_impaired"}
+        for: 30s
+        annotations:
+          summary: "The watchdog of {{ $labels.cluster }} is impaired ({{ $labels.reason }})"
+          runbook_url: docs/rules.md#watchdog_impaired

@@ -30,7 +30,18 @@ tests:
         values: 1x4 stale
       - series: nomad_watchdog_incidents{instance="a", rule="node_stuck", reason="left_ineligible", severity="warning", node="gpu-1"}
         values: 1x4 stale
+      - series: nomad_watchdog_incidents{instance="a", rule="watchdog_impaired", reason="reload_rejected", severity="warning"}
+        values: 1x4 stale
     alert_rule_test:
+      - { eval_time: 15s, alertname: NomadWatchdogImpaired }
+      - eval_time: 30s
+        alertname: NomadWatchdogImpaired
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: watchdog_impaired, reason: reload_rejected, severity: warning }
+            exp_annotations:
+              summary: The watchdog of east is impaired (reload_rejected)
+              runbook_url: docs/rules.md#watchdog_impaired
+      - { eval_time: 75s, alertname: NomadWatchdogImpaired }
       - { eval_time: 15s, alertname: NomadDeploymentStalled }
       - eval_time: 30s
         alertname: NomadDeploymentStalled

@@ -1,6 +1,7 @@
 //! The HTTP routes.
 
 mod access;
+mod copies;
 mod engine_handle;
 mod events;
 mod findings;
@@ -26,6 +27,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::access::{Access, Reads};
+pub use self::copies::{Copies, CopyStatus, Standing, group_of};
 pub use self::engine_handle::{Call, EngineHandle};
 pub use self::events::{Events, KEEP_ALIVE};
 pub use self::findings::{Blind, Findings};
@@ -41,6 +43,7 @@ use crate::telemetry::ServiceStats;
 pub struct Sources {
     pub engine: EngineHandle,
     pub events: Arc<Events>,
+    pub copies: Arc<Copies>,
     pub feed: Arc<FeedStats>,
     pub stats: Arc<ServiceStats>,
     pub access: watch::Receiver<Access>,
@@ -51,6 +54,7 @@ pub struct Sources {
 struct Shared {
     engine: EngineHandle,
     events: Arc<Events>,
+    copies: Arc<Copies>,
     feed: Arc<FeedStats>,
     stats: Arc<ServiceStats>,
     access: watch::Receiver<Access>,
@@ -77,12 +81,13 @@ impl IntoResponse for Problem {
 /// Serves until dropped.
 pub async fn serve(
     listener: TcpListener,
-    Sources { engine, events, feed, stats, access, cluster, shard }: Sources,
+    Sources { engine, events, copies, feed, stats, access, cluster, shard }: Sources,
 ) -> std::io::Result<()> {
     let is_on_loopback = listener.local_addr()?.ip().is_loopback();
     let shared = Arc::new(Shared {
         engine,
         events,
+        copies,
         feed,
         stats,
         access,
@@ -110,6 +115,7 @@ pub async fn serve(
         .route("/", page::front(&shared))
         .merge(page::assets())
         .route("/api/v1/openapi.yaml", get(openapi::describe))
+        .route("/api/v1/copies", get(copies::show).post(copies::check_in))
         .route("/healthz", get(health::alive))
         .route("/readyz", get(health::ready))
         .with_state(shared.clone());

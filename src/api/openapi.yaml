@@ -43,6 +43,29 @@ paths:
             text/plain: {}
             application/json: { schema: { $ref: "#/components/schemas/Problem" } }
         default: { $ref: "#/components/responses/Problem" }
+  /api/v1/copies:
+    get:
+      operationId: getCopy
+      summary: How this copy stands, for the others
+      security: []
+      responses:
+        "200": { description: Its standing, content: { application/json: { schema: { $ref: "#/components/schemas/Copy" } } } }
+        default: { $ref: "#/components/responses/Problem" }
+    post:
+      operationId: checkIn
+      summary: A standby makes itself known to the leader
+      security: []
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [url, proofs]
+              properties: { url: { type: string }, proofs: { type: string } }
+      responses:
+        "200": { description: With the copies that it knows, content: { application/json: { schema: { $ref: "#/components/schemas/Copy" } } } }
+        default: { $ref: "#/components/responses/Problem" }
   /metrics:
     get:
       operationId: getMetrics
@@ -284,7 +307,7 @@ components:
     Finding:
       type: object
       required: [id, state, rule, reason, trigger, severity, cluster, namespace, job, group, task,
-        node, allocations, deployment, summary, started_at, resolved_at, evidence, next_steps, steps,
+        node, allocations, deployment, summary, started_at, resolved_at, resolution, evidence, next_steps, steps,
         url, folded_into, silenced_by, remediation, incident_id]
       properties:
         id: { type: string, description: "Follows from the cluster, the rule and the subject" }
@@ -305,6 +328,7 @@ components:
         summary: { type: string }
         started_at: { $ref: "#/components/schemas/Time" }
         resolved_at: { $ref: "#/components/schemas/TimeOrNull" }
+        resolution: { enum: [recovered, gone, expired, unwatched, null] }
         evidence: { type: array, items: { type: string } }
         next_steps: { type: array, items: { type: string }, description: The commands of steps }
         steps:
@@ -333,12 +357,13 @@ components:
 
     Status:
       type: object
-      required: [version, now, blind, feed, cluster, counts, rollouts, rollouts_total, silences,
+      required: [version, now, blind, impairments, feed, cluster, counts, rollouts, rollouts_total, silences,
         receivers, remediation]
       properties:
         version: { type: string }
         now: { $ref: "#/components/schemas/Time" }
         blind: { $ref: "#/components/schemas/Blind" }
+        impairments: { type: array, items: { type: string }, description: "Reasons of watchdog_impaired, from the first failure" }
         feed:
           type: object
           required: [index, events, reconnects, gaps, relists, malformed, last_frame_at,
@@ -488,6 +513,13 @@ components:
         group: { $ref: "#/components/schemas/TextOrNull" }
         task: { $ref: "#/components/schemas/TextOrNull" }
         summary: { type: string }
+    Copy:
+      type: object
+      required: [group, standing, copies]
+      properties:
+        group: { type: string, description: The same for all copies of one cluster and shard }
+        standing: { enum: [cut_off, stands_by, leads, sees] }
+        copies: { type: array, items: { type: string } }
     NotificationStatus:
       description: Why a finding did or did not reach a receiver
       type: object

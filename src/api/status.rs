@@ -19,6 +19,8 @@ pub struct Status {
     version: &'static str,
     now: Time,
     blind: Option<Blind>,
+    /// At once, where a finding waits for its threshold.
+    impairments: Vec<&'static str>,
     feed: Feed,
     #[serde(flatten)]
     overview: Overview,
@@ -45,6 +47,7 @@ impl Status {
             version: env!("CARGO_PKG_VERSION"),
             now: view.now(),
             blind: Blind::of(view),
+            impairments: view.impairments().map(|it| it.kind.into()).collect(),
             feed: Feed {
                 index: feed.index,
                 events: feed.events.iter().sum(),

@@ -30,7 +30,7 @@ use crate::engine::{self, Levels, Override, Policy, Thresholds, Tuning};
 use crate::http::Tls;
 use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration, any_case};
-use crate::nomad::{Connection, FeedSettings, Header};
+use crate::nomad::{Connection, FeedSettings, Header, OwnJob};
 use crate::notify::{Heartbeat, Instance};
 use crate::setting::{Listen, Mistake, Secret, Variables};
 use crate::store::HaSettings;
@@ -206,6 +206,17 @@ impl Config {
         self.file.ha.settings(self.scheme(), self.variables)
     }
 
+    /// If it runs as a Nomad task.
+    pub fn own_job(&self) -> Option<OwnJob> {
+        let (namespace, id) =
+            (self.variables)("NOMAD_NAMESPACE").zip((self.variables)("NOMAD_JOB_ID"))?;
+        Some(OwnJob { namespace, id })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.document.text.trim().is_empty()
+    }
+
     pub fn log(&self) -> Log {
         self.file.log
     }
@@ -248,12 +259,9 @@ impl Config {
         of_nodes.chain(of_jobs).map(|key| key.as_str().into())
     }
 
-    /// Each receiver's route, and whether its reminders only keep alerts alive. No secret is read.
-    pub fn routes(&self) -> Vec<(engine::Route, bool)> {
-        self.receivers
-            .iter()
-            .map(|it| (it.route.clone(), it.route.class == engine::ReceiverClass::Expiring))
-            .collect()
+    /// No secret is read.
+    pub fn routes(&self) -> Vec<engine::Route> {
+        self.receivers.iter().map(|it| it.route.clone()).collect()
     }
 
     pub fn connection(&self) -> Result<Connection> {

@@ -1,7 +1,10 @@
 //! Gives each input to the stage that it concerns.
 
+use std::time::Duration;
+
 use super::detect::Findings;
 use super::detect::rules::restart_storm::is_more_than_routine;
+use super::detect::rules::watchdog_blind::BLIND;
 use super::detect::tuning::FLAP_QUIET;
 use super::dispatch::{Silence, Silences};
 use super::remedy::Memory;
@@ -12,6 +15,8 @@ use super::{
 };
 use crate::model::{Blindness, Impairment, ImpairmentKind, Ledger, Name, Sight, Table};
 
+/// From when a copy is cut off, beside the threshold, until its alert has arrived.
+const SENDING_TAKES: Duration = Duration::from_mins(1);
 const MOST_SILENCES: usize = 1000;
 
 impl Engine {
@@ -24,6 +29,11 @@ impl Engine {
                 self.configure();
             }
             Input::Leadership(leadership) => self.set_leadership(leadership),
+            Input::Cover(cover) => self.detector.set_cover(cover),
+            Input::CopyLost => {
+                let blind = self.settings.tuning.thresholds.get(BLIND);
+                self.foreign_alerts_due.insert(self.now + blind + SENDING_TAKES);
+            }
             Input::Impairment(kind, detail) => self.set_impairment(kind, detail),
             Input::ServiceLedger(ledger) => self.adopt_guards(&ledger),
             Input::FixesLedger(ledger) => {
@@ -119,7 +129,7 @@ impl Engine {
                 self.remediation.memory.take_over_attempts(&mut earlier.reader());
                 self.remediation.confirm_only(actions, self.now);
                 self.trail = Trail::restore(&mut earlier.reader());
-                self.saves.interval = Some(std::time::Duration::ZERO);
+                self.saves.interval = Some(Duration::ZERO);
             }
         }
         Ok(())

@@ -7,8 +7,8 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Action, ActionObject, Changes, ImpairmentKind, Ledger, Message, Name, Observation, Sight,
-    Trace, WriteResult,
+    Action, ActionObject, Changes, Cover, ImpairmentKind, Ledger, Message, Name, Observation,
+    Sight, Trace, WriteResult,
 };
 
 /// How an engine begins. By default it watches a live cluster, keeps no ledger, and takes restarts
@@ -22,6 +22,8 @@ pub struct Start {
     /// The least time from one save to the next, if a ledger is kept.
     pub save_interval: Option<Duration>,
     pub makes_traces: bool,
+    /// It has taken the lead among several copies.
+    pub is_elected: bool,
     /// It takes no action before [`Command::Fix`].
     pub is_by_hand: bool,
 }
@@ -33,6 +35,9 @@ pub enum Input {
     /// All state is kept, and everything is judged again. The cluster's name must not change.
     Settings(Box<Settings>),
     Leadership(Leadership),
+    Cover(Cover),
+    /// Another copy is out of touch. It may say that it is blind, and never take that back.
+    CopyLost,
     /// With what is wrong, or `None` once that is mended.
     Impairment(ImpairmentKind, Option<String>),
     /// The ledger of the service that runs beside `check`, whose guards hold for both.

@@ -35,7 +35,7 @@ mod view;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use self::detect::Detector;
 #[cfg(test)]
@@ -56,9 +56,9 @@ use self::remedy::{Memory, Remediation};
 use self::saves::Saves;
 pub use self::settings::Settings;
 pub use self::state::{
-    AllocationPhase, CauseKind, Counters, DeploymentPhase, ReplacementKind, accounted_to,
+    AllocationPhase, CauseKind, Counters, DeploymentPhase, Identity, ReplacementKind, accounted_to,
 };
-use self::state::{CLOCK_SKEW, Cluster};
+use self::state::{CLOCK_SKEW, Cluster, seen_to};
 use self::timeline::Timelines;
 use self::traces::Tracer;
 use self::trail::Trail;
@@ -91,6 +91,10 @@ pub struct Engine {
     saves: Saves<Held>,
     /// The save that has this process's last word on being blind.
     blindness_saved_in: u64,
+    /// When to end any alert about being blind that another copy has left open.
+    foreign_alerts_due: BTreeSet<Time>,
+    /// Until it first sees: the latest that an earlier leader can have seen.
+    last_leader_saw: Option<Time>,
     /// The routes have changed, and every incident is to be offered to them.
     has_new_routes: bool,
     /// Some had to wait for sight.
@@ -133,6 +137,8 @@ impl Engine {
             impairments: BTreeMap::new(),
             saves: Saves::new(start.save_interval),
             blindness_saved_in: 0,
+            foreign_alerts_due: start.is_elected.then_some(Time::default()).into_iter().collect(),
+            last_leader_saw: seen_to(&start.ledger),
             has_new_routes: false,
             has_unoffered: false,
             is_stale: true,
@@ -159,6 +165,9 @@ impl Engine {
             detector.incidents.values().map(AsRef::as_ref),
         );
         engine.configure();
+        if start.is_elected {
+            engine.take_in(Input::CopyLost);
+        }
         // The last process may have had a clock that was ahead.
         engine.turn_back();
         if !ledger.skipped.is_empty() {
@@ -189,13 +198,14 @@ impl Engine {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let traces = self.tracer.next_deadline().filter(|_| self.cluster.visibility.is_clear());
+        let with_sight =
+            self.tracer.next_deadline().into_iter().chain(self.foreign_alerts_due.first().copied());
         let work = [
             self.cluster.next_expiry(),
             self.detector.next_deadline(),
             self.dispatcher.next_deadline(),
             self.remediation.due_at,
-            traces,
+            with_sight.min().filter(|_| self.cluster.visibility.is_clear()),
         ];
         let work = work.into_iter().flatten().filter(|_| !self.is_stopping);
         work.chain(self.saves.next_deadline(self.may_save())).min()

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::detect::rules::watchdog_blind::{self, BLIND};
 use super::detect::{IncidentChange, Judged, Rule, job_page, wording};
 use super::dispatch::{Delivery, is_about_blindness};
 use super::remedy::{Output, Remediation, Situation};
-use super::saves::Urgency;
+use super::saves::{CHECKPOINT, Urgency};
 use super::state::{Change, DeploymentEvent, DeploymentEventKind, DeploymentState};
 use super::{
     DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId,
@@ -27,8 +28,7 @@ impl Engine {
     /// From the cluster's changes to what each receiver is owed.
     pub(super) fn judge(&mut self) {
         let news = self.cluster.take_news(self.now);
-        let impairments = self.impairments.values().cloned().chain(self.dispatcher.impairments());
-        self.detector.set_impairments(impairments.collect());
+        self.detector.set_impairments(self.view().impairments().collect());
         let Judged { subjects, endings, near_misses, meta_mistakes } =
             self.detector.judge(&self.cluster, &news, self.now);
         for change in news.changes {
@@ -70,6 +70,7 @@ impl Engine {
             }
         }
         self.follow(incidents, &endings);
+        self.end_foreign_alerts();
         if !self.is_stopping {
             self.remedy(|remediation, situation| remediation.consider(situation, has_news));
         }
@@ -108,6 +109,19 @@ impl Engine {
             &self.settings.ui_url,
             self.now,
         );
+    }
+
+    fn end_foreign_alerts(&mut self) {
+        if !self.cluster.visibility.is_clear()
+            || self.foreign_alerts_due.extract_if(..=self.now, |_| true).count() == 0
+        {
+            return;
+        }
+        // The last leader's view is saved only now and then.
+        let unseen = self.settings.tuning.thresholds.get(BLIND).max(CHECKPOINT) + CHECKPOINT;
+        let is_likely = self.last_leader_saw.take().is_some_and(|at| at + unseen < self.now);
+        let states = watchdog_blind::of_any_copy(&self.detector.settings, self.now);
+        self.dispatcher.end_foreign(states, is_likely, self.now);
     }
 
     pub(super) fn remedy(&mut self, act: impl FnOnce(&mut Remediation, Situation<'_>)) {

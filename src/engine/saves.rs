@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::Time;
 
 /// Also with nothing new, so that the time up to which restarts are accounted for keeps up.
-const CHECKPOINT: Duration = Duration::from_secs(30);
+pub const CHECKPOINT: Duration = Duration::from_secs(30);
 /// Changes that nothing waits for gather for this long.
 const ROUTINE: Duration = Duration::from_secs(1);
 /// A disk that hangs must not hold back a page.

@@ -31,8 +31,7 @@ pub fn settings() -> Settings {
 }
 
 pub fn settings_of(config: &Config) -> Settings {
-    let routes = config.routes().into_iter().map(|(route, _)| route).collect();
-    Settings { routes, ..config.engine() }
+    Settings { routes: config.routes(), ..config.engine() }
 }
 
 pub struct Serializer;

@@ -6,11 +6,12 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 
 /// On a standby's redirect: the proof for the token that the request bore.
 pub const PROOF_HEADER: &str = "nomad-watchdog-proof";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Advertisement {
     pub url: String,
     /// An HMAC of the URL under each token, with spaces between.

@@ -36,7 +36,7 @@ pub fn client_for_listener(url: &mut Url, trust: &Tls) -> Result<Client> {
 }
 
 /// Go, and so the Nomad CLI, never sends these through a proxy.
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

@@ -21,3 +21,13 @@ pub enum ImpairmentKind {
     TokenExpiring,
     ClockSkew,
 }
+
+/// What the other copies of the watchdog do for one that is blind.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cover {
+    #[default]
+    None,
+    /// It is for one of them to say so, if nobody sees.
+    Speaks,
+    Sees,
+}

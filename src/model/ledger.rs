@@ -15,6 +15,7 @@ use serde_json::value::{RawValue, to_raw_value};
 pub enum Table {
     /// Up to when restarts and replacements have been reported.
     Accounts,
+    Identity,
     /// What has been reported of an allocation since then.
     Reported,
     Finding,

@@ -104,6 +104,10 @@ impl Client {
         self.fingerprint == other.fingerprint
     }
 
+    pub(super) fn has_token(&self) -> bool {
+        self.connection.token.is_some()
+    }
+
     pub fn address(&self) -> &Address {
         &self.connection.address
     }

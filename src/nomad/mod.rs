@@ -10,6 +10,7 @@ mod feed;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod lines;
+mod lookups;
 mod recording;
 mod variables;
 mod wire;
@@ -21,5 +22,6 @@ pub use connection::{Address, Connection, Token};
 pub use error::Error;
 pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
+pub use lookups::{OwnJob, copies_of, has_node, token_life};
 pub use recording::{Batch, Header, Redactor};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use tracing::{error, info, warn};
 
 use super::Parts;
+use super::copies::Others;
 use crate::api::Access;
 use crate::config::Config;
 use crate::nomad::Client;
@@ -18,11 +19,17 @@ use crate::telemetry::traces::Traces;
 pub enum Order {
     /// [`Control::parts`] has changed.
     Reloaded,
+    /// [`Control::rejection`] has.
+    Rejected,
     Stop,
 }
 
 pub struct Control<'a> {
-    pub parts: Parts,
+    pub parts: watch::Sender<Parts>,
+    /// Why the last reload was rejected.
+    pub rejection: Option<String>,
+    pub others: watch::Sender<Others>,
+    is_empty: bool,
     pub client: watch::Sender<Client>,
     pub access: watch::Sender<Access>,
     pub stats: Arc<ServiceStats>,
@@ -43,7 +50,10 @@ impl<'a> Control<'a> {
         let (client, access) =
             (watch::Sender::new(parts.client.clone()), watch::Sender::new(parts.access.clone()));
         Ok(Self {
-            parts,
+            parts: watch::Sender::new(parts),
+            rejection: None,
+            others: watch::Sender::default(),
+            is_empty: config.is_empty(),
             client,
             access,
             stats: Arc::default(),
@@ -58,25 +68,20 @@ impl<'a> Control<'a> {
 
     /// Loses nothing if it is dropped.
     pub async fn next_order(&mut self) -> Order {
-        loop {
-            tokio::select! {
-                _ = self.hangup.recv() => {}
-                _ = self.interrupt.recv() => return Order::Stop,
-                _ = self.terminate.recv() => return Order::Stop,
-            }
-            let result = self.reload();
-            self.stats.reloads.record(result.is_ok());
-            match result {
-                Ok(()) => return Order::Reloaded,
-                Err(error) => {
-                    error!("cannot reload, so the old configuration stays in force: {error:#}")
-                }
-            }
+        tokio::select! {
+            _ = self.hangup.recv() => {}
+            _ = self.interrupt.recv() => return Order::Stop,
+            _ = self.terminate.recv() => return Order::Stop,
         }
+        self.rejection = self.reload().err().map(|error| format!("{error:#}"));
+        self.stats.reloads.record(self.rejection.is_none());
+        let Some(error) = &self.rejection else { return Order::Reloaded };
+        error!("cannot reload, so the old configuration stays in force: {error}");
+        Order::Rejected
     }
 
     pub async fn until_stop(&mut self) {
-        while let Order::Reloaded = self.next_order().await {}
+        while let Order::Reloaded | Order::Rejected = self.next_order().await {}
     }
 
     fn reload(&mut self) -> Result<()> {
@@ -97,10 +102,16 @@ impl<'a> Control<'a> {
             fixed(&new) == fixed(self.first),
             "cluster, listen, state_dir and ha can change only with a restart"
         );
-        self.parts = Parts::new(&new)?;
+        ensure!(
+            self.is_empty || !new.is_empty(),
+            "the file is empty, as it may be while it is written"
+        );
+        let parts = Parts::new(&new)?;
         new.warnings().for_each(|warning| warn!("{warning}"));
-        self.client.send_replace(self.parts.client.clone());
-        self.access.send_replace(self.parts.access.clone());
+        self.client.send_replace(parts.client.clone());
+        self.access.send_replace(parts.access.clone());
+        self.parts.send_replace(parts);
+        self.is_empty = new.is_empty();
         info!("configuration reloaded");
         Ok(())
     }

@@ -11,11 +11,13 @@ use super::executor::{Executor, Observer};
 use super::now;
 use crate::api::Call;
 use crate::engine::{Input, Leadership, View};
-use crate::model::{Observation, Sight};
-use crate::store::Lease;
+use crate::model::{Blindness, Elapsed, Observation, Sight};
+use crate::store::{ClockReading, Lease};
 
 /// Deadlines are wall-clock times, and that clock can be stepped during a sleep.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+/// After standing still for this long, it no longer knows the cluster.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Up to this many waiting frames and pages are each judged alone.
 const BACKLOG_TOLERATED: usize = 16;
 /// A few milliseconds of work, after which deliveries and requests have their turn.
@@ -30,15 +32,26 @@ pub struct Driver<O> {
     pub batches: mpsc::Receiver<Vec<Observation>>,
     pub results: mpsc::UnboundedReceiver<Input>,
     pub calls: mpsc::Receiver<Call>,
+    pub last_step: ClockReading,
+    pub was_paused: bool,
+}
+
+pub enum Interruption {
+    Deposed,
+    /// The process stood still. The engine is blind until a new feed has listed the cluster.
+    Paused,
 }
 
 impl<O: Observer> Driver<O> {
-    /// Runs until another process leads. Dropping it loses nothing.
-    pub async fn run(&mut self) -> io::Result<()> {
+    /// Dropping it loses nothing.
+    pub async fn run(&mut self) -> io::Result<Interruption> {
         while self.leadership != Leadership::Lost {
+            if std::mem::take(&mut self.was_paused) {
+                return Ok(Interruption::Paused);
+            }
             self.step().await?;
         }
-        Ok(())
+        Ok(Interruption::Deposed)
     }
 
     /// Lets the messages under way arrive, records that they did, and hands the lead on. The rest
@@ -61,7 +74,21 @@ impl<O: Observer> Driver<O> {
 
     pub fn handle(&mut self, input: Input) -> io::Result<()> {
         self.check_lease();
-        self.executor.handle(now(), input)
+        let pause = std::mem::replace(&mut self.last_step, ClockReading::now()).elapsed();
+        if pause < LONGEST_PAUSE {
+            return self.executor.handle(now(), input);
+        }
+        warn!("the process stood still for {}; listing the cluster again", Elapsed(pause));
+        self.was_paused = true;
+        let sight = Sight::Blind { reason: Blindness::Stale, detail: "it was paused".into() };
+        let blind = || Input::Observations(vec![Observation::Sight(sight.clone())]);
+        // Some inputs are judged at once, and others could say that it sees.
+        self.executor.take_in(now(), blind());
+        self.executor.take_in(now(), input);
+        while let Ok(batch) = self.batches.try_recv() {
+            self.executor.take_in(now(), Input::Observations(batch));
+        }
+        self.executor.handle(now(), blind())
     }
 
     /// Asked before every effect, so that a process that was frozen does nothing on waking.

@@ -2,44 +2,47 @@
 
 mod audit;
 mod control;
+mod copies;
+mod cut_off;
 mod driver;
+mod election;
 mod executor;
 mod parts;
 mod peer;
+mod self_checks;
 mod storage;
 mod tasks;
 mod term;
 #[cfg(test)]
 mod tests;
 
-use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 pub use self::audit::Audit;
 use self::control::Control;
+use self::copies::Contact;
+use self::cut_off::CutOff;
+use self::election::Candidate;
 pub use self::executor::{Executor, Observer};
 pub use self::parts::Parts;
 use self::storage::Store;
 pub use self::term::FRAMES_QUEUED;
-use self::term::{Announcer, End, Term};
-use crate::api::{self, Access, EngineHandle, Events, Reads, Role, Sources};
+use self::term::{Announcer, Term};
+use crate::api::{self, Access, Copies, EngineHandle, Events, Reads, Role, Sources};
 use crate::config::Config;
-use crate::engine::Leadership;
-use crate::model::{Finding, Ledger, Time};
-use crate::nomad::{self, FeedStats};
-use crate::store::{Election, Fenced, Lease, VariableStore};
+use crate::model::{Finding, Time};
+use crate::nomad::FeedStats;
+use crate::store::Election;
 use crate::telemetry::traces::Traces;
 
 /// Frames and pages that may wait for the engine before the feed has to.
 pub const BATCHES_QUEUED: usize = 64;
-const CLAIM_RETRY: Duration = Duration::from_secs(1);
 
 pub fn now() -> Time {
     SystemTime::now().into()
@@ -53,15 +56,18 @@ pub async fn run(
     print: impl FnMut(Finding),
 ) -> Result<()> {
     let mut control = Control::new(&config, &reload)?;
-    let alone = config.ha().is_none().then(|| Store::open_directory(&config)).transpose()?;
+    let alone = match config.ha() {
+        None => Some(Store::open_directory(&config, &control.parts.borrow().clone()).await?),
+        Some(_) => None,
+    };
     let listen = config.listen();
     let listener = async { TcpListener::bind(&*listen.addresses()?).await };
     let listener = listener.await.with_context(|| format!("cannot listen on {listen}"))?;
     let address = listener.local_addr()?;
     info!(%address, version = env!("CARGO_PKG_VERSION"), "listening");
-    let Access { token, read_token, reads, .. } = &control.parts.access;
+    let Access { token, read_token, reads, .. } = control.access.borrow().clone();
     if !address.ip().is_loopback()
-        && *reads != Reads::Open
+        && reads != Reads::Open
         && token.is_none()
         && read_token.is_none()
     {
@@ -76,12 +82,13 @@ pub async fn run(
 
     let role = watch::Sender::new(Role::Undecided);
     let (engine, access) = (EngineHandle(role.subscribe()), control.access.subscribe());
-    let events = Arc::<Events>::default();
+    let (events, copies) = (Arc::<Events>::default(), Arc::<Copies>::default());
     tokio::spawn(api::serve(
         listener,
         Sources {
             engine,
             events: events.clone(),
+            copies: copies.clone(),
             feed: feed.clone(),
             stats: control.stats.clone(),
             access,
@@ -101,88 +108,25 @@ pub async fn run(
         let access = control.access.subscribe();
         let tokens = Box::new(move || access.borrow().tokens().cloned().collect());
         let election = Election { settings, client: control.client.subscribe(), own_url, tokens };
-        loop {
-            let Some((lease, store, ledger)) = take_over(&election, &role, &mut control).await?
-            else {
-                break;
-            };
-            let advertising =
-                keep_advertising(&election, lease.id().into(), control.access.subscribe());
-            let term =
-                Term { ledger: Some((Store::Variables(store.into()), ledger)), lease: Some(lease) };
-            let end = tokio::select! {
-                end = term.serve(&mut control, &role, &feed, announcer) => end?,
-                never = advertising => match never {},
-            };
-            if end == End::Stopped {
-                break;
-            }
+        let (cut_off, cause) = watch::channel(None);
+        let (engine, parts) = (EngineHandle(role.subscribe()), control.parts.subscribe());
+        let contact = Contact {
+            own_url: election.own_url.clone(),
+            group: api::group_of(&config.cluster(), &config.shard()),
+            job: config.own_job(),
+            engine: engine.clone(),
+            checked_in: copies,
+            parts: parts.clone(),
+            others: control.others.clone(),
+        };
+        let (others, is_in_a_job) = (control.others.subscribe(), contact.job.is_some());
+        let candidate = Candidate { election, role: &role, cut_off };
+        tokio::select! {
+            ended = candidate.run(&mut control, &feed, announcer) => ended?,
+            failed = CutOff { cause, others, parts, engine, is_in_a_job }.run() => failed?,
+            never = contact.keep() => match never {},
         }
     }
     export.finish().await;
     Ok(())
-}
-
-/// Standbys send callers on only while the lock has proofs for the tokens in force.
-async fn keep_advertising(
-    election: &Election,
-    id: String,
-    mut access: watch::Receiver<Access>,
-) -> Infallible {
-    loop {
-        // The lease says so if the lock cannot be reached.
-        while election.advertise(&id).await.is_err() {
-            sleep(CLAIM_RETRY).await;
-        }
-        if access.changed().await.is_err() {
-            return std::future::pending().await;
-        }
-    }
-}
-
-/// Stands by until this process has both the lock and the ledger, or is told to stop.
-async fn take_over(
-    election: &Election,
-    role: &watch::Sender<Role>,
-    control: &mut Control<'_>,
-) -> Result<Option<(Lease, VariableStore, Ledger)>> {
-    loop {
-        let on_standby = |leader| _ = role.send_replace(Role::Standby { leader });
-        let lease = tokio::select! {
-            lease = election.win(on_standby, || _ = role.send_replace(Role::Undecided)) => lease?,
-            () = control.until_stop() => return Ok(None),
-        };
-        role.send_replace(Role::Standby { leader: None });
-        let end = tokio::select! {
-            claimed = claim_ledger(election, &lease) => match claimed {
-                Ok(Some((store, ledger))) => return Ok(Some((lease, store, ledger))),
-                Ok(None) => continue,
-                Err(error) => Err(error),
-            },
-            () = control.until_stop() => Ok(None),
-        };
-        _ = timeout(driver::SHUTDOWN_GRACE, lease.release()).await;
-        return end;
-    }
-}
-
-/// `None` if the lease runs out first.
-async fn claim_ledger(
-    election: &Election,
-    lease: &Lease,
-) -> Result<Option<(VariableStore, Ledger)>> {
-    let mut has_warned = false;
-    while lease.leadership() == Leadership::Leading {
-        match VariableStore::claim(&election.settings, election.client.clone(), lease).await {
-            Ok(claimed) => return Ok(Some(claimed)),
-            Err(error) if error.is::<Fenced>() => {}
-            Err(error) if !error.is::<nomad::Error>() => return Err(error),
-            Err(error) if !std::mem::replace(&mut has_warned, true) => {
-                warn!("cannot take the ledger over: {error}; retrying")
-            }
-            Err(_) => {}
-        }
-        sleep(CLAIM_RETRY).await;
-    }
-    Ok(None)
 }

@@ -6,6 +6,7 @@ use super::peer::Peer;
 use crate::api::Access;
 use crate::config::Config;
 use crate::engine::{Route, Settings};
+use crate::http::Tls;
 use crate::nomad::{Client, FeedSettings};
 use crate::notify::{Heartbeat, Worker};
 
@@ -16,6 +17,8 @@ pub struct Parts {
     pub client: Client,
     pub feed: FeedSettings,
     pub access: Access,
+    /// For the other copies' listeners.
+    pub trust: Tls,
     pub heartbeat: Option<Heartbeat>,
     pub fixes: Peer,
 }
@@ -35,6 +38,7 @@ impl Parts {
             client,
             feed: config.feed(),
             access: config.access()?,
+            trust: config.listener_trust(),
             heartbeat: config.heartbeat()?,
         })
     }

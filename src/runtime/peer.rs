@@ -9,12 +9,14 @@ use crate::config::Config;
 use crate::engine::{Input, Mode, accounted_to};
 use crate::model::{Ledger, Name};
 use crate::nomad::{self, Client};
-use crate::store::{HaSettings, StateDirectory, VariableStore};
+use crate::store::{HaSettings, StateDirectory, VariableStore, find_elsewhere};
 
 #[derive(Clone)]
 pub struct Peer {
     cluster: Name,
     directory: Option<PathBuf>,
+    /// Those that are watched, if the directory is a default one.
+    namespaces: Option<Vec<Name>>,
     kind: Kind,
 }
 
@@ -36,21 +38,33 @@ pub fn fixes_directory(config: &Config) -> Option<PathBuf> {
 
 impl Peer {
     pub fn fixes(config: &Config) -> Self {
-        Self { cluster: config.cluster(), directory: fixes_directory(config), kind: Kind::Fixes }
+        Self {
+            cluster: config.cluster(),
+            directory: fixes_directory(config),
+            namespaces: None,
+            kind: Kind::Fixes,
+        }
     }
 
     pub fn service(config: &Config) -> Self {
         let is_enforcing = config.engine().remediation.mode == Mode::Enforce;
         let variables = config.ha().or_else(|| is_enforcing.then(|| config.ha_if_enabled()));
         let kind = Kind::Service { variables, is_ha: config.ha().is_some() };
-        Self { cluster: config.cluster(), directory: config.state_dir(), kind }
+        let namespaces = config.chosen_state_dir().is_none().then(|| config.feed().namespaces);
+        Self { cluster: config.cluster(), directory: config.state_dir(), namespaces, kind }
     }
 
     pub async fn read(&self, client: &Client) -> Result<Input> {
+        let mut directory = self.directory.clone();
+        if let Some((own, namespaces)) = self.directory.as_ref().zip(self.namespaces.as_ref()) {
+            directory = find_elsewhere(own, &self.cluster, namespaces, client, |_| true)
+                .await?
+                .or(directory);
+        }
         let in_file = || {
             let read =
                 |path: &PathBuf| block_in_place(|| StateDirectory::read(path, &self.cluster));
-            self.directory.as_ref().map_or(Ok(None), read)
+            directory.as_ref().map_or(Ok(None), read)
         };
         let ledger: Option<Ledger> = match &self.kind {
             Kind::Fixes => return Ok(Input::FixesLedger(in_file()?.unwrap_or_default())),

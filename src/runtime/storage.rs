@@ -1,19 +1,24 @@
 //! Where the ledger is kept, and the task that saves it off the engine's thread.
 
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 use tracing::{error, info, warn};
 
+use super::Parts;
 use crate::config::Config;
 use crate::engine::{Input, RequestId, Response};
 use crate::model::{Changes, Ledger};
-use crate::store::{Fenced, OpenError, StateDirectory, VariableStore, WRITE_INTERVAL};
+use crate::store::{
+    Fenced, OpenError, StateDirectory, VariableStore, WRITE_INTERVAL, find_elsewhere,
+};
 use crate::telemetry::ServiceStats;
 
 /// Lets a burst of notifications share their writes to the disk.
@@ -40,29 +45,45 @@ struct Flags {
 }
 
 impl Store {
-    /// `None` if there is no directory that it can use, and none was asked for.
-    pub fn open_directory(config: &Config) -> Result<Option<(Self, Ledger)>> {
-        let path = config.state_dir();
-        let directory = match path
-            .as_deref()
-            .map(|path| StateDirectory::open(path, config.cluster()))
+    /// `None` if there is no directory that it can use, and it has no receiver to let down by that.
+    pub async fn open_directory(config: &Config, parts: &Parts) -> Result<Option<(Self, Ledger)>> {
+        let (path, is_default) = (config.state_dir(), config.chosen_state_dir().is_none());
+        let is_free = |path: &Path| StateDirectory::open(path, config.cluster()).is_ok();
+        if let Some(path) = path.as_deref().filter(|_| is_default)
+            && let Some(old) = find_elsewhere(
+                path,
+                &config.cluster(),
+                &parts.feed.namespaces,
+                &parts.client,
+                is_free,
+            )
+            .await?
         {
-            Some(Err(error @ OpenError::Unwritable(..))) if config.chosen_state_dir().is_none() => {
-                warn!("{error}");
-                None
-            }
-            opened => opened.transpose()?,
+            // It has no ledger, so at most a lock or fixes by hand.
+            _ = fs::rename(path.join("fixes"), old.join("fixes"));
+            _ = fs::remove_dir_all(path);
+            fs::rename(&old, path)
+                .with_context(|| format!("cannot move the ledger from {}", old.display()))?;
+            info!("carrying on from the ledger that this cluster had under another address");
+        }
+        let why = match path.as_deref().map(|path| StateDirectory::open(path, config.cluster())) {
+            Some(Err(error @ OpenError::Unwritable(..))) if is_default => error.to_string(),
+            Some(directory) => return Self::load(directory?, &path.unwrap_or_default()).map(Some),
+            None => "there is no state directory".into(),
         };
-        let Some((mut directory, path)) = directory.zip(path) else {
-            warn!(
-                "keeping no ledger, so a restart repeats alerts and forgets silences; set --state-dir"
-            );
-            return Ok(None);
-        };
+        ensure!(
+            parts.workers.is_empty(),
+            "{why}, so a restart would leave alerts open; set --state-dir"
+        );
+        warn!("{why}; keeping no ledger, so a restart forgets silences; set --state-dir");
+        Ok(None)
+    }
+
+    fn load(mut directory: StateDirectory, path: &Path) -> Result<(Self, Ledger)> {
         let ledger = directory.load()?;
         directory.save(&Changes::default())?;
         info!(directory = %path.display(), "keeping the ledger");
-        Ok(Some((Self::Directory(directory), ledger)))
+        Ok((Self::Directory(directory), ledger))
     }
 
     pub fn save_interval(&self) -> Duration {

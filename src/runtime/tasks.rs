@@ -1,4 +1,5 @@
-//! The background tasks that a reload can replace: the feed and the heartbeat.
+//! The background tasks that a reload can replace: the feed, the heartbeat and the checks of
+//! the watchdog itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +9,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use super::self_checks;
 use crate::api::EngineHandle;
+use crate::engine::Input;
 use crate::model::{Observation, Sight};
 use crate::nomad::{Client, Feed, FeedSettings, FeedStats};
 use crate::notify::Heartbeat;
@@ -22,6 +25,7 @@ pub struct Tasks {
     set: JoinSet<()>,
     feed: Option<(Client, FeedSettings, AbortHandle)>,
     heartbeat: Option<AbortHandle>,
+    self_checks: Option<AbortHandle>,
 }
 
 impl Tasks {
@@ -42,9 +46,18 @@ impl Tasks {
         }) {
             return;
         }
-        self.feed.take().iter().for_each(|(.., task)| task.abort());
+        self.stop_feed();
         let feed = Feed::new(client.clone(), settings.clone(), engine.clone(), stats.clone());
         self.feed = Some((client, settings, self.spawn(feed.run())));
+    }
+
+    pub fn stop_feed(&mut self) {
+        self.feed.take().iter().for_each(|(.., task)| task.abort());
+    }
+
+    pub fn self_checks(&mut self, client: Client, engine: mpsc::UnboundedSender<Input>) {
+        self.self_checks.take().iter().for_each(AbortHandle::abort);
+        self.self_checks = Some(self.spawn(self_checks::run(client, engine)));
     }
 
     pub fn heartbeat(

@@ -8,16 +8,17 @@ use tokio::sync::{mpsc, watch};
 use tracing::{debug, info, warn};
 
 use super::control::{Control, Order};
-use super::driver::Driver;
+use super::driver::{Driver, Interruption};
 use super::executor::{Connections, Executor, Observer};
-use super::now;
 use super::storage::Store;
 use super::tasks::Tasks;
+use super::{Parts, now};
 use crate::api::{EngineHandle, Events, Role};
 use crate::engine::{Engine, Event, Input, Leadership, Start};
-use crate::model::{Decision, Finding, Ledger, Outcome, Time};
+use crate::model::text::redact;
+use crate::model::{Decision, Finding, ImpairmentKind, Ledger, Outcome, Time};
 use crate::nomad::FeedStats;
-use crate::store::Lease;
+use crate::store::{ClockReading, Lease};
 
 /// Nomad drops a reader that is about 100 writes behind, so the feed must read on while the engine
 /// is busy. This is two seconds of 5,000 events a second.
@@ -53,19 +54,25 @@ impl Term {
         let start = Start {
             ledger: ledger.unwrap_or_default(),
             save_interval: store.as_ref().map(Store::save_interval),
+            is_elected: self.lease.is_some(),
             makes_traces: control.traces.is_on(),
             ..Start::default()
         };
-        let engine = Engine::new(control.parts.settings.clone(), start, now());
+        let Parts { settings, client, fixes, .. } = control.parts.borrow().clone();
+        let has_ledger = store.is_some();
+        let mut engine = Engine::new(settings, start, now());
+        if !has_ledger {
+            let why = "it has no state directory; set --state-dir".into();
+            engine.handle(now(), Input::Impairment(ImpairmentKind::LedgerUnsaved, Some(why)));
+        }
         if self.lease.is_some() {
             info!(open_findings = engine.view().finding_data().count(), "leading");
         }
-        let (mut connections, results) =
-            Connections::new(control.parts.client.clone(), control.parts.fixes.clone());
+        let (mut connections, results) = Connections::new(client, fixes);
         connections.saver =
             store.map(|store| store.spawn(connections.results.clone(), control.stats.clone()));
         connections.traces = control.traces.clone();
-        let ((batch_sender, batches), (call_sender, calls)) =
+        let ((mut batch_sender, batches), (call_sender, calls)) =
             (mpsc::channel(FRAMES_QUEUED), mpsc::channel(CALLS_QUEUED));
         let executor = Executor::new(engine, announcer, Some(connections));
         let mut driver = Driver {
@@ -75,22 +82,48 @@ impl Term {
             batches,
             results,
             calls,
+            last_step: ClockReading::now(),
+            was_paused: false,
         };
         role.send_replace(Role::Leader(call_sender));
 
-        let mut tasks = Tasks::default();
+        let (mut tasks, mut others) = (Tasks::default(), control.others.subscribe());
+        let (mut is_configured, mut losses) = (false, others.borrow().losses);
         let end = loop {
-            let parts = control.parts.clone();
-            if let Some(connections) = &mut driver.executor.connections {
-                (connections.client, connections.peer) = (parts.client.clone(), parts.fixes);
-                connections.set_workers(parts.workers);
+            let parts = control.parts.borrow().clone();
+            tasks.feed(parts.client.clone(), parts.feed, &batch_sender, feed_stats);
+            if !std::mem::replace(&mut is_configured, true) {
+                if let Some(connections) = &mut driver.executor.connections {
+                    (connections.client, connections.peer) = (parts.client.clone(), parts.fixes);
+                    connections.set_workers(parts.workers);
+                    tasks.self_checks(parts.client, connections.results.clone());
+                }
+                driver.handle(Input::Settings(parts.settings.into()))?;
+                tasks.heartbeat(parts.heartbeat, &EngineHandle(role.subscribe()), &control.stats);
             }
-            driver.handle(Input::Settings(parts.settings.into()))?;
-            tasks.feed(parts.client, parts.feed, &batch_sender, feed_stats);
-            tasks.heartbeat(parts.heartbeat, &EngineHandle(role.subscribe()), &control.stats);
+            let rejection = control.rejection.as_deref().map(redact);
+            driver.handle(Input::Impairment(ImpairmentKind::ReloadRejected, rejection))?;
             tokio::select! {
-                ended = driver.run() => break ended.map(|()| End::Deposed)?,
-                order = control.next_order() => if let Order::Stop = order { break End::Stopped },
+                ended = driver.run() => match ended? {
+                    Interruption::Deposed => break End::Deposed,
+                    // What the old feed has yet to say is as old as the picture.
+                    Interruption::Paused => {
+                        (batch_sender, driver.batches) = mpsc::channel(FRAMES_QUEUED);
+                        tasks.stop_feed();
+                    }
+                },
+                order = control.next_order() => match order {
+                    Order::Stop => break End::Stopped,
+                    Order::Reloaded => is_configured = false,
+                    Order::Rejected => {}
+                },
+                Ok(()) = others.changed() => {
+                    let others = *others.borrow_and_update();
+                    driver.handle(Input::Cover(others.cover))?;
+                    if std::mem::replace(&mut losses, others.losses) != others.losses {
+                        driver.handle(Input::CopyLost)?;
+                    }
+                }
                 failure = tasks.failure() => return Err(failure),
             }
         };

@@ -67,10 +67,7 @@ fn every_released_ledger_opens_whole_repeats_nothing_and_resolves_under_its_keys
             receiver("pager")
         ))
         .unwrap();
-        let settings = Settings {
-            routes: config.routes().into_iter().map(|(route, _)| route).collect(),
-            ..config.engine()
-        };
+        let settings = Settings { routes: config.routes(), ..config.engine() };
         let (mut ledger, now) =
             (Ledger::default(), "2027-01-15T09:20:01Z".parse::<Time>().unwrap());
         ledger.apply(&records);

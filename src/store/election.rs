@@ -60,7 +60,7 @@ impl Election {
     pub async fn win(
         &self,
         mut on_standby: impl FnMut(Option<Advertisement>),
-        on_cut_off: impl Fn(),
+        on_cut_off: impl Fn(&Error),
     ) -> Result<Lease> {
         // With an ID of our own choosing, a request whose answer was lost is settled by the next.
         let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes())
@@ -101,7 +101,7 @@ impl Election {
                 ),
                 Ok(Round::Lost) => sleep(JITTER.mul_f64(fastrand::f64())).await,
                 Err(error) => {
-                    on_cut_off();
+                    on_cut_off(&error);
                     let delays = delays.get_or_insert_with(|| {
                         warn!("cannot see Nomad: {error}; retrying until it is back");
                         let delays =

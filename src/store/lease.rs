@@ -15,14 +15,14 @@ const RETRY: Duration = Duration::from_millis(500);
 
 /// By two clocks: the monotonic one stops while a machine is suspended, and the other can be set back.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct ClockReading(Instant, SystemTime);
+pub struct ClockReading(Instant, SystemTime);
 
 impl ClockReading {
     pub fn now() -> Self {
         Self(Instant::now(), SystemTime::now())
     }
 
-    fn elapsed(self) -> Duration {
+    pub fn elapsed(self) -> Duration {
         self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
     }
 }

@@ -19,6 +19,7 @@ pub struct Finding {
     pub summary: String,
     pub started_at: Timestamp,
     pub resolved_at: Option<Timestamp>,
+    pub resolution: Option<String>,
     pub evidence: Vec<String>,
     pub next_steps: Vec<String>,
     pub steps: Vec<Step>,

@@ -25,6 +25,7 @@ export interface Step {
 export interface Finding extends Place {
   id: string;
   state: "firing" | "resolved";
+  resolution: Resolution | null;
   rule: string;
   reason: string;
   trigger: string | null;
@@ -99,6 +100,7 @@ export interface Status {
   cluster: string;
   now: string;
   blind: { reason: string; detail: string } | null;
+  impairments: string[];
   feed: {
     index: number;
     events: number;
@@ -151,3 +153,5 @@ export interface Job {
   findings: { finding: Finding; notifications: Notification[] }[];
   pending: { rule: string; summary: string; fires_at: string | null }[];
 }
+
+export type Resolution = "recovered" | "gone" | "expired" | "unwatched";

@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use crate::cli::output::{self, Sent};
 use crate::config::Config;
-use crate::engine::{Engine, Event, Input, Mode, Policy, Start, View};
+use crate::engine::{Engine, Event, Input, Mode, Policy, ReceiverClass, Start, View};
 use crate::model::text::{counted, printable};
 use crate::model::{FindingId, Message, Name, NotificationKind, Observation, Time};
 use crate::nomad::Header;
@@ -54,9 +54,8 @@ impl Player {
         };
         let mut settings = header.map_or_else(|| config.engine(), |it| config.engine_for(it));
         let mut receivers = BTreeMap::new();
-        for (route, is_alertmanager) in
-            config.routes().into_iter().filter(|_| shows(Shown::Notifications))
-        {
+        for route in config.routes().into_iter().filter(|_| shows(Shown::Notifications)) {
+            let is_alertmanager = route.class == ReceiverClass::Expiring;
             receivers.insert(route.key.clone(), Receiver { is_alertmanager, sent: 0 });
             settings.routes.push(route);
         }

@@ -11,7 +11,7 @@ use super::tuning::{Level, Target, Thresholds};
 use super::{Detector, Judgement, Open, Rule, Subject};
 use crate::engine::state::{Cluster, Job};
 use crate::model::{
-    Evidence, FindingData, FindingId, Id, Impairment, JobKey, Name, RoutingLabels, Sentence,
+    Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, Name, RoutingLabels, Sentence,
     Severity, Step, Steps, Time, Trigger,
 };
 
@@ -136,6 +136,10 @@ impl<'a> Judge<'a> {
 
     pub fn impairments(&self) -> &'a [Impairment] {
         &self.detector.impairments
+    }
+
+    pub fn cover(&self) -> Cover {
+        self.detector.cover
     }
 
     /// When this process began to watch.

@@ -38,8 +38,8 @@ pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
 use super::state::{Cluster, Timers};
 use crate::model::{
-    Changes, Decision, FindingData, Impairment, JobKey, Name, Reader, RoutingLabels, Table, Time,
-    content_name,
+    Changes, Cover, Decision, FindingData, Impairment, JobKey, Name, Reader, RoutingLabels, Table,
+    Time, content_name,
 };
 
 #[derive(Default)]
@@ -66,6 +66,7 @@ pub struct Detector {
     episodes: Episodes,
     recoveries: Recoveries,
     impairments: Vec<Impairment>,
+    cover: Cover,
     began_at: Time,
     conditions: BTreeMap<Subject, Conditions>,
     unsaved_conditions: BTreeSet<Subject>,
@@ -82,6 +83,11 @@ impl Detector {
             ledger.all(Table::Conditions).into_iter().map(|(_, record)| record).collect();
         let (findings, recoveries) = (Findings::restore(ledger), Recoveries::restore(ledger));
         Self { findings, recoveries, conditions, began_at: now, ..Self::default() }
+    }
+
+    pub fn set_cover(&mut self, cover: Cover) {
+        self.cover = cover;
+        self.dirty.insert(Subject::Watchdog);
     }
 
     pub fn set_impairments(&mut self, impairments: Vec<Impairment>) {

@@ -209,6 +209,8 @@ impl Outbox {
                 id.update(
                     format!("{key} {times:?} {kind:?} {}", alert.latest.finding.label()).as_bytes(),
                 );
+                // Several changes can follow each other within a second.
+                alert.told.iter().for_each(|told| id.update(&told.count.to_le_bytes()));
                 notifications.push(alert.notification(key, kind, is_open, now));
                 let report = alert.report_for(kind).clone();
                 alert.offer(&report, kind);

@@ -30,6 +30,8 @@ pub struct Accounts {
     /// What has been reported since `to`.
     recent: BTreeMap<Id, Reported>,
     unsaved: BTreeSet<Id>,
+    /// The listing after which the cluster's identity was last saved.
+    identified_in: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,12 +53,17 @@ pub fn accounted_to(ledger: &Ledger) -> Option<Time> {
     ledger.reader().one(Table::Accounts).map(|record: AccountsRecord| record.to)
 }
 
+/// About when that process last saw the cluster.
+pub fn seen_to(ledger: &Ledger) -> Option<Time> {
+    Some(accounted_to(ledger)? + OVERLAP + CLOCK_SKEW)
+}
+
 impl Accounts {
     pub(super) fn restore(ledger: &mut Reader<'_>, now: Time) -> Self {
         let AccountsRecord { to, seen_to } =
             ledger.one(Table::Accounts).unwrap_or(AccountsRecord { to: now, seen_to: None });
         let recent = ledger.all(Table::Reported).into_iter().map(|(id, it)| (id.into(), it));
-        Self { to, seen_to, recent: recent.collect(), unsaved: BTreeSet::new() }
+        Self { to, seen_to, recent: recent.collect(), unsaved: BTreeSet::new(), identified_in: 0 }
     }
 
     /// Call while the view is current.
@@ -123,9 +130,19 @@ impl Cluster {
     }
 
     pub fn save(&mut self, changes: Option<&mut Changes>) {
-        let Some(Accounts { to, seen_to, recent, unsaved }) = &mut self.accounts else { return };
+        let is_new = self.visibility.is_clear()
+            && self.accounts.as_ref().is_some_and(|it| it.identified_in != self.listing);
+        let identity = is_new.then(|| self.identity());
+        let Some(Accounts { to, seen_to, recent, unsaved, identified_in, .. }) = &mut self.accounts
+        else {
+            return;
+        };
         let unsaved = std::mem::take(unsaved);
         let Some(changes) = changes else { return };
+        if identity.is_some() {
+            *identified_in = self.listing;
+            changes.set(Table::Identity, "", identity);
+        }
         changes.set(Table::Accounts, "", Some(AccountsRecord { to: *to, seen_to: *seen_to }));
         unsaved.iter().for_each(|id| changes.set(Table::Reported, &id.to_string(), recent.get(id)));
     }

@@ -125,7 +125,8 @@ fn a_save_costs_what_changed_and_nothing_is_left_of_what_has_ended() {
 
         (0..open).for_each(|number| world.purge(&format!("job-{number}")));
         let ledger: serde_json::Map<_, _> = serde_json::from_str(&world.ledger()).unwrap();
-        let kept = ["accounts/", "receiver/a", "receiver/b", "receiver/c", "receiver/d"];
+        let kept =
+            ["accounts/", "identity/", "receiver/a", "receiver/b", "receiver/c", "receiver/d"];
         assert_eq!(Vec::from_iter(ledger.keys()), kept);
         cost
     };

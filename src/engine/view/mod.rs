@@ -11,7 +11,7 @@ pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use super::dispatch::NotificationStatus;
 use super::remedy::Situation;
 use super::{Engine, Halt, Held, Mode, ReceiverStatus, Silence};
-use crate::model::{Action, Decision, Finding, FindingData, Sight, Time};
+use crate::model::{Action, Decision, Finding, FindingData, Impairment, Sight, Time};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -68,6 +68,10 @@ impl<'a> View<'a> {
 
     pub fn receivers(self) -> Vec<ReceiverStatus> {
         self.engine.dispatcher.receivers()
+    }
+
+    pub fn impairments(self) -> impl Iterator<Item = Impairment> {
+        self.engine.impairments.values().cloned().chain(self.engine.dispatcher.impairments())
     }
 
     pub fn remediation_mode(self) -> Mode {

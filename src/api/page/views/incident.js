@@ -14,6 +14,12 @@ import { outcomeBadge } from "./remediation.js";
 /** @import { Finding, Step } from "../types.js" */
 
 const FOLDED_SHOWN = 8;
+const NODES_NAMED = 3;
+const ENDINGS = {
+  gone: "Stopped or replaced",
+  expired: "Gone quiet",
+  unwatched: "No longer watched",
+};
 const COPIED_MS = 2000;
 
 /** @type {string | null} */
@@ -26,7 +32,7 @@ let justCopied = null;
  */
 export function incidentRow(incident, fold, below) {
   const { lead } = incident;
-  const tone = isOver(lead) ? "good" : classOf(incident);
+  const tone = isOver(lead) ? endingOf(lead)[0] : classOf(incident);
   const title = fold
     ? h(
         "button.title",
@@ -67,13 +73,29 @@ export function isOver(finding) {
   return !state.findings.has(finding.id);
 }
 
+/**
+ * @param {Finding} finding One that is over.
+ * @returns {["good" | "unknown", string]}
+ */
+function endingOf(finding) {
+  const resolution = state.resolutions.get(finding);
+  if (resolution === "recovered") return ["good", "Resolved"];
+  return ["unknown", resolution ? ENDINGS[resolution] : "Ended"];
+}
+
 /** @param {Incident} incident */
 export function marks(incident) {
   const { lead, folded, severity, isSilenced } = incident;
   const decision = decisionOf(incident);
+  const nodes = [lead, ...folded]
+    .filter(({ rule }) => rule === "node_stuck")
+    .map(({ node }) => node);
+  const named = nodes.slice(0, NODES_NAMED).join(", ") + (nodes.length > NODES_NAMED ? ", …" : "");
   return [
-    isOver(lead) ? badge("good", "Resolved") : h(`span.badge.${severity}`, {}, labelOf(severity)),
-    placeOf(lead),
+    isOver(lead) ? badge(...endingOf(lead)) : h(`span.badge.${severity}`, {}, labelOf(severity)),
+    nodes.length > 1
+      ? badge("unknown", `${nodes.length} nodes: ${named}`, "layers")
+      : placeOf(lead),
     folded.length > 0 && badge("unknown", counted(folded.length, "more finding"), "layers"),
     (isSilenced || lead.silenced_by) &&
       badge("silenced", isSilenced ? "Silenced" : "Partly silenced"),

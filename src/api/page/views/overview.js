@@ -6,7 +6,7 @@ import { byUrgency, classOf, countByClass, incidents, matcherOf } from "../incid
 import { card, columns, empty, heading, paged, searchBox } from "../parts.js";
 import { parameter, refine } from "../route.js";
 import { isCurrent, redraw, state } from "../state.js";
-import { counted, labelOf, number } from "../words.js";
+import { counted, labelOf, number, spoken } from "../words.js";
 import { healthGlance, watched } from "./health.js";
 import { incidentDetails, incidentRow } from "./incident.js";
 import { rolloutsGlance } from "./rollouts.js";
@@ -35,6 +35,8 @@ function verdict() {
       : "The cluster's state is unknown";
   }
   if (count) return counted(count, "open incident");
+  const [impairment] = state.status?.impairments ?? [];
+  if (impairment) return `The watchdog is impaired: ${spoken(impairment)}`;
   return silenced ? counted(silenced, "silenced incident") : "All quiet";
 }
 

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use crate::engine::detect::tuning::Threshold;
-use crate::engine::detect::{Definition, Draft, Judge, Judgement};
-use crate::model::{Blindness, Evidence, Severity, Sight, Since, Step, sentence};
+use crate::engine::detect::tuning::{Target, Threshold};
+use crate::engine::detect::{Definition, Draft, Judge, Judgement, Rule, Settings};
+use crate::model::{
+    Blindness, Cover, Evidence, FindingData, FindingId, RoutingLabels, Severity, Sight, Since,
+    Step, Time, sentence,
+};
 
 pub const DEFINITION: Definition = Definition {
     reasons: <Blindness as strum::VariantNames>::VARIANTS,
@@ -12,7 +15,7 @@ pub const DEFINITION: Definition = Definition {
     counts: &[],
     judgement: Judgement::Watchdog(judge),
 };
-const BLIND: Threshold<Duration> = Threshold::minutes("blind", 1).global();
+pub const BLIND: Threshold<Duration> = Threshold::minutes("blind", 1).global();
 
 fn judge(judge: &mut Judge<'_>) {
     let visibility = &judge.cluster.visibility;
@@ -22,6 +25,9 @@ fn judge(judge: &mut Judge<'_>) {
         return;
     };
     let open = judge.open().next();
+    if judge.cover() == Cover::Sees || (judge.cover() == Cover::Speaks && open.is_none()) {
+        return;
+    }
     // The listing that will end an outage is not a new reason for it.
     if *reason == Blindness::Stale && open.is_some_and(|finding| &*finding.reason != "stale") {
         return judge.cannot_tell();
@@ -53,4 +59,21 @@ fn judge(judge: &mut Judge<'_>) {
         ..Draft::default()
     };
     judge.fire(&[], draft);
+}
+
+/// The finding with each of its reasons, as any copy of the watchdog would send it.
+pub fn of_any_copy(settings: &Settings, now: Time) -> Vec<FindingData> {
+    let rule = Rule::WatchdogBlind.name();
+    let id = FindingId::new(&settings.cluster, rule, settings.shard.as_deref());
+    let finding = |reason: &&str| {
+        let level = settings.tuning.level(Target::default(), Rule::WatchdogBlind, reason);
+        Some(FindingData {
+            severity: level.severity(Severity::Critical)?,
+            summary: "a copy of the watchdog sees Nomad".into(),
+            url: format!("{}/ui/servers", settings.ui_url),
+            labels: Some(RoutingLabels::default()),
+            ..FindingData::new(id.clone(), rule, reason, settings.cluster.clone(), now)
+        })
+    };
+    DEFINITION.reasons.iter().filter_map(finding).collect()
 }

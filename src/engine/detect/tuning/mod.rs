@@ -41,7 +41,7 @@ pub struct Override {
 }
 
 /// What a finding would be about. For a child, the job is its parent.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Target<'a> {
     pub job: Option<&'a JobKey>,
     pub spec: Option<&'a JobSpec>,

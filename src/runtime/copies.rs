@@ -1,0 +1,140 @@
+//! Keeps in touch with the other copies, and finds out whether they cover for this one.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::Parts;
+use crate::api::{Copies, CopyStatus, EngineHandle, Role, Standing};
+use crate::http::{self, Advertisement, SecretUrl};
+use crate::model::Cover;
+use crate::nomad::{self, OwnJob};
+
+const ROUND: Duration = Duration::from_secs(1);
+const CHECK_IN: Duration = Duration::from_secs(15);
+const ASK_AGAIN: Duration = Duration::from_secs(5);
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const ASKED_AT_ONCE: usize = 8;
+
+/// What is known of the others.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Others {
+    pub cover: Cover,
+    /// Without that, any number of them may be saying the same.
+    pub are_known: bool,
+    /// How often one has stopped checking in.
+    pub losses: u64,
+}
+
+pub struct Contact {
+    pub own_url: String,
+    pub group: String,
+    pub job: Option<OwnJob>,
+    pub engine: EngineHandle,
+    pub checked_in: Arc<Copies>,
+    pub parts: watch::Receiver<Parts>,
+    pub others: watch::Sender<Others>,
+}
+
+impl Contact {
+    pub async fn keep(self) -> Infallible {
+        let (mut known, mut leader, mut last) = (BTreeSet::new(), None::<String>, None);
+        let mut due_at = Instant::now();
+        loop {
+            let (role, standing) = (self.engine.role(), self.engine.standing().await);
+            let advertised = if let Role::Standby { leader } = role { leader } else { None };
+            let state = Some((standing, advertised.clone()));
+            if std::mem::replace(&mut last, state.clone()) == state && Instant::now() < due_at {
+                sleep(ROUND).await;
+                continue;
+            }
+            let (mut others, mut pause) = (*self.others.borrow(), ASK_AGAIN);
+            others.cover = match standing {
+                Standing::Sees => {
+                    others.losses += u64::from(self.checked_in.forget_silent(CHECK_IN * 3));
+                    (others.are_known, leader) = (true, None);
+                    known = self.checked_in.first().into_iter().collect();
+                    Cover::None
+                }
+                Standing::StandsBy => {
+                    let status = match advertised.filter(|it| self.is_proved(it)) {
+                        Some(it) => self.call(leader.insert(it.url), true).await,
+                        None => None,
+                    };
+                    let is_blind = status.as_ref().is_some_and(|it| it.standing != Standing::Sees);
+                    if let Some(status) = status {
+                        (known, others.are_known) = (status.copies.into_iter().collect(), true);
+                    }
+                    pause = if is_blind { ASK_AGAIN } else { CHECK_IN };
+                    if is_blind { Cover::Speaks } else { Cover::Sees }
+                }
+                Standing::Leads | Standing::CutOff => {
+                    known.extend(self.checked_in.first());
+                    if let Some(listed) = self.list_in_nomad().await.filter(|_| !others.are_known) {
+                        (known, others.are_known) = (listed, true);
+                    }
+                    self.ask(leader.iter().chain(&known), standing).await
+                }
+            };
+            self.others.send_if_modified(|it| std::mem::replace(it, others) != others);
+            due_at = Instant::now() + pause;
+        }
+    }
+
+    fn is_proved(&self, leader: &Advertisement) -> bool {
+        self.parts.borrow().access.tokens().next().is_none_or(|it| leader.proof_for(it).is_some())
+    }
+
+    /// For copies that have never had a leader, as when their policy does not allow the lock.
+    async fn list_in_nomad(&self) -> Option<BTreeSet<String>> {
+        let job = self.job.as_ref().filter(|_| !self.others.borrow().are_known)?;
+        let (client, (scheme, _)) =
+            (self.parts.borrow().client.clone(), self.own_url.split_once("://")?);
+        let addresses = nomad::copies_of(&client, job).await.ok()?;
+        let urls = BTreeSet::from_iter(addresses.iter().map(|it| format!("{scheme}://{it}")));
+        // Else the list is not of these copies, or they go by other addresses.
+        urls.contains(&self.own_url).then_some(urls)
+    }
+
+    /// Of those that are cut off, the last leader speaks for all, or else the lowest address.
+    async fn ask(&self, urls: impl Iterator<Item = &String>, own: Standing) -> Cover {
+        let urls = Vec::from_iter(urls.filter(|url| **url != self.own_url));
+        for batch in urls.chunks(ASKED_AT_ONCE) {
+            let cover =
+                async |url: &&String| match self.call(url, false).await.map(|it| it.standing) {
+                    Some(Standing::Sees) => Cover::Sees,
+                    Some(Standing::StandsBy) => Cover::Speaks,
+                    Some(other) if other == own && **url < self.own_url => Cover::Speaks,
+                    Some(Standing::Leads) if own == Standing::CutOff => Cover::Speaks,
+                    _ => Cover::None,
+                };
+            let covers = join_all(batch.iter().map(cover)).await;
+            if let Some(cover) = covers.into_iter().max().filter(|it| *it != Cover::None) {
+                return cover;
+            }
+        }
+        Cover::None
+    }
+
+    /// No token is sent. To check in, it proves its own address with one.
+    async fn call(&self, url: &str, checks_in: bool) -> Option<CopyStatus> {
+        let mut url = url.parse::<SecretUrl>().ok()?.with_ending("", "/api/v1/copies");
+        let request = {
+            let parts = self.parts.borrow();
+            let client = http::client_for_listener(&mut url, &parts.trust).ok()?;
+            match checks_in {
+                true => {
+                    client.post(url).json(&Advertisement::new(&self.own_url, parts.access.tokens()))
+                }
+                false => client.get(url),
+            }
+        };
+        let response = http::send(request.timeout(ANSWER_WITHIN), &[]).await.ok()?;
+        http::read_json(response).await.ok().filter(|it: &CopyStatus| it.group == self.group)
+    }
+}

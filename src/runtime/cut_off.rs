@@ -1,0 +1,109 @@
+//! Says that the watchdog is blind for a copy that cannot reach the lock, and so never leads.
+//!
+//! It has an engine of its own, which sees nothing and keeps no ledger.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use super::copies::Others;
+use super::executor::{Connections, Executor, Observer};
+use super::{Parts, now};
+use crate::api::{EngineHandle, Standing};
+use crate::engine::{Engine, Event, Input, Leadership, ReceiverClass, Settings, Start};
+use crate::model::{Cover, Observation, Sight, Time};
+
+const STEP: Duration = Duration::from_millis(500);
+/// Chat can drop no repeat. Copies that do not know each other each wait a random part of this, and
+/// only a Nomad job has hundreds of them.
+const SPREAD_IN_A_JOB: Duration = Duration::from_hours(24);
+const SPREAD: Duration = Duration::from_hours(1);
+
+pub struct CutOff {
+    /// Why the lock cannot be reached.
+    pub cause: watch::Receiver<Option<Sight>>,
+    pub others: watch::Receiver<Others>,
+    pub parts: watch::Receiver<Parts>,
+    pub engine: EngineHandle,
+    pub is_in_a_job: bool,
+}
+
+struct Log;
+
+impl Observer for Log {
+    fn observe(&mut self, event: &Event, now: Time) -> io::Result<()> {
+        match event {
+            Event::Finding { finding, .. } if finding.is_firing() => {
+                warn!("{}", finding.summary.at(now))
+            }
+            Event::Finding { .. } => info!("a copy of the watchdog sees Nomad again"),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl CutOff {
+    /// Returns only with an error.
+    pub async fn run(mut self) -> io::Result<()> {
+        let delay =
+            if self.is_in_a_job { SPREAD_IN_A_JOB } else { SPREAD }.mul_f64(fastrand::f64());
+        while self.cause.wait_for(Option::is_some).await.is_ok() {
+            self.speak(delay).await?;
+        }
+        Ok(())
+    }
+
+    /// Until a copy sees, and the receivers have all that they are owed.
+    async fn speak(&mut self, delay: Duration) -> io::Result<()> {
+        let Parts { client, fixes, .. } = self.parts.borrow().clone();
+        let (connections, mut results) = Connections::new(client, fixes);
+        let engine = Engine::new(self.settings(delay), Start::default(), now());
+        let mut executor = Executor::new(engine, Log, Some(connections));
+        let mut are_known = None;
+        loop {
+            let (cause, others) = (self.cause.borrow().clone(), *self.others.borrow());
+            if are_known.replace(others.are_known) != Some(others.are_known)
+                || self.parts.has_changed().unwrap_or_default()
+            {
+                let workers = self.parts.borrow_and_update().workers.clone();
+                executor.connections.iter_mut().for_each(|it| it.set_workers(workers.clone()));
+                executor.take_in(now(), Input::Settings(self.settings(delay).into()));
+            }
+            let cover = match self.engine.standing().await {
+                Standing::Sees => Cover::Sees,
+                Standing::Leads => Cover::Speaks,
+                _ if cause.is_none() => others.cover.max(Cover::Speaks),
+                _ => others.cover,
+            };
+            if let Some(sight) = cause.clone() {
+                executor
+                    .take_in(now(), Input::Observations(vec![Observation::Sight(sight.clone())]));
+                executor.take_in(now(), Input::Leadership(Leadership::InDoubt(sight)));
+            }
+            executor.handle(now(), Input::Cover(cover))?;
+            let view = executor.view();
+            let is_open = view.finding_data().any(|it| &*it.rule == "watchdog_blind");
+            if cause.is_none() && !is_open && view.receivers().iter().all(|it| it.owed == 0) {
+                return Ok(());
+            }
+            tokio::select! {
+                Some(result) = results.recv() => executor.handle(now(), result)?,
+                () = sleep(STEP) => {}
+            }
+        }
+    }
+
+    fn settings(&self, delay: Duration) -> Settings {
+        let mut settings = self.parts.borrow().settings.clone();
+        for route in &mut settings.routes {
+            if route.class == ReceiverClass::Chat && !self.others.borrow().are_known {
+                (route.group_wait, route.repeat_interval) = (route.group_wait + delay, None);
+            }
+        }
+        settings
+    }
+}
