@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::cause::{self, Cause, TaskRestart};
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::SpecChange;
-use super::task::{Task, Wait};
+use super::task::{self, Task, Wait};
 use crate::model::{
     AllocationReport, ClientStatus, Desire, GroupSpec, Id, Lifecycle, Name, TaskEventKind,
     TaskReport, TaskStatus, Time,
@@ -265,7 +265,7 @@ impl Allocation {
             ClientStatus::Pending => TaskStatus::Pending,
             _ => TaskStatus::Running,
         };
-        let mut restarts = Vec::new();
+        let (mut restarts, first_kill) = (Vec::new(), task::first_kill(&report.tasks));
         self.tasks.reserve_exact(report.tasks.len().saturating_sub(self.tasks.len()));
         for reported in &report.tasks {
             let position = self.tasks.iter().position(|task| task.name == reported.name);
@@ -274,7 +274,7 @@ impl Allocation {
                 self.tasks.len() - 1
             });
             let task = &mut self.tasks[position];
-            task.follow(reported, assumed);
+            task.follow(reported, assumed, first_kill);
             let mut previous = task.restarted_at;
             for restart in task.count_restarts(reported) {
                 let before = std::mem::replace(&mut previous, restart.began_at);

@@ -88,13 +88,9 @@ impl Allocation {
     /// Whether all that is left of a stopping allocation is a poststop task, which may take its time.
     pub fn is_in_poststop(&self) -> bool {
         let mut left = self.tasks.iter().filter(|task| task.state == TaskState::Running).peekable();
-        let has_started_since = || {
-            let stopped_at = self.state.down_since().unwrap_or_default();
-            self.task_started_at.is_some_and(|at| at + super::CLOCK_SKEW >= stopped_at)
-        };
         left.peek().is_some()
             && left.all(|task| {
-                task.lifecycle.map_or_else(has_started_since, |it| it == Lifecycle::Poststop)
+                task.lifecycle.map_or(task.follows_a_kill, |it| it == Lifecycle::Poststop)
             })
     }
 

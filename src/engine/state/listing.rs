@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::leftovers::Leftovers;
 use super::sighting::{Sighting, Stamp};
 use super::{Cluster, Group, Job};
 use crate::model::{Id, JobKey, ListIndexes, Object, Topic};
@@ -24,6 +25,7 @@ enum ObjectKey {
 impl Cluster {
     pub(super) fn start_listing(&mut self) {
         self.listing += 1;
+        self.leftovers = Leftovers::default();
         self.unlisted = Some(Unlisted::default());
     }
 
@@ -82,7 +84,10 @@ impl Cluster {
     }
 
     pub(super) fn finish_listing(&mut self, indexes: ListIndexes) {
-        let (listing, unlisted) = (self.listing, self.unlisted.take().unwrap_or_default());
+        let (listing, mut unlisted) = (self.listing, self.unlisted.take().unwrap_or_default());
+        for id in self.leftovers.keep_newer_than(indexes[Topic::Job]) {
+            unlisted.keys.remove(&ObjectKey::Other(id.clone()));
+        }
         let is_first = !std::mem::replace(&mut self.has_listed, true);
         self.listed_to = indexes;
         let exists = |topic: Topic, key: &dyn Fn() -> ObjectKey, stamp: Stamp| {

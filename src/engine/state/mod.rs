@@ -8,6 +8,7 @@ mod deployment;
 mod failure;
 mod group;
 mod job;
+mod leftovers;
 mod lifecycle;
 mod listing;
 mod node;
@@ -76,6 +77,7 @@ pub struct Cluster {
     listing: u32,
     /// Only while one is under way.
     unlisted: Option<listing::Unlisted>,
+    leftovers: leftovers::Leftovers,
     has_listed: bool,
     listed_to: ListIndexes,
     /// The newest of the allocations and purges that have expired.
@@ -148,8 +150,9 @@ impl Cluster {
     /// Applies one frame or list page.
     pub fn apply(&mut self, now: Time, mut observations: Vec<Observation>) {
         // Within one write Nomad sends objects in any order, and allocations refer to the rest.
-        if observations.iter().all(|observation| position_in_write(observation).is_some()) {
-            observations.sort_by_key(position_in_write);
+        let is_event = |observation: &Observation| position_in_write(observation).is_some();
+        for events in observations.chunk_by_mut(|a, b| is_event(a) && is_event(b)) {
+            events.sort_by_key(position_in_write);
         }
         let mut plan = placement::Plan::default();
         for observation in observations {
@@ -193,11 +196,14 @@ impl Cluster {
         }
         let job = object.job().cloned();
         if job.as_ref().is_some_and(|job| self.was_deleted_after(job, sighting))
-            || self.is_leftover(&object, sighting)
             || self.is_of_forgotten_child(&object, sighting)
         {
             return;
         }
+        if self.is_leftover(&object, sighting) {
+            return self.leftovers.set_aside(object, sighting);
+        }
+        let is_job = object.topic() == Topic::Job;
         let was_listed = self.note_sighting(&object, sighting);
         match object {
             Object::Allocation(report) => self.apply_allocation(report, sighting, was_listed, plan),
@@ -214,6 +220,9 @@ impl Cluster {
         if let Some(job) = job {
             self.remove_if_empty(&job);
             self.note_child(&job, sighting.stamp.index);
+            if is_job {
+                self.reclaim_leftovers(&job, sighting.now, plan);
+            }
             self.news.jobs.insert(job);
         }
     }

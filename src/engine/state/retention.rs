@@ -5,9 +5,7 @@ use std::time::Duration;
 use super::allocation::{Allocation, AllocationState};
 use super::sighting::{Sighting, Source, Stamp};
 use super::{Cluster, Job};
-use crate::model::{
-    AllocationReport, ClientStatus, DeploymentStatus, Desire, JobKey, JobKind, Object, Time, Topic,
-};
+use crate::model::{AllocationReport, ClientStatus, Desire, JobKey, JobKind, Time, Topic};
 
 /// How long what has ended is remembered, so that a late or repeated event is not news.
 const RETENTION: Duration = Duration::from_hours(1);
@@ -62,20 +60,6 @@ impl Cluster {
                 sighting.source == Source::List && sighting.stamp.listing > deletion.listing;
             sighting.stamp.index <= deletion.index && !is_later_listing
         })
-    }
-
-    /// Before 1.7.3 what a purged job leaves behind stays listed until it is collected. Jobs are
-    /// listed first, so by now it is known whether the job exists.
-    pub(super) fn is_leftover(&self, object: &Object, sighting: &Sighting) -> bool {
-        let has_ended = match object {
-            Object::Allocation(allocation) => allocation.status.has_ended(),
-            Object::Deployment(deployment) => deployment.status != DeploymentStatus::Running,
-            _ => false,
-        };
-        let definition = || self.jobs.get(object.job()?)?.definition.as_ref();
-        has_ended
-            && sighting.source == Source::List
-            && definition().is_none_or(|job| job.stamp.listing != self.listing)
     }
 
     /// An event at or below this index about an unknown object is about one that is gone.

@@ -18,6 +18,9 @@ pub struct Task {
     /// The last restart counted. Nomad's counter misses those that follow a failed restore.
     pub restarted_at: Time,
     pub has_failed: bool,
+    /// It started after Nomad had ended another task, as only a poststop task does. Both times are
+    /// by the node's clock, which the time of the order to stop is not.
+    pub follows_a_kill: bool,
     pub outage: Option<Box<Outage>>,
 }
 
@@ -101,6 +104,7 @@ impl Task {
             restarts: 0,
             restarted_at: Time::default(),
             has_failed: false,
+            follows_a_kill: false,
             outage: None,
         }
     }
@@ -125,8 +129,10 @@ impl Task {
         self.start.as_ref().map_or(Wait::Unknown, |start| start.wait.clone())
     }
 
-    /// `assumed` stands in for a status that the report lacks.
-    pub fn follow(&mut self, report: &TaskReport, assumed: TaskStatus) {
+    /// `assumed` stands in for a status that the report lacks. `first_kill` is of any task.
+    pub fn follow(&mut self, report: &TaskReport, assumed: TaskStatus, first_kill: Option<Time>) {
+        let started = report.events.iter().rfind(|event| event.kind == TaskEventKind::Started);
+        self.follows_a_kill = started.zip(first_kill).is_some_and(|(it, kill)| it.at >= kill);
         let was_killed = || report.events.iter().any(|event| event.kind == TaskEventKind::Killed);
         let status = report.status.unwrap_or(assumed);
         self.start = (status == TaskStatus::Pending).then(|| start(report)).flatten().map(Box::new);
@@ -173,6 +179,15 @@ impl Task {
         }
         restarts
     }
+}
+
+/// When Nomad first ended one of these tasks for good.
+pub(super) fn first_kill(tasks: &[TaskReport]) -> Option<Time> {
+    let ended = tasks.iter().filter(|task| task.status == Some(TaskStatus::Dead));
+    let kills = ended.filter_map(|task| {
+        task.events.iter().rfind(|event| task.failed || event.kind == TaskEventKind::Killed)
+    });
+    kills.map(|event| event.at).min()
 }
 
 /// For a pending task. `None` if its events show no attempt to start it.

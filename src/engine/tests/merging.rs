@@ -122,6 +122,32 @@ fn what_an_old_nomad_keeps_of_a_purged_job_is_not_tracked() {
 }
 
 #[test]
+fn what_is_listed_before_its_new_job_is_told_of_loses_no_restart() {
+    for delay in [SECOND, MINUTE * 10] {
+        let mut world = World::new();
+        world.list();
+        world.tell(vec![Observation::ListingStarted]);
+        let mut indexes = ListIndexes::default();
+        indexes[Topic::Job] = world.index;
+
+        world.is_stream_cut = true;
+        let id = world.service("shop", 1).remove(0);
+        world.crash(&id);
+        world.allocation(&id, |it| it.status = ClientStatus::Complete);
+        let mut page = world.listing();
+        page.retain(|it| !matches!(it, Observation::Listed { object: Object::Job(_), .. }));
+        world.tell(page);
+        indexes[Topic::Allocation] = world.index;
+        world.tell(vec![Observation::ListingFinished(indexes)]);
+
+        world.wait(delay);
+        std::mem::take(&mut world.missed).into_iter().for_each(|frame| world.tell(frame));
+        assert_eq!(count(&world, "shop", AllocationPhase::Complete), Some(1));
+        assert_eq!(world.restarts("shop", CauseKind::Crash), 1);
+    }
+}
+
+#[test]
 fn an_old_event_during_a_listing_does_not_keep_what_is_gone() {
     let mut world = World::new();
     world.go_blind();

@@ -200,6 +200,42 @@ fn the_poststop_task_of_an_earlier_version_is_not_missed() {
 }
 
 #[test]
+fn a_main_task_of_an_earlier_version_does_not_pass_for_poststop_by_starting_late() {
+    for starts_after_the_order in [false, true] {
+        let mut world = World::with_every_task(JobKind::Service);
+        let id = world.run("shop", 0, "node-a");
+        world.events_of(&id, "proxy", [exit(1), RESTARTING]);
+        world.new_version("shop", |spec| {
+            spec.groups[0].count = 0;
+            spec.groups[0].tasks[0].name = "renamed".into();
+        });
+        world.allocation(&id, |it| it.desire = Desire::NotNeeded);
+        if starts_after_the_order {
+            world.crash(&id);
+        }
+        world.wait(HOUR);
+        assert_eq!(world.firing(), ["allocation_stuck/not_stopping"]);
+    }
+}
+
+#[test]
+fn the_poststop_task_of_an_earlier_version_may_take_its_time() {
+    let mut world = World::with_every_task(JobKind::Service);
+    let id = world.run("shop", 0, "node-a");
+    world.new_version("shop", |spec| {
+        spec.groups[0].count = 0;
+        spec.groups[0].tasks.truncate(1);
+    });
+    world.allocation(&id, |it| it.desire = Desire::NotNeeded);
+    for task in ["app", "proxy"] {
+        world.events_of(&id, task, [exit(130), Killed]);
+    }
+    world.events_of(&id, "cleanup", [Started]);
+    world.wait(DAY);
+    assert_eq!(world.said, []);
+}
+
+#[test]
 fn an_operators_signal_explains_an_exit_only_for_as_long_as_a_shutdown_takes() {
     let hang_up = TaskEventKind::Signaled(Requester::Operator);
     for (signal, delay, cause) in [

@@ -4,6 +4,7 @@
 //! - No restart is counted twice. One is lost only if its allocation is deleted, has been over for
 //!   an hour, or was placed in a gap that nobody noticed.
 //! - Findings end with their causes, and the rest are those that a new process would report.
+//! - A main task that does not stop is reported.
 
 mod feed;
 mod nomad;
@@ -253,10 +254,6 @@ impl Simulation {
             if self.nomad.collected.contains(id) || (is_old && !belief.contains_key(id)) {
                 continue;
             }
-            if !belief.contains_key(id) && self.nomad.looks_left_over(id, watch.index) {
-                self.unnoticed.insert(id.clone());
-                continue;
-            }
             assert_eq!(belief.get(id), truth.get(id), "belief and truth about {id}");
             if let Some(allocation) = allocation.filter(|_| !is_old && !self.unnoticed.contains(id))
             {
@@ -304,6 +301,17 @@ impl Simulation {
         for Finding { job, summary, .. } in &findings {
             let is_mended = |job: &Name| mended.iter().any(|it| key(it).family().id == *job);
             assert!(job.as_ref().is_some_and(|job| !is_mended(job)), "open: {summary}");
+        }
+        for (_, it) in self.nomad.world.allocations.values() {
+            let runs = !it.status.has_ended() && it.tasks[0].status == Some(TaskStatus::Running);
+            let is_reported = |finding: &Finding| {
+                finding.rule == Rule::AllocationStuck && finding.job == Some(it.job.family().id)
+            };
+            assert!(
+                !runs || it.desire == Desire::Run || findings.iter().any(is_reported),
+                "{} does not stop, and is not reported",
+                it.id
+            );
         }
         let causes = |findings: &[Finding]| -> BTreeSet<_> {
             findings.iter().map(|it| (it.job.clone(), it.label())).collect()

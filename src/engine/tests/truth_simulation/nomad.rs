@@ -84,19 +84,6 @@ impl Nomad {
         frames
     }
 
-    /// Whether this no longer runs, and its job is newer than `index`. A listing from then may show
-    /// it before anything has told of the job, just as it shows what a purge left behind.
-    pub fn looks_left_over(&self, id: &Id, index: u64) -> bool {
-        let job = self.objects().find_map(|(_, object)| match object {
-            Object::Allocation(it) if it.id == *id && it.status.has_ended() => Some(it.job),
-            Object::Deployment(it) if it.id == *id && it.status != DeploymentStatus::Running => {
-                Some(it.job)
-            }
-            _ => None,
-        });
-        job.is_some_and(|job| self.world.jobs[&job.id].1.create_index > index)
-    }
-
     pub fn back_up(&mut self) {
         let World { jobs, nodes, allocations, deployments, .. } = &self.world;
         self.backup = Some(Backup {

@@ -1,6 +1,7 @@
 //! The engine under test, with a clock of its own, and the books on what it has counted.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::state::restart_counters;
@@ -49,6 +50,13 @@ impl Watcher {
                 it.tasks.push(TaskReport { name: it.id.to_string().into(), ..it.tasks[0].clone() });
                 let restarts = self.restarts.entry(it.id.clone()).or_default();
                 restarts.shown = restarts.shown.max(it.tasks[0].restarts.into());
+            }
+            // As if the last version had other tasks: the lifecycles of those that stop are unknown.
+            if let Observation::Changed { object: Object::Job(job), .. }
+            | Observation::Listed { object: Object::Job(job), .. } = observation
+                && let Some(spec) = job.spec.as_mut().filter(|_| job.stopped)
+            {
+                Arc::make_mut(spec).groups[0].tasks = Default::default();
             }
         }
         self.latest = self.latest.max(self.clock);
