@@ -1,7 +1,5 @@
 //! `/api/v1/remediation`: the audit trail and the kill switch.
 
-use std::time::SystemTime;
-
 use axum::Json;
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
@@ -43,7 +41,7 @@ pub async fn status(state: State) -> Result<Json<RemediationStatus>, Problem> {
 pub async fn halt(state: State, body: Bytes) -> Result<Json<RemediationStatus>, Problem> {
     let Reason { by, comment } = serde_json::from_slice(&body).unwrap_or_default();
     warn!(by, comment, "remediation is halted");
-    let halt = Halt { at: SystemTime::now().into(), by, comment };
+    let halt = Halt { at: crate::nomad::now(), by, comment };
     state.engine.command(Command::SetHalt(Some(halt))).await?;
     status(state).await
 }

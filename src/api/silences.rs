@@ -1,7 +1,5 @@
 //! `/api/v1/silences`.
 
-use std::time::SystemTime;
-
 use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
@@ -76,7 +74,7 @@ pub async fn add(
     body: Result<Json<NewSilence>, JsonRejection>,
 ) -> Result<(StatusCode, Json<Silence>), Problem> {
     let Json(new) = body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
-    let silence = new.starting_at(SystemTime::now().into());
+    let silence = new.starting_at(crate::nomad::now());
     let silence = silence.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake.into()))?;
     state.engine.command(Command::AddSilence(silence.clone().into())).await?;
     info!(id = &*silence.id, until = %silence.ends_at, comment = silence.comment, "silence added");

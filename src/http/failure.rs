@@ -29,20 +29,23 @@ pub async fn send(request: RequestBuilder, final_statuses: &[u16]) -> Result<Res
     if status.is_success() {
         return Ok(response);
     }
-    let retry_after = response.headers().get("Retry-After").and_then(|value| {
-        let value = value.to_str().ok()?.trim();
-        let until = |date: SystemTime| date.duration_since(SystemTime::now()).unwrap_or_default();
-        value
-            .parse()
-            .map(Duration::from_secs)
-            .ok()
-            .or(httpdate::parse_http_date(value).ok().map(until))
-    });
+    let retry_after = retry_after(&response);
     let is_final = final_statuses.contains(&status.as_u16());
     Err(Failure {
         cause: format!("it answered {status}"),
         status: Some(status),
         is_final,
         retry_after,
+    })
+}
+
+/// How long the answer asks to be left alone.
+pub fn retry_after(response: &Response) -> Option<Duration> {
+    let header = |name| Some(response.headers().get(name)?.to_str().ok()?.trim());
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    header("Retry-After")?.parse().map(Duration::from_secs).ok().or_else(|| {
+        // A date is by the sender's clock.
+        let now = date("Date").unwrap_or_else(SystemTime::now);
+        Some(date("Retry-After")?.duration_since(now).unwrap_or_default())
     })
 }

@@ -8,6 +8,6 @@ mod tls;
 
 pub use self::body::{read_into, read_json, read_up_to};
 pub use self::client::{builder, client_for};
-pub use self::failure::{Failure, send};
+pub use self::failure::{Failure, retry_after, send};
 pub use self::secret_url::SecretUrl;
 pub use self::tls::Tls;

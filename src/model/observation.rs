@@ -36,7 +36,29 @@ pub enum Observation {
     ListingFinished(ListIndexes),
     Sight(Sight),
     /// The namespaces that are watched from now on. Those of any other go with the next listing.
+    #[serde(with = "watching")]
     Watching(BTreeSet<Name>),
+}
+
+/// In a capture, a list has a key of its own, and may be left out.
+mod watching {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::{BTreeSet, Name};
+
+    #[derive(Serialize, Deserialize)]
+    struct Keyed<T> {
+        #[serde(default)]
+        namespaces: T,
+    }
+
+    pub fn serialize<S: Serializer>(namespaces: &BTreeSet<Name>, to: S) -> Result<S::Ok, S::Error> {
+        Keyed { namespaces }.serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Name>, D::Error> {
+        Keyed::deserialize(from).map(|keyed| keyed.namespaces)
+    }
 }
 
 impl Observation {

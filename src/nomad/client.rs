@@ -1,7 +1,7 @@
 //! The one way to Nomad. The transport is chosen once, so no request can take another route.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
 use reqwest::header::HeaderMap;
@@ -9,7 +9,8 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::{Address, Connection, Error};
+use super::retry::{Patience, retry};
+use super::{Address, Connection, Error, clock};
 use crate::http::{self, read_into, read_up_to};
 use crate::model::text::{redact, root_cause, url_segment};
 
@@ -41,7 +42,8 @@ pub(super) struct Request {
 
 pub(super) struct Answer {
     pub body: Vec<u8>,
-    pub index: u64,
+    /// Zero for a table that was never written to. A proxy can drop the header.
+    pub index: Option<u64>,
     pub next_token: Option<String>,
     pub date: Option<SystemTime>,
 }
@@ -112,6 +114,14 @@ impl Client {
         self.get_into(request, Vec::new()).await
     }
 
+    pub(super) async fn get_retrying(
+        &self,
+        request: &Request,
+        patience: Patience,
+    ) -> Result<Answer, Error> {
+        retry(patience, || self.get(request)).await
+    }
+
     /// The answer's body takes over the memory of `spare`.
     pub(super) async fn get_into(
         &self,
@@ -141,12 +151,14 @@ impl Client {
         spare: Vec<u8>,
     ) -> Result<Answer, Error> {
         let builder = builder.timeout(request.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let sent = Instant::now();
         let mut response = self.send(builder, request).await?;
         let index =
             header(response.headers(), "X-Nomad-Index").and_then(|index| index.parse().ok());
         let next_token = header(response.headers(), "X-Nomad-NextToken");
         let date = header(response.headers(), "Date")
             .and_then(|date| httpdate::parse_http_date(&date).ok());
+        date.into_iter().for_each(|date| clock::note_date(date.into(), sent));
         let limit = request.size_limit.unwrap_or(SIZE_LIMIT);
         let body = read_into(spare, &mut response, limit)
             .await
@@ -158,7 +170,7 @@ impl Client {
                 request.unreadable(format!("the answer is over {} MiB{advice}", limit >> 20))
             );
         }
-        Ok(Answer { body, index: index.unwrap_or_default(), next_token, date })
+        Ok(Answer { body, index, next_token, date })
     }
 
     /// Starts a response that has no end, and so no timeout.
@@ -204,6 +216,7 @@ impl Client {
         if let Some(error) = from_proxy(&response, request) {
             return Err(error);
         }
+        let retry_after = http::retry_after(&response);
         let text = read_up_to(&mut response, REFUSAL_LIMIT).await.unwrap_or_default();
         let whole = refusal(&text);
         let (text, lowercase) = (redact(&whole), whole.to_lowercase());
@@ -218,7 +231,7 @@ impl Client {
         } else if says("no cluster leader") {
             Error::NoLeader
         } else {
-            Error::Refused { path: request.path(), status: status.as_u16(), text }
+            Error::Refused { path: request.path(), status: status.as_u16(), text, retry_after }
         })
     }
 
@@ -273,7 +286,8 @@ fn from_proxy(response: &Response, request: &Request) -> Option<Error> {
             "it redirects to {}, and redirects are not followed; set NOMAD_ADDR to where Nomad's API answers",
             target.ascii_serialization()
         );
-        return Some(Error::Refused { path: request.path(), status: status.as_u16(), text });
+        let (path, status) = (request.path(), status.as_u16());
+        return Some(Error::Refused { path, status, text, retry_after: None });
     }
     let wants_login = status == StatusCode::UNAUTHORIZED
         && header(headers, "WWW-Authenticate")?.to_lowercase().starts_with("basic");

@@ -4,8 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::client::Request;
+use super::client::{Answer, Request};
 use super::feed::{list_request, try_stream};
+use super::retry::Patience;
 use super::{Client, Error, FeedSettings, wire};
 use crate::model::text::listed;
 use crate::model::{Elapsed, Topic};
@@ -13,7 +14,7 @@ use crate::model::{Elapsed, Topic};
 const TIMEOUT: Duration = Duration::from_secs(15);
 const OLDEST: [u32; 2] = [1, 4];
 const NEWEST: [u32; 2] = [2, 0];
-/// Deadlines are compared with this machine's clock, and the `Date` header has whole seconds.
+/// The `Date` header has whole seconds.
 const SKEW_TOLERATED: Duration = Duration::from_secs(5);
 const WHOLE_POLICY: &str = concat!(
     "set NOMAD_TOKEN to a token that `nomad acl token self` accepts, with the policy ",
@@ -51,8 +52,8 @@ impl Checkup {
 }
 
 pub async fn examine(client: &Client, settings: &FeedSettings) -> Vec<Checkup> {
-    let request = Request::new(&["status", "leader"], "access to the API").within(TIMEOUT);
-    let answer = match client.get(&request).await {
+    let request = Request::new(&["status", "leader"], "access to the API");
+    let answer = match read(client, request).await {
         Ok(answer) => answer,
         Err(error) => {
             let remedy = match error {
@@ -80,8 +81,7 @@ pub async fn examine(client: &Client, settings: &FeedSettings) -> Vec<Checkup> {
     };
     let (list_jobs, _) = capability(client, "list-jobs", Topic::Job, &namespaces).await;
     let (read_job, readable) = capability(client, "read-job", Topic::Deployment, &namespaces).await;
-    let nodes =
-        client.get(&list_request(Topic::Node, "").with("per_page", 1).within(TIMEOUT)).await;
+    let nodes = read(client, list_request(Topic::Node, "").with("per_page", 1)).await;
     // Nomad answers an unknown token as it does one with an empty policy.
     if let Err(error @ Error::Forbidden(_)) = &nodes
         && [&list_jobs, &read_job].iter().all(|checkup| checkup.status == Status::Failed)
@@ -113,6 +113,10 @@ pub async fn examine(client: &Client, settings: &FeedSettings) -> Vec<Checkup> {
     checkups
 }
 
+async fn read(client: &Client, request: Request) -> Result<Answer, Error> {
+    client.get_retrying(&request.within(TIMEOUT), Patience::Brief).await
+}
+
 fn clock(date: Option<SystemTime>) -> Checkup {
     let remedy = "run NTP on this machine and on Nomad's";
     let Some(date) = date else {
@@ -124,19 +128,13 @@ fn clock(date: Option<SystemTime>) -> Checkup {
     if skew <= SKEW_TOLERATED {
         Checkup::ok("clock", format!("within {} of Nomad's", Elapsed(SKEW_TOLERATED)))
     } else {
-        Checkup::failed(
-            "clock",
-            format!("this machine is {} {side} Nomad, so deadlines are misjudged", Elapsed(skew)),
-            remedy,
-        )
+        Checkup::failed("clock", format!("this machine is {} {side} Nomad", Elapsed(skew)), remedy)
     }
 }
 
 async fn version(client: &Client) -> Checkup {
     // Unlike the agent's own description, this needs no more than node read.
-    let answer = client
-        .get(&Request::new(&["agent", "members"], "read access to nodes").within(TIMEOUT))
-        .await;
+    let answer = read(client, Request::new(&["agent", "members"], "read access to nodes")).await;
     let versions = answer
         .ok()
         .and_then(|answer| wire::decode_server_versions(&answer.body).ok())
@@ -166,7 +164,7 @@ async fn version(client: &Client) -> Checkup {
 }
 
 async fn visible_namespaces(client: &Client) -> Vec<String> {
-    let answer = client.get(&Request::new(&["namespaces"], "any namespace").within(TIMEOUT)).await;
+    let answer = read(client, Request::new(&["namespaces"], "any namespace")).await;
     answer.ok().and_then(|answer| wire::decode_namespaces(&answer.body).ok()).unwrap_or_default()
 }
 
@@ -179,8 +177,7 @@ async fn capability<'a>(
 ) -> (Checkup, Option<&'a String>) {
     let (mut granted, mut refusals) = (Vec::new(), Vec::new());
     for namespace in namespaces {
-        match client.get(&list_request(topic, namespace).with("per_page", 1).within(TIMEOUT)).await
-        {
+        match read(client, list_request(topic, namespace).with("per_page", 1)).await {
             Ok(_) => granted.push(namespace),
             Err(error) => refusals.push(error.to_string()),
         }

@@ -3,6 +3,7 @@
 mod actions;
 mod capture;
 mod client;
+mod clock;
 mod connection;
 mod error;
 mod examination;
@@ -11,12 +12,14 @@ mod feed;
 pub mod fuzzing;
 mod lines;
 mod recording;
+mod retry;
 mod variables;
 mod wire;
 
 pub use actions::{look, perform};
 pub use capture::{Capture, CaptureEntry};
 pub use client::Client;
+pub use clock::{clock_offset, now};
 pub use connection::{Address, Connection, Token};
 pub use error::Error;
 pub use examination::{Checkup, Status, examine};

@@ -1,15 +1,16 @@
 //! Nomad's variables and their locks.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::Request;
-use super::{Client, Error};
-use crate::model::Name;
+use super::retry::{Patience, retry};
+use super::{Client, Error, clock};
+use crate::model::{Name, Time};
 
 /// Long enough for Nomad to say that it has no leader, which takes it 5 s.
 const TIMEOUT: Duration = Duration::from_secs(7);
@@ -31,6 +32,7 @@ pub struct VariablePath {
 pub struct Variable {
     pub items: Items,
     pub modify_index: u64,
+    modify_time: i64,
     /// Shown only to its holder.
     lock: Option<Value>,
 }
@@ -65,7 +67,8 @@ impl VariablePath {
     }
 
     pub async fn read(&self, client: &Client) -> Result<Option<Variable>, Error> {
-        fetch(client, &self.request()).await
+        let request = self.request();
+        retry(Patience::Brief, || fetch(client, &request)).await
     }
 
     /// Returns once the variable is past `index`, or after `wait`. Any server can answer, and
@@ -93,7 +96,7 @@ impl VariablePath {
         index: u64,
         items: &Items,
     ) -> Result<Option<u64>, Error> {
-        match put(client, self.request().with("cas", index), json!({ "Items": items })).await {
+        match store(client, self.request().with("cas", index), json!({ "Items": items })).await {
             Err(Error::Refused { status: 409, .. }) => Ok(None),
             written => Ok(Some(written?.modify_index)),
         }
@@ -118,7 +121,7 @@ impl VariablePath {
     ) -> Result<LockStatus, Error> {
         let lock =
             json!({ "ID": id, "TTL": format!("{}ms", ttl.as_millis()), "LockDelay": LOCK_DELAY });
-        match put(
+        match store(
             client,
             self.request().with("lock-acquire", ""),
             json!({ "Items": items, "Lock": lock }),
@@ -164,6 +167,16 @@ async fn fetch(client: &Client, request: &Request) -> Result<Option<Variable>, E
         Err(Error::Refused { status: 404, .. }) => Ok(None),
         answer => decode(request, &answer?.body).map(Some),
     }
+}
+
+/// A write of items, which the leader stamps with its time. A renewal or a release keeps the old one.
+async fn store(client: &Client, request: Request, body: Value) -> Result<Variable, Error> {
+    let sent = Instant::now();
+    let variable = put(client, request, body).await?;
+    if let Some(time) = Time::from_unix_nanos(variable.modify_time) {
+        clock::note_stamp(time, sent);
+    }
+    Ok(variable)
 }
 
 async fn put(client: &Client, request: Request, body: Value) -> Result<Variable, Error> {

@@ -13,7 +13,7 @@ mod term;
 mod tests;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
@@ -41,7 +41,7 @@ pub const BATCHES_QUEUED: usize = 64;
 const CLAIM_RETRY: Duration = Duration::from_secs(1);
 
 pub fn now() -> Time {
-    SystemTime::now().into()
+    nomad::now()
 }
 
 /// Runs until SIGINT or SIGTERM, and calls `reload` on SIGHUP. `print` gets each transition and

@@ -13,10 +13,9 @@ use crate::support::{
 };
 
 const POLICIES: [&str; 2] = ["read", "election"];
-/// Stricter than the defaults, so that a wrong picture of the cluster soon becomes a finding, but
-/// longer than the three probes that it can take to notice a stream that died silently.
+/// Stricter than the defaults, so that a wrong picture of the cluster soon becomes a finding.
 const THRESHOLDS: &str = "
-    thresholds = { job_down = '45s', job_degraded = '45s', blind = '3s' }
+    thresholds = { job_down = '25s', job_degraded = '25s', blind = '3s' }
     overrides = [{ job = 'pinned', thresholds.job_down = '1s' }]
 ";
 

@@ -11,6 +11,7 @@ mod docker;
 mod endpoint;
 mod events;
 mod finding;
+mod gateway;
 mod grafana;
 mod http;
 mod metrics;
@@ -43,6 +44,7 @@ pub use self::{
     docker::Docker,
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,
+    gateway::Gateway,
     grafana::{Dashboard, Readings, View},
     http::{HttpServer, client as http_client},
     metrics::Metrics,

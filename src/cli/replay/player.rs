@@ -107,6 +107,11 @@ impl Player {
         if !self.namespaces.is_empty() {
             observations
                 .retain(|it| it.job().is_none_or(|job| self.namespaces.contains(&job.namespace)));
+            for observation in &mut observations {
+                if let Observation::Watching(watched) = observation {
+                    watched.retain(|namespace| self.namespaces.contains(namespace));
+                }
+            }
         }
         self.advance_to(at)?;
         self.executor.handle(self.now, Input::Observations(observations))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use tokio::time::Instant;
 use tracing::debug;
 
@@ -11,6 +11,7 @@ use super::timing::Stopwatch;
 use super::{CONCURRENCY, Link};
 use crate::model::{Id, JobKey, ListIndexes, Object, Observation, Topic};
 use crate::nomad::client::Request;
+use crate::nomad::retry::Patience;
 use crate::nomad::{Error, wire};
 
 /// Deployments come last, since they are judged by their allocations.
@@ -22,8 +23,10 @@ const BUFFER_KEPT: usize = 16 << 20;
 
 pub struct Lister {
     link: Link,
-    /// The revision of each whole object that the engine had after the last complete listing.
+    /// The revision of each whole object that the engine has, even from a listing that failed.
     sent: HashMap<Whole, u64>,
+    /// Those that were fetched, and are not known to have reached the engine.
+    unsent: HashMap<Whole, (u64, Object)>,
     /// Every page is read into this. Buffers that came and went would leave megabytes behind in
     /// the heap of each thread that had held one.
     buffer: Vec<u8>,
@@ -33,8 +36,12 @@ pub struct Lister {
 struct Listing<'a> {
     link: &'a Link,
     scope: &'a Scope,
-    sent_before: &'a HashMap<Whole, u64>,
-    sent_now: HashMap<Whole, u64>,
+    sent: &'a mut HashMap<Whole, u64>,
+    unsent: &'a mut HashMap<Whole, (u64, Object)>,
+    /// The whole objects that this listing has shown.
+    shown: HashSet<Whole>,
+    /// The pages so far, if they are to reach the engine together.
+    held: Option<Vec<Observation>>,
     /// The jobs, other than children, with a placement failure among the evaluations just read.
     unplaced: BTreeSet<JobKey>,
     buffer: &'a mut Vec<u8>,
@@ -49,54 +56,93 @@ enum Pages {
 
 impl Lister {
     pub fn new(link: Link) -> Self {
-        Self { link, sent: HashMap::new(), buffer: Vec::new() }
+        Self { link, sent: HashMap::new(), unsent: HashMap::new(), buffer: Vec::new() }
     }
 
     pub async fn list(&mut self, scope: &Scope) -> Result<ListIndexes, Error> {
         let started = Instant::now();
         // A snapshot restore can bring back a revision that was sent before a later one.
-        for key in std::mem::take(&mut *self.link.streamed_jobs.lock().await) {
+        for key in std::mem::take(&mut *self.link.streamed_jobs()) {
             self.sent.remove(&Whole::Job(key));
         }
-        self.link.tell(vec![Observation::ListingStarted]).await;
-        let mut listing = Listing {
-            link: &self.link,
-            scope,
-            sent_before: &self.sent,
-            sent_now: HashMap::new(),
-            unplaced: BTreeSet::new(),
-            buffer: &mut self.buffer,
-            stopwatch: self.link.stats.time_listing(),
-        };
-        let mut indexes = ListIndexes::default();
-        for topic in ORDER {
-            // Page tokens for jobs sort wrongly across namespaces such as `a` and `a-b`.
-            let is_one_list = topic == Topic::Node
-                || (topic != Topic::Job && self.link.settings.namespaces.is_empty());
-            let namespaces = if is_one_list {
-                vec!["*"]
-            } else {
-                scope.namespaces.iter().map(|name| &**name).collect()
-            };
-            indexes[topic] = u64::MAX;
-            listing.stopwatch.begin(topic);
-            for namespace in namespaces {
-                let read = listing.read_list(topic, namespace).await;
-                let index = read.inspect_err(|error| listing.stopwatch.fail(error))?;
-                indexes[topic] = indexes[topic].min(index);
-            }
-            let read = listing.read_latest_evaluations().await;
-            read.inspect_err(|error| listing.stopwatch.fail(error))?;
-        }
-        listing.stopwatch.finish();
-        self.sent = listing.sent_now;
+        let watching = Observation::Watching(scope.namespaces.clone());
+        self.link.tell(vec![watching, Observation::ListingStarted]).await;
+        let mut listing = self.begin(scope, self.link.stats.time_listing(), None);
+        let indexes = listing.read_all().await.inspect_err(|it| listing.stopwatch.fail(it))?;
+        let Listing { stopwatch, shown, .. } = listing;
+        stopwatch.finish();
+        self.sent.retain(|whole, _| shown.contains(whole));
+        self.unsent.clear();
         self.link.stats.count_relist(started.elapsed());
+        self.link.marks.note_listing_finished();
         self.link.tell(vec![Observation::ListingFinished(indexes)]).await;
         Ok(indexes)
+    }
+
+    /// Returns what is in the namespaces of `scope`, of which the engine knows nothing yet.
+    pub async fn list_apart(&mut self, scope: &Scope) -> Result<Vec<Observation>, Error> {
+        let mut listing = self.begin(scope, Stopwatch::new(None), Some(Vec::new()));
+        for topic in ORDER.into_iter().filter(|&topic| topic != Topic::Node) {
+            listing.read_topic(topic, false).await?;
+        }
+        Ok(listing.held.unwrap_or_default())
+    }
+
+    fn begin<'a>(
+        &'a mut self,
+        scope: &'a Scope,
+        stopwatch: Stopwatch,
+        held: Option<Vec<Observation>>,
+    ) -> Listing<'a> {
+        let Self { link, sent, unsent, buffer } = self;
+        let (shown, unplaced) = Default::default();
+        Listing { link, scope, sent, unsent, shown, held, unplaced, buffer, stopwatch }
     }
 }
 
 impl Listing<'_> {
+    async fn read_all(&mut self) -> Result<ListIndexes, Error> {
+        let is_everything = self.link.settings.namespaces.is_empty();
+        let mut indexes = ListIndexes::default();
+        for topic in ORDER {
+            // Page tokens for jobs sort wrongly across namespaces such as `a` and `a-b`.
+            let is_one_list = topic == Topic::Node || (topic != Topic::Job && is_everything);
+            indexes[topic] = self.read_topic(topic, is_one_list).await?;
+        }
+        if is_everything {
+            self.scope.check_still_readable(self.link).await?;
+        }
+        Ok(indexes)
+    }
+
+    async fn read_topic(&mut self, topic: Topic, is_one_list: bool) -> Result<u64, Error> {
+        let namespaces = match is_one_list {
+            true => vec!["*"],
+            false => self.scope.namespaces.iter().map(|name| &**name).collect(),
+        };
+        let mut lowest = u64::MAX;
+        self.stopwatch.begin(topic);
+        for namespace in namespaces {
+            lowest = lowest.min(self.read_list(topic, namespace).await?);
+        }
+        self.read_latest_evaluations().await?;
+        Ok(lowest)
+    }
+
+    async fn pass_on(&mut self, objects: Vec<(u64, Object)>) {
+        let wholes: Vec<Whole> = objects.iter().filter_map(|it| Some(Whole::of(it)?.0)).collect();
+        let listed =
+            objects.into_iter().map(|(index, object)| Observation::Listed { index, object });
+        if let Some(held) = &mut self.held {
+            held.extend(listed);
+        } else {
+            self.link.tell_page(listed.collect()).await;
+            let fetched = wholes.iter().filter_map(|whole| self.unsent.remove(whole));
+            self.sent.extend(fetched.filter_map(|fetched| Whole::of(&fetched)));
+        }
+        self.shown.extend(wholes);
+    }
+
     async fn read_list(&mut self, topic: Topic, namespace: &str) -> Result<u64, Error> {
         let mut request =
             list_request(topic, namespace).with("per_page", self.link.settings.page_size);
@@ -127,8 +173,10 @@ impl Listing<'_> {
         let mut first_index = None;
         let mut tokens = HashSet::new();
         loop {
-            let answer = self.link.client.get_into(&request, std::mem::take(self.buffer)).await?;
-            let index = *first_index.get_or_insert(answer.index);
+            let (asked_at, spare) = (Instant::now(), std::mem::take(self.buffer));
+            let answer = self.link.get_into(&request, Patience::Long, spare).await?;
+            self.link.marks.note_list(topic, answer.index, asked_at.into_std());
+            let index = *first_index.get_or_insert(answer.index.unwrap_or_default());
             let mut page = wire::decode_page(topic, &answer.body)
                 .map_err(|cause| request.unreadable(cause))?;
             *self.buffer =
@@ -141,11 +189,7 @@ impl Listing<'_> {
                 let jobs = page.objects.iter().filter_map(|(_, object)| object.job());
                 self.unplaced.extend(jobs.filter(|job| !job.is_child()).cloned());
             }
-            let listed = page
-                .objects
-                .into_iter()
-                .map(|(index, object)| Observation::Listed { index, object });
-            self.link.tell_page(listed.collect()).await;
+            self.pass_on(page.objects).await;
 
             match answer.next_token {
                 None => return Ok(Pages::Complete(index)),
@@ -167,9 +211,8 @@ impl Listing<'_> {
         let jobs: Vec<_> = jobs.iter().filter(|job| job.id.len() <= LONGEST_ID).collect();
         for batch in jobs.chunks(CONCURRENCY) {
             let latest = try_join_all(batch.iter().map(|job| latest_evaluation(self.link, job)));
-            let listed = latest.await?.into_iter().flatten();
-            let listed = listed.map(|(index, object)| Observation::Listed { index, object });
-            self.link.tell_page(listed.collect()).await;
+            let listed = latest.await?.into_iter().flatten().collect();
+            self.pass_on(listed).await;
         }
         Ok(())
     }
@@ -179,21 +222,31 @@ impl Listing<'_> {
         let mut wanted = Vec::new();
         for entry in objects {
             let Some((whole, revision)) = Whole::of(entry) else { continue };
-            if self.sent_before.get(&whole) == Some(&revision) {
-                self.sent_now.insert(whole, revision);
+            if self.held.is_none() && self.sent.get(&whole) == Some(&revision) {
+                self.unsent.remove(&whole);
+                continue;
+            }
+            self.sent.remove(&whole);
+            if let Some(fetched) = self.unsent.get(&whole).filter(|(index, _)| *index == entry.0) {
+                *entry = fetched.clone();
             } else {
+                self.unsent.remove(&whole);
                 wanted.push((whole, entry));
             }
         }
         for batch in wanted.chunks_mut(CONCURRENCY) {
-            let fetched =
-                try_join_all(batch.iter().map(|(whole, _)| whole.fetch(self.link))).await?;
-            for ((_, entry), fetched) in batch.iter_mut().zip(fetched) {
-                if let Some(fetched) = fetched {
-                    self.sent_now.extend(Whole::of(&fetched));
-                    **entry = fetched;
+            let results = join_all(batch.iter().map(|(whole, _)| whole.fetch(self.link))).await;
+            let mut outcome = Ok(());
+            for ((whole, entry), result) in batch.iter_mut().zip(results) {
+                match result {
+                    Ok(Some(fetched)) => {
+                        self.unsent.insert(whole.clone(), fetched.clone());
+                        **entry = fetched;
+                    }
+                    result => outcome = outcome.and(result.map(drop)),
                 }
             }
+            outcome?;
         }
         Ok(())
     }
@@ -203,7 +256,7 @@ async fn latest_evaluation(link: &Link, job: &JobKey) -> Result<Option<(u64, Obj
     let needs = format!("read-job in namespace {}", job.namespace);
     let request =
         Request::new(&["job", &job.id, "evaluations"], needs).with("namespace", &job.namespace);
-    let answer = match link.client.get(&request).await {
+    let answer = match link.get(&request, Patience::Long).await {
         // They would fail every listing.
         Err(Error::Unreadable { .. } | Error::Refused { status: ..429, .. }) => return Ok(None),
         answer => answer?,
@@ -215,7 +268,7 @@ async fn latest_evaluation(link: &Link, job: &JobKey) -> Result<Option<(u64, Obj
 }
 
 /// An object of which lists tell too little.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Whole {
     Job(JobKey),
     Node(Id),
@@ -246,7 +299,10 @@ impl Whole {
                 (Topic::Node, Request::new(&["node", &id.to_string()], "read access to nodes"))
             }
         };
-        match link.client.get(&request).await.map(|answer| wire::decode_object(topic, &answer.body))
+        match link
+            .get(&request, Patience::Long)
+            .await
+            .map(|answer| wire::decode_object(topic, &answer.body))
         {
             Ok(Ok(fetched)) if Self::of(&fetched).is_some_and(|(whole, _)| whole == *self) => {
                 return Ok(Some(fetched));

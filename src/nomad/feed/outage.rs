@@ -3,9 +3,9 @@
 use tracing::{debug, info, warn};
 
 use super::scope::Scope;
-use crate::model::Blindness;
 use crate::model::text::counted;
-use crate::nomad::{Address, Error};
+use crate::model::{Blindness, Elapsed};
+use crate::nomad::{Address, Error, clock_offset};
 
 #[derive(Default)]
 pub struct OutageLog {
@@ -13,6 +13,7 @@ pub struct OutageLog {
     causes: Vec<(Blindness, String)>,
     /// What was last said about the scope, unless an outage has come between.
     announced: Option<Vec<String>>,
+    is_clock_off: bool,
 }
 
 impl OutageLog {
@@ -39,6 +40,13 @@ impl OutageLog {
             info!("{}", lines[0]);
             lines[1..].iter().for_each(|omission| warn!("{omission}"));
             self.announced = Some(lines);
+        }
+        let offset = clock_offset();
+        let was_off = std::mem::replace(&mut self.is_clock_off, offset.is_some());
+        if let Some(offset) = offset.filter(|_| !was_off) {
+            let side = if offset.is_negative() { "ahead of" } else { "behind" };
+            let size = Elapsed(offset.unsigned_abs());
+            warn!("this machine's clock is {size} {side} Nomad's, which is used instead");
         }
     }
 }

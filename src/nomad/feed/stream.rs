@@ -6,16 +6,19 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use reqwest::Response;
 use strum::VariantArray;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::debug;
 
+use super::marks::Marks;
 use super::scope::Scope;
 use super::{CONCURRENCY, Link, STABLE, backoff};
 use crate::model::{JobReport, Name, Object, Observation, Topic};
 use crate::nomad::client::{Request, SIZE_LIMIT};
 use crate::nomad::lines::{Line, Lines};
-use crate::nomad::wire::{self, Malformed};
+use crate::nomad::retry::{Patience, retry};
+use crate::nomad::wire::{self, Frame, Malformed};
 use crate::nomad::{Client, Error};
 
 /// An index in the future, which makes Nomad start at its newest batch.
@@ -25,6 +28,7 @@ const FIRST_HEARTBEAT: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(40);
 /// Buffered frames follow the first heartbeat at once.
 const FIRST_FRAME: Duration = Duration::from_secs(2);
+const MOST_GATHERED: usize = 200_000;
 
 pub struct Stream {
     link: Link,
@@ -34,7 +38,8 @@ pub struct Stream {
     last_index: Option<u64>,
 }
 
-struct Target {
+#[derive(Clone)]
+pub struct Target {
     namespace: Name,
     /// Node events belong to no namespace, so only one of several streams asks for them.
     has_nodes: bool,
@@ -43,6 +48,8 @@ struct Target {
 struct Body {
     response: Response,
     lines: Lines,
+    /// Only for a stream that is followed.
+    marks: Option<Arc<Marks>>,
 }
 
 /// One stream for all namespaces where Nomad allows that, else one for each.
@@ -51,7 +58,7 @@ pub async fn subscribe_to(link: &Link, scope: &Arc<Scope>) -> Result<Vec<Stream>
     let from = Some(link.stats.index()).filter(|&index| index > 0);
     let subscribe = async |namespace: &Name, has_nodes| {
         let target = Target { namespace: namespace.clone(), has_nodes };
-        let body = target.open(&link.client, from).await?;
+        let body = target.open_for(link, from).await?;
         Ok(Stream { link: link.clone(), scope: scope.clone(), target, body, last_index: None })
     };
     if scope.namespaces.len() > 1 && scope.is_everything_visible() {
@@ -73,14 +80,61 @@ pub async fn subscribe_to(link: &Link, scope: &Arc<Scope>) -> Result<Vec<Stream>
     Ok(streams)
 }
 
+/// From 1.9.6 a stream never picks up a namespace that is created later, so that gets its own.
+pub async fn subscribe_to_new(
+    link: &Link,
+    scope: &Arc<Scope>,
+    namespace: &Name,
+) -> Result<Stream, Error> {
+    let target = Target { namespace: namespace.clone(), has_nodes: false };
+    let body = target.open_for(link, None).await?;
+    Ok(Stream { link: link.clone(), scope: scope.clone(), target, body, last_index: None })
+}
+
+/// Follows each stream that it is sent, until one cannot be resumed.
+pub async fn follow_all(mut streams: mpsc::UnboundedReceiver<Stream>, gap: Arc<Notify>) -> Error {
+    let mut readers = JoinSet::new();
+    loop {
+        tokio::select! {
+            Some(stream) = streams.recv() => drop(readers.spawn(stream.follow(gap.clone()))),
+            Some(ended) = readers.join_next() => {
+                return ended.unwrap_or_else(|error| Error::Stream(format!("the stream's reader failed: {error}")));
+            }
+            else => return Error::Stream("there is no stream".into()),
+        }
+    }
+}
+
 /// Subscribes, and hangs up.
 pub async fn try_stream(client: &Client, namespace: &str) -> Result<(), Error> {
     Target { namespace: namespace.into(), has_nodes: true }.open(client, None).await.map(drop)
 }
 
 impl Target {
-    /// Only the first heartbeat proves a subscription: from 1.11.2 a refusal is a 200 and silence.
+    /// Whether a new subscription brings anything above `index`.
+    pub async fn has_frame_after(&self, client: &Client, index: u64) -> Result<bool, Error> {
+        let mut body = self.open(client, Some(index.saturating_add(1).min(NEWEST))).await?;
+        let search = async {
+            while let Some(Line::Whole(line)) = body.next_line(FIRST_FRAME).await {
+                if wire::decode_live_frame(&line).is_ok_and(|frame| frame.index > Some(index)) {
+                    return true;
+                }
+            }
+            false
+        };
+        Ok(timeout(FIRST_FRAME, search).await.unwrap_or_default())
+    }
+
+    async fn open_for(&self, link: &Link, from: Option<u64>) -> Result<Body, Error> {
+        Ok(Body { marks: Some(link.marks.clone()), ..self.open(&link.client, from).await? })
+    }
+
     async fn open(&self, client: &Client, from: Option<u64>) -> Result<Body, Error> {
+        retry(Patience::Brief, || self.try_to_open(client, from)).await
+    }
+
+    /// Only the first heartbeat proves a subscription: from 1.11.2 a refusal is a 200 and silence.
+    async fn try_to_open(&self, client: &Client, from: Option<u64>) -> Result<Body, Error> {
         let needs = "access to the event stream: read-job and node read; \
                      before Nomad 1.9.6 a workload identity cannot have it, so use an ACL token";
         let mut request = Request::new(&["event", "stream"], needs)
@@ -92,8 +146,11 @@ impl Target {
             request = request.with("topic", <&str>::from(topic));
         }
         let opening = async {
-            let mut body =
-                Body { response: client.stream(&request).await?, lines: Lines::new(SIZE_LIMIT) };
+            let mut body = Body {
+                response: client.stream(&request).await?,
+                lines: Lines::new(SIZE_LIMIT),
+                marks: None,
+            };
             let heartbeat = body.next_line(FIRST_HEARTBEAT).await;
             Ok(matches!(heartbeat, Some(Line::Whole(line)) if wire::decode_live_frame(&line).is_ok())
                 .then_some(body))
@@ -116,14 +173,31 @@ impl Body {
             if let Some(line) = self.lines.next_line() {
                 return Some(line);
             }
-            self.lines.push(timeout(patience, self.response.chunk()).await.ok()?.ok()??);
+            let chunk = timeout(patience, self.response.chunk()).await.ok()?.ok()??;
+            self.marks.iter().for_each(|marks| marks.note_chunk(&chunk));
+            self.lines.push(chunk);
         }
     }
 }
 
 impl Stream {
+    pub fn target(&self) -> Target {
+        self.target.clone()
+    }
+
+    /// Keeps the events from the engine until it is dropped. Returns only if some were lost.
+    pub async fn gather(&mut self, events: &mut Vec<Observation>) -> Error {
+        while events.len() < MOST_GATHERED
+            && let Some(line) = self.body.next_line(SILENCE).await
+            && let Ok(frame) = self.take_in(line)
+        {
+            events.extend(frame.observations);
+        }
+        Error::Stream("its event stream could not be followed while it was listed".into())
+    }
+
     /// Signals `gap` whenever events may have been missed. Returns why it could not resume.
-    pub async fn follow(mut self, gap: Arc<Notify>) -> Error {
+    async fn follow(mut self, gap: Arc<Notify>) -> Error {
         let mut delays = backoff();
         let mut is_continuous = true;
         loop {
@@ -159,22 +233,32 @@ impl Stream {
         );
         self.link.stats.lock().reconnects += 1;
         let expected = self.last_index;
-        self.body = self.target.open(&self.link.client, expected).await?;
+        self.body = self.target.open_for(&self.link, expected).await?;
         let Some(first) = self.body.next_line(FIRST_FRAME).await else { return Ok(false) };
         Ok(self.pass_on(first).await.is_ok_and(|index| index.is_some() && index == expected))
     }
 
     /// Returns the frame's index, or an error if the whole frame was lost.
     async fn pass_on(&mut self, line: Line) -> Result<Option<u64>, ()> {
+        let frame = self.take_in(line)?;
+        if !frame.observations.is_empty() {
+            self.link.tell(frame.observations).await;
+        }
+        Ok(frame.index)
+    }
+
+    fn take_in(&mut self, line: Line) -> Result<Frame, ()> {
         let frame = match line {
             Line::Whole(line) => wire::decode_live_frame(&line),
             Line::Oversized => Err(Malformed::oversized()),
         };
         let mut frame = frame.map_err(|cause| {
             self.link.stats.count_malformed(&[cause]);
+            self.link.marks.note_lost_frame();
             // Resuming at the frame before this one would bring it back.
             self.last_index = None;
         })?;
+        self.link.marks.note_frame(&frame);
         frame.observations.retain(|observation| match observation {
             Observation::Changed { object, .. } => self.scope.includes(object),
             _ => true,
@@ -185,13 +269,10 @@ impl Stream {
             | Observation::JobDeleted { job: key, .. } = observation
                 && !key.is_child()
             {
-                self.link.streamed_jobs.lock().await.insert(key.clone());
+                self.link.streamed_jobs().insert(key.clone());
             }
         }
         self.last_index = frame.index.or(self.last_index);
-        if !frame.observations.is_empty() {
-            self.link.tell(frame.observations).await;
-        }
-        Ok(frame.index)
+        Ok(frame)
     }
 }

@@ -18,6 +18,7 @@ use axum::{
 use futures_util::stream;
 use jiff::{SignedDuration, Timestamp};
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::sleep};
 
@@ -55,6 +56,12 @@ pub struct Script {
 pub struct Request {
     pub uri: Uri,
     pub headers: HeaderMap,
+}
+
+#[derive(Deserialize)]
+struct Frame {
+    #[serde(rename = "Index")]
+    index: u64,
 }
 
 struct State {
@@ -97,7 +104,9 @@ impl StandIn {
 
     /// Writes to every open stream.
     pub fn send(&self, text: &str) {
-        self.state().send(text);
+        let mut state = self.state();
+        state.keep_up_with(text);
+        state.send(text);
     }
 
     pub fn end_streams(&self) {
@@ -155,6 +164,12 @@ async fn serve(state: &Mutex<State>, request: Request) -> Response {
 }
 
 impl State {
+    /// A list that is behind the stream would show a snapshot restore.
+    fn keep_up_with(&mut self, text: &str) {
+        let frames = text.lines().filter_map(|line| serde_json::from_str::<Frame>(line).ok());
+        self.script.index = frames.map(|frame| frame.index).fold(self.script.index, u64::max);
+    }
+
     fn send(&mut self, text: &str) {
         self.streams.retain(|stream| stream.send(text.into()).is_ok());
     }
@@ -186,6 +201,7 @@ impl State {
     }
 
     fn subscribe(&mut self) -> Response {
+        self.keep_up_with(&self.script.greeting.clone());
         let (sender, mut texts) = mpsc::unbounded_channel();
         sender.send(self.script.greeting.clone()).unwrap();
         if self.script.has_heartbeats {
