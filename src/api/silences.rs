@@ -1,7 +1,5 @@
 //! `/api/v1/silences`.
 
-use std::time::SystemTime;
-
 use axum::Json;
 use axum::extract::Path;
 use axum::extract::rejection::JsonRejection;
@@ -118,7 +116,7 @@ pub async fn add(
     body: Result<Json<NewSilence>, JsonRejection>,
 ) -> Result<(StatusCode, Json<AddedSilence>), Problem> {
     let Json(new) = body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
-    let silence = new.starting_at(SystemTime::now().into());
+    let silence = new.starting_at(crate::nomad::now());
     let silence = silence.map_err(|mistake| Problem(StatusCode::BAD_REQUEST, mistake))?;
     let matchers = silence.matchers.clone();
     let matches = state.engine.read(move |view| Matching::of(&matchers, view)).await?;

@@ -17,7 +17,6 @@ mod term;
 mod tests;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
@@ -37,7 +36,7 @@ use self::term::{Announcer, Term};
 use crate::api::{self, Access, Copies, EngineHandle, Events, Reads, Role, Sources};
 use crate::config::Config;
 use crate::model::{Finding, Time};
-use crate::nomad::FeedStats;
+use crate::nomad::{self, FeedStats};
 use crate::store::Election;
 use crate::telemetry::traces::Traces;
 
@@ -45,7 +44,7 @@ use crate::telemetry::traces::Traces;
 pub const BATCHES_QUEUED: usize = 64;
 
 pub fn now() -> Time {
-    SystemTime::now().into()
+    nomad::now()
 }
 
 /// Runs until SIGINT or SIGTERM, and calls `reload` on SIGHUP. `print` gets each transition and
