@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
+use tracing::{debug, info};
 
 use super::Parts;
 use crate::api::{Copies, CopyStatus, EngineHandle, Role, Standing};
@@ -44,7 +45,7 @@ pub struct Contact {
 impl Contact {
     pub async fn keep(self) -> Infallible {
         let (mut known, mut leader, mut last) = (BTreeSet::new(), None::<String>, None);
-        let mut due_at = Instant::now();
+        let (mut due_at, mut last_count, mut has_said_so) = (Instant::now(), 0, false);
         loop {
             let (role, standing) = (self.engine.role(), self.engine.standing().await);
             let advertised = if let Role::Standby { leader } = role { leader } else { None };
@@ -81,6 +82,17 @@ impl Contact {
                     self.ask(leader.iter().chain(&known), standing).await
                 }
             };
+            let in_touch = known.iter().chain(&leader).filter(|url| **url != self.own_url);
+            let count = BTreeSet::from_iter(in_touch).len();
+            if std::mem::replace(&mut last_count, count) != count {
+                debug!("in touch with {count} other copies");
+            }
+            let is_blind = matches!(standing, Standing::Leads | Standing::CutOff);
+            if is_blind && others.cover == Cover::Sees && !std::mem::replace(&mut has_said_so, true)
+            {
+                info!("another copy sees Nomad, so this one pages nobody");
+            }
+            has_said_so &= is_blind;
             self.others.send_if_modified(|it| std::mem::replace(it, others) != others);
             due_at = Instant::now() + pause;
         }

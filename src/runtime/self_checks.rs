@@ -1,6 +1,6 @@
 //! Looks out for what will impair the watchdog and shows nowhere else.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -10,8 +10,8 @@ use crate::engine::Input;
 use crate::model::{Elapsed, ImpairmentKind, Time};
 use crate::nomad::{self, Client};
 
-const INTERVAL: Duration = Duration::from_secs(10);
-const ROUNDS_PER_TOKEN_CHECK: u32 = 30;
+const INTERVAL: Duration = Duration::from_secs(3);
+const ROUNDS_PER_TOKEN_CHECK: u64 = 100;
 /// Less does no harm, and servers differ by seconds themselves.
 const SKEW_REPORTED: Duration = Duration::from_secs(30);
 /// Or in the last tenth of its life, since a short one is meant to be renewed before that.
@@ -19,23 +19,22 @@ const TOKEN_NOTICE: Duration = Duration::from_hours(72);
 
 pub async fn run(client: Client, engine: mpsc::UnboundedSender<Input>) {
     let report = |kind, detail| _ = engine.send(Input::Impairment(kind, detail));
-    for round in 0.. {
-        if round % ROUNDS_PER_TOKEN_CHECK == 0
-            && let Ok(life) = nomad::token_life(&client).await
+    let (mut life, mut was_near) = (None, false);
+    for round in 0u64.. {
+        let is_near =
+            |(from, to): &(Time, Time)| now() + TOKEN_NOTICE.min(to.since(*from) / 10) > *to;
+        // Also before it is reported, since its file may have been renewed.
+        if round % ROUNDS_PER_TOKEN_CHECK == 0 || (!was_near && life.as_ref().is_some_and(is_near))
         {
-            let is_near =
-                life.filter(|(from, to)| now() + TOKEN_NOTICE.min(to.since(*from) / 10) > *to);
-            report(
-                ImpairmentKind::TokenExpiring,
-                is_near.map(|(_, at)| format!("it expires at {at}")),
-            );
+            life = nomad::token_life(&client).await.unwrap_or(life);
         }
-        let (ours, nomads) = (Time::from(SystemTime::now()), now());
-        let (skew, way) = if ours > nomads {
-            (ours.since(nomads), "ahead")
-        } else {
-            (nomads.since(ours), "behind")
-        };
+        let near = life.filter(is_near);
+        was_near = near.is_some();
+        report(ImpairmentKind::TokenExpiring, near.map(|(_, at)| format!("it expires at {at}")));
+        let offset = nomad::clock_offset().unwrap_or_default();
+        let (skew, way) =
+            (offset.unsigned_abs(), if offset.is_negative() { "ahead" } else { "behind" });
+        // Rounded, so that its words stay the same.
         let detail = || {
             format!(
                 "it is about {} {way}",

@@ -99,7 +99,9 @@ fn blindness_is_taken_back(blind: &str) {
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
     let config = format!("{HA}\nthresholds.blind = '{blind}'\n{}", webhook.receiver_config());
     let cut_off = WatchdogCommand::new(relay.url()).config(&config).watch();
-    let standby = nomad.watchdog().config(&config).start();
+    // With a token of its own it does not check in, so nobody can ask it.
+    let standby =
+        nomad.watchdog().config(&config).env("NOMAD_WATCHDOG_API_TOKEN", API_TOKEN).start();
 
     relay.cut();
     standby.wait_for_metric("leader", 1.0);

@@ -3,7 +3,7 @@
 use nix::sys::signal::SIGTERM;
 
 use crate::support::{
-    Cluster, Held, LATEST, Relay, Tap, WatchdogCommand, Webhook, in_wards, wait_for,
+    API_TOKEN, Cluster, Held, LATEST, Relay, Tap, WatchdogCommand, Webhook, in_wards, wait_for,
 };
 
 const HA: &str = "ha.enabled = true";
@@ -32,7 +32,8 @@ fn copies_that_are_cut_off_take_no_halt_and_do_not_seem_ready() {
     let standby = behind_relay.start();
     let readiness = || standby.status_of("/readyz");
     wait_for("the standby to be ready", readiness, |&status| status == 200);
-    let successor = nomad.watchdog().config(HA).start();
+    // With a token of its own it does not check in, so nobody can ask it.
+    let successor = nomad.watchdog().config(HA).env("NOMAD_WATCHDOG_API_TOKEN", API_TOKEN).start();
 
     relay.cut();
     wait_for("the standby to admit it", readiness, |&status| status == 503);

@@ -113,6 +113,10 @@ impl Service {
                 ensure!(["critical", "error", "warning", "info"].contains(&severity), "severity");
                 self.open_keys.insert(key);
             }
+            // A leader ends what another copy may have opened.
+            Some("resolve") if event["payload"]["custom_details"]["rule"] == "watchdog_blind" => {
+                self.open_keys.remove(&key);
+            }
             // PagerDuty would discard it, and a trigger that it had overtaken would stay open.
             Some("resolve") => ensure!(self.open_keys.remove(&key), "nothing to resolve"),
             action => bail!("unexpected event_action {action:?}"),

@@ -29,6 +29,8 @@ pub struct Accounts {
     seen_to: Option<Time>,
     /// What has been reported since `to`.
     recent: BTreeMap<Id, Reported>,
+    /// What has come since the view was last current. No rule has judged it, so it is not saved.
+    unjudged: BTreeMap<Id, Reported>,
     unsaved: BTreeSet<Id>,
     /// The listing after which the cluster's identity was last saved.
     identified_in: u32,
@@ -63,11 +65,22 @@ impl Accounts {
         let AccountsRecord { to, seen_to } =
             ledger.one(Table::Accounts).unwrap_or(AccountsRecord { to: now, seen_to: None });
         let recent = ledger.all(Table::Reported).into_iter().map(|(id, it)| (id.into(), it));
-        Self { to, seen_to, recent: recent.collect(), unsaved: BTreeSet::new(), identified_in: 0 }
+        Self {
+            to,
+            seen_to,
+            recent: recent.collect(),
+            unjudged: BTreeMap::new(),
+            unsaved: BTreeSet::new(),
+            identified_in: 0,
+        }
     }
 
     /// Call while the view is current.
     pub(super) fn catch_up(&mut self, now: Time) {
+        for (id, reported) in std::mem::take(&mut self.unjudged) {
+            self.unsaved.insert(id.clone());
+            self.recent.insert(id, reported);
+        }
         if self.to + OVERLAP + CLOCK_SKEW < now {
             self.to = now - OVERLAP;
             let old = self.recent.extract_if(.., |_, reported| reported.at + OVERLAP < self.to);
@@ -83,6 +96,7 @@ impl Accounts {
     pub(super) fn turn_back(&mut self, now: Time) {
         let latest = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
         self.to = self.to.min(latest);
+        self.unjudged.values_mut().for_each(|reported| reported.at = reported.at.min(latest));
         for (id, reported) in self.recent.iter_mut().filter(|(_, it)| it.at > latest) {
             reported.at = latest;
             self.unsaved.insert(id.clone());
@@ -97,7 +111,7 @@ impl Accounts {
                 report.status,
                 ClientStatus::Pending | ClientStatus::Running | ClientStatus::Complete
             )
-            || self.recent.len() < ROOM_FOR_PLANNED
+            || self.recent.len() + self.unjudged.len() < ROOM_FOR_PLANNED
     }
 
     pub(super) fn record(&mut self, report: &AllocationReport, allocation: &Allocation, now: Time) {
@@ -106,8 +120,7 @@ impl Accounts {
         });
         // With a clock that is behind Nomad's, `to` takes that much longer to pass the restart.
         let at = now.max(report.modified_at + LEDGER_PRECISION);
-        self.unsaved.insert(report.id.clone());
-        self.recent.insert(
+        self.unjudged.insert(
             report.id.clone(),
             Reported { at, departed: allocation.departed, tasks: tasks.collect() },
         );
@@ -115,7 +128,7 @@ impl Accounts {
 
     /// Moves an allocation that is seen for the first time past what was already reported of it.
     pub(super) fn apply_to(&self, id: &Id, allocation: &mut Allocation) {
-        let Some(reported) = self.recent.get(id) else { return };
+        let Some(reported) = self.unjudged.get(id).or(self.recent.get(id)) else { return };
         allocation.departed |= reported.departed;
         for (name, &(restarts, at)) in &reported.tasks {
             allocation.tasks.retain(|task| task.name != *name);

@@ -86,6 +86,8 @@ pub struct Cluster {
     forgotten_to: Option<Stamp>,
     /// A capture has none.
     accounts: Option<Accounts>,
+    /// By job and group.
+    uncounted: BTreeMap<(JobKey, Name, tally::Counted), u64>,
     /// Jobs that have changed since the last whole view.
     unsettled: BTreeSet<JobKey>,
     news: News,
@@ -162,7 +164,10 @@ impl Cluster {
                 Observation::Changed { index, object } => {
                     (index, Source::Stream { listed_to: self.known_to(object.topic()) }, object)
                 }
-                Observation::Listed { index, object } => (index, Source::List, object),
+                Observation::Listed { index, object } => {
+                    self.visibility.last_page_at = Some(now);
+                    (index, Source::List, object)
+                }
                 Observation::JobDeleted { index, job } => {
                     self.delete_job(&job, index, now);
                     continue;
@@ -280,6 +285,7 @@ impl Cluster {
             // First, since what else has happened may be a new version's doing.
             news.changes.splice(..0, self.settle(now));
             self.visibility.last_seen_at = now;
+            self.count_the_rest(now);
             self.accounts.iter_mut().for_each(|accounts| accounts.catch_up(now));
         }
         news

@@ -7,6 +7,7 @@ use super::cause::TaskRestart;
 use super::replacement::{self, Replacement, ReplacementCause};
 use super::restart::{self, Restart};
 use super::sighting::Sighting;
+use super::tally::Counted;
 use super::{Change, Cluster, Job, Place, failure, retention};
 use crate::model::{AllocationReport, ClientStatus, Desire, Id, JobKey, JobKind, Name, Time};
 
@@ -202,10 +203,12 @@ impl Cluster {
         let trigger =
             restart::find_trigger(&restart, previous, allocation, job, self.node(&place.node));
         let took_down = restart::took_down(group, &task);
-        if let Some(family) = self.families.get_mut(&place.job.family()) {
-            let counters = family.group(&place.group, now).task(&task, now);
-            counters.by_cause[restart.cause.kind() as usize] += u64::from(restart.count);
-        }
+        self.count(
+            &place,
+            Counted::Restart(task.clone(), restart.cause.kind()),
+            restart.count,
+            now,
+        );
         let TaskRestart { cause, began_at: at, count, .. } = restart;
         self.news.changes.push(Change::Restart(Restart {
             place,
@@ -237,10 +240,8 @@ impl Cluster {
         {
             group.mark_rescheduled(next);
         }
-        if let Some(family) = self.families.get_mut(&report.job.family()) {
-            family.group(&report.group, now).replacements.by_cause[cause.kind() as usize] += 1;
-        }
         let (place, next) = (Place::of(report), report.next.clone());
+        self.count(&place, Counted::Replacement(cause.kind() as usize), 1, now);
         self.news.changes.push(Change::Replacement(Replacement {
             place,
             cause,

@@ -7,6 +7,7 @@ use strum::EnumCount;
 
 use super::cause::CauseKind;
 use super::replacement::ReplacementKind;
+use super::{Cluster, Place};
 use crate::model::{JobSpec, Name, Time};
 
 /// A job together with its periodic or dispatched children.
@@ -35,6 +36,37 @@ pub struct Counters<const CAUSES: usize> {
 impl<const CAUSES: usize> Counters<CAUSES> {
     fn new(since: Time) -> Self {
         Self { since, by_cause: [0; CAUSES] }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Counted {
+    Restart(Name, CauseKind),
+    Replacement(usize),
+}
+
+impl Cluster {
+    /// What comes while it is blind waits, since the next process would count it again.
+    pub(super) fn count(&mut self, place: &Place, what: Counted, count: u32, now: Time) {
+        *self.uncounted.entry((place.job.family(), place.group.clone(), what)).or_default() +=
+            u64::from(count);
+        if self.visibility.is_clear() {
+            self.count_the_rest(now);
+        }
+    }
+
+    pub(super) fn count_the_rest(&mut self, now: Time) {
+        for ((job, group, what), count) in std::mem::take(&mut self.uncounted) {
+            let Some(tally) = self.families.get_mut(&job).map(|it| it.group(&group, now)) else {
+                continue;
+            };
+            match what {
+                Counted::Restart(task, cause) => {
+                    tally.task(&task, now).by_cause[cause as usize] += count
+                }
+                Counted::Replacement(cause) => tally.replacements.by_cause[cause] += count,
+            }
+        }
     }
 }
 

@@ -14,6 +14,8 @@ pub struct Visibility {
     /// Set while another process may have become the leader.
     doubt: Option<Sight>,
     pub blind_since: Option<Time>,
+    /// When a list last brought something.
+    pub last_page_at: Option<Time>,
     pub(super) last_seen_at: Time,
     /// Whether there has ever been a whole view.
     pub has_seen: bool,
@@ -25,6 +27,7 @@ impl Default for Visibility {
             feed: Sight::Clear,
             doubt: None,
             blind_since: None,
+            last_page_at: None,
             last_seen_at: Time::default(),
             has_seen: true,
         }

@@ -199,3 +199,35 @@ fn what_comes_back_after_a_resolution_that_may_have_arrived_is_opened_again() {
     world.list();
     assert_eq!(world.take_sent(), ["Opened job_degraded/none_running"]);
 }
+
+#[test]
+fn a_crash_that_came_while_blind_is_reported_once_by_whichever_process_next_sees() {
+    let mut world = World::routed([route("hook")]);
+    let id = world.service("shop", 1).remove(0);
+    world.wait(HOUR);
+    world.go_blind();
+    world.is_stream_cut = false;
+    world.crash(&id);
+    world.wait(SECOND * 40);
+    assert_eq!(world.restarts("shop", CauseKind::Crash), 0);
+    for counted in [1, 0] {
+        world.hand_over();
+        world.list();
+        assert_eq!(world.restarts("shop", CauseKind::Crash), counted);
+    }
+    assert_eq!(world.take_sent(), ["Opened unexpected_restart/crash"]);
+}
+
+#[test]
+fn a_restart_does_not_date_a_loop_back_to_its_allocations_start() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.wait(HOUR);
+    (0..9).for_each(|_| world.crash(&id));
+    let before = world.finding(Rule::CrashLoop);
+    world.hand_over();
+    world.list();
+    let after = world.finding(Rule::CrashLoop);
+    assert_eq!(after.summary, before.summary);
+    assert_eq!(after.started_at.unix_seconds() as u64, before.started_at.unix_seconds() as u64);
+}

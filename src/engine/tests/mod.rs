@@ -1,6 +1,7 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
 mod advice;
+mod blindness;
 mod bounds;
 mod capacity;
 mod clocks;

@@ -125,8 +125,8 @@ impl WatchdogCommand {
         command
             .args(arguments)
             .args(&self.flags)
-            .envs(self.variables.iter().cloned())
-            .env("XDG_STATE_HOME", directory.path());
+            .env("XDG_STATE_HOME", directory.path())
+            .envs(self.variables.iter().cloned());
         if !self.config.is_empty() {
             command.arg("--config").arg(self.write_config(directory.path()));
         }

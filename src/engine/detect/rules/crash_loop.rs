@@ -9,9 +9,9 @@ use crate::engine::detect::episodes::{JobEpisodes, failure_memory};
 use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::tuning::{EVENT_QUIET, Threshold};
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, ways_out, wording};
-use crate::engine::state::{CauseKind, Failure};
+use crate::engine::state::{Cause, CauseKind, Failure};
 use crate::model::text::counted;
-use crate::model::{Elapsed, Evidence, JobKey, sentence};
+use crate::model::{Elapsed, Evidence, JobKey, Time, sentence};
 
 pub const DEFINITION: Definition = Definition {
     reasons: CAUSES.split_at(5).0,
@@ -26,7 +26,8 @@ const FAILURES_SHOWN: usize = 5;
 
 fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for ((group, task), instances) in &episodes.failures {
-        let was_looping = judge.open_within(&[group, task]).is_some();
+        let since = judge.open_within(&[group, task]).map(|finding| finding.started_at);
+        let was_looping = since.is_some();
         let (mut looping, mut nearest) = (Vec::new(), None);
         for failures in instances.values() {
             let Some(last) = failures.last() else { continue };
@@ -49,7 +50,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
                 looping.push(&failures[..]);
             }
         }
-        if let Some(draft) = explain(judge, key, &looping) {
+        if let Some(draft) = explain(judge, key, &looping, since) {
             judge.fire(&[group, task], draft);
         } else if let Some((count, threshold, window)) = nearest {
             judge.hold_back(None, || {
@@ -78,12 +79,19 @@ fn dominant_cause(failures: &[Failure]) -> Option<CauseKind> {
         .map(|(kind, _)| kind)
 }
 
-fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Draft> {
+fn explain(
+    judge: &Judge<'_>,
+    key: &JobKey,
+    looping: &[&[Failure]],
+    since: Option<Time>,
+) -> Option<Draft> {
     // Not the newest, which would change the reason each time that two copies take turns.
     let failures = *looping.first()?;
     let reason = dominant_cause(failures)?;
     let (first, lead) =
         (failures.first()?, failures.iter().rfind(|failure| failure.cause.kind() == reason)?);
+    // Failures whose events are gone are dated to their allocation's start.
+    let started_at = since.unwrap_or(first.at);
     let last_at =
         looping.iter().filter_map(|failures| failures.last()).map(|failure| failure.at).max()?;
     let allocations: BTreeSet<_> =
@@ -96,7 +104,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Dr
             lead.task,
             total(failures),
         ),
-        Elapsed(failures.last()?.at.since(first.at)).to_string()
+        Elapsed(failures.last()?.at.since(started_at.max(first.at))).to_string()
     ];
     if allocations.len() > 1 {
         summary += format!(" across {}", counted(allocations.len(), "allocation"));
@@ -105,8 +113,12 @@ fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Dr
     if looping.len() > 1 {
         summary += format!("; {} copies of it are looping", looping.len());
     }
-    let evidence =
-        failures.iter().rev().take(FAILURES_SHOWN).map(|Failure { place, at, cause, .. }| {
+    let evidence = failures
+        .iter()
+        .rev()
+        .filter(|it| it.cause != Cause::Unknown || reason == CauseKind::Unknown)
+        .take(FAILURES_SHOWN)
+        .map(|Failure { place, at, cause, .. }| {
             let node = judge.node_name(&place.node);
             let what = format!("on {node} failed {}", wording::cause(cause));
             Evidence::event(*at, &place.allocation, what)
@@ -119,7 +131,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, looping: &[&[Failure]]) -> Option<Dr
         task: Some(lead.task.clone()),
         node: only_node(looping.iter().copied().flatten().map(|failure| &failure.place.node)),
         summary,
-        started_at: first.at,
+        started_at,
         evidence: evidence.collect(),
         steps: ways_out::logs(judge, &lead.place, &lead.task, &lead.cause)
             .into_iter()

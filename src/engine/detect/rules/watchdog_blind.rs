@@ -32,7 +32,12 @@ fn judge(judge: &mut Judge<'_>) {
     if *reason == Blindness::Stale && open.is_some_and(|finding| &*finding.reason != "stale") {
         return judge.cannot_tell();
     }
-    if open.is_none() && !judge.is_past(since + judge.thresholds.get(BLIND)) {
+    // A large cluster takes its time to list.
+    let patience = judge.thresholds.get(BLIND);
+    let progress = visibility.last_page_at.filter(|_| *reason == Blindness::Stale);
+    let waits_from =
+        progress.map_or(since, |at| at.clamp(since, since + patience.saturating_mul(9)));
+    if open.is_none() && !judge.is_past(waits_from + patience) {
         return;
     }
     let since = open.map_or(since, |finding| finding.started_at.min(since));

@@ -1,0 +1,62 @@
+//! When a watchdog says that it is blind, alone or among copies.
+
+use super::world::*;
+use crate::engine::{ReceiverClass, Route};
+use crate::model::*;
+
+#[test]
+fn a_listing_that_brings_pages_may_take_ten_times_as_long() {
+    let mut world = World::new();
+    world.hand_over();
+    for _ in 0..19 {
+        world.wait(SECOND * 30);
+        world.tell(world.listing());
+        assert_eq!(world.firing(), NOTHING);
+    }
+    world.wait(SECOND * 31);
+    assert_eq!(world.firing(), ["watchdog_blind/stale"]);
+}
+
+#[test]
+fn another_copy_that_speaks_holds_the_page_and_only_one_that_sees_ends_it() {
+    let mut world = World::routed([route("pager")]);
+    world.go_blind();
+    for (cover, expected) in [
+        (Cover::Speaks, &[][..]),
+        (Cover::None, &["Opened watchdog_blind/unreachable"]),
+        (Cover::Speaks, &[]),
+        (Cover::Sees, &["Resolved watchdog_blind/unreachable"]),
+    ] {
+        world.harness.handle(world.now, Input::Cover(cover));
+        world.wait(MINUTE * 2);
+        assert_eq!(world.take_sent(), expected);
+    }
+}
+
+#[test]
+fn a_leader_that_sees_ends_the_page_of_any_copy() {
+    use ReceiverClass::*;
+    let routes = [(Chat, "chat"), (Pager, "pager"), (Program, "hook")];
+    for (gap, expected) in [(SECOND * 21, &["pager"][..]), (MINUTE * 5, &["pager", "hook"])] {
+        let mut world = World::routed(routes.map(|(class, name)| Route { class, ..route(name) }));
+        let ledger = world.harness.ledger();
+        world.go_blind();
+        world.wait(MINUTE);
+        let key = world.sent.drain(..).next().unwrap().1.incident;
+        world.now = world.now - MINUTE + gap;
+        let start = Start { ledger, is_elected: true, ..Start::default() };
+        world.harness = Harness::new(world.settings(), start, world.now);
+        world.list();
+        let told = |world: &mut World| {
+            assert!(world.sent.iter().all(|(_, it)| it.incident == key && !it.finding.is_firing()));
+            Vec::from_iter(world.sent.drain(..).map(|(to, _)| to.to_string()))
+        };
+        assert_eq!(told(&mut world), expected);
+        // The old leader pages only after the takeover, and so may a standby at any time.
+        for _ in 0..2 {
+            world.wait(HOUR);
+            assert_eq!(told(&mut world), ["pager"]);
+            world.harness.handle(world.now, Input::CopyLost);
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Who says that the watchdog is blind when copies are cut off, and who takes that back.
+
+use nix::sys::signal::SIGKILL;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::support::{
+    API_TOKEN, Alertmanager, Cluster, LATEST, PagerDuty, Relay, Slack, Watchdog, WatchdogCommand,
+    Webhook, wait_for,
+};
+
+fn copy(nomad: &str, config: &str) -> WatchdogCommand {
+    WatchdogCommand::new(nomad)
+        .env("NOMAD_WATCHDOG_API_TOKEN", API_TOKEN)
+        .config("ha.enabled = true\nlog.level = 'debug'")
+        .config(config)
+}
+
+fn wait_until_known(copy: &Watchdog, count: usize) {
+    copy.wait_to_log(&format!("in touch with {count} other cop"));
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_leader_that_is_cut_off_asks_the_others_and_pages_nobody() {
+    let (nomad, webhook) = (Cluster::builder(LATEST).without_clients().start(), Webhook::start());
+    let relay = Relay::over_tcp(nomad.servers[0].http_address());
+    let config = format!("thresholds.blind = '5s'\n{}", webhook.receiver_config());
+    let (leader, standby) =
+        (copy(relay.url(), &config).watch(), copy(nomad.url(), &config).start());
+    wait_until_known(&leader, 1);
+
+    relay.cut();
+    // That takes four times the threshold.
+    standby.wait_for_metric("leader", 1.0);
+    leader.wait_to_log("another copy sees Nomad");
+    assert_eq!(webhook.story(), [] as [&str; 0]);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn of_standbys_that_are_all_cut_off_one_speaks_and_takes_it_back() {
+    let (nomad, slack, pager) =
+        (Cluster::builder(LATEST).without_clients().start(), Slack::start(), PagerDuty::start());
+    let relay = Relay::over_tcp(nomad.servers[0].http_address());
+    let config =
+        format!("thresholds.blind = '8s'\n{}\n{}", slack.hook_config(), pager.receiver_config());
+    let leader = copy(relay.url(), &config).watch();
+    let standbys = [(); 4].map(|()| copy(relay.url(), &config).start());
+    standbys.iter().for_each(|standby| wait_until_known(standby, 4));
+
+    relay.cut();
+    leader.stop_with(SIGKILL);
+    slack.wait_for_posts(1);
+    pager.wait_for("the page", |service| service.open_keys.len() == 1);
+    relay.mend();
+    pager.wait_for("its end", |service| service.open_keys.is_empty());
+    let posts = slack.wait_for_posts(2);
+    assert!(posts.len() == 2 && posts[1].headline().contains("Resolved"), "{posts:#?}");
+    assert_eq!(pager.service().actions().iter().filter(|it| **it == "trigger").count(), 1);
+}
+
+#[test]
+#[ignore = "needs Nomad and Alertmanager"]
+fn copies_that_never_get_the_lock_page_under_one_key_and_a_later_leader_ends_that() {
+    let (nomad, alertmanager) =
+        (Cluster::builder(LATEST).without_clients().start(), Alertmanager::start());
+    let (slack, pager, dead_end) = (Slack::start(), PagerDuty::start(), Relay::dead_end());
+    let config = format!(
+        "thresholds.blind = '1s'\n{}\n[[receivers]]\nname = 'am'\nkind = 'alertmanager'\nurl = '{}'\n",
+        pager.receiver_config(),
+        alertmanager.url()
+    );
+    let copies =
+        [(); 5].map(|()| copy(dead_end.url(), &(config.clone() + &slack.hook_config())).start());
+    let service = pager.wait_for("every copy", |service| service.events.len() == 5);
+    assert_eq!((service.open_keys.len(), alertmanager.wait_for_alerts(1).len()), (1, 1));
+    assert!(slack.posts().len() < 3);
+    copies.into_iter().for_each(|copy| drop(copy.stop_with(SIGKILL)));
+
+    let _leader = copy(nomad.url(), &config).watch();
+    pager.wait_for("the end", |service| service.open_keys.is_empty());
+    alertmanager.wait_for_alerts(0);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_stranger_cannot_check_in() {
+    let nomad = Cluster::builder(LATEST).without_clients().start();
+    let leader = copy(nomad.url(), "").watch();
+    let stranger = json!({"url": "http://127.0.0.1:1", "proofs": "guess"});
+    let answer = leader.request(Method::POST, "/api/v1/copies").json(&stranger).send().unwrap();
+    assert_eq!(answer.status(), 403);
+    let status =
+        || leader.request(Method::GET, "/api/v1/copies").send().unwrap().json::<Value>().unwrap();
+    assert_eq!(wait_for("it to see", status, |it| it["standing"] == "sees")["copies"], json!([]));
+}
