@@ -353,7 +353,8 @@ fn describe(observation: &Observation) -> String {
 #[test]
 fn the_engine_finds_the_truth_through_a_faulty_feed() {
     let (mut comparisons, mut restarts) = (0, 0);
-    for_each_seed(0..40, |seed| {
+    // In 1043 a main task of unknown lifecycle starts just before its stop.
+    for_each_seed((0..40).chain([1043]), |seed| {
         let mut simulation = Simulation::new(seed);
         simulation.start_listing();
         (0..STEPS).for_each(|_| simulation.step());
