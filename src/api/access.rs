@@ -98,6 +98,11 @@ impl Access {
         self.token.as_ref().zip(self.read_token.as_ref()).is_some_and(|(a, b)| are_alike(a, b))
     }
 
+    pub(super) fn admits_change(&self, headers: &HeaderMap, is_on_loopback: bool) -> bool {
+        !is_from_another_origin(headers)
+            && self.admit(&Caller::of(headers, is_on_loopback), Want::Change).is_ok()
+    }
+
     fn admit(&self, caller: &Caller, want: Want) -> Result<(), Refusal> {
         let has_token = self.tokens().next().is_some();
         let bears_token = self.tokens().any(|token| caller.bears(token));

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use axum::Json;
 use axum::extract::rejection::JsonRejection;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use serde::{Deserialize, Serialize};
 
 use super::{Problem, Role, State};
-use crate::http::{Advertisement, SecretUrl};
+use crate::http::{self, Advertisement, SecretUrl};
 use crate::model::{Sight, content_name};
 
 const MOST_COPIES: usize = 10_000;
@@ -80,21 +80,25 @@ pub async fn show(state: State) -> Json<CopyStatus> {
 /// A copy that is believed can keep this one from saying that it is blind.
 pub async fn check_in(
     state: State,
+    headers: HeaderMap,
     body: Result<Json<Advertisement>, JsonRejection>,
 ) -> Result<Json<CopyStatus>, Problem> {
     let Json(copy) =
         body.map_err(|rejection| Problem(rejection.status(), rejection.body_text()))?;
     let url =
         copy.url.parse::<SecretUrl>().map_err(|it| Problem(StatusCode::BAD_REQUEST, it.into()))?;
-    let is_proved = match state.access.borrow().tokens().next() {
+    let access = state.access.borrow().clone();
+    let is_proved = match &access.token {
         Some(token) => copy.proof_for(token).is_some(),
-        None => state.is_on_loopback && crate::http::is_loopback(&url.expose()),
+        None => {
+            access.admits_change(&headers, state.is_on_loopback) && http::is_loopback(&url.expose())
+        }
     };
     if !is_proved {
         let why = "a copy must prove its address with the API token, unless both are on loopback";
         return Err(Problem(StatusCode::FORBIDDEN, why.into()));
     }
-    if state.copies.lock().len() < MOST_COPIES {
+    if state.copies.lock().len() < MOST_COPIES || state.copies.lock().contains_key(&copy.url) {
         state.copies.lock().insert(copy.url, Instant::now());
     }
     let Json(status) = show(state.clone()).await;

@@ -13,7 +13,7 @@ use super::trail::Trail;
 use super::{
     Command, Effect, Engine, Event, Halt, Held, Input, Leadership, Rejection, RequestId, Response,
 };
-use crate::model::{Blindness, Impairment, ImpairmentKind, Ledger, Name, Sight, Table};
+use crate::model::{Blindness, Cover, Impairment, ImpairmentKind, Ledger, Name, Sight, Table};
 
 /// From when a copy is cut off, beside the threshold, until its alert has arrived.
 const SENDING_TAKES: Duration = Duration::from_mins(1);
@@ -29,7 +29,12 @@ impl Engine {
                 self.configure();
             }
             Input::Leadership(leadership) => self.set_leadership(leadership),
-            Input::Cover(cover) => self.detector.set_cover(cover),
+            Input::Cover(cover) => self.set_cover(cover),
+            Input::Leap(by) => {
+                self.cluster.visibility.leap(by);
+                self.detector.leap(by, self.now);
+                self.impairments.values_mut().for_each(|it| it.since = it.since + by);
+            }
             Input::CopyLost => {
                 let blind = self.settings.tuning.thresholds.get(BLIND);
                 self.foreign_alerts_due.insert(self.now + blind + SENDING_TAKES);
@@ -108,6 +113,17 @@ impl Engine {
             self.cluster.disown_blindness();
         }
         self.leadership = leadership;
+        self.set_cover(self.cover);
+    }
+
+    /// While it holds the lock, no other copy will see or speak for it.
+    fn set_cover(&mut self, cover: Cover) {
+        self.cover = cover;
+        self.detector.set_cover(if self.leadership == Leadership::Leading {
+            Cover::None
+        } else {
+            cover
+        });
     }
 
     fn obey(&mut self, command: Command) -> Result<(), Rejection> {

@@ -35,6 +35,8 @@ pub enum Input {
     /// All state is kept, and everything is judged again. The cluster's name must not change.
     Settings(Box<Settings>),
     Leadership(Leadership),
+    /// The clock has been set forward by this much, and no time has passed.
+    Leap(Duration),
     Cover(Cover),
     /// Another copy is out of touch. It may say that it is blind, and never take that back.
     CopyLost,

@@ -66,7 +66,7 @@ pub use self::view::{
     DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, Overview, Snapshot, View,
 };
 use crate::model::text::{counted, listed};
-use crate::model::{Impairment, ImpairmentKind, Name, Time};
+use crate::model::{Cover, Impairment, ImpairmentKind, Name, Time};
 
 /// Give it any number of inputs with [`Self::handle`], then call [`Self::poll`] until that returns
 /// nothing. Do so again no later than [`Self::next_deadline`].
@@ -74,6 +74,7 @@ pub struct Engine {
     settings: Settings,
     now: Time,
     leadership: Leadership,
+    cover: Cover,
     is_stopping: bool,
 
     cluster: Cluster,
@@ -121,6 +122,7 @@ impl Engine {
             settings,
             now,
             leadership: Leadership::Leading,
+            cover: Cover::None,
             is_stopping: false,
             cluster: if start.is_raw_stream {
                 Cluster::default()

@@ -28,7 +28,10 @@ impl Engine {
     /// From the cluster's changes to what each receiver is owed.
     pub(super) fn judge(&mut self) {
         let news = self.cluster.take_news(self.now);
-        self.detector.set_impairments(self.view().impairments().collect());
+        self.detector.set_impairments(
+            self.view().impairments().collect(),
+            self.dispatcher.working().collect(),
+        );
         let Judged { subjects, endings, near_misses, meta_mistakes } =
             self.detector.judge(&self.cluster, &news, self.now);
         for change in news.changes {

@@ -109,7 +109,10 @@ impl Receiver for Webhook {
             }));
         }
         match self.post(http, id, &items).await {
-            Err(Failure { status: Some(StatusCode::PAYLOAD_TOO_LARGE), .. }) => {
+            // The incidents of a larger message are offered again one by one.
+            Err(Failure { status: Some(StatusCode::PAYLOAD_TOO_LARGE), .. })
+                if notifications.len() == 1 =>
+            {
                 let mut outcome = Ok(None);
                 for (number, item) in items.iter_mut().enumerate() {
                     item.finding.evidence.truncate(1);

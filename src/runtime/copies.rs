@@ -21,13 +21,14 @@ const CHECK_IN: Duration = Duration::from_secs(15);
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
 const ASKED_AT_ONCE: usize = 8;
+pub const MOST_ASKED: usize = 31;
 
 /// What is known of the others.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Others {
     pub cover: Cover,
-    /// Without that, any number of them may be saying the same.
-    pub are_known: bool,
+    /// How many may be saying the same, as none has answered. `None` if that is not known.
+    pub unheard: Option<usize>,
     /// How often one has stopped checking in.
     pub losses: u64,
 }
@@ -58,7 +59,7 @@ impl Contact {
             others.cover = match standing {
                 Standing::Sees => {
                     others.losses += u64::from(self.checked_in.forget_silent(CHECK_IN * 3));
-                    (others.are_known, leader) = (true, None);
+                    (others.unheard, leader) = (Some(0), None);
                     known = self.checked_in.first().into_iter().collect();
                     Cover::None
                 }
@@ -69,17 +70,23 @@ impl Contact {
                     };
                     let is_blind = status.as_ref().is_some_and(|it| it.standing != Standing::Sees);
                     if let Some(status) = status {
-                        (known, others.are_known) = (status.copies.into_iter().collect(), true);
+                        (known, others.unheard) = (status.copies.into_iter().collect(), Some(0));
                     }
                     pause = if is_blind { ASK_AGAIN } else { CHECK_IN };
                     if is_blind { Cover::Speaks } else { Cover::Sees }
                 }
                 Standing::Leads | Standing::CutOff => {
                     known.extend(self.checked_in.first());
-                    if let Some(listed) = self.list_in_nomad().await.filter(|_| !others.are_known) {
-                        (known, others.are_known) = (listed, true);
+                    if others.unheard.is_none()
+                        && let Some(listed) = self.list_in_nomad().await
+                    {
+                        (known, others.unheard) = (listed, Some(0));
                     }
-                    self.ask(leader.iter().chain(&known), standing).await
+                    let urls = leader.iter().chain(&known).filter(|url| **url != self.own_url);
+                    let urls = Vec::from_iter(urls.take(MOST_ASKED));
+                    let cover = self.ask(&urls, standing).await;
+                    others.unheard = others.unheard.map(|_| cover.map_or(urls.len(), |_| 0));
+                    cover.unwrap_or_default()
                 }
             };
             let in_touch = known.iter().chain(&leader).filter(|url| **url != self.own_url);
@@ -104,7 +111,7 @@ impl Contact {
 
     /// For copies that have never had a leader, as when their policy does not allow the lock.
     async fn list_in_nomad(&self) -> Option<BTreeSet<String>> {
-        let job = self.job.as_ref().filter(|_| !self.others.borrow().are_known)?;
+        let job = self.job.as_ref()?;
         let (client, (scheme, _)) =
             (self.parts.borrow().client.clone(), self.own_url.split_once("://")?);
         let addresses = nomad::copies_of(&client, job).await.ok()?;
@@ -113,24 +120,26 @@ impl Contact {
         urls.contains(&self.own_url).then_some(urls)
     }
 
-    /// Of those that are cut off, the last leader speaks for all, or else the lowest address.
-    async fn ask(&self, urls: impl Iterator<Item = &String>, own: Standing) -> Cover {
-        let urls = Vec::from_iter(urls.filter(|url| **url != self.own_url));
+    /// Of those that are cut off, the last leader speaks for all, or else the lowest address. `None`
+    /// if none answers.
+    async fn ask(&self, urls: &[&String], own: Standing) -> Option<Cover> {
+        let cover = async |url: &&String| {
+            Some(match self.call(url, false).await?.standing {
+                Standing::Sees => Cover::Sees,
+                Standing::StandsBy => Cover::Speaks,
+                other if other == own && **url < self.own_url => Cover::Speaks,
+                Standing::Leads if own == Standing::CutOff => Cover::Speaks,
+                _ => Cover::None,
+            })
+        };
+        let mut best = None;
         for batch in urls.chunks(ASKED_AT_ONCE) {
-            let cover =
-                async |url: &&String| match self.call(url, false).await.map(|it| it.standing) {
-                    Some(Standing::Sees) => Cover::Sees,
-                    Some(Standing::StandsBy) => Cover::Speaks,
-                    Some(other) if other == own && **url < self.own_url => Cover::Speaks,
-                    Some(Standing::Leads) if own == Standing::CutOff => Cover::Speaks,
-                    _ => Cover::None,
-                };
-            let covers = join_all(batch.iter().map(cover)).await;
-            if let Some(cover) = covers.into_iter().max().filter(|it| *it != Cover::None) {
-                return cover;
+            best = join_all(batch.iter().map(cover)).await.into_iter().fold(best, Option::max);
+            if best > Some(Cover::None) {
+                break;
             }
         }
-        Cover::None
+        best
     }
 
     /// No token is sent. To check in, it proves its own address with one.

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::copies::Others;
+use super::copies::{MOST_ASKED, Others};
 use super::executor::{Connections, Executor, Observer};
 use super::{Parts, now};
 use crate::api::{EngineHandle, Standing};
@@ -17,18 +17,28 @@ use crate::engine::{Engine, Event, Input, Leadership, ReceiverClass, Settings, S
 use crate::model::{Cover, Observation, Sight, Time};
 
 const STEP: Duration = Duration::from_millis(500);
-/// Chat can drop no repeat. Copies that do not know each other each wait a random part of this, and
+/// Chat can drop no repeat. Copies that cannot ask each other each wait a random part of this, and
 /// only a Nomad job has hundreds of them.
 const SPREAD_IN_A_JOB: Duration = Duration::from_hours(24);
 const SPREAD: Duration = Duration::from_hours(1);
+/// Where their number is known. A few need none.
+const SPREAD_PER_COPY: Duration = Duration::from_mins(5);
+const FEW: usize = 2;
 
 pub struct CutOff {
-    /// Why the lock cannot be reached.
-    pub cause: watch::Receiver<Option<Sight>>,
+    pub cause: watch::Receiver<Option<Obstacle>>,
     pub others: watch::Receiver<Others>,
     pub parts: watch::Receiver<Parts>,
     pub engine: EngineHandle,
     pub is_in_a_job: bool,
+}
+
+/// Why the lock or the ledger cannot be reached.
+#[derive(Clone)]
+pub struct Obstacle {
+    pub sight: Sight,
+    /// Then no other copy can take over.
+    pub holds_lock: bool,
 }
 
 struct Log;
@@ -49,37 +59,37 @@ impl Observer for Log {
 impl CutOff {
     /// Returns only with an error.
     pub async fn run(mut self) -> io::Result<()> {
-        let delay =
-            if self.is_in_a_job { SPREAD_IN_A_JOB } else { SPREAD }.mul_f64(fastrand::f64());
+        let share = fastrand::f64();
         while self.cause.wait_for(Option::is_some).await.is_ok() {
-            self.speak(delay).await?;
+            self.speak(share).await?;
         }
         Ok(())
     }
 
     /// Until a copy sees, and the receivers have all that they are owed.
-    async fn speak(&mut self, delay: Duration) -> io::Result<()> {
+    async fn speak(&mut self, share: f64) -> io::Result<()> {
         let Parts { client, fixes, .. } = self.parts.borrow().clone();
         let (connections, mut results) = Connections::new(client, fixes);
-        let engine = Engine::new(self.settings(delay), Start::default(), now());
+        let engine = Engine::new(self.settings(share), Start::default(), now());
         let mut executor = Executor::new(engine, Log, Some(connections));
-        let mut are_known = None;
+        let mut unheard = None;
         loop {
             let (cause, others) = (self.cause.borrow().clone(), *self.others.borrow());
-            if are_known.replace(others.are_known) != Some(others.are_known)
+            if unheard.replace(others.unheard) != Some(others.unheard)
                 || self.parts.has_changed().unwrap_or_default()
             {
                 let workers = self.parts.borrow_and_update().workers.clone();
                 executor.connections.iter_mut().for_each(|it| it.set_workers(workers.clone()));
-                executor.take_in(now(), Input::Settings(self.settings(delay).into()));
+                executor.take_in(now(), Input::Settings(self.settings(share).into()));
             }
             let cover = match self.engine.standing().await {
                 Standing::Sees => Cover::Sees,
                 Standing::Leads => Cover::Speaks,
+                _ if cause.as_ref().is_some_and(|it| it.holds_lock) => Cover::None,
                 _ if cause.is_none() => others.cover.max(Cover::Speaks),
                 _ => others.cover,
             };
-            if let Some(sight) = cause.clone() {
+            if let Some(Obstacle { sight, .. }) = cause.clone() {
                 executor
                     .take_in(now(), Input::Observations(vec![Observation::Sight(sight.clone())]));
                 executor.take_in(now(), Input::Leadership(Leadership::InDoubt(sight)));
@@ -97,11 +107,18 @@ impl CutOff {
         }
     }
 
-    fn settings(&self, delay: Duration) -> Settings {
+    fn settings(&self, share: f64) -> Settings {
+        let spread = match self.others.borrow().unheard {
+            Some(..=FEW) => Duration::ZERO,
+            Some(count @ ..MOST_ASKED) => SPREAD_PER_COPY * count as u32,
+            _ if self.is_in_a_job => SPREAD_IN_A_JOB,
+            _ => SPREAD,
+        };
         let mut settings = self.parts.borrow().settings.clone();
         for route in &mut settings.routes {
-            if route.class == ReceiverClass::Chat && !self.others.borrow().are_known {
-                (route.group_wait, route.repeat_interval) = (route.group_wait + delay, None);
+            if route.class == ReceiverClass::Chat && !spread.is_zero() {
+                (route.group_wait, route.repeat_interval) =
+                    (route.group_wait + spread.mul_f64(share), None);
             }
         }
         settings

@@ -11,13 +11,14 @@ use super::executor::{Executor, Observer};
 use super::now;
 use crate::api::Call;
 use crate::engine::{Input, Leadership, View};
-use crate::model::{Blindness, Elapsed, Observation, Sight};
+use crate::model::{Blindness, Elapsed, Observation, Sight, Time};
 use crate::store::{ClockReading, Lease};
 
 /// Deadlines are wall-clock times, and that clock can be stepped during a sleep.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 /// After standing still for this long, it no longer knows the cluster.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const SHORTEST_LEAP: Duration = Duration::from_secs(1);
 /// Up to this many waiting frames and pages are each judged alone.
 const BACKLOG_TOLERATED: usize = 16;
 /// A few milliseconds of work, after which deliveries and requests have their turn.
@@ -32,7 +33,7 @@ pub struct Driver<O> {
     pub batches: mpsc::Receiver<Vec<Observation>>,
     pub results: mpsc::UnboundedReceiver<Input>,
     pub calls: mpsc::Receiver<Call>,
-    pub last_step: ClockReading,
+    pub last_step: (ClockReading, Time),
     pub was_paused: bool,
 }
 
@@ -73,22 +74,32 @@ impl<O: Observer> Driver<O> {
     }
 
     pub fn handle(&mut self, input: Input) -> io::Result<()> {
+        let (before, was) = std::mem::replace(&mut self.last_step, (ClockReading::now(), now()));
+        let pause = before.elapsed();
+        // Nomad's clock has turned out to be ahead.
+        let leap = self.last_step.1.since(was).saturating_sub(pause);
+        if leap > SHORTEST_LEAP {
+            self.executor.take_in(self.last_step.1, Input::Leap(leap));
+        }
         self.check_lease();
-        let pause = std::mem::replace(&mut self.last_step, ClockReading::now()).elapsed();
+        self.judge(input, pause, self.last_step.1)
+    }
+
+    fn judge(&mut self, input: Input, pause: Duration, now: Time) -> io::Result<()> {
         if pause < LONGEST_PAUSE {
-            return self.executor.handle(now(), input);
+            return self.executor.handle(now, input);
         }
         warn!("the process stood still for {}; listing the cluster again", Elapsed(pause));
         self.was_paused = true;
         let sight = Sight::Blind { reason: Blindness::Stale, detail: "it was paused".into() };
         let blind = || Input::Observations(vec![Observation::Sight(sight.clone())]);
         // Some inputs are judged at once, and others could say that it sees.
-        self.executor.take_in(now(), blind());
-        self.executor.take_in(now(), input);
+        self.executor.take_in(now, blind());
+        self.executor.take_in(now, input);
         while let Ok(batch) = self.batches.try_recv() {
-            self.executor.take_in(now(), Input::Observations(batch));
+            self.executor.take_in(now, Input::Observations(batch));
         }
-        self.executor.handle(now(), blind())
+        self.executor.handle(now, blind())
     }
 
     /// Asked before every effect, so that a process that was frozen does nothing on waking.
@@ -104,7 +115,7 @@ impl<O: Observer> Driver<O> {
             (Leadership::InDoubt(_), Leadership::Leading) => info!("acting as the leader again"),
             _ => {}
         }
-        self.executor.take_in(now(), Input::Leadership(leadership.clone()));
+        self.executor.take_in(self.last_step.1, Input::Leadership(leadership.clone()));
         self.leadership = leadership;
     }
 

@@ -10,6 +10,7 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::control::Control;
+use super::cut_off::Obstacle;
 use super::driver;
 use super::storage::Store;
 use super::term::{Announcer, End, Term};
@@ -24,8 +25,7 @@ const CLAIM_RETRY: Duration = Duration::from_secs(1);
 pub struct Candidate<'a> {
     pub election: Election,
     pub role: &'a watch::Sender<Role>,
-    /// Why it cannot reach the lock or the ledger.
-    pub cut_off: watch::Sender<Option<Sight>>,
+    pub cut_off: watch::Sender<Option<Obstacle>>,
 }
 
 impl Candidate<'_> {
@@ -51,12 +51,11 @@ impl Candidate<'_> {
         Ok(())
     }
 
-    fn set_role(&self, role: Role, cause: Option<&nomad::Error>) {
-        self.role.send_replace(role);
-        self.cut_off.send_replace(cause.map(|error| Sight::Blind {
-            reason: error.blindness(),
-            detail: format!("no copy can take the lead: {error}"),
-        }));
+    fn note_cut_off(&self, error: &nomad::Error, holds_lock: bool) {
+        let detail = format!("no copy can take the lead: {error}");
+        let sight = Sight::Blind { reason: error.blindness(), detail };
+        self.role.send_replace(Role::Undecided);
+        self.cut_off.send_replace(Some(Obstacle { sight, holds_lock }));
     }
 
     /// Standbys send callers on only while the lock has proofs for the tokens in force.
@@ -82,9 +81,12 @@ impl Candidate<'_> {
         control: &mut Control<'_>,
     ) -> Result<Option<(Lease, VariableStore, Ledger)>> {
         loop {
-            let on_standby = |leader| self.set_role(Role::Standby { leader }, None);
+            let on_standby = |leader| {
+                self.role.send_replace(Role::Standby { leader });
+                self.cut_off.send_replace(None);
+            };
             let lease = tokio::select! {
-                lease = self.election.win(on_standby, |error| self.set_role(Role::Undecided, Some(error))) => lease?,
+                lease = self.election.win(on_standby, |error| self.note_cut_off(error, false)) => lease?,
                 () = control.until_stop() => return Ok(None),
             };
             self.role.send_replace(Role::Standby { leader: None });
@@ -115,7 +117,7 @@ impl Candidate<'_> {
                 Err(error) if error.is::<Fenced>() => {}
                 Err(error) => {
                     let error = error.downcast::<nomad::Error>()?;
-                    self.set_role(Role::Undecided, Some(&error));
+                    self.note_cut_off(&error, true);
                     if !std::mem::replace(&mut has_warned, true) {
                         warn!("cannot take the ledger over: {error}; retrying");
                     }

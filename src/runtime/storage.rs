@@ -59,7 +59,7 @@ impl Store {
             )
             .await?
         {
-            // It has no ledger, so at most a lock or fixes by hand.
+            // Of what it has, only fixes by hand matter.
             _ = fs::rename(path.join("fixes"), old.join("fixes"));
             _ = fs::remove_dir_all(path);
             fs::rename(&old, path)

@@ -60,7 +60,8 @@ impl Term {
         };
         let Parts { settings, client, fixes, .. } = control.parts.borrow().clone();
         let has_ledger = store.is_some();
-        let mut engine = Engine::new(settings, start, now());
+        let began_at = now();
+        let mut engine = Engine::new(settings, start, began_at);
         if !has_ledger {
             let why = "it has no state directory; set --state-dir".into();
             engine.handle(now(), Input::Impairment(ImpairmentKind::LedgerUnsaved, Some(why)));
@@ -82,7 +83,7 @@ impl Term {
             batches,
             results,
             calls,
-            last_step: ClockReading::now(),
+            last_step: (ClockReading::now(), began_at),
             was_paused: false,
         };
         role.send_replace(Role::Leader(call_sender));

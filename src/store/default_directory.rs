@@ -9,8 +9,8 @@ use crate::engine::{Identity, accounted_to};
 use crate::model::{Ledger, Name, Table};
 use crate::nomad::{self, Client};
 
-/// `own` is a default directory, whose name follows from the address. `None` if it has a ledger, or
-/// if no other that `is_wanted` has anything to carry on.
+/// `own` is a default directory, whose name follows from the address. `None` if it, or no
+/// other that `is_wanted` has anything to carry on.
 pub async fn find_elsewhere(
     own: &Path,
     cluster: &str,
@@ -19,9 +19,12 @@ pub async fn find_elsewhere(
     is_wanted: impl Fn(&Path) -> bool,
 ) -> Result<Option<PathBuf>> {
     let base = own.parent().filter(|it| it.ends_with("nomad-watchdog"));
-    let Some(base) = base.filter(|_| matches!(StateDirectory::read(own, cluster), Ok(None))) else {
+    let (Some(base), Ok(known)) = (base, StateDirectory::read(own, cluster)) else {
         return Ok(None);
     };
+    if known.as_ref().is_some_and(matters) || !is_wanted(own) {
+        return Ok(None);
+    }
     let paths = base.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let ledgers =
         paths.filter_map(|path| Some((StateDirectory::read(&path, cluster).ok()??, path)));
@@ -32,6 +35,8 @@ pub async fn find_elsewhere(
         match is_same(Identity::of(&ledger), namespaces, client).await {
             Ok(true) => return Ok(Some(path)),
             Ok(false) => {}
+            // With a ledger of its own, it must be able to start while Nomad is down.
+            Err(_) if known.is_some() => {}
             Err(why) => bail!(
                 "the ledger in {0} has open alerts, silences or a halt of a cluster that is also named {cluster}, \
                  and whether that is this one cannot be told: {why}; if it is, pass --state-dir {0}; \

@@ -1,7 +1,5 @@
 //! Alerts at real Alertmanagers.
 
-use jiff::Timestamp;
-
 use crate::support::{Alertmanager, StandIn, wait_for};
 
 fn config(instances: &[&Alertmanager], refresh: &str) -> String {
@@ -14,7 +12,7 @@ fn config(instances: &[&Alertmanager], refresh: &str) -> String {
 
 #[test]
 #[ignore = "needs Alertmanager"]
-fn every_instance_receives_an_alert_and_keeps_it_past_its_first_expiry() {
+fn every_instance_receives_an_alert_and_its_refreshes() {
     let (nomad, instances) = (StandIn::healthy(), [&Alertmanager::start(), &Alertmanager::start()]);
     let watchdog = nomad.watchdog().config(&config(&instances, "2s")).watch();
     nomad.add_broken_job("shop");
@@ -27,11 +25,14 @@ fn every_instance_receives_an_alert_and_keeps_it_past_its_first_expiry() {
         assert_eq!(first.starts_at.as_second(), finding.started_at.as_second());
         assert_eq!(Some(&first.generator_url), finding.url.as_ref());
 
-        let look = || (Timestamp::now(), instance.alerts());
-        wait_for("the first expiry to pass", look, |(now, alerts)| {
-            assert!(matches!(&alerts[..], [it] if it.fingerprint == first.fingerprint));
-            *now > first.ends_at
-        });
+        wait_for(
+            "a refresh",
+            || instance.alerts(),
+            |alerts| {
+                assert!(matches!(&alerts[..], [it] if it.fingerprint == first.fingerprint));
+                alerts[0].ends_at > first.ends_at
+            },
+        );
     }
 }
 

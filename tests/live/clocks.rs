@@ -70,7 +70,7 @@ fn a_fast_clock_that_the_agent_shares_is_corrected_by_events_and_may_be_mended()
     assert!(clock_error(&watchdog) < CLOSE);
     set_skew(&file, "+0");
     assert!(clock_error(&watchdog) < CLOSE);
-    assert_eq!(watchdog.stop_with(nix::sys::signal::SIGTERM).stdout, "");
+    assert_only_the_clock_is_reported(watchdog);
 }
 
 #[test]
@@ -84,5 +84,22 @@ fn a_new_leader_knows_nomads_time_before_it_judges() {
 
     wait_for("it to lead", || watchdog.metrics().sum("feed_up"), |&up| up == Some(1.0));
     assert!(clock_error(&watchdog) < CLOSE);
-    assert_eq!(watchdog.stop_with(nix::sys::signal::SIGTERM).stdout, "");
+    assert_only_the_clock_is_reported(watchdog);
+}
+
+fn assert_only_the_clock_is_reported(watchdog: Watchdog) {
+    let printed = watchdog.stop_with(nix::sys::signal::SIGTERM).stdout;
+    assert!(printed.lines().all(|line| line.contains(r#""reason":"clock_skew""#)), "{printed}");
+}
+
+#[test]
+#[ignore = "needs Nomad and libfaketime"]
+fn a_slow_clock_is_reported_and_does_not_make_a_start_seem_blind() {
+    let nomad = Cluster::start(LATEST);
+    let file = nomad.path("skew");
+    set_skew(&file, "-5m");
+    let watchdog = skewed(nomad.url(), &file).watch();
+    let finding = watchdog.wait_for_finding("watchdog_impaired/clock_skew");
+    assert!(finding.summary.ends_with("about 5m behind"), "{}", finding.summary);
+    assert_only_the_clock_is_reported(watchdog);
 }

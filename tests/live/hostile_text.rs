@@ -184,7 +184,7 @@ fn every_receiver_accepts_every_rule_with(text: String) {
     for slack in [&hook, &bot] {
         slack.wait_for("the job to resolve", |posts| {
             let mut headlines = posts.iter().map(|post| post.headline());
-            headlines.any(|it| it.contains("Resolved") && it.contains("job_degraded"))
+            headlines.any(|it| it.contains("Stopped or replaced") && it.contains("job_degraded"))
         });
     }
     for name in ["am", "test", "hook", "bot", "pagerduty"] {

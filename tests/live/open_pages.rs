@@ -97,6 +97,8 @@ fn the_ledger_follows_its_cluster_to_another_address_and_no_other_cluster() {
     let ([nomad, other], home) = ([(); 2].map(|()| Cluster::start(LATEST)), scratch_dir());
     let (relay, dead_end) = (Relay::over_tcp(nomad.servers[0].http_address()), Relay::dead_end());
     let at = |url: &str| WatchdogCommand::new(url).env("XDG_STATE_HOME", home.path());
+    let unused = Relay::over_tcp(nomad.servers[0].http_address());
+    at(relay.url()).watch().stop_with(SIGTERM);
     let first = at(nomad.url()).watch();
     let cli = nomad.watchdog().flag("--url", first.url());
     cli.run(&["silence", "add", "--job=shop", "--for=1h", "--comment=moving"]).expect_code(0);
@@ -105,7 +107,9 @@ fn the_ledger_follows_its_cluster_to_another_address_and_no_other_cluster() {
     assert_eq!(at(other.url()).watch().metrics().sum("silences"), Some(0.0));
     let complaint = at(dead_end.url()).fail_to_start();
     assert!(complaint.contains("cannot be told"), "{complaint}");
-    assert_eq!(at(relay.url()).watch().metrics().sum("silences"), Some(1.0));
+    for url in [unused.url(), relay.url()] {
+        assert_eq!(at(url).watch().metrics().sum("silences"), Some(1.0));
+    }
 }
 
 #[test]

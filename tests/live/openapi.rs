@@ -110,7 +110,10 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     wait_for("the standby to be ready", || standby.status_of("/readyz"), |&status| status == 200);
     exchanges.ask_everything(&standby);
     let nowhere = Relay::dead_end();
-    exchanges.ask_everything(&WatchdogCommand::new(nowhere.url()).start());
+    let without_token = WatchdogCommand::new(nowhere.url()).start();
+    exchanges.ask_everything(&without_token);
+    let copy = json!({"url": nowhere.url(), "proofs": ""});
+    exchanges.ask(&without_token, Method::POST, "/api/v1/copies", copy);
 
     let description = leader.text_of("/api/v1/openapi.yaml");
     assert_eq!(exchanges.differences_from(&description), "");

@@ -64,7 +64,7 @@ fn a_replayed_capture_gives_the_findings_and_notifications_of_the_run_beside_it(
         payments.wait_to_hear("resolved unplaced"),
         ["opened unplaced", "resolved unplaced"]
     );
-    for text in ["RESOLVED job_degraded", "unexpected_restart", "unexpected_replacement"] {
+    for text in ["ENDED job_degraded", "unexpected_restart", "unexpected_replacement"] {
         recorder.wait_to_replay(&command, text);
     }
     let trail: Value = serde_json::from_str(&watchdog.text_of("/api/v1/remediation")).unwrap();

@@ -4,6 +4,9 @@ use nix::sys::signal::SIGKILL;
 
 use crate::support::{Reply, Slack, StandIn, scratch_dir};
 
+/// A change for the better is told once it has lasted a third of this.
+const PROMPT: &str = "thresholds.flap_quiet = '3s'";
+
 #[test]
 fn one_variable_sets_up_a_webhook_that_gets_cause_evidence_command_and_link() {
     let (nomad, slack) = (StandIn::healthy(), Slack::start());
@@ -25,7 +28,7 @@ fn one_variable_sets_up_a_webhook_that_gets_cause_evidence_command_and_link() {
 #[test]
 fn a_bot_keeps_one_message_per_incident_and_threads_its_changes() {
     let (nomad, slack) = (StandIn::healthy(), Slack::start());
-    let _watchdog = nomad.watchdog().config(&slack.bot_config()).watch();
+    let _watchdog = nomad.watchdog().config(PROMPT).config(&slack.bot_config()).watch();
     nomad.add_broken_job("shop");
     slack.wait_for_posts(1);
     nomad.add_broken_job("billing");
@@ -46,7 +49,7 @@ fn a_bot_keeps_one_message_per_incident_and_threads_its_changes() {
 #[test]
 fn a_refused_edit_becomes_a_new_message_which_later_changes_go_to() {
     let (nomad, slack) = (StandIn::healthy(), Slack::start());
-    let watchdog = nomad.watchdog().config(&slack.bot_config()).watch();
+    let watchdog = nomad.watchdog().config(PROMPT).config(&slack.bot_config()).watch();
     nomad.add_broken_job("shop");
     slack.wait_for_posts(1);
 

@@ -237,3 +237,15 @@ fn nothing_is_lost_when_the_policies_are_withdrawn_and_given_back() {
     POLICIES.iter().for_each(|policy| site.nomad.attach_policy(policy));
     site.assert_nothing_lost_or_made_up(&[]);
 }
+
+#[test]
+#[ignore = "needs Nomad and Prometheus"]
+fn a_leader_that_keeps_the_lock_and_cannot_see_says_so_despite_its_standby() {
+    let site = Site::start();
+    site.nomad.api.delete(&format!("/v1/acl/policy/{}", POLICIES[0]));
+    site.webhook.wait_for("firing", "watchdog_blind/forbidden");
+    site.wait_for_query("sum(nomad_watchdog_leader)", 1.0);
+
+    site.nomad.attach_policy(POLICIES[0]);
+    site.webhook.wait_for("resolved", "watchdog_blind/forbidden");
+}

@@ -92,11 +92,11 @@ fn a_batch_that_is_too_large_is_sent_a_finding_at_a_time() {
 #[test]
 fn a_finding_that_is_too_large_even_alone_costs_the_rest_of_its_batch_nothing() {
     let (nomad, webhook) = (StandIn::healthy(), Webhook::start());
-    webhook.fail_once(Reply::new(413, ""));
-    webhook.fail_once(Reply::new(413, ""));
+    // The batch, the first alone, and that with less evidence.
+    (0..3).for_each(|_| webhook.fail_once(Reply::new(413, "")));
     ["a", "b", "c"].iter().for_each(|job| nomad.add_broken_job(job));
     let watchdog = nomad.watchdog().config(&webhook.receiver_config()).watch();
 
-    watchdog.wait_for_metric("notifications_total{outcome=refused}", 1.0);
-    assert_eq!(webhook.story().len(), 2, "{:?}", webhook.story());
+    watchdog.wait_for_metric("notifications_total{outcome=delivered}", 2.0);
+    assert_eq!((webhook.story().len(), &watchdog.receiver("test")["owed"]), (2, &1.into()));
 }

@@ -20,6 +20,7 @@ pub mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::advice::job_page;
 use self::definition::reasons;
@@ -66,6 +67,8 @@ pub struct Detector {
     episodes: Episodes,
     recoveries: Recoveries,
     impairments: Vec<Impairment>,
+    /// Those whose last message was delivered.
+    working_receivers: Vec<Name>,
     cover: Cover,
     began_at: Time,
     conditions: BTreeMap<Subject, Conditions>,
@@ -90,7 +93,8 @@ impl Detector {
         self.dirty.insert(Subject::Watchdog);
     }
 
-    pub fn set_impairments(&mut self, impairments: Vec<Impairment>) {
+    pub fn set_impairments(&mut self, impairments: Vec<Impairment>, working: Vec<Name>) {
+        self.working_receivers = working;
         if self.impairments != impairments {
             self.impairments = impairments;
             self.dirty.insert(Subject::Watchdog);
@@ -149,6 +153,12 @@ impl Detector {
         self.findings
             .end_inherited_by(|it| now + failure_memory(&settings.thresholds(cluster, it.job())));
         self.judge_everything_again(cluster);
+    }
+
+    /// What has held for a moment has not held for longer by that.
+    pub fn leap(&mut self, by: Duration, now: Time) {
+        let times = self.conditions.values_mut().flat_map(|it| it.values_mut());
+        times.chain([&mut self.began_at]).for_each(|since| *since = now.min(*since + by));
     }
 
     pub fn next_deadline(&self) -> Option<Time> {

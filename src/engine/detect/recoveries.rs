@@ -50,8 +50,8 @@ impl Recoveries {
         self.by_job.keys()
     }
 
-    pub fn of(&self, job: &JobKey, group: &Name) -> Option<Resolution> {
-        self.by_job.get(job)?.get(group)?.resolution
+    pub fn of(&self, job: &JobKey, group: &Name, last_event_at: Time) -> Option<Resolution> {
+        self.by_job.get(job)?.get(group).filter(|it| it.at >= last_event_at)?.resolution
     }
 
     fn set(&mut self, job: &JobKey, group: &Name, at: Time, resolution: Option<Resolution>) {

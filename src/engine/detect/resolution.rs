@@ -1,7 +1,7 @@
 //! Why a finding ended, or eased. It has recovered only if the work is seen to be well.
 
 use super::rules::job_degraded::is_down;
-use super::tuning::{Level, Target};
+use super::tuning::{EVENT_QUIET, Level, Target};
 use super::{Detector, Open, Rule, Subject};
 use crate::engine::state::{Cluster, DeploymentState, Job};
 use crate::model::{FindingData, JobKey, JobKind, NodeStatus, Resolution, Time};
@@ -23,7 +23,12 @@ impl Detector {
             return Resolution::Unwatched;
         }
         let seen = match subject {
-            Subject::Watchdog => Resolution::Recovered,
+            Subject::Watchdog => {
+                match finding.labels.as_ref().and_then(|it| it.about_receiver.as_ref()) {
+                    Some(it) if !self.working_receivers.contains(it) => Resolution::Expired,
+                    _ => Resolution::Recovered,
+                }
+            }
             Subject::Storms => Resolution::Expired,
             Subject::Node(_) if !self.settings.owns_nodes => Resolution::Unwatched,
             Subject::Node(id) => match cluster.node(id).map(|node| node.status) {
@@ -35,9 +40,15 @@ impl Detector {
                 let Some(job) = cluster.job(key).filter(|job| is_wanted(job, finding)) else {
                     return Resolution::Gone;
                 };
-                let recovery = finding.group.as_ref().and_then(|it| self.recoveries.of(key, it));
+                let recovery = |at| {
+                    self.recoveries.of(
+                        key,
+                        finding.group.as_ref()?,
+                        at - tuning.thresholds(target).get(EVENT_QUIET),
+                    )
+                };
                 match open.ends_at() {
-                    Some(at) if at > now => recovery.unwrap_or(Resolution::Expired),
+                    Some(at) if at > now => recovery(at).unwrap_or(Resolution::Expired),
                     Some(_) => Resolution::Expired,
                     None if works(*rule, job, finding, next) => Resolution::Recovered,
                     None => Resolution::Gone,

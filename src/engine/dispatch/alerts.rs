@@ -50,8 +50,8 @@ impl Queue {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
     pub queue: Queue,
-    pub kind: NotificationKind,
     urgency: (Reverse<Severity>, Time, FindingId),
+    pub kind: NotificationKind,
     pub key: Name,
 }
 

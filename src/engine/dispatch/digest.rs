@@ -93,6 +93,12 @@ impl Outbox {
         });
     }
 
+    /// For a member that goes on elsewhere, so that the digest's end is no recovery.
+    pub(super) fn note_handover(&mut self, digest: Option<Name>) {
+        let note = |digest: &mut Alert| digest.resolution = digest.resolution.max(Resolution::Gone);
+        digest.iter().for_each(|digest| self.alerts.change(digest, note));
+    }
+
     /// Brings their words up to date, lets go of members that the limit has room for, and ends those
     /// that have none left.
     pub(super) fn refresh_digests(&mut self, now: Time) {
@@ -109,6 +115,8 @@ impl Outbox {
             let report =
                 describe(digest, &Vec::from_iter(members.iter().map(|(_, it)| &*it.latest)));
             let (count, is_empty) = (members.len(), members.is_empty());
+            members.retain(|(_, it)| !it.is_silenced);
+            let report = report.filter(|_| is_empty || !members.is_empty());
             if members.len() > limit {
                 members.retain(|(_, it)| it.latest.finding.severity == Severity::Critical);
             }
@@ -118,7 +126,7 @@ impl Outbox {
             let has_changed = report.as_ref().is_some_and(|it| !it.is_like(&digest.latest));
             // Version 1 had other words for the same.
             let is_told = digest.latest.extent.is_none() && digest.latest.weight == count;
-            if has_changed || is_empty || !leaving.is_empty() {
+            if has_changed || is_empty {
                 self.alerts.change(&key, |digest| {
                     digest.latest = report.map_or(digest.latest.clone(), Into::into);
                     if let Some(told) =
@@ -127,11 +135,9 @@ impl Outbox {
                         told.report = digest.latest.clone();
                     }
                     digest.ended_at = is_empty.then_some(now);
-                    if !leaving.is_empty() {
-                        digest.resolution = digest.resolution.max(Resolution::Gone);
-                    }
                 });
             }
+            self.note_handover(leaving.first().map(|_| key.clone()));
             leaving.iter().for_each(|key| self.alerts.touch(key, |it| it.leaves_digest = true));
             // Nothing was left for it to say.
             if self

@@ -118,6 +118,7 @@ impl Outbox {
         }
         let decision = report.finding.remediation.as_ref();
         let needs_a_person = decision.is_some_and(|it| it.outcome == Outcome::Failed);
+        let mut left = None;
         self.alerts.change(key, |alert| {
             note_endings(alert);
             // The receiver may have closed it, and must hear of it afresh.
@@ -131,7 +132,7 @@ impl Outbox {
             let has_risen =
                 alert.digest.as_ref().is_some_and(|(_, it)| report.finding.severity > *it);
             if has_risen || needs_a_person || report.down().count() > alert.latest.down().count() {
-                (alert.digest, alert.leaves_digest) = (None, false);
+                (left, alert.leaves_digest) = (alert.digest.take(), false);
             }
             let was_behind =
                 alert.told.as_ref().is_some_and(|told| !told.report.is_like(&alert.latest));
@@ -139,6 +140,7 @@ impl Outbox {
             (alert.latest, alert.ended_at, alert.has_eased) = (report, None, false);
             (alert.muted_by, alert.is_silenced) = (None, false);
         });
+        self.note_handover(left.map(|(digest, _)| digest));
     }
 
     /// For a finding that leads nothing here any more. Its alert stays open for as long as any of
@@ -156,8 +158,15 @@ impl Outbox {
         });
         if let Some(finding) = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *lead)) {
             let state = (Some(finding.id.clone()), finding.silenced_by.is_some());
-            if alert.is_unheard_of() {
+            // A digest that has told of it stays open through its silence.
+            let digest = alert.digest.as_ref().map(|(digest, _)| digest.clone());
+            let is_told = digest
+                .as_ref()
+                .and_then(|it| self.alerts.get(it))
+                .is_some_and(|it| !it.is_unheard_of());
+            if alert.is_unheard_of() && !(state.1 && is_told) {
                 self.alerts.remove(&key);
+                self.note_handover(digest);
             } else if (alert.muted_by.clone(), alert.is_silenced) != state {
                 self.alerts.change(&key, |alert| (alert.muted_by, alert.is_silenced) = state);
             }

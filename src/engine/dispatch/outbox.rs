@@ -72,9 +72,6 @@ impl Outbox {
     pub fn reconfigure(&mut self, route: Route, pace: Pace, now: Time) {
         (self.status.name, self.route) = (route.key.clone(), route);
         self.alerts.touch_all(pace, |alert| alert.refusal = None);
-        if self.attempt.is_none() && self.owed() == 0 {
-            (self.failing_since, self.status.is_failing) = (None, false);
-        }
         if let Some(Attempt { retry_at: Some(retry_at), .. }) = &mut self.attempt {
             *retry_at = now;
         }
@@ -117,6 +114,10 @@ impl Outbox {
     /// Whether a message that did not get through holds up the others.
     pub fn is_retrying(&self) -> bool {
         self.attempt.is_some() && self.status.is_failing
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.attempt.is_some() || self.deadline().is_some()
     }
 
     pub fn owed(&self) -> usize {
@@ -305,6 +306,9 @@ impl Outbox {
                     self.settle(sent, report, reference.clone(), now);
                 }
             }
+        }
+        if !self.has_work() {
+            self.failing_since = None;
         }
         Some(message)
     }

@@ -53,8 +53,12 @@ impl Alert {
                 .then_some((self.opened_at + wait, NotificationKind::Opened));
         };
         let is_muted = self.muted_by.is_some();
-        let reminder =
-            pace.repeat_interval.map(|interval| (told.at + interval, NotificationKind::Reminder));
+        // That would open again what the leader has ended, and this copy may never come back.
+        let may_repeat = !(pace.only_blindness && pace.class == ReceiverClass::Expiring);
+        let reminder = pace
+            .repeat_interval
+            .filter(|_| may_repeat)
+            .map(|interval| (told.at + interval, NotificationKind::Reminder));
         // Or it would expire, and seem to have recovered.
         let refresh = reminder.filter(|_| pace.class == ReceiverClass::Expiring);
         // An action, or the incidents in a digest, must be told even if it is only to end them.

@@ -42,11 +42,11 @@ impl Dispatcher {
             let known = predecessor.and_then(|position| old[position].take());
             let mut outbox = known.unwrap_or_else(|| Outbox::new(route.clone(), Pace::default()));
             let was = &outbox.route;
-            if was.class.keeps_alerts()
-                && !was.destination.is_empty()
-                && was.destination != route.destination
-            {
-                moved.push(outbox.leave_behind());
+            let has_moved = !was.destination.is_empty() && was.destination != route.destination;
+            if has_moved && (was.class.keeps_alerts() || route.class.keeps_alerts()) {
+                moved.extend(
+                    Some(outbox.leave_behind()).filter(|it| it.route.class != ReceiverClass::Chat),
+                );
             }
             outbox.is_former = false;
             self.adopt(outbox, route.clone(), flap_quiet, now);
@@ -135,8 +135,14 @@ impl Dispatcher {
         }
     }
 
+    /// Those whose last message was delivered.
+    pub fn working(&self) -> impl Iterator<Item = Name> {
+        let works = |it: &&Outbox| it.status.delivered > 0 && !it.status.is_failing;
+        self.outboxes.iter().filter(works).map(|outbox| outbox.route.key.clone())
+    }
+
     pub fn impairments(&self) -> impl Iterator<Item = Impairment> {
-        self.outboxes.iter().filter_map(|outbox| {
+        self.outboxes.iter().filter(|outbox| outbox.has_work()).filter_map(|outbox| {
             let (since, mut detail) = (outbox.failing_since?, outbox.status.last_error.clone()?);
             if outbox.is_former {
                 let alerts = counted(outbox.alerts.iter().count(), "alert");

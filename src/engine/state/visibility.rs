@@ -39,6 +39,11 @@ impl Visibility {
         self.doubt.as_ref().unwrap_or(&self.feed)
     }
 
+    pub fn leap(&mut self, by: Duration) {
+        let times = self.blind_since.iter_mut().chain(&mut self.last_page_at);
+        times.chain([&mut self.last_seen_at]).for_each(|at| *at = *at + by);
+    }
+
     pub fn is_clear(&self) -> bool {
         *self.sight() == Sight::Clear
     }

@@ -1,7 +1,7 @@
 //! When a watchdog says that it is blind, alone or among copies.
 
 use super::world::*;
-use crate::engine::{ReceiverClass, Route};
+use crate::engine::{Leadership, ReceiverClass, Route};
 use crate::model::*;
 
 #[test]
@@ -20,7 +20,8 @@ fn a_listing_that_brings_pages_may_take_ten_times_as_long() {
 #[test]
 fn another_copy_that_speaks_holds_the_page_and_only_one_that_sees_ends_it() {
     let mut world = World::routed([route("pager")]);
-    world.go_blind();
+    let doubt = Sight::Blind { reason: Blindness::Unreachable, detail: "refused".into() };
+    world.harness.handle(world.now, Input::Leadership(Leadership::InDoubt(doubt)));
     for (cover, expected) in [
         (Cover::Speaks, &[][..]),
         (Cover::None, &["Opened watchdog_blind/unreachable"]),
@@ -58,5 +59,31 @@ fn a_leader_that_sees_ends_the_page_of_any_copy() {
             assert_eq!(told(&mut world), ["pager"]);
             world.harness.handle(world.now, Input::CopyLost);
         }
+    }
+}
+
+#[test]
+fn no_copy_covers_for_one_that_holds_the_lock() {
+    let mut world = World::new();
+    world.harness.handle(world.now, Input::Cover(Cover::Speaks));
+    world.go_blind();
+    world.assert_fires_after(MINUTE, "watchdog_blind/unreachable");
+}
+
+#[test]
+fn a_clock_that_is_set_forward_brings_no_threshold_nearer() {
+    for is_blind in [true, false] {
+        let mut world = World::new();
+        if is_blind {
+            world.go_blind()
+        } else {
+            world.register("shop", JobKind::Service, 1)
+        }
+        world.now = world.now + MINUTE * 5;
+        world.harness.handle(world.now, Input::Leap(MINUTE * 5));
+        world.assert_fires_after(
+            MINUTE,
+            if is_blind { "watchdog_blind/unreachable" } else { "job_degraded/none_running" },
+        );
     }
 }

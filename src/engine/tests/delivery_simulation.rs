@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::seeds::for_each_seed;
 use super::world::*;
-use crate::engine::{DeliveryOutcome, ReceiverClass, Route, Selectors};
+use crate::engine::{DeliveryOutcome, Matchers, ReceiverClass, Route, Selectors};
 use crate::model::*;
 
 const JOBS: usize = 8;
@@ -29,6 +29,9 @@ struct Simulation {
     recorded: BTreeSet<String>,
     /// Jobs with a finding that a saved ledger held.
     owed: BTreeSet<Name>,
+    /// When each job came back.
+    ran_at: BTreeMap<Name, Vec<Time>>,
+    has_silences: bool,
 }
 
 impl Simulation {
@@ -67,7 +70,22 @@ impl Simulation {
                         .cloned(),
                 );
             } else {
-                assert!(pager.ever_opened.contains(incident), "a resolution overtook its trigger");
+                // A silence can stop a trigger that may have arrived.
+                assert!(
+                    pager.ever_opened.contains(incident) || self.has_silences,
+                    "a resolution overtook its trigger"
+                );
+                let was_down = pager.open.get(incident).filter(|it| &*it.reason == "none_running");
+                if let Some(job) = was_down
+                    .and_then(|it| it.job.as_ref())
+                    .filter(|_| finding.resolution == Some(Resolution::Recovered))
+                {
+                    let span = was_down.unwrap().started_at..=finding.resolved_at.unwrap() + SECOND;
+                    assert!(
+                        self.ran_at[job].iter().any(|at| span.contains(at)),
+                        "a false all-clear: {finding:?}"
+                    );
+                }
                 pager.open.remove(incident);
             }
         }
@@ -128,8 +146,17 @@ impl Simulation {
                 let node = NODES[self.random.usize(..NODES.len())];
                 self.world.regain_node(node);
                 self.world.run(&job, 0, node);
+                self.ran_at.entry(job.into()).or_default().push(self.world.now);
             }
         }
+    }
+
+    fn silence(&mut self) {
+        let job = Some(format!("job-{}", self.random.usize(..JOBS)).as_str().into());
+        let ends = Command::EndSilence("s1".into());
+        self.world.harness.command(ends);
+        self.world
+            .silence(Matchers { job, ..Matchers::default() }, SECOND * self.random.u32(1..180));
     }
 
     fn down(&self) -> BTreeSet<Name> {
@@ -161,9 +188,15 @@ impl Simulation {
             }
             let count =
                 |it: &&Finding| it.summary.split(' ').next().unwrap().parse::<usize>().unwrap();
-            let has_critical_digest = digests.iter().any(|it| it.severity == Severity::Critical);
+            let findings = self.world.harness.view().findings();
+            let down = findings.iter().filter(|it| {
+                it.severity == Severity::Critical && unnamed.contains(it.job.as_ref().unwrap())
+            });
+            let incidents = BTreeSet::from_iter(down.map(|it| &it.incident_id)).len();
+            let digested: usize =
+                digests.iter().filter(|it| it.severity == Severity::Critical).map(count).sum();
             assert!(
-                unnamed.is_empty() || has_critical_digest,
+                unnamed.is_empty() || (1..=digested).contains(&incidents),
                 "{name} has no page of {unnamed:?}: {:?}",
                 Vec::from_iter(pager.open.values().map(|it| &it.summary))
             );
@@ -223,15 +256,31 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
         let random = fastrand::Rng::with_seed(seed);
         let pagers =
             world.settings().routes.into_iter().map(|it| (it.key, Pager::default())).collect();
-        let (in_flight, acknowledged, recorded, owed) = Default::default();
-        let mut run = Simulation { world, random, pagers, in_flight, acknowledged, recorded, owed };
+        let (in_flight, acknowledged, recorded, owed, ran_at) = Default::default();
+        let mut run = Simulation {
+            world,
+            random,
+            pagers,
+            in_flight,
+            acknowledged,
+            recorded,
+            owed,
+            ran_at,
+            has_silences: seed % 3 == 1,
+        };
 
         for step in 1..=450 {
+            // Time for the longest retry, and for changes at one a minute.
             if step % 150 == 0 {
                 run.settle(9);
                 run.check_pages(false);
             }
-            match run.random.u8(..21) {
+            match run.random.u8(..23) {
+                22 if run.has_silences => run.silence(),
+                21 => run
+                    .world
+                    .harness
+                    .handle(run.world.now, Input::Settings(run.world.settings().into())),
                 20 if run.random.u8(..5) == 0 => {
                     run.world.lose_node(NODES[run.random.usize(..2)], None)
                 }
@@ -255,6 +304,7 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
             assert_eq!(pager.open, BTreeMap::new(), "{name} was left with open alerts");
             assert!(
                 run.owed.is_subset(&pager.jobs_named)
+                    || run.has_silences
                     || !["pager", "hook", "chat"].contains(&&**name),
                 "{name} never heard of some of {:?}",
                 run.owed

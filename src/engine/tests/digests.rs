@@ -129,3 +129,18 @@ fn a_silence_stops_a_first_notification_that_is_being_retried() {
     world.wait(DAY);
     assert_eq!(world.take_sent(), ["Opened job_degraded/none_running"]);
 }
+
+#[test]
+fn a_digest_stays_open_while_its_members_are_silenced() {
+    let mut world = World::routed([limited()]);
+    start_with_jobs_down(&mut world, 30);
+    world.run(&job(0), 0, "node-a");
+    world.silence(Matchers { job: Some("job-*".into()), ..Matchers::default() }, DAY);
+    world.hand_over();
+    world.list();
+    world.wait(HOUR);
+    assert_eq!(world.take_sent(), ["Opened digest/rate_limit"]);
+    (1..30).for_each(|number| world.stop(&job(number)));
+    world.wait(SECOND * 2);
+    assert_eq!(world.take_sent(), ["Resolved digest/rate_limit"]);
+}

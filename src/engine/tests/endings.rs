@@ -167,3 +167,16 @@ fn a_page_whose_reason_is_silenced_stays_open_until_that_ends() {
     world.wait(MINUTE);
     assert_eq!(endings(&world), [Recovered]);
 }
+
+#[test]
+fn an_earlier_recovery_does_not_end_a_later_crash() {
+    let mut world = World::new();
+    let id = crash_until_down(&mut world);
+    world.start(&id);
+    world.wait(MINUTE * 5);
+    world.crash(&id);
+    world.hand_over();
+    world.list();
+    world.wait(MINUTE);
+    assert_eq!(world.firing(), ["unexpected_restart/crash"]);
+}

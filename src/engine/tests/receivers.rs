@@ -148,3 +148,35 @@ fn a_rejected_reload_is_a_finding_also_while_blind() {
         );
     }
 }
+
+#[test]
+fn a_receiver_that_becomes_a_pager_pages_for_what_is_open() {
+    let mut world = paged([Route { class: ReceiverClass::Chat, ..pager("oncall", "chat") }]);
+    restart(&mut world, [pager("oncall", "key")]);
+    assert_eq!(told(&mut world), ["oncall job_degraded/none_running"]);
+}
+
+#[test]
+fn a_receiver_that_refused_what_is_over_is_not_said_to_have_recovered() {
+    let mut world = World::routed([route("hook")]);
+    world.delivers = false;
+    world.register("shop", JobKind::Service, 1);
+    for minute in 0..90 {
+        world.wait(MINUTE);
+        if minute == 5 {
+            world.stop("shop");
+        }
+        if world.harness.poll_delivery().is_some() {
+            world.harness.handle_delivery(
+                world.now,
+                "hook",
+                DeliveryOutcome::Refused { cause: "400".into() },
+            );
+        }
+    }
+    let last = world.said.last().unwrap();
+    assert_eq!(
+        (last.rule == Rule::WatchdogImpaired, last.resolution),
+        (true, Some(Resolution::Expired))
+    );
+}
