@@ -21,7 +21,7 @@ pub struct Notification {
     pub kind: NotificationKind,
     /// The leading finding, at the incident's severity and with the others as evidence.
     pub finding: Finding,
-    /// It is more severe than the receiver was last told, or another job is down.
+    /// It is more severe than the receiver was last told, or it reaches further.
     pub is_worse: bool,
     /// The earlier states of the incident that the receiver has, or may have.
     pub superseded: Vec<Finding>,

@@ -1,6 +1,6 @@
 //! The one executor of the engine's effects, for `run`, `check` and `replay`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::time::Duration;
 
@@ -63,7 +63,14 @@ impl<O: Observer> Executor<O> {
 
     pub fn handle(&mut self, now: Time, input: Input) -> io::Result<()> {
         self.engine.handle(now, input);
-        while let Some(effect) = self.engine.poll() {
+        let mut answers = VecDeque::new();
+        loop {
+            // As from a network, an answer comes only once the engine has done all else.
+            let Some(effect) = self.engine.poll() else {
+                let Some(answer) = answers.pop_front() else { return Ok(()) };
+                self.engine.handle(now, answer);
+                continue;
+            };
             match (effect, &self.connections) {
                 (Effect::Event(event), _) => self.observer.observe(&event, now)?,
                 (Effect::Reply(number, reply), _) => {
@@ -74,11 +81,10 @@ impl<O: Observer> Executor<O> {
                 }
                 (Effect::Request(id, request), Some(connections)) => connections.start(id, request),
                 (Effect::Request(id, request), None) => {
-                    self.engine.handle(now, Input::Done(id, pretend(&request)))
+                    answers.push_back(Input::Done(id, pretend(&request)))
                 }
             }
         }
-        Ok(())
     }
 
     pub fn command(

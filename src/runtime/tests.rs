@@ -14,6 +14,7 @@ use crate::store::{StateDirectory, format};
 // Users have these on disk and in Nomad. Never regenerate them: add one for each new version.
 const FILE_1: &str = include_str!("../../tests/ledgers/version-1.json");
 const VARIABLE_1: &str = include_str!("../../tests/ledgers/version-1.base64");
+const BUSY_1: &str = include_str!("../../tests/ledgers/version-1-digest.json");
 const FILE_2: &str = include_str!("../../tests/ledgers/version-2.json");
 
 /// `receiver kind key` of each notification.
@@ -115,6 +116,65 @@ fn every_released_ledger_opens_whole_repeats_nothing_and_resolves_under_its_keys
         let resolved = ["hook", "pager"].map(|to| keys.map(|key| format!("{to} Resolved {key}")));
         assert_eq!(executor.observer.0, resolved.concat());
     }
+}
+
+/// From a real cluster. It has a digest, a silenced page, a changed lead and a receiver that was down.
+#[test]
+fn a_busy_ledger_of_version_1_sends_what_was_owed_and_ends_every_page() {
+    let receivers = [
+        ("hook", "kind = 'webhook'"),
+        ("slow", "kind = 'webhook'\nrate_limit = 2"),
+        ("flaky", "kind = 'webhook'"),
+        ("pd", "kind = 'pagerduty'\nrouting_key = 'key'"),
+        ("chat", "kind = 'slack'"),
+        ("team", "kind = 'webhook'\npicking = 'required'"),
+    ];
+    let table = |(name, keys)| {
+        format!("[[receivers]]\nname = '{name}'\nurl = 'http://127.0.0.1:1'\n{keys}\n")
+    };
+    let config =
+        Config::from_text(&format!("cluster = 'test'\n{}", receivers.map(table).concat())).unwrap();
+    let start = Start {
+        ledger: format::decode(BUSY_1.as_bytes()).unwrap().records.into(),
+        ..Start::default()
+    };
+    let now = "2026-12-29T12:26:50Z".parse::<Time>().unwrap();
+    let engine = Engine::new(Settings { routes: config.routes(), ..config.engine() }, start, now);
+    let mut executor = Executor::new(engine, Sent::default(), None);
+    executor.handle(now, Input::Time).unwrap();
+    executor.observer.0.sort();
+    let owed = [
+        "flaky Opened 92b20dd08e96dca1",
+        "flaky Resolved f190244f6321c61d",
+        "slow Changed c91b50107d17c68c",
+    ];
+    assert_eq!(std::mem::take(&mut executor.observer.0), owed);
+
+    let empty = vec![
+        Observation::ListingStarted,
+        Observation::ListingFinished(ListIndexes::default()),
+        Observation::Sight(Sight::Clear),
+    ];
+    executor.handle(now, Input::Observations(empty)).unwrap();
+    executor.handle(now + Duration::from_mins(2), Input::Time).unwrap();
+    let ended = |to: &str| {
+        let prefix = format!("{to} Resolved ");
+        let mut keys = Vec::from_iter(
+            executor.observer.0.iter().filter_map(|it| Some(&it.strip_prefix(&prefix)?[..4])),
+        );
+        keys.sort();
+        keys.join(" ")
+    };
+    assert_eq!(["hook", "chat", "flaky"].map(ended), ["3123 4001 6c10 92b2 b67a c91b fcb7"; 3]);
+    assert_eq!(
+        ["pd", "slow", "team"].map(ended),
+        ["3123 4001 6c10 b67a bc3d", "9608 c91b fcb7", "5130 b7ad d3c1"]
+    );
+    assert!(
+        executor.observer.0.iter().all(|it| !it.contains("Opened")),
+        "{:?}",
+        executor.observer.0
+    );
 }
 
 #[test]

@@ -25,13 +25,13 @@ fn wait_until_known(copy: &Watchdog, count: usize) {
 fn a_leader_that_is_cut_off_asks_the_others_and_pages_nobody() {
     let (nomad, webhook) = (Cluster::builder(LATEST).without_clients().start(), Webhook::start());
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
-    let config = format!("thresholds.blind = '5s'\n{}", webhook.receiver_config());
+    let config = format!("thresholds.blind = '13s'\n{}", webhook.receiver_config());
     let (leader, standby) =
         (copy(relay.url(), &config).watch(), copy(nomad.url(), &config).start());
     wait_until_known(&leader, 1);
 
     relay.cut();
-    // That takes four times the threshold.
+    // That takes 21 s, and the lease is in doubt after 10 s.
     standby.wait_for_metric("leader", 1.0);
     leader.wait_to_log("another copy sees Nomad");
     assert_eq!(webhook.story(), [] as [&str; 0]);

@@ -51,6 +51,8 @@ impl Detector {
                     Some(at) if at > now => recovery(at).unwrap_or(Resolution::Expired),
                     Some(_) => Resolution::Expired,
                     None if works(*rule, job, finding, next) => Resolution::Recovered,
+                    // Its definition could not be fetched.
+                    None if job.spec().is_none() && !key.is_child() => Resolution::Unwatched,
                     None => Resolution::Gone,
                 }
             }

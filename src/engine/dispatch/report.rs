@@ -107,6 +107,8 @@ impl Report {
         let was_down = |id| earlier.extent.as_ref().is_none_or(|it| it.down.contains(id));
         (self.finding.severity, self.weight) > (earlier.finding.severity, earlier.weight)
             || !self.down().all(was_down)
+            // One job's trouble has turned out to be a node's, or a storm.
+            || (self.finding.job.is_none() && earlier.finding.job.is_some())
     }
 
     /// Whether a receiver could tell the two apart by their words alone.

@@ -1,6 +1,7 @@
 //! `crash_loop` and `restart_storm`.
 
 use super::world::*;
+use crate::engine::{ReceiverClass, Route};
 use crate::model::*;
 
 fn has(world: &World, rule: Rule) -> bool {
@@ -163,4 +164,11 @@ fn a_mixed_storm_still_speaks_for_all_when_one_cause_comes_to_dominate() {
         world.harness.engine.detector.incidents.values().next().unwrap().findings.len(),
         world.firing().len()
     );
+}
+
+#[test]
+fn people_hear_at_once_that_a_crash_has_become_a_storm() {
+    let mut world = World::routed([Route { class: ReceiverClass::Chat, ..route("chat") }]);
+    services(&mut world, 5).iter().for_each(|id| world.crash(id));
+    assert_eq!(world.take_sent().last().unwrap(), "Changed restart_storm/crash");
 }
