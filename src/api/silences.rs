@@ -57,8 +57,9 @@ impl Matching {
         Self {
             findings: named.collect(),
             findings_total: matched.len(),
-            jobs_total: (names_jobs && view.has_seen())
-                .then(|| view.job_keys().filter(|job| selection.allows_job(job)).count()),
+            jobs_total: (names_jobs && view.has_seen()).then(|| {
+                view.job_keys().filter(|job| selection.allows_job(job, view.spec_of(job))).count()
+            }),
         }
     }
 }

@@ -227,6 +227,7 @@ impl Config {
         engine::Settings {
             cluster: self.cluster(),
             shard: self.file.ha.shard(),
+            namespaces: self.feed().namespaces,
             owns_nodes: self.file.ha.owns_nodes(),
             ui_url: self.file.nomad.ui_url(self.variables),
             tuning: Tuning {

@@ -112,6 +112,8 @@ impl Engine {
         if leadership == Leadership::Lost && !self.saves.has_saved(self.blindness_saved_in) {
             self.cluster.disown_blindness();
         }
+        // To be cut off says more than that a save failed.
+        self.set_impairment(ImpairmentKind::LedgerUnsaved, None);
         self.leadership = leadership;
         self.set_cover(self.cover);
     }
@@ -207,7 +209,8 @@ impl Engine {
             }
             Response::Save(result) => {
                 self.saves.end(result.is_ok());
-                self.set_impairment(ImpairmentKind::LedgerUnsaved, result.err());
+                let error = result.err().filter(|_| self.leadership == Leadership::Leading);
+                self.set_impairment(ImpairmentKind::LedgerUnsaved, error);
             }
         }
     }

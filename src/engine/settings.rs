@@ -11,6 +11,8 @@ pub struct Settings {
     pub cluster: Name,
     /// Tells apart the findings that each shard has of its own, such as being blind.
     pub shard: Option<Name>,
+    /// Those to watch. Empty for all.
+    pub namespaces: Vec<Name>,
     /// Only one shard reports on nodes.
     pub owns_nodes: bool,
     /// Where people reach Nomad's UI, without a trailing slash.

@@ -20,6 +20,7 @@ pub enum ImpairmentKind {
     ReceiverFailing,
     TokenExpiring,
     ClockSkew,
+    NamespaceLost,
 }
 
 /// What the other copies of the watchdog do for one that is blind.

@@ -42,9 +42,9 @@ impl Resolution {
     /// What goes before the last summary.
     pub fn preface(self) -> &'static str {
         match self {
-            Self::Recovered => "",
-            Self::Expired => "gone quiet: ",
-            Self::Gone => "stopped or replaced: ",
+            Self::Recovered => "recovered; earlier: ",
+            Self::Expired => "gone quiet; earlier: ",
+            Self::Gone => "stopped or replaced; earlier: ",
             Self::Unwatched => "no longer watched, and may go on: ",
         }
     }

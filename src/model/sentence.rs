@@ -31,6 +31,10 @@ macro_rules! sentence {
 pub(crate) use sentence;
 
 impl Sentence {
+    pub fn has_span(&self) -> bool {
+        self.0.iter().any(|phrase| matches!(phrase, Phrase::Span { .. }))
+    }
+
     pub fn at(&self, now: Time) -> String {
         let mut text = String::new();
         for phrase in &self.0 {

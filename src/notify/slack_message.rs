@@ -54,6 +54,7 @@ pub fn reply(notification: &Notification) -> Value {
 fn headline(Notification { kind, finding, .. }: &Notification) -> String {
     let (mark, state) = match (finding.resolution, finding.severity) {
         (Some(it @ Resolution::Recovered), _) => ("✅", it.title()),
+        (Some(_), _) if &*finding.rule == "digest" => ("⚪", "Closed"),
         (Some(it), _) => ("⚪", it.title()),
         (None, Severity::Critical) => ("🔴", "Critical"),
         (None, Severity::Warning) => ("🟠", "Warning"),

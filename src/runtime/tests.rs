@@ -146,6 +146,8 @@ fn a_busy_ledger_of_version_1_sends_what_was_owed_and_ends_every_page() {
     let owed = [
         "flaky Opened 92b20dd08e96dca1",
         "flaky Resolved f190244f6321c61d",
+        // It was told of one of its six.
+        "slow Changed 9608361fa52a01f0",
         "slow Changed c91b50107d17c68c",
     ];
     assert_eq!(std::mem::take(&mut executor.observer.0), owed);

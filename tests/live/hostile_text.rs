@@ -178,7 +178,7 @@ fn every_receiver_accepts_every_rule_with(text: String) {
 
     nomad.recover();
     // Only the stream can bring a job whose ID fits in no URL.
-    watchdog.wait_for_metric("feed_up", 1.0);
+    webhook.wait_for("resolved", "watchdog_blind/forbidden");
     nomad.put([("Job", author.job("degraded", 0))]);
     pagerduty.wait_for("the job and the blindness to resolve", |service| {
         service.actions().iter().filter(|&&action| action == "resolve").count() >= 2

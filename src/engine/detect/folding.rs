@@ -104,6 +104,11 @@ fn place(
     // By rank, those that can explain others.
     let mut parents = BTreeMap::<FindingId, usize>::new();
     let mut offered = BTreeMap::<Tag, Vec<usize>>::new();
+    // By the parent that they have lost, the first of each.
+    let mut orphans = BTreeMap::<FindingId, usize>::new();
+    let down = ranked.iter().filter(|open| is_down(&open.finding));
+    let down =
+        BTreeSet::from_iter(down.map(|open| (open.finding.job_key(), open.finding.group.clone())));
     let mut last_outage: Option<(usize, Time)> = None;
     for rank in 0..ranked.len() {
         let Open { finding, links, parent: earlier, .. } = &ranked[rank];
@@ -121,7 +126,8 @@ fn place(
         // A storm is too weak a cause to speak for a job that is down.
         let may_lead = |&parent: &usize| {
             let lead = places[parent].lead.map(|lead| ranked[lead].rule);
-            !(lead == Some(Rule::RestartStorm) && is_down(finding))
+            !(lead == Some(Rule::RestartStorm)
+                && down.contains(&(finding.job_key(), finding.group.clone())))
         };
         let may_explain = |parent: &usize| {
             may_lead(parent)
@@ -131,8 +137,16 @@ fn place(
         let candidates = offers.filter_map(|ranks| ranks.iter().copied().find(may_explain));
         // The evidence for a link can be collected long before its cause has ended.
         let still = earlier.as_ref().and_then(|earlier| parents.get(&earlier.id)).copied();
-        let parent =
-            candidates.chain(wave.map(|(rank, _)| rank)).chain(still.filter(may_lead)).min();
+        // Jobs that one cause left short stay together while they come back.
+        let cause =
+            earlier.as_ref().filter(|_| still.is_none() && finding.rule == Rule::JobDegraded);
+        let fellow =
+            cause.map(|it| *orphans.entry(it.id.clone()).or_insert(rank)).filter(|it| *it != rank);
+        let parent = candidates
+            .chain(fellow)
+            .chain(wave.map(|(rank, _)| rank))
+            .chain(still.filter(may_lead))
+            .min();
         let was_told = links.ends_at.is_some()
             && earlier.as_ref().is_some_and(|it| it.ends_at == links.ends_at);
         if parent.is_none() && was_told {

@@ -101,19 +101,23 @@ impl Incident {
             FindingData { severity: self.severity(), folded_into: None, ..self.lead().clone() };
         let mut others: Vec<&FindingData> = self.unsilenced().skip(1).collect();
         if let count @ 2.. = self.nodes().count() {
-            let likewise = listed(self.nodes().skip(1), 3);
-            lead.summary = sentence![
-                format!("{count} nodes together: "),
-                lead.summary,
-                "; likewise ",
-                likewise
-            ];
+            lead.summary = sentence![format!("{count} nodes together: "), lead.summary];
+            let mut nodes = others.iter().filter(|other| other.rule == Rule::NodeStuck);
+            nodes
+                .by_ref()
+                .take(2)
+                .for_each(|it| lead.summary += sentence!["; ", it.summary.clone()]);
+            if count > 3 {
+                lead.summary +=
+                    format!("; likewise {}", listed(nodes.filter_map(|it| it.node.as_ref()), 3));
+            }
         }
         others.sort_by_cached_key(|other| other.urgency());
         let down: BTreeSet<_> = self.down().filter_map(FindingData::job_key).collect();
         let down = Vec::from_iter(down.iter().map(wording::job));
-        // A receiver that may not see the cause has several of its effects.
-        let link = if self.lead().folded_into.is_none() { ". As a result, " } else { ". Also, " };
+        // Without their cause, it has several of its effects.
+        let is_cause = self.lead().folded_into.is_none() && self.lead().rule != Rule::JobDegraded;
+        let link = if is_cause { ". As a result, " } else { ". Also, " };
         let worst = others.first().filter(|it| it.severity == Severity::Critical);
         if down.len() > 1 {
             lead.summary +=

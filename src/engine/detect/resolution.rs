@@ -4,7 +4,7 @@ use super::rules::job_degraded::is_down;
 use super::tuning::{EVENT_QUIET, Level, Target};
 use super::{Detector, Open, Rule, Subject};
 use crate::engine::state::{Cluster, DeploymentState, Job};
-use crate::model::{FindingData, JobKey, JobKind, NodeStatus, Resolution, Time};
+use crate::model::{FindingData, ImpairmentKind, JobKey, JobKind, NodeStatus, Resolution, Time};
 
 impl Detector {
     /// `next` is what the finding has become, if it is still open and less severe.
@@ -22,7 +22,15 @@ impl Detector {
         if family.as_ref().is_some_and(|job| !cluster.watches(&job.namespace)) {
             return Resolution::Unwatched;
         }
+        let is_still_lost =
+            finding.started_at < self.began_at || !cluster.lost_namespaces.is_empty();
         let seen = match subject {
+            Subject::Watchdog
+                if *finding.reason == *<&str>::from(ImpairmentKind::NamespaceLost)
+                    && is_still_lost =>
+            {
+                Resolution::Unwatched
+            }
             Subject::Watchdog => {
                 match finding.labels.as_ref().and_then(|it| it.about_receiver.as_ref()) {
                     Some(it) if !self.working_receivers.contains(it) => Resolution::Expired,

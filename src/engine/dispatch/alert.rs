@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use super::digest::{DIGEST, Missed};
 use super::report::Report;
-use crate::model::{
-    FindingId, Name, Notification, NotificationKind, Resolution, Severity, Time, sentence,
-};
+use crate::model::{FindingId, Name, Notification, NotificationKind, Resolution, Severity, Time};
 
 #[derive(Clone, Debug)]
 pub struct Alert {
@@ -20,6 +18,8 @@ pub struct Alert {
     pub latest: Arc<Report>,
     /// When `latest` first, and last, came to differ from what was told.
     pub changes: (Time, Time),
+    /// When the last of its groups that were down ran again, until that is told.
+    pub came_back_at: Option<Time>,
     pub told: Option<Told>,
     /// How its earlier leads ended.
     pub endings: BTreeMap<FindingId, Resolution>,
@@ -79,6 +79,7 @@ impl Alert {
             has_eased: false,
             latest,
             changes: (now, now),
+            came_back_at: None,
             told: None,
             endings: BTreeMap::new(),
             was_offered: false,
@@ -135,7 +136,12 @@ impl Alert {
         let repeats =
             kind == NotificationKind::Resolved || (kind == NotificationKind::Reminder && is_held);
         let told = self.told.as_ref().map(|told| &told.report);
-        told.filter(|told| repeats && !told.is_like(&self.latest)).unwrap_or(&self.latest)
+        // A ledger of version 1 has words whose spans stand still.
+        let is_dated = |told: &Report| {
+            self.latest.finding.summary.has_span() && !told.finding.summary.has_span()
+        };
+        told.filter(|told| repeats && !(told.is_like(&self.latest) && is_dated(told)))
+            .unwrap_or(&self.latest)
     }
 
     pub fn notification(
@@ -146,13 +152,16 @@ impl Alert {
         now: Time,
     ) -> Notification {
         let (ended_at, report) = (self.ended_at.unwrap_or(now), self.report_for(kind));
-        let mut finding = report.finding.clone();
+        let mut finding = report.finding.at(ended_at);
         if kind == NotificationKind::Resolved {
+            finding = report.finding.at(self.came_back_at.unwrap_or(ended_at));
+            let last_words = finding.summary.clone();
             finding = finding.resolved(ended_at, self.resolution);
             if self.has_eased {
-                let preface =
-                    format!("no longer {}, though lesser trouble remains: ", finding.severity);
-                finding.summary = sentence![preface, report.finding.summary.clone()];
+                let severity = finding.severity;
+                finding.summary = format!(
+                    "no longer {severity}, though lesser trouble remains; earlier: {last_words}"
+                );
             } else if self.is_digest() {
                 finding.summary =
                     "the incidents in this digest have ended, or have been sent one by one".into();
@@ -175,7 +184,7 @@ impl Alert {
             superseded: superseded.map(|it| it.finding.at(ended_at)).collect(),
             ended: ended.collect(),
             reference: self.told.as_ref().and_then(|told| told.reference.clone()),
-            finding: finding.at(ended_at),
+            finding,
         }
     }
 
@@ -198,6 +207,7 @@ impl Alert {
         (self.refusal, self.goes_alone, self.digest, self.leaves_digest) =
             (None, false, None, false);
         (self.unacknowledged, self.changes.0) = (Vec::new(), now);
+        self.came_back_at.take_if(|_| report.down().next().is_none());
         let before = self.told.take();
         let mut down = before.as_ref().map(|told| told.down.clone()).unwrap_or_default();
         down.extend(report.down().cloned());

@@ -1,6 +1,6 @@
 //! One notification for more incidents than a receiver should get in a minute.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -121,8 +121,12 @@ impl Outbox {
                 members.retain(|(_, it)| it.latest.finding.severity == Severity::Critical);
             }
             let fit = members.len() <= limit;
-            let leaving = members.iter().filter(|(_, it)| fit && !it.leaves_digest);
-            let leaving = Vec::from_iter(leaving.map(|(key, _)| (*key).clone()));
+            let leaving = BTreeSet::from_iter(members.iter().filter(|_| fit).map(|(key, _)| *key));
+            let turning = self
+                .alerts
+                .in_digest(&key)
+                .filter(|(key, it)| it.leaves_digest != leaving.contains(key));
+            let turning = Vec::from_iter(turning.map(|(key, _)| key.clone()));
             let has_changed = report.as_ref().is_some_and(|it| !it.is_like(&digest.latest));
             // Version 1 had other words for the same.
             let is_told = digest.latest.extent.is_none() && digest.latest.weight == count;
@@ -137,8 +141,7 @@ impl Outbox {
                     digest.ended_at = is_empty.then_some(now);
                 });
             }
-            self.note_handover(leaving.first().map(|_| key.clone()));
-            leaving.iter().for_each(|key| self.alerts.touch(key, |it| it.leaves_digest = true));
+            turning.iter().for_each(|key| self.alerts.touch(key, |it| it.leaves_digest ^= true));
             // Nothing was left for it to say.
             if self
                 .alerts

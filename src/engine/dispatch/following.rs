@@ -134,6 +134,9 @@ impl Outbox {
             if has_risen || needs_a_person || report.down().count() > alert.latest.down().count() {
                 (left, alert.leaves_digest) = (alert.digest.take(), false);
             }
+            let is_down = report.down().next().is_some();
+            let has_come_back = alert.latest.down().next().map(|_| now).or(alert.came_back_at);
+            alert.came_back_at = has_come_back.filter(|_| !is_down);
             let was_behind =
                 alert.told.as_ref().is_some_and(|told| !told.report.is_like(&alert.latest));
             alert.changes = (if was_behind { alert.changes.0 } else { now }, now);
@@ -149,6 +152,8 @@ impl Outbox {
         let found = self.alerts.led_by(lead).filter(|(_, alert)| alert.ended_at.is_none());
         let Some((key, alert)) = found.map(|(key, alert)| (key.clone(), alert)) else { return };
         let open = alert.latest.findings().filter_map(|id| Some(&*news.findings.get(id)?.finding));
+        // Findings about events outlast the incident that told of them.
+        let has_lapsed = open.clone().any(|finding| finding.incident_id.is_none());
         let open = open.filter(|finding| finding.incident_id.is_some());
         let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| *other != key);
         let has_slight = open.clone().any(|finding| finding.severity < self.route.min_severity);
@@ -172,9 +177,13 @@ impl Outbox {
             }
             return;
         }
-        // With no ending, it is the routing that has changed.
+        // With neither, it is the routing that has changed.
         let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
-        let resolution = endings.max().copied().unwrap_or(Resolution::Unwatched);
+        let resolution = endings
+            .copied()
+            .chain(has_lapsed.then_some(Resolution::Expired))
+            .max()
+            .unwrap_or(Resolution::Unwatched);
         let has_eased = resolution != Resolution::Unwatched && has_slight;
         // What ends while its receiver is down is still owed; what ends within the wait never was.
         // Whatever the watchdog did is owed regardless.

@@ -216,6 +216,11 @@ impl Dispatcher {
                     None => ledger.skip(Table::Alert, name),
                 }
             }
+            // It cannot be told any more, and keeps nothing open.
+            if successor.is_none() && route.class == ReceiverClass::Chat {
+                let keys = Vec::from_iter(outbox.alerts.iter().map(|(key, _)| key.clone()));
+                keys.iter().for_each(|key| _ = outbox.alerts.remove(key));
+            }
             self.outboxes.push(outbox);
         }
     }

@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 use crate::engine::detect::tuning::selector::Patterns;
 use crate::engine::detect::{Judgement, Rule};
 use crate::model::text::listed;
-use crate::model::{Finding, JobKey, Severity, Trigger};
+use crate::model::{Finding, JobKey, JobSpec, Severity, Trigger};
 
 const ID_LENGTH: usize = 16;
 
@@ -113,11 +113,14 @@ impl Selection {
         })
     }
 
-    /// Whether it could match a finding about this job, going by its namespace and ID.
-    pub fn allows_job(&self, job: &JobKey) -> bool {
+    /// Whether it could match a finding about this job, going by its names.
+    pub fn allows_job(&self, job: &JobKey, spec: Option<&JobSpec>) -> bool {
         self.holds(|field, pattern| match field {
             Field::Namespace => pattern.matches(&job.namespace),
             Field::Job => pattern.matches(&job.id),
+            Field::Group => {
+                spec.is_none_or(|it| it.groups.iter().any(|it| pattern.matches(&it.name)))
+            }
             _ => true,
         })
     }
@@ -163,7 +166,10 @@ fn readings(field: Field, typed: &str) -> Vec<Reading> {
         }
         // `shop.*` is for the jobs whose IDs start so, and not for every group of `shop`.
         Field::Job if has_wildcard(text) => job_readings(text),
-        Field::Job => job_readings(text).into_iter().chain(group_readings(text)).collect(),
+        Field::Job => job_readings(text)
+            .into_iter()
+            .chain(group_readings(text.trim_end_matches(':')))
+            .collect(),
     }
 }
 
@@ -217,6 +223,9 @@ fn mistake_in(field: Field, typed: &str) -> Option<String> {
         _ if text.is_empty() => "an empty pattern matches nothing; * matches anything".into(),
         Field::Id if !is_an_id() => {
             format!("a finding's ID is {ID_LENGTH} hexadecimal digits; end a part of one with *")
+        }
+        Field::Rule if text.to_lowercase().starts_with("digest") => {
+            "a digest is no finding; silence the jobs or rules that it lists".into()
         }
         Field::Severity if !is_a_severity() => "expected info, warning or critical".into(),
         Field::Rule if selection.possible_rules().next().is_none() => {

@@ -148,8 +148,7 @@ impl Dispatcher {
         let Some(first) = states.first() else { return };
         for Outbox { route, alerts, .. } in self.outboxes.iter_mut().filter(|it| !it.is_former) {
             let key = Name::from(first.finding.id.as_str());
-            let is_harmless =
-                route.class.keeps_alerts() || (is_likely && route.class == ReceiverClass::Program);
+            let is_harmless = route.class.keeps_alerts() || is_likely;
             if is_harmless
                 && alerts.get(&key).is_none()
                 && states.iter().any(|it| route.objection(&it.finding).is_none())

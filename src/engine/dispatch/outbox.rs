@@ -334,6 +334,7 @@ impl Outbox {
         now: Time,
     ) {
         let key = &sent.incident;
+        self.note_handover(self.alerts.get(key).and_then(|it| Some(it.digest.as_ref()?.0.clone())));
         let acknowledge = |alert: &mut Alert| alert.acknowledge(sent, report, reference, now);
         match sent.kind {
             NotificationKind::Reminder

@@ -82,7 +82,14 @@ impl Alert {
 
     fn next_of_digest(&self, told: &Told) -> Option<Time> {
         let is_worst = self.latest.finding.severity > told.worst.0;
-        let hold = if is_worst { Duration::ZERO } else { DIGEST_INTERVAL };
+        // Its first count is often of one, while a burst is still coming in.
+        let is_filling =
+            told.count < PROMPT_NOTIFICATIONS && self.latest.weight > told.report.weight;
+        let hold = match (is_worst, is_filling) {
+            (true, _) => Duration::ZERO,
+            (_, true) => SETTLING.0,
+            _ => DIGEST_INTERVAL,
+        };
         (!self.latest.is_like(&told.report)).then_some(told.at + hold)
     }
 
@@ -90,7 +97,8 @@ impl Alert {
         let (latest, (first_change, last_change)) = (&self.latest, self.changes);
         let is_prompt = told.count < PROMPT_NOTIFICATIONS || gravity(latest) > told.worst;
         let damped = told.at + if is_prompt { Duration::ZERO } else { pace.flap_quiet };
-        let lasted = damped.max(first_change + pace.flap_quiet / LASTING);
+        let lasted =
+            damped.max(self.came_back_at.unwrap_or(first_change) + pace.flap_quiet / LASTING);
 
         let acted = latest.has_acted_since(&told.report).then_some(told.at);
         let went_down = latest
@@ -98,7 +106,13 @@ impl Alert {
             .any(|id| !told.down.contains(id))
             .then(|| told.at + if told.down.is_empty() { Duration::ZERO } else { DOWN_INTERVAL });
         let is_worse = latest.is_worse_than(&told.report);
-        let changed = (is_worse || latest.is_news_after(&told.report))
+        let is_level = latest.finding.severity == told.report.finding.severity;
+        // To people who know that it is down, another name for that is no news.
+        let is_renamed =
+            pace.class.is_read_by_people() && !is_worse && told.report.down().next().is_some();
+        let is_covered = is_level
+            && (went_down.is_some() || (is_renamed && latest.extent == told.report.extent));
+        let changed = (!is_covered && (is_worse || latest.is_news_after(&told.report)))
             .then_some(if pace.class.is_read_by_people() && !is_worse { lasted } else { damped });
         let hashes = latest.extent.as_ref().zip(told.report.extent.as_ref());
         let has_grown = hashes.is_some_and(|(now, then)| now.hash != then.hash)

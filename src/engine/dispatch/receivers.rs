@@ -105,8 +105,7 @@ impl Dispatcher {
             self.outboxes.iter().filter(|it| Some(&it.route.destination) == destination),
         );
         for key in Vec::from_iter(outbox.alerts.iter().map(|(key, _)| key.clone())) {
-            let is_open_there = outbox.route.class != ReceiverClass::Chat
-                && outbox.alerts.get(&key).is_some_and(|alert| !alert.is_unheard_of())
+            let is_open_there = outbox.alerts.get(&key).is_some_and(|alert| !alert.is_unheard_of())
                 && twins.iter().all(|twin| twin.alerts.get(&key).is_none());
             if !is_open_there {
                 outbox.alerts.remove(&key);

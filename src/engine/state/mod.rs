@@ -65,6 +65,8 @@ pub struct Cluster {
     nodes: BTreeMap<Id, Node>,
     /// Those that are watched, if the feed has said.
     namespaces: Option<BTreeSet<Name>>,
+    /// Those that went out of sight with jobs still alive, and when.
+    pub lost_namespaces: BTreeMap<Name, Time>,
     /// They are judged again whenever a node changes.
     system_jobs: BTreeSet<JobKey>,
     /// Keeps a list page that was read before a purge from bringing the job back.
@@ -181,7 +183,7 @@ impl Cluster {
                     continue;
                 }
                 Observation::Watching(namespaces) => {
-                    self.namespaces = Some(namespaces);
+                    self.watch(namespaces, now);
                     continue;
                 }
                 Observation::Sight(sight) => {
@@ -316,6 +318,22 @@ impl Cluster {
         self.families.values_mut().for_each(|family| family.turn_back(now));
         let deployments = self.jobs.values_mut().flat_map(|job| &mut job.deployments);
         deployments.for_each(|deployment| deployment.turn_back(now));
+    }
+
+    fn watch(&mut self, namespaces: BTreeSet<Name>, now: Time) {
+        if self.namespaces.as_ref() != Some(&namespaces) {
+            // What a new one brings may have begun long ago.
+            self.news.was_blind |=
+                self.namespaces.as_ref().is_some_and(|old| !namespaces.is_subset(old));
+            // Nomad deletes no namespace with a live job.
+            let is_alive =
+                |job: &Job| job.definition.as_ref().is_some_and(|it| !it.dead && !it.stopped);
+            for (key, _) in self.jobs.iter().filter(|(_, job)| is_alive(job)) {
+                self.lost_namespaces.entry(key.namespace.clone()).or_insert(now);
+            }
+            self.lost_namespaces.retain(|name, _| !namespaces.contains(name));
+        }
+        self.namespaces = Some(namespaces);
     }
 
     pub fn watches(&self, namespace: &Name) -> bool {

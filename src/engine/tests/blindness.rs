@@ -38,7 +38,8 @@ fn another_copy_that_speaks_holds_the_page_and_only_one_that_sees_ends_it() {
 fn a_leader_that_sees_ends_the_page_of_any_copy() {
     use ReceiverClass::*;
     let routes = [(Chat, "chat"), (Pager, "pager"), (Program, "hook")];
-    for (gap, expected) in [(SECOND * 21, &["pager"][..]), (MINUTE * 5, &["pager", "hook"])] {
+    for (gap, expected) in [(SECOND * 21, &["pager"][..]), (MINUTE * 5, &["chat", "pager", "hook"])]
+    {
         let mut world = World::routed(routes.map(|(class, name)| Route { class, ..route(name) }));
         let ledger = world.harness.ledger();
         world.go_blind();

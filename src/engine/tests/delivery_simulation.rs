@@ -296,7 +296,14 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
         }
         run.settle(35);
         run.check_pages(true);
-        assert_eq!(run.pagers["pager"].open.len(), run.world.incidents().len());
+        // One that was told before a lost node took it in keeps its own page as well.
+        let findings = run.world.harness.view().findings();
+        let paged = run.pagers["pager"]
+            .open
+            .values()
+            .map(|page| findings.iter().find(|it| it.id == page.id).unwrap());
+        let leads = paged.filter(|finding| finding.folded_into.is_none());
+        assert_eq!(leads.count(), run.world.incidents().len());
         (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
         NODES.iter().for_each(|node| run.world.regain_node(node));
         run.settle(35);

@@ -144,3 +144,16 @@ fn a_digest_stays_open_while_its_members_are_silenced() {
     world.wait(SECOND * 2);
     assert_eq!(world.take_sent(), ["Resolved digest/rate_limit"]);
 }
+
+#[test]
+fn a_burst_that_comes_over_some_seconds_is_counted_soon_and_stays_in_its_digest() {
+    let mut world = World::routed([limited()]);
+    for number in 0..26 {
+        world.register(&job(number), JobKind::Service, 1);
+        world.wait(SECOND / 4);
+    }
+    world.wait(SECOND * 70);
+    assert!(world.sent.last().unwrap().1.finding.summary.starts_with("16 incidents"));
+    world.wait(HOUR);
+    assert_eq!(world.sent.len(), 12);
+}

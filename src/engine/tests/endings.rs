@@ -3,7 +3,7 @@
 use Resolution::*;
 
 use super::world::*;
-use crate::engine::{Matchers, ReceiverClass, Route, Settings};
+use crate::engine::{Matchers, ReceiverClass, Route, Selectors, Settings};
 use crate::model::*;
 
 fn pager() -> Route {
@@ -49,7 +49,8 @@ fn only_work_that_is_seen_to_run_has_recovered() {
         world.wait(MINUTE);
         assert_eq!(endings(&world), [expected], "case {number}");
         let summary = &world.sent[1].1.finding.summary;
-        assert!(summary.starts_with(expected.preface()), "{summary}");
+        let preface = if number == 1 { "no longer critical" } else { expected.preface() };
+        assert!(summary.starts_with(preface), "{summary}");
     }
 }
 
@@ -98,7 +99,7 @@ fn one_crashing_service_makes_three_messages_and_its_page_ends_with_its_outage()
         } else {
             world.start(&id);
         }
-        world.wait(SECOND * 11);
+        world.wait(SECOND * 18);
         let told = |world: &World, name: &str| {
             let sent = world.sent.iter().filter(|(to, _)| **to == *name);
             Vec::from_iter(sent.map(|(_, it)| (it.finding.severity, it.finding.resolution)))
@@ -179,4 +180,51 @@ fn an_earlier_recovery_does_not_end_a_later_crash() {
     world.list();
     world.wait(MINUTE);
     assert_eq!(world.firing(), ["unexpected_restart/crash"]);
+}
+
+#[test]
+fn a_long_outage_makes_no_further_message_and_its_end_says_how_long_it_was() {
+    let mut world = World::routed([Route { class: ReceiverClass::Chat, ..route("chat") }]);
+    let id = world.service("shop", 1).remove(0);
+    world.task_events(&id, PARKED);
+    for _ in 0..20 {
+        world.wait(SECOND * 30);
+        world.task_events(&id, [TaskEventKind::Started].into_iter().chain(PARKED));
+    }
+    world.start(&id);
+    world.wait(HOUR);
+    let summaries = Vec::from_iter(world.sent.iter().map(|(_, it)| &it.finding.summary));
+    assert!(summaries.len() == 3 && summaries[2].contains("running for 10m"), "{summaries:#?}");
+}
+
+#[test]
+fn a_page_stays_open_while_a_task_runs_no_longer_than_it_did_between_its_crashes() {
+    let mut world = World::routed([pager()]);
+    let id = world.service("shop", 1).remove(0);
+    for _ in 0..4 {
+        for delay in [15, 15, 90] {
+            world.wait(SECOND * 25);
+            world.task_events(
+                &id,
+                [exit(1), TaskEventKind::Restarting { delay: Some(SECOND * delay) }],
+            );
+            world.wait(SECOND * delay);
+            world.start(&id);
+        }
+    }
+    assert_eq!(world.take_sent().len(), 1);
+    world.wait(MINUTE);
+    assert_eq!(endings(&world), [Recovered]);
+}
+
+#[test]
+fn a_restart_that_a_storm_spoke_for_goes_quiet_with_it() {
+    let selectors = Selectors { job: Some("job-0".into()), ..Selectors::default() };
+    let mut world = World::routed([Route { selectors, ..route("team") }]);
+    let ids =
+        Vec::from_iter((0..5).map(|number| world.service(&format!("job-{number}"), 1).remove(0)));
+    ids.iter().for_each(|id| world.crash(id));
+    world.stop("job-4");
+    world.wait(HOUR);
+    assert_eq!(endings(&world), [Expired]);
 }

@@ -315,3 +315,18 @@ fn each_job_that_goes_down_under_a_known_cause_is_news() {
         assert!((0..=number).all(|it| down.contains(&job(it))), "{down}");
     }
 }
+
+#[test]
+fn jobs_that_are_still_starting_when_their_node_is_back_page_nobody_again() {
+    let mut world = World::routed([route("pager")]);
+    (0..3).for_each(|number| _ = world.service(&job(number), 1));
+    world.lose_node("node-a", None);
+    world.wait(MINUTE * 5);
+    world.regain_node("node-a");
+    for number in 0..3 {
+        world.wait(SECOND * 20);
+        world.run(&job(number), 0, "node-a");
+    }
+    assert_eq!(world.sent.iter().filter(|(_, it)| it.kind == NotificationKind::Opened).count(), 1);
+    assert_eq!(world.sent.last().unwrap().1.finding.resolution, Some(Resolution::Recovered));
+}

@@ -126,7 +126,9 @@ fn a_job_that_goes_down_in_a_storm_gets_its_own_page() {
     world.sent.clear();
     ids[..2].iter().for_each(|id| world.task_events(id, PARKED));
     world.wait(MINUTE + SECOND);
-    assert_eq!(world.take_sent(), ["Opened job_degraded/none_running"; 2]);
+    let [(_, first), (_, second)] = &world.sent[..] else { panic!("{:?}", world.take_sent()) };
+    assert!([first, second].iter().all(|it| it.finding.label() == "job_degraded/none_running"));
+    assert_ne!(first.incident, second.incident);
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn a_removed_receiver_has_its_pages_ended_unless_another_holds_them() {
     let chat = Route { class: ReceiverClass::Chat, ..route("chat") };
     let mut world = paged([pager("a", "one"), pager("twin", "two"), pager("b", "two"), chat]);
     reload(&mut world, [pager("b", "two")]);
-    assert_eq!(told(&mut world), ["a#formerone Unwatched"]);
+    assert_eq!(told(&mut world), ["a#formerone Unwatched", "chat#former Unwatched"]);
     assert_eq!(world.harness.view().receivers().len(), 1);
     assert!(!world.ledger().contains("#former"));
 }
@@ -179,4 +179,32 @@ fn a_receiver_that_refused_what_is_over_is_not_said_to_have_recovered() {
         (last.rule == Rule::WatchdogImpaired, last.resolution),
         (true, Some(Resolution::Expired))
     );
+}
+
+#[test]
+fn a_namespace_that_is_lost_with_live_jobs_is_reported_until_it_is_back() {
+    for is_stopped in [false, true] {
+        let mut world = World::routed([route("chat")]);
+        world.service("shop", 1);
+        if is_stopped {
+            world.stop("shop");
+        }
+        for namespace in ["other", "default"] {
+            world.tell(vec![Observation::Watching([namespace.into()].into())]);
+        }
+        let expected = ["chat watchdog_impaired/namespace_lost", "chat Recovered"];
+        assert_eq!(told(&mut world), expected[..if is_stopped { 0 } else { 2 }]);
+    }
+}
+
+#[test]
+fn a_job_that_was_down_when_its_namespace_came_into_sight_pages_at_once() {
+    let mut world = World::new();
+    world.tell(vec![Observation::Watching(["other".into()].into())]);
+    world.is_stream_cut = true;
+    world.register("shop", JobKind::Service, 1);
+    world.wait(HOUR);
+    let watching = Observation::Watching(["other".into(), "default".into()].into());
+    world.tell([watching].into_iter().chain(world.listing()).collect());
+    assert_eq!(world.firing(), ["job_degraded/none_running"]);
 }

@@ -54,6 +54,7 @@ pub fn settings() -> Settings {
     Settings {
         cluster: "test".into(),
         shard: None,
+        namespaces: Vec::new(),
         owns_nodes: true,
         ui_url: "http://nomad".into(),
         tuning: Tuning::default(),

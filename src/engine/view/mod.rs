@@ -11,7 +11,11 @@ pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use super::dispatch::NotificationStatus;
 use super::remedy::Situation;
 use super::{Engine, Halt, Held, Mode, ReceiverStatus, Silence};
-use crate::model::{Action, Decision, Finding, FindingData, Impairment, Sight, Time};
+use crate::model::text::listed;
+use crate::model::{
+    Action, Decision, Finding, FindingData, Impairment, ImpairmentKind, JobKey, JobSpec, Sight,
+    Time,
+};
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
@@ -62,6 +66,10 @@ impl<'a> View<'a> {
         )
     }
 
+    pub fn spec_of(self, job: &JobKey) -> Option<&'a JobSpec> {
+        self.engine.cluster.job(job)?.spec()
+    }
+
     pub fn silences(self) -> &'a [Silence] {
         self.engine.dispatcher.silences.all()
     }
@@ -71,7 +79,19 @@ impl<'a> View<'a> {
     }
 
     pub fn impairments(self) -> impl Iterator<Item = Impairment> {
-        self.engine.impairments.values().cloned().chain(self.engine.dispatcher.impairments())
+        let Engine { settings, cluster, impairments, dispatcher, .. } = self.engine;
+        let is_wanted = |name| settings.namespaces.is_empty() || settings.namespaces.contains(name);
+        let lost = cluster.lost_namespaces.iter().filter(|(name, _)| is_wanted(*name));
+        let lost = lost.clone().map(|(_, at)| *at).min().map(|since| Impairment {
+            kind: ImpairmentKind::NamespaceLost,
+            receiver: None,
+            since,
+            detail: format!(
+                "it has lost access to namespace {}",
+                listed(lost.map(|(name, _)| name), 10)
+            ),
+        });
+        impairments.values().cloned().chain(lost).chain(dispatcher.impairments())
     }
 
     pub fn remediation_mode(self) -> Mode {

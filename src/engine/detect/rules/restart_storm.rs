@@ -162,8 +162,12 @@ fn fire_if_storm(
         Trigger::JobUpdate => "a job update just before".into(),
         Trigger::AgentRestart => "an agent restart just before".into(),
     }));
-    let shared =
-        if shared.is_empty() { "no cause, node or trigger".into() } else { shared.join(" and ") };
+    let related = related(judge, &members);
+    let shared = match related.len() {
+        0 => "nothing that shows one cause".into(),
+        _ if shared.is_empty() => "a cause only in part".into(),
+        _ => shared.join(" and "),
+    };
     let evidence =
         members.iter().take(JOBS_SHOWN).map(|Occurrence { at, job, restart, .. }| {
             let (group, node) =
@@ -176,7 +180,6 @@ fn fire_if_storm(
     let mut links = Links::of_event(last_noticed_at + judge.thresholds.get(EVENT_QUIET));
     links.seeks.extend(node.clone().map(Tag::Node));
     links.explains_from = Some(first.at);
-    let related = related(judge, &members);
     for Occurrence { job, restart, .. } in &related {
         links.offers.push(Tag::Storm((*job).clone(), restart.cause.kind().into()));
         links

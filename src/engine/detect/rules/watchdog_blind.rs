@@ -74,7 +74,7 @@ pub fn of_any_copy(settings: &Settings, now: Time) -> Vec<FindingData> {
         let level = settings.tuning.level(Target::default(), Rule::WatchdogBlind, reason);
         Some(FindingData {
             severity: level.severity(Severity::Critical)?,
-            summary: "a copy of the watchdog sees Nomad".into(),
+            summary: "for a while, no copy of the watchdog may have seen Nomad".into(),
             url: format!("{}/ui/servers", settings.ui_url),
             labels: Some(RoutingLabels::default()),
             ..FindingData::new(id.clone(), rule, reason, settings.cluster.clone(), now)

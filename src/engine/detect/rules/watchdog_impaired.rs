@@ -47,6 +47,10 @@ fn judge(judge: &mut Judge<'_>) {
                 "has been close to losing its Nomad token".into(),
                 "give it a new one and reload, or it goes blind",
             ),
+            ImpairmentKind::NamespaceLost => (
+                "has not seen all the jobs that it used to".into(),
+                "give its token list-jobs and read-job there again, or restart it if that is as intended",
+            ),
             ImpairmentKind::ClockSkew => (
                 "has had a clock that differs from Nomad's".into(),
                 "it goes by Nomad's; check time synchronisation here and on the servers",

@@ -13,7 +13,7 @@ use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Cluster, Group, Job, Replacement,
     ReplacementCause,
 };
-use crate::model::{FindingData, JobKey, JobKind, Time};
+use crate::model::{FindingData, JobKey, JobKind, Severity, Time};
 
 pub const DEFINITION: Definition = Definition {
     reasons: REASONS,
@@ -32,6 +32,7 @@ const DOWN: &str = "down ";
 const WAS_DOWN: &str = "was down ";
 /// A task that has been failing must run for this long before it is believed.
 const RECOVERY: Duration = Duration::from_secs(10);
+const LONGEST_RECOVERY: Duration = Duration::from_mins(2);
 const MENDING: Duration = Duration::from_secs(30);
 
 fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
@@ -105,8 +106,23 @@ fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
     let was_short =
         judge.open_within(&[name]).is_some() || judge.has_held(&format!("{DOWN}{name}"));
     if was_short && has_been_failing() {
-        keep_for(judge, name, "recovering", RECOVERY);
+        keep_for(judge, name, "recovering", proof(judge, name).clamp(RECOVERY, LONGEST_RECOVERY));
     }
+}
+
+/// What is reported down must run for as long as it went from one failure to the next, unless a new
+/// version may have mended it.
+fn proof(judge: &Judge<'_>, name: &str) -> Duration {
+    let key = judge
+        .open_within(&[name])
+        .filter(|it| it.severity == Severity::Critical)
+        .and_then(FindingData::job_key);
+    let submitted_at = key.as_ref().and_then(|key| judge.cluster.job(key)?.spec()?.submitted_at);
+    let tasks = key.and_then(|key| judge.episodes.of(&key)).into_iter().flat_map(|it| &it.failures);
+    let copies = tasks.filter(|((group, _), _)| **group == *name).flat_map(|(_, it)| it.values());
+    let pairs =
+        copies.flat_map(|failures| failures.windows(2)).filter(|it| Some(it[0].at) > submitted_at);
+    pairs.map(|it| it[1].at.since(it[0].at)).min().unwrap_or_default()
 }
 
 /// The groups that were short `before` and are not `now`, each with when that began.
