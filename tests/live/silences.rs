@@ -136,6 +136,8 @@ fn a_silence_takes_names_as_they_are_printed_and_says_what_it_matches() {
     let slip = add(&["--job=default/shpo"]);
     assert!(slip.stderr.contains("matches no job"), "{slip:?}");
     assert!(slip.stdout.contains("It matches 0 jobs and 0 open findings now."), "{slip:?}");
+    assert!(add(&["--job=shop.wbe"]).stdout.contains("It matches 0 jobs"));
+    assert!(add(&["--job=shop.web:", "--node=none"]).stdout.contains("It matches 1 job"));
     let typed = ["--job=default/shop", "--severity=Critical", "--rule=Job_Degraded/none_running"];
     let said = add(&typed).stdout;
     assert!(

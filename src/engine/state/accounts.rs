@@ -10,7 +10,7 @@ use super::allocation::Allocation;
 use super::task::Task;
 use super::{CLOCK_SKEW, Cluster};
 use crate::model::{
-    AllocationReport, Changes, ClientStatus, Desire, Id, Ledger, Name, Reader, Table, Time,
+    AllocationReport, Changes, ClientStatus, Desire, Id, JobKey, Ledger, Name, Reader, Table, Time,
 };
 
 /// A stream can be dead for most of this before anyone knows, and clocks differ. What happened
@@ -30,7 +30,7 @@ pub struct Accounts {
     /// What has been reported since `to`.
     recent: BTreeMap<Id, Reported>,
     /// What has come since the view was last current. No rule has judged it, so it is not saved.
-    unjudged: BTreeMap<Id, Reported>,
+    unjudged: BTreeMap<Id, (JobKey, Reported)>,
     unsaved: BTreeSet<Id>,
     /// The listing after which the cluster's identity was last saved.
     identified_in: u32,
@@ -76,8 +76,11 @@ impl Accounts {
     }
 
     /// Call while the view is current.
-    pub(super) fn catch_up(&mut self, now: Time) {
-        for (id, reported) in std::mem::take(&mut self.unjudged) {
+    pub(super) fn catch_up(&mut self, exists: impl Fn(&JobKey) -> bool, now: Time) {
+        // Nothing was made of a job that has gone meanwhile, and a snapshot can bring it back.
+        let judged =
+            std::mem::take(&mut self.unjudged).into_iter().filter(|(_, (job, _))| exists(job));
+        for (id, (_, reported)) in judged {
             self.unsaved.insert(id.clone());
             self.recent.insert(id, reported);
         }
@@ -96,7 +99,7 @@ impl Accounts {
     pub(super) fn turn_back(&mut self, now: Time) {
         let latest = self.seen_to.map_or(now, |seen_to| seen_to.max(now));
         self.to = self.to.min(latest);
-        self.unjudged.values_mut().for_each(|reported| reported.at = reported.at.min(latest));
+        self.unjudged.values_mut().for_each(|(_, reported)| reported.at = reported.at.min(latest));
         for (id, reported) in self.recent.iter_mut().filter(|(_, it)| it.at > latest) {
             reported.at = latest;
             self.unsaved.insert(id.clone());
@@ -122,13 +125,18 @@ impl Accounts {
         let at = now.max(report.modified_at + LEDGER_PRECISION);
         self.unjudged.insert(
             report.id.clone(),
-            Reported { at, departed: allocation.departed, tasks: tasks.collect() },
+            (
+                report.job.family(),
+                Reported { at, departed: allocation.departed, tasks: tasks.collect() },
+            ),
         );
     }
 
     /// Moves an allocation that is seen for the first time past what was already reported of it.
     pub(super) fn apply_to(&self, id: &Id, allocation: &mut Allocation) {
-        let Some(reported) = self.unjudged.get(id).or(self.recent.get(id)) else { return };
+        let Some(reported) = self.unjudged.get(id).map(|(_, it)| it).or(self.recent.get(id)) else {
+            return;
+        };
         allocation.departed |= reported.departed;
         for (name, &(restarts, at)) in &reported.tasks {
             allocation.tasks.retain(|task| task.name != *name);

@@ -288,7 +288,8 @@ impl Cluster {
             news.changes.splice(..0, self.settle(now));
             self.visibility.last_seen_at = now;
             self.count_the_rest(now);
-            self.accounts.iter_mut().for_each(|accounts| accounts.catch_up(now));
+            let exists = |job: &JobKey| self.families.contains_key(job);
+            self.accounts.iter_mut().for_each(|accounts| accounts.catch_up(exists, now));
         }
         news
     }

@@ -294,19 +294,22 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
                 _ => {}
             }
         }
-        run.settle(35);
+        // A node flaps for 30 minutes, and the change after that can be damped for 10.
+        run.settle(45);
         run.check_pages(true);
         // One that was told before a lost node took it in keeps its own page as well.
         let findings = run.world.harness.view().findings();
-        let paged = run.pagers["pager"]
-            .open
-            .values()
-            .map(|page| findings.iter().find(|it| it.id == page.id).unwrap());
+        let paged = run.pagers["pager"].open.values().map(|page| {
+            findings
+                .iter()
+                .find(|it| it.id == page.id)
+                .unwrap_or_else(|| panic!("{page:?} is open, of {findings:?}"))
+        });
         let leads = paged.filter(|finding| finding.folded_into.is_none());
         assert_eq!(leads.count(), run.world.incidents().len());
         (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
         NODES.iter().for_each(|node| run.world.regain_node(node));
-        run.settle(35);
+        run.settle(45);
         for (name, pager) in &run.pagers {
             assert_eq!(pager.open, BTreeMap::new(), "{name} was left with open alerts");
             assert!(

@@ -9,8 +9,8 @@ use std::time::Duration;
 use wildmatch::WildMatch;
 
 use super::{
-    DOWN, JOB_DEGRADED, JOB_DOWN, Reason, is_coming_up, is_starting, is_still_due, reported,
-    wait_for_recovery, waits_while_mending,
+    ALLOCATION_PENDING, DOWN, JOB_DEGRADED, JOB_DOWN, Reason, is_coming_up, is_starting,
+    is_still_due, reported, wait_for_recovery, waits_while_mending,
 };
 use crate::engine::detect::advice::{job_page, look, look_at_node, mend};
 use crate::engine::detect::links::{Links, Tag};
@@ -175,6 +175,9 @@ impl<'a> Coverage<'a> {
                         (is_current && allocation.was_migrated).then_some(&allocation.node),
                     );
                 }
+                // One that is on its way out stands in for no longer than its successor may take.
+                AllocationState::Stopping { since, .. }
+                    if judge.is_past(since + judge.thresholds.get(ALLOCATION_PENDING)) => {}
                 AllocationState::Disconnected { .. } if !allocation.may_serve_unheard() => {}
                 state if state.ended_at().is_none() => {
                     served.insert(&allocation.node);
