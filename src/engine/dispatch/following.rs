@@ -9,6 +9,7 @@ use super::outbox::Outbox;
 use super::report::{Report, Reports};
 use super::route::Objection;
 use crate::engine::detect::Findings;
+use crate::engine::detect::rules::job_degraded::is_down;
 use crate::model::{FindingId, Name, Outcome, Resolution, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
@@ -179,8 +180,16 @@ impl Outbox {
         }
         // With neither, it is the routing that has changed.
         let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
+        let told = alert.told.iter().flat_map(|told| told.report.down()).chain(alert.latest.down());
+        let elsewhere = told.filter_map(|id| news.findings.get(id)).map(|open| &*open.finding);
+        // What it names as down can go on under another alert.
+        let is_replaced = elsewhere
+            .filter(|it| is_down(it))
+            .map(|it| self.route.objection(it))
+            .any(|it| it.is_none());
         let resolution = endings
             .copied()
+            .chain(is_replaced.then_some(Resolution::Gone))
             .chain(has_lapsed.then_some(Resolution::Expired))
             .max()
             .unwrap_or(Resolution::Unwatched);

@@ -224,7 +224,7 @@ impl Simulation {
 
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
-    for_each_seed((0..15).chain([122]), |seed| {
+    for_each_seed((0..15).chain([122, 2404]), |seed| {
         let oncall = |name| Route {
             class: ReceiverClass::Pager,
             min_severity: Severity::Critical,
