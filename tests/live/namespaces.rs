@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Gateway, Job, LATEST, WatchdogCommand, wait_for};
+use crate::support::{Cluster, Finding, Gateway, Job, LATEST, Watchdog, WatchdogCommand, wait_for};
 
 const READ: &str = r#""list-jobs", "read-job""#;
 /// A job that is seen without its allocations is reported at once.
@@ -21,6 +21,14 @@ fn rules(red: &str) -> String {
 fn permit_in_red(nomad: &Cluster, capabilities: &str) {
     let policy = json!({"Name": "watchdog", "Rules": rules(capabilities)});
     nomad.api.put("/v1/acl/policy/watchdog", &policy);
+}
+
+fn expect_only_the_loss_of_red(watchdog: Watchdog) {
+    let lost = watchdog.wait_for_finding("watchdog_impaired/namespace_lost");
+    assert!(lost.summary.contains("red"), "{}", lost.summary);
+    let printed = watchdog.stop_with(nix::sys::signal::SIGTERM).stdout;
+    let ids = printed.lines().map(|line| serde_json::from_str::<Finding>(line).unwrap().id);
+    assert_eq!(ids.collect::<Vec<_>>(), [lost.id], "{printed}");
 }
 
 /// What a capture says of namespaces, listings and sight.
@@ -79,8 +87,7 @@ fn access_that_is_gained_and_lost_blinds_nothing(version: &'static str) {
     let (one, both, clear) = (r#"["default"]"#, r#"["default","red"]"#, r#""clear""#);
     assert_eq!(wait_for_outline(7)[..7], [one, "listed", clear, both, one, "listed", clear]);
     assert_eq!(watchdog.blindness_warnings(), [""; 0]);
-    let printed = watchdog.stop_with(nix::sys::signal::SIGTERM).stdout;
-    assert_eq!(printed, "");
+    expect_only_the_loss_of_red(watchdog);
 }
 
 #[test]
@@ -99,7 +106,7 @@ fn a_relist_does_not_take_lost_access_for_lost_allocations() {
     permit_in_red(&nomad, r#""list-jobs""#);
     wait_for("red to go", || watchdog.metrics(), |it| !it.mentions("namespace", "red"));
     assert_eq!(watchdog.blindness_warnings(), [""; 0]);
-    assert_eq!(watchdog.stop_with(nix::sys::signal::SIGTERM).stdout, "");
+    expect_only_the_loss_of_red(watchdog);
 }
 
 #[test]
