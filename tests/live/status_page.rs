@@ -101,6 +101,16 @@ fn the_page_says_when_it_is_blind_or_cut_off_and_recovers_by_itself() {
 
 #[test]
 #[ignore = "needs Chromium"]
+fn the_page_says_how_a_finding_ended_that_changed_just_before() {
+    let nomad = StandIn::healthy();
+    nomad.add_broken_job("shop");
+    let watchdog = nomad.watchdog().watch();
+    watchdog.wait_for_finding("job_degraded/none_running");
+    Browser::play("endings", &[&watchdog.url()]).expect_to_pass();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
 fn the_page_asks_for_the_token_when_it_needs_it_also_behind_a_prefix() {
     let nomad = StandIn::healthy();
     nomad.add_broken_job("shop");

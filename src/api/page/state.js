@@ -16,8 +16,8 @@ export const state = {
   clockLead: 0,
   status: /** @type {Status | null} */ (null),
   findings: /** @type {Map<string, Finding>} */ (new Map()),
-  /** By the finding as it was last shown. */
-  resolutions: /** @type {WeakMap<Finding, Finding["resolution"]>} */ (new WeakMap()),
+  /** Shared by every version of a finding, since the one on the screen may not be the last. */
+  endings: /** @type {WeakMap<Finding, Pick<Finding, "resolution">>} */ (new WeakMap()),
   /** Rises with each change to `findings`. */
   revision: 0,
   /** Set while the page asks for the API token, with what to do once it has one. */

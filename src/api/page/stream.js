@@ -124,8 +124,8 @@ function apply(name, data) {
 
 /** @param {Finding} finding */
 function note(finding) {
-  const shown = state.findings.get(finding.id);
-  if (shown) state.resolutions.set(shown, finding.resolution);
+  const ending = state.endings.get(state.findings.get(finding.id) ?? finding) ?? {};
+  state.endings.set(finding, Object.assign(ending, { resolution: finding.resolution }));
   if (finding.state === "resolved") state.findings.delete(finding.id);
   else state.findings.set(finding.id, finding);
 }

@@ -78,7 +78,7 @@ export function isOver(finding) {
  * @returns {["good" | "unknown", string]}
  */
 function endingOf(finding) {
-  const resolution = state.resolutions.get(finding);
+  const resolution = state.endings.get(finding)?.resolution;
   if (resolution === "recovered") return ["good", "Resolved"];
   return ["unknown", resolution ? ENDINGS[resolution] : "Ended"];
 }
