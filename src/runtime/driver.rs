@@ -9,6 +9,7 @@ use tracing::{info, warn};
 
 use super::executor::{Executor, Observer};
 use super::now;
+use super::pauses::Pauses;
 use crate::api::Call;
 use crate::engine::{Input, Leadership, View};
 use crate::model::{Blindness, Elapsed, Observation, Sight, Time};
@@ -34,6 +35,7 @@ pub struct Driver<O> {
     pub results: mpsc::UnboundedReceiver<Input>,
     pub calls: mpsc::Receiver<Call>,
     pub last_step: (ClockReading, Time),
+    pub pauses: Pauses,
     pub was_paused: bool,
 }
 
@@ -75,19 +77,25 @@ impl<O: Observer> Driver<O> {
 
     pub fn handle(&mut self, input: Input) -> io::Result<()> {
         let (before, was) = std::mem::replace(&mut self.last_step, (ClockReading::now(), now()));
-        let pause = before.elapsed();
+        let elapsed = before.elapsed();
         // Nomad's clock has turned out to be ahead.
-        let leap = self.last_step.1.since(was).saturating_sub(pause);
+        let leap = self.last_step.1.since(was).saturating_sub(elapsed);
         if leap > SHORTEST_LEAP {
             self.executor.take_in(self.last_step.1, Input::Leap(leap));
         }
         self.check_lease();
-        self.judge(input, pause, self.last_step.1)
+        self.judge(input, elapsed, self.last_step.1)
     }
 
-    fn judge(&mut self, input: Input, pause: Duration, now: Time) -> io::Result<()> {
-        if pause < LONGEST_PAUSE {
+    fn judge(&mut self, input: Input, since_last_step: Duration, now: Time) -> io::Result<()> {
+        let pause = self.pauses.take_longest();
+        if since_last_step < LONGEST_PAUSE {
             return self.executor.handle(now, input);
+        }
+        // After a long step of its own, all that has happened meanwhile is in the queue.
+        if pause < LONGEST_PAUSE {
+            self.take_in_with_backlog(now, input);
+            return self.executor.handle(now, Input::Time);
         }
         warn!("the process stood still for {}; listing the cluster again", Elapsed(pause));
         self.was_paused = true;
@@ -95,11 +103,16 @@ impl<O: Observer> Driver<O> {
         let blind = || Input::Observations(vec![Observation::Sight(sight.clone())]);
         // Some inputs are judged at once, and others could say that it sees.
         self.executor.take_in(now, blind());
+        self.take_in_with_backlog(now, input);
+        self.executor.handle(now, blind())
+    }
+
+    fn take_in_with_backlog(&mut self, now: Time, input: Input) {
         self.executor.take_in(now, input);
-        while let Ok(batch) = self.batches.try_recv() {
+        for _ in 0..self.batches.len() {
+            let batch = self.batches.try_recv().unwrap_or_default();
             self.executor.take_in(now, Input::Observations(batch));
         }
-        self.executor.handle(now, blind())
     }
 
     /// Asked before every effect, so that a process that was frozen does nothing on waking.

@@ -8,6 +8,7 @@ mod driver;
 mod election;
 mod executor;
 mod parts;
+mod pauses;
 mod peer;
 mod self_checks;
 mod storage;

@@ -10,6 +10,7 @@ use tracing::{debug, info, warn};
 use super::control::{Control, Order};
 use super::driver::{Driver, Interruption};
 use super::executor::{Connections, Executor, Observer};
+use super::pauses::Pauses;
 use super::storage::Store;
 use super::tasks::Tasks;
 use super::{Parts, now};
@@ -84,6 +85,7 @@ impl Term {
             results,
             calls,
             last_step: (ClockReading::now(), began_at),
+            pauses: Pauses::watch(),
             was_paused: false,
         };
         role.send_replace(Role::Leader(call_sender));

@@ -12,6 +12,7 @@ await withPage({ origins: [url] }, async (page) => {
   await sees(page, "All quiet");
   cue("break everything");
   await sees(page, "5,000 open incidents");
+  cue("all are shown");
   await screenshot(page, "crowd", false);
   for (const part of [pages, readersPlace, search, oneHugeIncident, anyReordering])
     await part(page);

@@ -69,6 +69,7 @@ fn five_thousand_findings_make_a_small_page_that_keeps_the_readers_place() {
     browser.wait_for_cue("break everything");
     nomad.put((0..5000).map(|number| job(format!("job-{number:04}"))));
 
+    browser.wait_for_cue("all are shown");
     browser.wait_for_cue("add worse ones");
     nomad.put(earlier());
     browser.wait_for_cue("mend job-4242");
