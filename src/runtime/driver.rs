@@ -89,7 +89,7 @@ impl<O: Observer> Driver<O> {
 
     fn judge(&mut self, input: Input, since_last_step: Duration, now: Time) -> io::Result<()> {
         let pause = self.pauses.take_longest();
-        if since_last_step < LONGEST_PAUSE {
+        if since_last_step.max(pause) < LONGEST_PAUSE {
             return self.executor.handle(now, input);
         }
         // After a long step of its own, all that has happened meanwhile is in the queue.

@@ -134,6 +134,8 @@ fn a_process_that_was_frozen_does_not_judge_what_it_saw_before() {
     wait_for("the threshold to pass", Timestamp::now, |now| *now > due_at);
     watchdog.process().signal(SIGCONT);
     watchdog.wait_to_log("stood still");
+    watchdog.wait_for_metric("allocations{job_id=shop,state=running}", 1.0);
+    watchdog.wait_for_metric("feed_up", 1.0);
     nomad.crash(&shop);
     assert_eq!(webhook.wait_to_hear("opened shop"), ["opened shop"]);
     assert!(!watchdog.process().stdout().contains("none_running"));

@@ -314,6 +314,7 @@ impl Cluster {
     pub fn turn_back(&mut self, now: Time) {
         let visibility = &mut self.visibility;
         visibility.blind_since = visibility.blind_since.map(|since| since.min(now));
+        visibility.clear_since = visibility.clear_since.min(now);
         visibility.last_seen_at = visibility.last_seen_at.min(now);
         self.accounts.iter_mut().for_each(|accounts| accounts.turn_back(now));
         self.families.values_mut().for_each(|family| family.turn_back(now));

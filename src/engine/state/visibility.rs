@@ -14,6 +14,7 @@ pub struct Visibility {
     /// Set while another process may have become the leader.
     doubt: Option<Sight>,
     pub blind_since: Option<Time>,
+    pub clear_since: Time,
     /// When a list last brought something.
     pub last_page_at: Option<Time>,
     pub(super) last_seen_at: Time,
@@ -27,6 +28,7 @@ impl Default for Visibility {
             feed: Sight::Clear,
             doubt: None,
             blind_since: None,
+            clear_since: Time::default(),
             last_page_at: None,
             last_seen_at: Time::default(),
             has_seen: true,
@@ -74,6 +76,7 @@ impl Cluster {
         if visibility.is_clear() {
             news.was_long_blind |= visibility.last_seen_at + EVIDENCE_LASTS < now;
             (visibility.blind_since, visibility.has_seen) = (None, true);
+            visibility.clear_since = now;
         } else {
             visibility.blind_since.get_or_insert(now);
             news.was_blind = true;

@@ -88,3 +88,23 @@ fn a_clock_that_is_set_forward_brings_no_threshold_nearer() {
         );
     }
 }
+
+#[test]
+fn a_restart_that_the_servers_were_away_for_gets_a_moment_to_be_reported() {
+    for has_started in [true, false] {
+        let mut world = World::new();
+        let id = world.service("shop", 1).remove(0);
+        let delay = Some(SECOND * 15);
+        world.task_events(&id, [exit(1), crate::model::TaskEventKind::Restarting { delay }]);
+        world.go_blind();
+        world.wait(MINUTE * 2);
+        world.list();
+        world.wait(SECOND * 10);
+        if has_started {
+            world.start(&id);
+        }
+        world.wait(SECOND * 6);
+        let was_down = world.said.iter().any(|it| it.label() == "job_degraded/none_running");
+        assert_eq!(was_down, !has_started);
+    }
+}

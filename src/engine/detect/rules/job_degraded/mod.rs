@@ -11,7 +11,7 @@ use crate::engine::detect::tuning::Thresholds;
 use crate::engine::detect::{Conditions, Definition, Judge, Judgement, Rule, reasons};
 use crate::engine::state::{
     Allocation, AllocationPhase, AllocationState, Cluster, Group, Job, Replacement,
-    ReplacementCause,
+    ReplacementCause, Trouble,
 };
 use crate::model::{FindingData, JobKey, JobKind, Severity, Time};
 
@@ -33,13 +33,18 @@ const WAS_DOWN: &str = "was down ";
 /// A task that has been failing must run for this long before it is believed.
 const RECOVERY: Duration = Duration::from_secs(10);
 const LONGEST_RECOVERY: Duration = Duration::from_mins(2);
+const CLIENTS_CATCH_UP: Duration = Duration::from_secs(15);
 const MENDING: Duration = Duration::from_secs(30);
 
 fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
+    let others = judge.verdicts.firing.len();
     match job.kind().filter(|_| !job.is_stopped() && judge.cluster.knows_all_of(job)) {
         Some(JobKind::Service) => service::judge(judge, key, job),
         Some(JobKind::System) => system::judge(judge, key, job),
         _ => {}
+    }
+    if judge.open().next().is_none() && job.groups.values().any(|it| may_be_outdated(judge, it)) {
+        judge.verdicts.firing.truncate(others);
     }
 }
 
@@ -68,6 +73,19 @@ fn is_starting(judge: &mut Judge<'_>, allocation: &Allocation) -> bool {
     let is_planned =
         !allocation.rescheduled && !allocation.has_restarted() && is_coming_up(allocation);
     is_planned && !judge.is_past(since + judge.thresholds.get(ALLOCATION_PENDING))
+}
+
+/// Whether a task was due to start again while the cluster was out of sight. If the servers were
+/// what was away, its client has yet to tell them.
+fn may_be_outdated(judge: &mut Judge<'_>, group: &Group) -> bool {
+    let clear_since = judge.cluster.visibility.clear_since;
+    let was_due = |(_, allocation): (_, &Allocation)| {
+        matches!(allocation.trouble(), Some(Trouble::Waiting { wait, .. })
+            if wait.ends_at().is_some_and(|at| at < clear_since))
+    };
+    judge.now < clear_since + CLIENTS_CATCH_UP
+        && group.unsettled().any(was_due)
+        && !judge.is_past(clear_since + CLIENTS_CATCH_UP)
 }
 
 /// Whether nothing but the time that a start takes is known to keep it from serving.
