@@ -74,6 +74,13 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.job_id }} runs fewer allocations than it asks for ({{ $labels.reason }})"
           runbook_url: docs/rules.md#job_degraded
 
+      - alert: NomadServiceUnhealthy
+        expr: shard:nomad_watchdog_incidents:held{rule="service_unhealthy"}
+        for: 30s
+        annotations:
+          summary: "Health checks of {{ $labels.namespace }}/{{ $labels.job_id }} are failing ({{ $labels.reason }})"
+          runbook_url: docs/rules.md#service_unhealthy
+
       - alert: NomadAllocationStuck
         expr: shard:nomad_watchdog_incidents:held{rule="allocation_stuck"}
         for: 30s
@@ -88,12 +95,40 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.job_id }} has missed its launches ({{ $labels.reason }})"
           runbook_url: docs/rules.md#periodic_missed
 
+      - alert: NomadBatchFailed
+        expr: shard:nomad_watchdog_incidents:held{rule="batch_failed"}
+        for: 30s
+        annotations:
+          summary: "A run of {{ $labels.namespace }}/{{ $labels.job_id }} failed ({{ $labels.reason }})"
+          runbook_url: docs/rules.md#batch_failed
+
+      - alert: NomadBatchOverdue
+        expr: shard:nomad_watchdog_incidents:held{rule="batch_overdue"}
+        for: 30s
+        annotations:
+          summary: "A run of {{ $labels.namespace }}/{{ $labels.job_id }} is overdue ({{ $labels.reason }})"
+          runbook_url: docs/rules.md#batch_overdue
+
+      - alert: NomadHookFailed
+        expr: shard:nomad_watchdog_incidents:held{rule="hook_failed"}
+        for: 30s
+        annotations:
+          summary: "A hook of {{ $labels.namespace }}/{{ $labels.job_id }} failed ({{ $labels.reason }})"
+          runbook_url: docs/rules.md#hook_failed
+
       - alert: NomadNodeStuck
         expr: shard:nomad_watchdog_incidents:held{rule="node_stuck"}
         for: 30s
         annotations:
           summary: "{{ with $labels.node }}Node {{ . }} needs{{ else }}Several nodes need{{ end }} attention ({{ $labels.reason }})"
           runbook_url: docs/rules.md#node_stuck
+
+      - alert: NomadClusterAtRisk
+        expr: shard:nomad_watchdog_incidents:held{rule="cluster_at_risk"}
+        for: 30s
+        annotations:
+          summary: "The servers of {{ $labels.cluster }} need attention ({{ $labels.reason }})"
+          runbook_url: docs/rules.md#cluster_at_risk
 
       - alert: NomadWatchdogImpaired
         expr: shard:nomad_watchdog_incidents:held{rule="watchdog_impaired"}

@@ -32,6 +32,16 @@ tests:
         values: 1x4 stale
       - series: nomad_watchdog_incidents{instance="a", rule="watchdog_impaired", reason="reload_rejected", severity="warning"}
         values: 1x4 stale
+      - series: nomad_watchdog_incidents{instance="a", rule="service_unhealthy", reason="all_failing", severity="critical", namespace="default", job_id="shop", task_group="web"}
+        values: 1x4 stale
+      - series: nomad_watchdog_incidents{instance="a", rule="batch_failed", reason="failed", severity="warning", namespace="default", job_id="backup"}
+        values: 1x4 stale
+      - series: nomad_watchdog_incidents{instance="a", rule="batch_overdue", reason="unplaced", severity="warning", namespace="default", job_id="backup"}
+        values: 1x4 stale
+      - series: nomad_watchdog_incidents{instance="a", rule="hook_failed", reason="change_script", severity="warning", namespace="default", job_id="shop"}
+        values: 1x4 stale
+      - series: nomad_watchdog_incidents{instance="a", rule="cluster_at_risk", reason="scheduler_stalled", severity="critical"}
+        values: 1x4 stale
     alert_rule_test:
       - { eval_time: 15s, alertname: NomadWatchdogImpaired }
       - eval_time: 30s
@@ -132,6 +142,87 @@ tests:
               summary: Node gpu-1 needs attention (left_ineligible)
               runbook_url: docs/rules.md#node_stuck
       - { eval_time: 75s, alertname: NomadNodeStuck }
+      - { eval_time: 15s, alertname: NomadServiceUnhealthy }
+      - eval_time: 30s
+        alertname: NomadServiceUnhealthy
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: service_unhealthy, reason: all_failing, severity: critical, namespace: default, job_id: shop, task_group: web }
+            exp_annotations:
+              summary: Health checks of default/shop are failing (all_failing)
+              runbook_url: docs/rules.md#service_unhealthy
+      - { eval_time: 75s, alertname: NomadServiceUnhealthy }
+      - { eval_time: 15s, alertname: NomadBatchFailed }
+      - eval_time: 30s
+        alertname: NomadBatchFailed
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: batch_failed, reason: failed, severity: warning, namespace: default, job_id: backup }
+            exp_annotations:
+              summary: A run of default/backup failed (failed)
+              runbook_url: docs/rules.md#batch_failed
+      - { eval_time: 75s, alertname: NomadBatchFailed }
+      - { eval_time: 15s, alertname: NomadBatchOverdue }
+      - eval_time: 30s
+        alertname: NomadBatchOverdue
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: batch_overdue, reason: unplaced, severity: warning, namespace: default, job_id: backup }
+            exp_annotations:
+              summary: A run of default/backup is overdue (unplaced)
+              runbook_url: docs/rules.md#batch_overdue
+      - { eval_time: 75s, alertname: NomadBatchOverdue }
+      - { eval_time: 15s, alertname: NomadHookFailed }
+      - eval_time: 30s
+        alertname: NomadHookFailed
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: hook_failed, reason: change_script, severity: warning, namespace: default, job_id: shop }
+            exp_annotations:
+              summary: A hook of default/shop failed (change_script)
+              runbook_url: docs/rules.md#hook_failed
+      - { eval_time: 75s, alertname: NomadHookFailed }
+      - { eval_time: 15s, alertname: NomadClusterAtRisk }
+      - eval_time: 30s
+        alertname: NomadClusterAtRisk
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: cluster_at_risk, reason: scheduler_stalled, severity: critical }
+            exp_annotations:
+              summary: The servers of east need attention (scheduler_stalled)
+              runbook_url: docs/rules.md#cluster_at_risk
+      - { eval_time: 75s, alertname: NomadClusterAtRisk }
+
+  - name: a broken node fires in place of the jobs on it, and a lost Consul as an impairment
+    interval: 15s
+    input_series:
+      - series: nomad_watchdog_cluster_info{instance="a", cluster="east", shard="main"}
+        values: 1x8
+      - series: nomad_watchdog_feed_up{instance="a"}
+        values: 1x8
+      - series: nomad_watchdog_findings{instance="a", rule="batch_failed", reason="failed", severity="warning", namespace="default", job_id="backup"}
+        values: 1x8
+      - series: nomad_watchdog_incidents{instance="a", rule="node_stuck", reason="driver_unhealthy", severity="critical", node="gpu-1"}
+        values: 1x8
+      - series: nomad_watchdog_incidents{instance="a", rule="node_stuck", reason="failing_starts", severity="warning", node="gpu-2"}
+        values: 1x8
+      - series: nomad_watchdog_incidents{instance="a", rule="watchdog_impaired", reason="consul_unreachable", severity="warning"}
+        values: 1x8
+    alert_rule_test:
+      - { eval_time: 2m, alertname: NomadBatchFailed }
+      - eval_time: 2m
+        alertname: NomadNodeStuck
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: node_stuck, reason: driver_unhealthy, severity: critical, node: gpu-1 }
+            exp_annotations:
+              summary: Node gpu-1 needs attention (driver_unhealthy)
+              runbook_url: docs/rules.md#node_stuck
+          - exp_labels: { cluster: east, shard: main, rule: node_stuck, reason: failing_starts, severity: warning, node: gpu-2 }
+            exp_annotations:
+              summary: Node gpu-2 needs attention (failing_starts)
+              runbook_url: docs/rules.md#node_stuck
+      - eval_time: 2m
+        alertname: NomadWatchdogImpaired
+        exp_alerts:
+          - exp_labels: { cluster: east, shard: main, rule: watchdog_impaired, reason: consul_unreachable, severity: warning }
+            exp_annotations:
+              summary: The watchdog of east is impaired (consul_unreachable)
+              runbook_url: docs/rules.md#watchdog_impaired
 
   - name: findings that are folded, silenced or only information do not fire
     interval: 15s

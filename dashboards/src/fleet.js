@@ -26,6 +26,13 @@ function deployed(state) {
 const ACTIVE = `${cluster.gauge(`${JOB}, status`, metric("deployment_status", IN_JOB, 'status=~"running|paused|blocked"'))} == 1`;
 const MISSING = `${DESIRED} - ${RUNNING} > 0`;
 
+const UNJUDGED = cluster.gauge("rule", metric("unjudged"));
+
+/** @param {string} state */
+const checked = (state) =>
+  cluster.gauge(GROUP, metric("allocation_checks", IN_JOB, `state="${state}"`));
+const NOT_PASSING = `(${cluster.gauge(GROUP, metric("allocation_checks", IN_JOB, 'state!="passing"'))} > 0)`;
+
 /** @param {string} series */
 const whileActive = (series) => `${series} and on (${JOB}) ${ACTIVE}`;
 
@@ -88,6 +95,18 @@ const now = [
     cluster.gauge("node_pool, status", metric("nodes", 'status=~"down|disconnected"')),
     "orange",
   ),
+  stat({
+    title: "Rules not judged in full",
+    description:
+      "Rules that lack a permission, Consul or the polling of checks, so that their silence proves nothing. The watchdog's status page and `nomad-watchdog doctor` say why.",
+    width: 24,
+    queries: {
+      "{{rule}}": UNJUDGED,
+      None: `absent(${UNJUDGED}) and on () ${cluster.gauge("", metric("feed_up"))} == 1`,
+    },
+    colors: { "[a-z_]+": "blue" },
+    empty: "Unknown",
+  }).height(3),
   table({
     title: "Open incidents",
     description:
@@ -157,6 +176,61 @@ const deployments = [
   }),
 ];
 
+const checks = [
+  table({
+    title: "Groups not passing their checks",
+    description:
+      "Running allocations of each group in which any fails a health check or has no result. With none passing and none unknown, the service is down. Failing is normal while a task starts.",
+    width: 16,
+    queries: {
+      Failing: `${checked("failing")} and ${NOT_PASSING}`,
+      Unknown: `${checked("unknown")} and ${NOT_PASSING}`,
+      Passing: `${checked("passing")} and ${NOT_PASSING}`,
+    },
+    labels: { ...JOB_LABELS, task_group: "Group" },
+    columns: {
+      Failing: { steps: ["text", [1, "orange"]] },
+      Passing: { steps: ["red", [1, "text"]] },
+    },
+    sortBy: { column: "Failing" },
+    links: JOB_LINK,
+  }),
+  lines({
+    title: "Allocations by health",
+    description: "Running allocations of the groups that declare health checks.",
+    width: 8,
+    queries: { "{{state}}": `sum by (state) (${shared.CHECKS})` },
+    colors: shared.CHECK_STATES,
+    empty: "No checks",
+  }),
+];
+
+const batch = [
+  table({
+    title: "Batch jobs",
+    description:
+      "Runs that ended in the time range, the jobs with the most failures first. Failed includes those that timed out or were interrupted.",
+    width: 16,
+    queries: {
+      Failed: cluster.total(JOB, shared.BAD_RUNS),
+      Succeeded: cluster.total(JOB, metric("batch_runs_total", IN_JOB, 'outcome="succeeded"')),
+      "Since success": shared.SINCE_SUCCESS,
+      "Last run took": shared.LAST_DURATION,
+      "To next launch": shared.UNTIL_LAUNCH,
+    },
+    labels: JOB_LABELS,
+    columns: {
+      Failed: { steps: ["text", [1, "red"]] },
+      "Since success": { unit: "s" },
+      "Last run took": { unit: "s" },
+      "To next launch": { unit: "s", steps: shared.DEADLINE_STEPS },
+    },
+    sortBy: { column: "Failed" },
+    links: JOB_LINK,
+  }),
+  shared.runsByOutcome(8),
+];
+
 const restarts = [
   shared.restartsByCause(8),
   shared.replacementsByCause(8),
@@ -169,13 +243,25 @@ const restarts = [
     sortBy: { column: "Restarts" },
     links: JOB_LINK,
   }),
+  table({
+    title: "Failed hooks",
+    description:
+      "Open findings about a change script, or a poststart or poststop task, also those that are silenced or folded.",
+    width: 24,
+    queries: {
+      Findings: `sum by (${JOB}, reason) (${cluster.gauge(FINDING, metric("findings", IN_JOB, 'rule="hook_failed"'))})`,
+    },
+    labels: { ...JOB_LABELS, reason: "Hook" },
+    sortBy: { column: "Findings" },
+    links: JOB_LINK,
+  }).height(6),
 ];
 
 const nodes = [
   lines({
     title: "Nodes by status",
     description: "Client nodes in all pools.",
-    width: 12,
+    width: 8,
     queries: {
       "{{status}}": `sum by (status) (${cluster.gauge("node_pool, status", metric("nodes"))})`,
     },
@@ -185,11 +271,50 @@ const nodes = [
     title: "Nodes out of service",
     description:
       "Nodes that are up but take no new work, by pool. One that drains is also ineligible.",
-    width: 12,
+    width: 8,
     queries: {
       "{{node_pool}} ineligible": cluster.gauge("node_pool", metric("nodes_ineligible")),
       "{{node_pool}} draining": cluster.gauge("node_pool", metric("nodes_draining")),
     },
+  }),
+  lines({
+    title: "Findings about nodes",
+    description:
+      "By reason. A node with an unhealthy driver, or on which tasks fail to start, still counts as ready.",
+    width: 8,
+    queries: {
+      "{{reason}}": `sum by (reason) (${cluster.gauge("reason, severity", metric("findings", 'rule="node_stuck"'))})`,
+    },
+    empty: "None",
+  }),
+];
+
+const servers = [
+  lines({
+    title: "Servers by health",
+    description: "Nomad's own view of its servers. The watchdog needs `operator:read` for it.",
+    width: 8,
+    queries: { "{{state}}": cluster.gauge("state", metric("servers")) },
+    colors: { healthy: "green", unhealthy: "red" },
+    empty: "Unknown",
+  }),
+  lines({
+    title: "Failure tolerance",
+    description:
+      "How many more servers can fail before the cluster loses quorum. With one server it is always 0.",
+    width: 8,
+    queries: { Servers: cluster.gauge("", metric("servers_failure_tolerance")) },
+    empty: "Unknown",
+  }),
+  lines({
+    title: "Jobs awaiting evaluation",
+    description:
+      "Jobs that wait for a scheduler, whichever are chosen above. It should return to zero within moments.",
+    width: 8,
+    queries: {
+      Jobs: `sum(max by (shard) (${cluster.withShard(metric("jobs_awaiting_evaluation"))}))`,
+    },
+    empty: "Unknown",
   }),
 ];
 
@@ -216,7 +341,8 @@ const elsewhere = [
 
 export default frame.dashboard({
   name: "fleet",
-  description: "Incidents, rollouts, restarts and nodes across a Nomad cluster.",
+  description:
+    "Incidents, rollouts, health checks, batch work, restarts, nodes and servers across a Nomad cluster.",
   variables: [frame.namespaceVariable(), frame.jobVariable()].map(frame.allOrSome),
   annotations: [
     ...frame.deploymentAnnotations(IN_JOB),
@@ -225,8 +351,11 @@ export default frame.dashboard({
   rows: {
     Now: now,
     Deployments: deployments,
-    "Restarts and replacements": restarts,
+    "Health checks": checks,
+    "Batch work": batch,
+    "Restarts, replacements and hooks": restarts,
     Nodes: nodes,
+    Servers: servers,
     "Remediation and other clusters": elsewhere,
   },
 });

@@ -133,6 +133,22 @@ const feed = [
     queries: { "{{shard}}": perShard("feed_last_relist_duration_seconds") },
     unit: "s",
   }),
+  timeline({
+    title: "Rules not judged in full",
+    description:
+      "When a rule lacked a permission, Consul or the polling of checks. The status page and `nomad-watchdog doctor` say which.",
+    width: 12,
+    queries: { "{{shard}} {{rule}}": perShard("unjudged", "rule") },
+    empty: "None",
+  }).height(8),
+  lines({
+    title: "Requests for check results",
+    description:
+      "Polls of Nomad's own health checks. While a shard stays at `checks.requests_per_second`, failures take longer to notice.",
+    width: 12,
+    queries: { Requests: shards.rate("", metric("check_requests_total")) },
+    unit: "suffix:/s",
+  }),
 ];
 
 const notifications = [

@@ -1,4 +1,4 @@
-// One job in depth: its findings, deployments, canaries and restarts.
+// One job in depth: its findings, deployments, canaries, runs and restarts.
 
 import * as frame from "./frame.js";
 import { lines, stat, table, timeline } from "./panels.js";
@@ -11,6 +11,10 @@ const BY_STATE = "{{task_group}} {{state}}";
 
 /** @param {string} name */
 const byState = (name) => cluster.gauge("task_group, state", metric(name, IN_JOB));
+
+/** @param {string} states A matcher. */
+const checked = (states) =>
+  `sum by (task_group) (${cluster.gauge("task_group, state", metric("allocation_checks", IN_JOB, states))})`;
 
 const now = [
   shared.sight(cluster),
@@ -116,6 +120,67 @@ const deployments = [
   }),
 ];
 
+const checks = [
+  stat({
+    title: "Passing checks",
+    description:
+      "The share of running allocations that pass their health checks in the worst group, among those with a result. At 0% that group is down, though it runs.",
+    width: 4,
+    queries: {
+      Passing: `min(${checked('state="passing"')} / (${checked('state!="unknown"')} > 0))`,
+    },
+    unit: "percentunit",
+    steps: ["red", [0.001, "orange"], [1, "green"]],
+    empty: "No results",
+  }).height(8),
+  lines({
+    title: "Allocations by health",
+    description:
+      "Running allocations of the groups that declare health checks. Unknown ones have no result, as when their client does not answer.",
+    width: 20,
+    queries: { [BY_STATE]: byState("allocation_checks") },
+    colors: shared.CHECK_STATES,
+    empty: "No checks",
+  }),
+];
+
+const runs = [
+  stat({
+    title: "Since the last success",
+    description: "Time since a run of this batch job, or of a child of it, last succeeded.",
+    width: 8,
+    queries: { Age: shared.SINCE_SUCCESS },
+    unit: "s",
+    empty: "None known",
+  }),
+  stat({
+    title: "Failed runs",
+    description: "Runs in the time range that failed, timed out or were interrupted.",
+    width: 8,
+    queries: { Runs: cluster.total("", shared.BAD_RUNS) },
+    steps: ["text", [1, "red"]],
+    empty: "No runs",
+  }),
+  stat({
+    title: "To the next launch",
+    description: "Time until a periodic job is next due.",
+    width: 8,
+    queries: { Launch: shared.UNTIL_LAUNCH },
+    unit: "s",
+    steps: shared.DEADLINE_STEPS,
+    empty: "None due",
+  }),
+  shared.runsByOutcome(12),
+  lines({
+    title: "Duration of the last run",
+    description: "From its first placement to its end, whatever the outcome.",
+    width: 12,
+    queries: { Duration: shared.LAST_DURATION },
+    unit: "s",
+    empty: "No runs",
+  }),
+];
+
 const restarts = [
   shared.restartsByCause(16),
   table({
@@ -154,11 +219,19 @@ const allocations = [
 
 export default frame.dashboard({
   name: "job",
-  description: "One Nomad job: its findings, deployments, canaries, restarts and allocations.",
+  description:
+    "One Nomad job: its findings, deployments, canaries, health checks, runs, restarts and allocations.",
   variables: [frame.namespaceVariable(), frame.jobVariable()],
   annotations: [
     ...frame.deploymentAnnotations(IN_JOB),
     frame.remediationAnnotation(cluster, IN_JOB),
   ],
-  rows: { Now: now, Deployments: deployments, Restarts: restarts, Allocations: allocations },
+  rows: {
+    Now: now,
+    Deployments: deployments,
+    "Health checks": checks,
+    "Batch runs": runs,
+    Restarts: restarts,
+    Allocations: allocations,
+  },
 });

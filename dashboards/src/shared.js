@@ -22,6 +22,8 @@ export const DECISION_OUTCOMES = {
   abandoned: "text",
 };
 
+export const CHECK_STATES = { passing: "green", failing: "red", unknown: "text" };
+
 /** @type {import("./panels.js").Steps} */
 export const DEADLINE_STEPS = ["red", [0, "text"]];
 
@@ -35,6 +37,16 @@ export const DESIRED = cluster.gauge(GROUP, metric("allocations_desired", IN_JOB
 export const RUNNING = cluster.gauge(GROUP, metric("allocations", IN_JOB, 'state="running"'));
 export const SINCE_PROGRESS = `time() - ${cluster.gauge(JOB, metric("deployment_last_progress_timestamp_seconds", IN_JOB))}`;
 export const UNTIL_DEADLINE = `${cluster.gauge(GROUP, metric("deployment_progress_deadline_timestamp_seconds", IN_JOB))} - time()`;
+export const CHECKS = cluster.gauge(`${GROUP}, state`, metric("allocation_checks", IN_JOB));
+export const RUNS = metric("batch_runs_total", IN_JOB);
+export const BAD_RUNS = metric(
+  "batch_runs_total",
+  IN_JOB,
+  'outcome=~"failed|timed_out|interrupted"',
+);
+export const SINCE_SUCCESS = `time() - ${cluster.gauge(JOB, metric("batch_last_success_timestamp_seconds", IN_JOB))}`;
+export const LAST_DURATION = cluster.gauge(JOB, metric("batch_last_duration_seconds", IN_JOB));
+export const UNTIL_LAUNCH = `${cluster.gauge(JOB, metric("batch_next_launch_timestamp_seconds", IN_JOB))} - time()`;
 
 /** @param {import("./promql.js").Copies} copies */
 export function sight(copies) {
@@ -48,6 +60,24 @@ export function sight(copies) {
     width: 4,
     queries: { State: `min(${leaders} + ${seeing} or 0 * ${known}) or vector(0)` },
     words: { 0: ["No leader", "red"], 1: ["Blind", "red"], 2: ["Watching", "green"] },
+  });
+}
+
+/** @param {number} width */
+export function runsByOutcome(width) {
+  return bars({
+    title: "Runs by outcome",
+    description:
+      "Batch runs that ended. Children count under their parent, and a sysbatch run once for each node. `stopped` is no failure.",
+    width,
+    queries: { "{{outcome}}": cluster.perStep("outcome", RUNS) },
+    colors: {
+      succeeded: "green",
+      failed: "red",
+      timed_out: "dark-purple",
+      interrupted: "orange",
+      stopped: "blue",
+    },
   });
 }
 
