@@ -116,7 +116,7 @@ paths:
   /api/v1/status:
     get:
       operationId: getStatus
-      summary: Rollouts, silences, remediation, and the health of the feed and the receivers
+      summary: Rollouts, silences, remediation, what is not judged, and the health of the feed, servers and receivers
       responses:
         "200":
           description: The status
@@ -145,7 +145,7 @@ paths:
   /api/v1/job:
     get:
       operationId: explainJob
-      summary: A job's timeline and findings, and why each did or did not alert
+      summary: A job's timeline, runs, health checks and findings, and why each did or did not alert
       parameters:
         - name: job
           in: query
@@ -357,13 +357,35 @@ components:
 
     Status:
       type: object
-      required: [version, now, blind, impairments, feed, cluster, counts, rollouts, rollouts_total, silences,
-        receivers, remediation]
+      required: [version, now, blind, impairments, unjudged, servers, feed, cluster, counts, rollouts,
+        rollouts_total, silences, receivers, remediation]
       properties:
         version: { type: string }
         now: { $ref: "#/components/schemas/Time" }
         blind: { $ref: "#/components/schemas/Blind" }
         impairments: { type: array, items: { type: string }, description: "Reasons of watchdog_impaired, from the first failure" }
+        unjudged:
+          description: What rules cannot judge, so that the absence of their findings proves nothing
+          type: array
+          items:
+            type: object
+            required: [rule, detail]
+            properties:
+              rule: { $ref: "#/components/schemas/Rule" }
+              detail:
+                type: string
+                description: What is not judged, and why
+                examples: ["the servers' health is not judged: the token lacks operator:read"]
+        servers:
+          description: Null while their health is not known, as without `operator:read`
+          type: [object, "null"]
+          required: [healthy, unhealthy, failure_tolerance]
+          properties:
+            healthy: { $ref: "#/components/schemas/Count" }
+            unhealthy: { $ref: "#/components/schemas/Count" }
+            failure_tolerance:
+              $ref: "#/components/schemas/Count"
+              description: How many more can fail without the loss of quorum
         feed:
           type: object
           required: [index, events, reconnects, gaps, relists, malformed, last_frame_at,
@@ -456,7 +478,7 @@ components:
     Explanation:
       type: object
       required: [namespace, job, url, kind, version, stopped, watched_since, timeline,
-        timeline_dropped, restarts, findings, pending, blind]
+        timeline_dropped, restarts, runs, checks, findings, pending, blind]
       properties:
         namespace: { type: string }
         job: { type: string }
@@ -474,6 +496,38 @@ components:
           description: By cause, since `watched_since`
           type: object
           additionalProperties: { $ref: "#/components/schemas/Count" }
+        runs:
+          description: Of a batch or sysbatch job, with its children's. Null for other jobs.
+          type: [object, "null"]
+          required: [outcomes, last_success_at, last_duration_seconds, next_launch_at]
+          properties:
+            outcomes:
+              description: Runs that ended while this process watched. A sysbatch run counts once per node.
+              type: object
+              required: [succeeded, failed, timed_out, interrupted, stopped]
+              properties:
+                succeeded: { $ref: "#/components/schemas/Count" }
+                failed: { $ref: "#/components/schemas/Count" }
+                timed_out: { $ref: "#/components/schemas/Count" }
+                interrupted: { $ref: "#/components/schemas/Count" }
+                stopped: { $ref: "#/components/schemas/Count" }
+            last_success_at: { $ref: "#/components/schemas/TimeOrNull" }
+            last_duration_seconds:
+              description: Of the last run that ended, from its first placement
+              type: [number, "null"]
+              minimum: 0
+            next_launch_at: { $ref: "#/components/schemas/TimeOrNull", description: Of a periodic job }
+        checks:
+          description: The running allocations of each group that declares health checks
+          type: array
+          items:
+            type: object
+            required: [group, passing, failing, unknown]
+            properties:
+              group: { type: string }
+              passing: { $ref: "#/components/schemas/Count" }
+              failing: { $ref: "#/components/schemas/Count" }
+              unknown: { $ref: "#/components/schemas/Count" }
         findings:
           description: The open ones, worst first
           type: array
@@ -504,12 +558,12 @@ components:
         count: { $ref: "#/components/schemas/Count" }
         kind:
           enum: [version, scale, stop, deployment, restart, replacement, finding, notification,
-            remediation]
+            remediation, run]
         cause:
           $ref: "#/components/schemas/TextOrNull"
           description: >-
             A restart's or replacement's cause; a deployment's status, or `promoted`; a finding's
-            state, or `below_threshold`; a notification's or a decision's outcome
+            state, or `below_threshold`; a run's, a notification's or a decision's outcome
         group: { $ref: "#/components/schemas/TextOrNull" }
         task: { $ref: "#/components/schemas/TextOrNull" }
         summary: { type: string }

@@ -24,6 +24,7 @@ const PATHS = {
   scale: "M8 20V4M4 8l4-4 4 4M16 4v16M12 16l4 4 4-4",
   stop: "M6 6h12v12H6z",
   rollout: "M4 6l6 6-6 6M13 6l6 6-6 6",
+  run: "M7.5 4.5v15l12-7.5z",
   restart: "M19.5 14a7.8 7.8 0 1 1-1.5-7l2 2.2M20 4v5.2h-5.2",
   swap: "M4 8h16M16 4l4 4-4 4M20 16H4M8 12l-4 4 4 4",
   clock: `${RING}M12 7.5V12l3 2`,

@@ -101,6 +101,8 @@ export interface Status {
   now: string;
   blind: { reason: string; detail: string } | null;
   impairments: string[];
+  unjudged: { rule: string; detail: string }[];
+  servers: { healthy: number; unhealthy: number; failure_tolerance: number } | null;
   feed: {
     index: number;
     events: number;
@@ -139,6 +141,20 @@ export interface Notification {
   summary: string;
 }
 
+export interface Runs {
+  outcomes: Record<"succeeded" | "failed" | "timed_out" | "interrupted" | "stopped", number>;
+  last_success_at: string | null;
+  last_duration_seconds: number | null;
+  next_launch_at: string | null;
+}
+
+export interface GroupChecks {
+  group: string;
+  passing: number;
+  failing: number;
+  unknown: number;
+}
+
 export interface Job {
   namespace: string;
   job: string;
@@ -150,6 +166,8 @@ export interface Job {
   timeline: TimelineEntry[];
   timeline_dropped: number;
   restarts: Record<string, number>;
+  runs: Runs | null;
+  checks: GroupChecks[];
   findings: { finding: Finding; notifications: Notification[] }[];
   pending: { rule: string; summary: string; fires_at: string | null }[];
 }

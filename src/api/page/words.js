@@ -7,7 +7,20 @@ import { now } from "./state.js";
 const NUMBER = new Intl.NumberFormat("en");
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
-const SPELLINGS = new Map([["oom", "out of memory"]]);
+const SPELLINGS = new Map([
+  ["oom", "out of memory"],
+  ["consul_unreachable", "Consul unreachable"],
+]);
+/** For reasons whose names say too little after their rule's. */
+const REASONS = new Map([
+  ["service_unhealthy/some_failing", "some allocations fail checks"],
+  ["service_unhealthy/all_failing", "all allocations fail checks"],
+  ["batch_failed/failed", "Nomad gave up"],
+  ["batch_overdue/no_success", "no recent success"],
+  ["hook_failed/poststart", "poststart task"],
+  ["hook_failed/poststop", "poststop task"],
+  ["node_stuck/failing_starts", "tasks fail to start"],
+]);
 
 /** @param {string} name Such as `canary_wedged`. */
 export function spoken(name) {
@@ -26,7 +39,8 @@ export function labelOf(name) {
 
 /** @param {Finding} finding */
 export function titleOf({ rule, reason, trigger }) {
-  return `${labelOf(rule)}: ${spoken(reason)}${trigger ? ` after ${spoken(trigger)}` : ""}`;
+  const why = REASONS.get(`${rule}/${reason}`) ?? spoken(reason);
+  return `${labelOf(rule)}: ${why}${trigger ? ` after ${spoken(trigger)}` : ""}`;
 }
 
 /** @param {number} count */
@@ -51,6 +65,16 @@ export function span(milliseconds) {
   if (hours === 0) return `${minutes}m`;
   if (hours < 24) return `${hours}h${minutes % 60 ? ` ${minutes % 60}m` : ""}`;
   return `${Math.floor(hours / 24)}d${hours % 24 ? ` ${hours % 24}h` : ""}`;
+}
+
+/**
+ * Finer than `span`, for comparing one run with another.
+ * @param {number} seconds
+ */
+export function duration(seconds) {
+  if (seconds < 1) return "under 1s";
+  const rest = seconds > 60 && seconds < 3600 ? Math.floor(seconds % 60) : 0;
+  return `${span(seconds * 1000)}${rest ? ` ${rest}s` : ""}`;
 }
 
 /** @param {string} time */

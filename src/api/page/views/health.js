@@ -1,9 +1,10 @@
-// Whether the watchdog sees Nomad, and whether its receivers hear it.
+// Whether the watchdog sees Nomad and its servers, what it cannot judge, and who hears it.
 
 import { h } from "../dom.js";
+import { bySeverity } from "../incidents.js";
 import { ago, badge, card, columns, empty, facts, heading } from "../parts.js";
-import { state } from "../state.js";
-import { counted, number, spoken } from "../words.js";
+import { isCurrent, state } from "../state.js";
+import { capitalised, counted, number, spoken } from "../words.js";
 import { modeBadge } from "./remediation.js";
 
 /** @import { Receiver, Status } from "../types.js" */
@@ -25,8 +26,11 @@ export function healthView(status) {
   return [
     heading("Health", `nomad-watchdog ${version} · ${watched(status)}`),
     columns(
-      [card("Receivers", null, receivers.length ? h("ul.list", {}, receivers.map(row)) : none)],
-      [card("Feed from Nomad", feedBadge(status), numbers)],
+      [
+        unjudgedCard(status),
+        card("Receivers", null, receivers.length ? h("ul.list", {}, receivers.map(row)) : none),
+      ],
+      [card("Feed from Nomad", feedBadge(status), numbers), serversCard(status)],
     ),
   ];
 }
@@ -38,10 +42,54 @@ export function healthGlance(status) {
     h("a", { href: "#/health" }, "Details"),
     facts([
       ["Feed from Nomad", feedBadge(status)],
+      ["Servers", serversBadge(status)],
       ["Receivers", unlessStale(receiversBadge(status.receivers))],
       ["Remediation", modeBadge(status.remediation)],
     ]),
   );
+}
+
+/**
+ * Nothing while every rule has what it needs.
+ * @param {Status} status
+ */
+export function unjudgedCard({ unjudged }) {
+  const rows = unjudged.map(({ rule, detail }) =>
+    h(
+      "li",
+      {},
+      h("p.summary", {}, capitalised(detail)),
+      h("p.muted.small", {}, "Rule ", h("code", {}, rule)),
+    ),
+  );
+  return rows.length > 0 && card("Not judged", null, h("ul.list", {}, rows));
+}
+
+/** @param {Status} status */
+function serversCard(status) {
+  const { servers } = status;
+  const content = servers
+    ? facts([
+        ["Healthy", number(servers.healthy)],
+        ["Unhealthy", number(servers.unhealthy)],
+        ["Failure tolerance", counted(servers.failure_tolerance, "server")],
+      ])
+    : h("p.padded.muted", {}, "The watchdog has no report of their health.");
+  return card("Servers", serversBadge(status), content);
+}
+
+/** @param {Status} status */
+function serversBadge({ servers }) {
+  if (!isCurrent()) return badge("unknown", "Unknown");
+  // The counts alone cannot tell a cluster that has lost its margin from one that never had any.
+  const risks = [...state.findings.values()].filter(({ rule }) => rule === "cluster_at_risk");
+  const [worst] = risks.sort(bySeverity);
+  if (worst) return badge(worst.severity, "At risk");
+  if (!servers) return badge("unknown", "Unknown");
+  const { healthy, unhealthy } = servers;
+  return unhealthy
+    ? badge("warning", `${unhealthy} of ${healthy + unhealthy} unhealthy`)
+    : badge("good", `${healthy} healthy`);
 }
 
 /** @param {Status} status */

@@ -87,9 +87,8 @@ function endingOf(finding) {
 export function marks(incident) {
   const { lead, folded, severity, isSilenced } = incident;
   const decision = decisionOf(incident);
-  const nodes = [lead, ...folded]
-    .filter(({ rule }) => rule === "node_stuck")
-    .map(({ node }) => node);
+  const aboutNodes = [lead, ...folded].filter(({ rule }) => rule === "node_stuck");
+  const nodes = [...new Set(aboutNodes.map(({ node }) => node))];
   const named = nodes.slice(0, NODES_NAMED).join(", ") + (nodes.length > NODES_NAMED ? ", …" : "");
   return [
     isOver(lead) ? badge(...endingOf(lead)) : h(`span.badge.${severity}`, {}, labelOf(severity)),

@@ -4,16 +4,26 @@ import { Polled } from "../api.js";
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { ago, ahead, badge, card, columns, complaint, empty, heading } from "../parts.js";
-import { moment, nomadLink, paged } from "../parts.js";
+import { facts, moment, nomadLink, paged } from "../parts.js";
 import { addressOf, parameter } from "../route.js";
 import { isCurrent, state } from "../state.js";
-import { clockTime, counted, isPast, labelOf, number, spoken } from "../words.js";
+import {
+  capitalised,
+  clockTime,
+  counted,
+  duration,
+  isPast,
+  labelOf,
+  number,
+  spoken,
+} from "../words.js";
 import { findingRow } from "./incident.js";
 import { rolloutList } from "./rollouts.js";
 
+/** @import { Child } from "../dom.js" */
 /** @import { Icon } from "../icons.js" */
 /** @import { Tone } from "../parts.js" */
-/** @import { Job, Notification, Status, TimelineEntry } from "../types.js" */
+/** @import { GroupChecks, Job, Notification, Runs, Status, TimelineEntry } from "../types.js" */
 
 const FINDINGS_SHOWN = 50;
 
@@ -23,6 +33,7 @@ const SHAPES = {
   scale: "scale",
   stop: "stop",
   deployment: "rollout",
+  run: "run",
   restart: "restart",
   replacement: "swap",
   finding: "warning",
@@ -39,8 +50,8 @@ const OUTCOMES = {
   digested: ["unknown", "layers"],
   routed_nowhere: ["warning", "silenced"],
 };
-const ENDS_WELL = new Set(["successful", "resolved", "helped", "sent"]);
-const HARMLESS = new Set(["operator", "job_update", "drain", "below_threshold"]);
+const ENDS_WELL = new Set(["successful", "succeeded", "resolved", "helped", "sent"]);
+const HARMLESS = new Set(["operator", "job_update", "drain", "below_threshold", "stopped"]);
 
 const polled = new Polled();
 
@@ -56,7 +67,7 @@ export function readJob(namespace, job) {
 }
 
 /** @param {Status} status */
-export function jobView({ rollouts }) {
+export function jobView({ rollouts, unjudged }) {
   const [namespace, id] = [parameter("namespace") || "default", parameter("job")];
   const { job, status, error = null } = readJob(namespace, id);
   const title = h("span.clamped", {}, h("span.muted", {}, `${namespace}/`), id);
@@ -87,6 +98,8 @@ export function jobView({ rollouts }) {
       [
         active.length > 0 && card("Rollout", null, rolloutList(active, false)),
         pending(job),
+        checks(job, unjudged),
+        job.runs && runs(job.runs),
         restarts(job),
       ],
     ),
@@ -129,6 +142,61 @@ function pending(job) {
   return rows.length > 0 && card("Below its threshold", null, h("ul.list", {}, rows));
 }
 
+/**
+ * @param {Job} job
+ * @param {Status["unjudged"]} unjudged
+ */
+function checks(job, unjudged) {
+  const rows = job.checks.map((counts) => {
+    const { group, passing, failing, unknown } = counts;
+    const total = passing + failing + unknown;
+    const parts = Object.entries({ passing, failing, unknown }).filter(([, count]) => count > 0);
+    const share = (/** @type {string} */ name, /** @type {number} */ count) =>
+      count > 0 && h(`span.${name}`, { "--share": count / total });
+    return h(
+      "li.progress",
+      { key: group },
+      h("div.row", {}, h("span.grow.clamped", {}, group), checksBadge(counts)),
+      h("div.bar", {}, share("healthy", passing), share("unhealthy", failing)),
+      h("p.muted.small", {}, parts.map(([name, count]) => `${number(count)} ${name}`).join(" · ")),
+    );
+  });
+  const doubts = job.checks.some(({ unknown }) => unknown > 0)
+    ? unjudged.filter(({ rule }) => rule === "service_unhealthy")
+    : [];
+  const notes = doubts.map(({ detail }) => h("p.footnote", {}, capitalised(detail)));
+  return rows.length > 0 && card("Health checks", null, h("ul.padded.causes", {}, rows), notes);
+}
+
+/** @param {GroupChecks} counts */
+function checksBadge({ passing, failing, unknown }) {
+  if (!isCurrent()) return badge("unknown", "Unknown");
+  if (failing) {
+    return passing + unknown ? badge("warning", "Some failing") : badge("critical", "All failing");
+  }
+  if (unknown) return badge("unknown", passing ? "Partly unknown" : "Unknown");
+  return passing ? badge("good", "Passing") : badge("unknown", "None running", "stop");
+}
+
+/** @param {Runs} runs */
+function runs({ outcomes, last_success_at, last_duration_seconds, next_launch_at }) {
+  const launch =
+    next_launch_at &&
+    (isPast(next_launch_at) ? ["due ", ago(next_launch_at)] : ahead(next_launch_at));
+  /** @type {[string, Child][]} */
+  const pairs = [
+    ["Last success", last_success_at ? ago(last_success_at) : "none known"],
+    ["Last run took", last_duration_seconds !== null && duration(last_duration_seconds)],
+    ["Next launch", launch],
+  ];
+  for (const [outcome, count] of Object.entries(outcomes)) {
+    pairs.push([labelOf(outcome), count > 0 && number(count)]);
+  }
+  const hasAny = Object.values(outcomes).some((count) => count > 0);
+  const note = hasAny ? "Counted since watching began." : "None has ended since watching began.";
+  return card("Runs", null, facts(pairs.filter(([, value]) => value)), h("p.footnote", {}, note));
+}
+
 /** @param {Job} job */
 function timeline(job) {
   const [entries, pager] = paged(job.timeline.toReversed());
@@ -146,7 +214,11 @@ function timeline(job) {
     h("span.muted.small", {}, "Newest first"),
     rows.length
       ? h("ol.timeline", {}, rows)
-      : empty("clock", "Nothing has happened yet", "Versions, scales and restarts appear here."),
+      : empty(
+          "clock",
+          "Nothing has happened yet",
+          "Versions, scales, runs and restarts appear here.",
+        ),
     pager,
     h("p.footnote", {}, "Watching began ", ago(job.watched_since), ".", dropped),
   );
@@ -180,7 +252,7 @@ function timelineEntry(entry, key) {
 function toneOf({ kind, cause }) {
   if (ENDS_WELL.has(cause ?? "")) return "good";
   if (cause === "failed" || cause === "failing") return "critical";
-  const isTrouble = ["restart", "replacement", "finding"].includes(kind);
+  const isTrouble = ["run", "restart", "replacement", "finding"].includes(kind);
   return isTrouble && !HARMLESS.has(cause ?? "") ? "warning" : "unknown";
 }
 

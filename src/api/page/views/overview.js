@@ -7,7 +7,7 @@ import { card, columns, empty, heading, paged, searchBox } from "../parts.js";
 import { parameter, refine } from "../route.js";
 import { isCurrent, redraw, state } from "../state.js";
 import { counted, labelOf, number, spoken } from "../words.js";
-import { healthGlance, watched } from "./health.js";
+import { healthGlance, unjudgedCard, watched } from "./health.js";
 import { incidentDetails, incidentRow } from "./incident.js";
 import { rolloutsGlance } from "./rollouts.js";
 
@@ -22,7 +22,10 @@ let unfoldedAt = "";
 export function overview(status) {
   return [
     heading(verdict(), watched(status)),
-    columns([filters(), list()], [rolloutsGlance(status), healthGlance(status)]),
+    columns(
+      [filters(), list()],
+      [unjudgedCard(status), rolloutsGlance(status), healthGlance(status)],
+    ),
   ];
 }
 
@@ -37,7 +40,13 @@ function verdict() {
   if (count) return counted(count, "open incident");
   const [impairment] = state.status?.impairments ?? [];
   if (impairment) return `The watchdog is impaired: ${spoken(impairment)}`;
-  return silenced ? counted(silenced, "silenced incident") : "All quiet";
+  if (silenced) return counted(silenced, "silenced incident");
+  const unjudged = countUnjudged();
+  return unjudged ? `All quiet, but ${counted(unjudged, "rule")} not judged in full` : "All quiet";
+}
+
+function countUnjudged() {
+  return new Set(state.status?.unjudged.map(({ rule }) => rule)).size;
 }
 
 function filters() {
@@ -92,7 +101,14 @@ function nothingToList() {
   if (state.findings.size > 0) {
     return empty("search", "No incident matches", h("a", { href: "#/" }, "Show them all"));
   }
-  return isCurrent()
-    ? empty("good", "No open incidents", "New ones appear here as they open.")
-    : empty("unknown", "Nothing can be said just now", "An empty list does not mean all is well.");
+  if (!isCurrent()) {
+    return empty(
+      "unknown",
+      "Nothing can be said just now",
+      "An empty list does not mean all is well.",
+    );
+  }
+  return countUnjudged()
+    ? empty("info", "No open incidents", "Trouble in what is not judged would not appear here.")
+    : empty("good", "No open incidents", "New ones appear here as they open.");
 }
