@@ -9,3 +9,8 @@ namespace "*" {
 node {
   policy = "read"
 }
+
+# For the health of the servers. Without it, all else is still judged.
+operator {
+  policy = "read"
+}

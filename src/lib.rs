@@ -17,6 +17,8 @@ mod http;
 
 mod nomad;
 
+mod consul;
+
 mod store;
 
 mod notify;

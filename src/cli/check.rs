@@ -82,6 +82,9 @@ impl Check {
         for warning in audit.warnings() {
             output::remark("warning", warning);
         }
+        for unjudged in audit.view().unjudged() {
+            output::remark("warning", unjudged.detail);
+        }
         output::remark("note", NEEDS_HISTORY);
         if self.fix && self.confirms(&actions)? {
             let decisions = audit.fix(config, actions).await?;

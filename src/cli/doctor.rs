@@ -9,10 +9,12 @@ use anyhow::{Result, anyhow};
 
 use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
+use crate::consul::{self, Consul};
 use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::text::{counted, printable};
 use crate::model::{
-    Finding, FindingId, Message, Notification, NotificationKind, Resolution, Severity,
+    Finding, FindingId, Message, Notification, NotificationKind, Observation, Resolution, Severity,
+    Unread,
 };
 use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
@@ -89,6 +91,11 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         None => ledger(config),
     });
     checkups.extend(examine(&parts.client, &parts.feed).await);
+    checkups.push(consul(parts.consul.as_ref()).await);
+    if parts.settings.check_requests_per_second == 0 {
+        let detail = "Nomad's own health checks are not judged, so service_unhealthy misses them";
+        checkups.push(Checkup::warning("checks", detail, "raise checks.requests_per_second"));
+    }
     checkups.extend(traces(config).await);
     for (route, worker) in parts.workers.into_iter().filter(|_| sends_test_alerts) {
         let check = format!("receiver {}", route.key);
@@ -102,6 +109,25 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         });
     }
     checkups
+}
+
+async fn consul(consul: Option<&Consul>) -> Checkup {
+    match (consul::read(consul).await, consul) {
+        (Observation::Unread { why: Unread::Failed(why) | Unread::Forbidden(why), .. }, _) => {
+            Checkup::failed(
+                "Consul",
+                format!("its checks are not judged: {why}"),
+                "check [consul] and the CONSUL_* variables; `consul catalog services` should work with the same ones",
+            )
+        }
+        (_, Some(consul)) => {
+            Checkup::ok("Consul", format!("its checks can be read at {}", consul.address()))
+        }
+        (_, None) => Checkup::ok(
+            "Consul",
+            "not configured, so any checks that jobs have there are not judged",
+        ),
+    }
 }
 
 /// Says nothing unless traces are asked for.

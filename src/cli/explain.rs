@@ -72,6 +72,20 @@ fn print(explanation: &Explanation) -> io::Result<()> {
         let counts = explanation.restarts.iter().map(|(cause, count)| format!("{count} {cause}"));
         writeln!(out, "  Restarts by cause: {}", printable(&listed(counts, usize::MAX)))?;
     }
+    if let Some(runs) = &explanation.runs {
+        let ended = runs.outcomes.iter().filter(|(_, count)| **count > 0);
+        let facts = ended.map(|(outcome, count)| format!("{count} {}", outcome.replace('_', " ")));
+        let success = runs.last_success_at.map(|at| format!("the last success was at {at}"));
+        let facts = facts
+            .chain([success.unwrap_or("no success is known".into())])
+            .chain(runs.next_launch_at.map(|at| format!("the next launch is at {at}")));
+        writeln!(out, "  Runs: {}", printable(&Vec::from_iter(facts).join("; ")))?;
+    }
+    for it in &explanation.checks {
+        let counts =
+            format!("{} passing, {} failing, {} unknown", it.passing, it.failing, it.unknown);
+        writeln!(out, "  Checks of group {}: {counts}", printable(&it.group))?;
+    }
 
     if explanation.findings.is_empty() {
         writeln!(out, "\nNo finding is open.\n")?;
@@ -96,7 +110,7 @@ fn print_entry(out: &mut impl Write, entry: &TimelineEntry) -> io::Result<()> {
         EntryKind::Version | EntryKind::Scale | EntryKind::Stop => AnsiColor::Cyan.on_default(),
         EntryKind::Restart | EntryKind::Replacement => AnsiColor::Yellow.on_default(),
         EntryKind::Finding | EntryKind::Remediation => BOLD,
-        EntryKind::Deployment | EntryKind::Notification => Style::new(),
+        EntryKind::Deployment | EntryKind::Run | EntryKind::Notification => Style::new(),
     };
     let TimelineEntry { at, kind, summary, count, last_at, .. } = entry;
     write!(out, "  {DIM}{at}{DIM:#}  {style}{kind:<12}{style:#}  {}", printable(summary))?;

@@ -4,6 +4,7 @@
 //! inherited, while a file was written for the watchdog.
 
 mod api;
+mod checks;
 mod document;
 mod ha;
 mod nomad;
@@ -21,11 +22,13 @@ use secrecy::SecretString;
 use serde::Deserialize;
 
 use self::api::ApiTable;
+use self::checks::{ChecksTable, ConsulTable};
 use self::document::Document;
 use self::ha::HaTable;
 pub use self::nomad::NomadOptions;
 use self::receivers::{ReceiverConfig, ReceiverTable, in_table};
 use crate::api::Access;
+use crate::consul::Consul;
 use crate::engine::{self, Levels, Override, Policy, Thresholds, Tuning};
 use crate::http::Tls;
 use crate::model::text::printable;
@@ -55,6 +58,8 @@ struct File {
     metrics: Metrics,
     heartbeat: Option<HeartbeatTable>,
     nomad: NomadOptions,
+    checks: ChecksTable,
+    consul: Option<ConsulTable>,
     thresholds: Thresholds,
     rules: Levels,
     overrides: Vec<Override>,
@@ -105,6 +110,7 @@ impl File {
         }
         self.api.validate()?;
         self.ha.validate()?;
+        self.checks.validate()?;
         self.nomad.validate()
     }
 }
@@ -237,6 +243,7 @@ impl Config {
             },
             remediation: self.file.remediation.clone(),
             routes: Vec::new(),
+            check_requests_per_second: self.file.checks.requests_per_second,
             max_series: self.file.metrics.max_series.map_or(MAX_SERIES, NonZeroUsize::get),
         }
     }
@@ -267,6 +274,15 @@ impl Config {
 
     pub fn connection(&self) -> Result<Connection> {
         self.file.nomad.connection(self.variables)
+    }
+
+    pub fn consul(&self) -> Result<Option<Consul>> {
+        let locate = |mistake: Mistake| match mistake.key.starts_with("CONSUL_") {
+            true => anyhow!("{}: {}", mistake.key, mistake.message),
+            false => self.document.locate(mistake),
+        };
+        let connection = checks::consul(self.file.consul.as_ref(), self.variables);
+        connection.map_err(locate)?.map(Consul::new).transpose()
     }
 
     pub fn feed(&self) -> FeedSettings {

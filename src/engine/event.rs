@@ -10,7 +10,7 @@ use crate::model::{Decision, FindingData, Message, Name};
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// A job's new version, a deployment's step, a restart or a replacement.
+    /// A job's new version, a deployment's step, a restart, a replacement or a run's end.
     Cluster(Change),
     /// It opened, resolved, or changed its reason, trigger or severity.
     Finding {

@@ -13,7 +13,9 @@ use super::trail::Trail;
 use super::{
     Command, Effect, Engine, Event, Halt, Held, Input, Leadership, Rejection, RequestId, Response,
 };
-use crate::model::{Blindness, Cover, Impairment, ImpairmentKind, Ledger, Name, Sight, Table};
+use crate::model::{
+    Blindness, Cover, Impairment, ImpairmentKind, Ledger, Name, Sight, Source, Table, Unread,
+};
 
 /// From when a copy is cut off, beside the threshold, until its alert has arrived.
 const SENDING_TAKES: Duration = Duration::from_mins(1);
@@ -75,6 +77,11 @@ impl Engine {
         (self.remediation.policy, self.remediation.due_at) =
             (settings.remediation.clone(), Some(*now));
         self.has_new_routes = true;
+        self.poller.rate = self.settings.check_requests_per_second;
+        if self.poller.rate == 0 || self.cluster.is_off(Source::NomadChecks) {
+            let why = (self.poller.rate == 0).then_some(Unread::Off);
+            self.cluster.set_unread(Source::NomadChecks, why, self.now);
+        }
     }
 
     /// Takes what is dated later than now as having just happened. Else a finding would stay open,
@@ -83,6 +90,7 @@ impl Engine {
     pub(super) fn turn_back(&mut self) {
         self.cluster.turn_back(self.now);
         self.detector.turn_back(&self.cluster, self.now);
+        self.poller.turn_back(self.now);
         self.dispatcher.turn_back(self.now);
         self.remediation.due_at = Some(self.now);
     }
@@ -202,6 +210,12 @@ impl Engine {
                     .for_each(|job| self.detector.judge_at_once(job));
                 self.judge();
                 self.remedy(|remediation, situation| remediation.looked(seen, situation));
+            }
+            Response::Checks(target, answer) => {
+                self.poller.conclude(&self.cluster, &target, &answer, self.now);
+                if self.poller.rate > 0 {
+                    self.cluster.apply(self.now, vec![*answer]);
+                }
             }
             Response::Write(result) => {
                 self.judge();

@@ -7,8 +7,8 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Action, ActionObject, Changes, Cover, ImpairmentKind, Ledger, Message, Name, Observation,
-    Sight, Trace, WriteResult,
+    Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger, Message, Name,
+    Observation, Sight, Trace, WriteResult,
 };
 
 /// How an engine begins. By default it watches a live cluster, keeps no ledger, and takes restarts
@@ -24,7 +24,9 @@ pub struct Start {
     pub makes_traces: bool,
     /// It has taken the lead among several copies.
     pub is_elected: bool,
-    /// It takes no action before [`Command::Fix`].
+    /// Nothing is asked about checks, since a capture brings the results.
+    pub is_replay: bool,
+    /// It looks once, and takes no action before [`Command::Fix`].
     pub is_by_hand: bool,
 }
 
@@ -98,6 +100,7 @@ pub enum Request {
     /// A receiver, by its route's key, gets one message at a time.
     Deliver(Name, Message),
     Look(ActionObject),
+    Checks(CheckTarget),
     Write(Action),
     /// One at a time. Changes that could not be saved go along with the next.
     Save {
@@ -109,6 +112,7 @@ pub enum Request {
 pub enum Response {
     Delivery(DeliveryOutcome),
     Look(Result<Vec<Observation>, String>),
+    Checks(CheckTarget, Box<Observation>),
     Write(WriteResult),
     Save(Result<(), String>),
 }

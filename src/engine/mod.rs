@@ -6,6 +6,8 @@
 
 mod state;
 
+mod polling;
+
 mod detect;
 
 mod dispatch;
@@ -51,6 +53,7 @@ pub use self::event::Event;
 pub use self::interface::{
     Command, Effect, Input, Leadership, Rejection, Request, RequestId, Response, Start,
 };
+use self::polling::Poller;
 pub use self::remedy::{Halt, Mode, Policy};
 use self::remedy::{Memory, Remediation};
 use self::saves::Saves;
@@ -78,6 +81,7 @@ pub struct Engine {
     is_stopping: bool,
 
     cluster: Cluster,
+    poller: Poller,
     detector: Detector,
     dispatcher: Dispatcher,
     remediation: Remediation,
@@ -129,6 +133,7 @@ impl Engine {
             } else {
                 Cluster::live(ledger, now)
             },
+            poller: Poller::default(),
             detector: Detector::restore(ledger, now),
             dispatcher: Dispatcher::default(),
             remediation: Remediation::default(),
@@ -151,6 +156,8 @@ impl Engine {
         engine.timelines.since = now;
         engine.dispatcher.silences = Silences::restore(ledger);
         engine.remediation.memory = Memory::restore(ledger);
+        (engine.poller.is_idle, engine.poller.is_single_look) = (start.is_replay, start.is_by_hand);
+        engine.detector.is_single_look = start.is_by_hand;
         if start.is_by_hand {
             engine.remediation.confirm_only(Vec::new(), now);
         }
@@ -200,8 +207,12 @@ impl Engine {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        let with_sight =
-            self.tracer.next_deadline().into_iter().chain(self.foreign_alerts_due.first().copied());
+        let with_sight = self
+            .tracer
+            .next_deadline()
+            .into_iter()
+            .chain(self.foreign_alerts_due.first().copied())
+            .chain(self.poller.next_deadline());
         let work = [
             self.cluster.next_expiry(),
             self.detector.next_deadline(),

@@ -20,6 +20,7 @@ impl Engine {
         self.judge();
         if !self.is_stopping {
             self.send();
+            self.ask_about_checks();
         }
         self.release();
         self.save();
@@ -28,6 +29,8 @@ impl Engine {
     /// From the cluster's changes to what each receiver is owed.
     pub(super) fn judge(&mut self) {
         let news = self.cluster.take_news(self.now);
+        self.poller.follow(&self.cluster, &news, self.now);
+        self.detector.polling_lag = self.poller.lag();
         self.detector.set_impairments(
             self.view().impairments().collect(),
             self.dispatcher.working().collect(),
@@ -149,6 +152,14 @@ impl Engine {
                 }
                 Output::Write(action) => self.request(Request::Write(action), None),
             }
+        }
+    }
+
+    fn ask_about_checks(&mut self) {
+        while self.cluster.visibility.is_clear()
+            && let Some(target) = self.poller.poll(&self.cluster, self.now)
+        {
+            self.request(Request::Checks(target), None);
         }
     }
 

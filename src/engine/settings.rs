@@ -20,6 +20,8 @@ pub struct Settings {
     pub tuning: Tuning,
     pub remediation: Policy,
     pub routes: Vec<Route>,
+    /// With 0, the results of Nomad's own checks are not asked for.
+    pub check_requests_per_second: u32,
     /// How many series about the cluster a scrape may have.
     pub max_series: usize,
 }

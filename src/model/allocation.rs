@@ -25,6 +25,9 @@ pub struct AllocationReport {
     #[serde(default)]
     pub was_told_to_migrate: bool,
     pub status: ClientStatus,
+    /// Its group's `max_run_duration` ended it, which Nomad calls complete.
+    #[serde(default)]
+    pub timed_out: bool,
     /// The deployment's verdict. It stays `true` after the allocation dies.
     pub healthy: Option<bool>,
     #[serde(default, with = "exact_time")]

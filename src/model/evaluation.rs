@@ -13,6 +13,9 @@ pub struct EvaluationReport {
     /// The scheduler has run it, so `failures` is all that it could not place.
     #[serde(default)]
     pub is_complete: bool,
+    /// It waits for a scheduler, and for nothing else.
+    #[serde(default)]
+    pub is_queued: bool,
     #[serde(default)]
     pub failures: Vec<(Name, PlacementFailure)>,
     pub create_index: u64,

@@ -110,6 +110,10 @@ impl JobKey {
         self.namespace == parent.namespace && self.parent_id() == Some(&parent.id)
     }
 
+    pub fn is_dispatched(&self) -> bool {
+        self.parent_id().is_some_and(|parent| self.id[parent.len()..].starts_with("/dispatch-"))
+    }
+
     /// When a periodic job launched this child.
     pub fn launched_at(&self) -> Option<Time> {
         Time::from_unix_seconds(self.id.rsplit_once("/periodic-")?.1.parse::<u32>().ok()?.into())

@@ -21,6 +21,7 @@ pub enum ImpairmentKind {
     TokenExpiring,
     ClockSkew,
     NamespaceLost,
+    ConsulUnreachable,
 }
 
 /// What the other copies of the watchdog do for one that is blind.

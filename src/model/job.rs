@@ -104,6 +104,24 @@ pub struct GroupSpec {
     /// Its `reschedule` block allows no attempts.
     #[serde(default)]
     pub never_reschedules: bool,
+    /// Its `restart` or `reschedule` block never gives up.
+    #[serde(default)]
+    pub retries_for_ever: bool,
+    /// `None` if it has no check that tells of its health.
+    pub checks: Option<Box<ChecksSpec>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ChecksSpec {
+    #[serde(default)]
+    pub in_nomad: bool,
+    #[serde(default)]
+    pub in_consul: bool,
+    /// The names of Consul's checks with `on_update = "ignore"`, which may fail by design.
+    #[serde(default)]
+    pub ignored: Vec<Name>,
+    #[serde(rename = "healthy_deadline_ms", with = "milliseconds")]
+    pub healthy_deadline: Duration,
 }
 
 impl GroupSpec {
@@ -120,6 +138,8 @@ pub struct TaskSpec {
     pub lifecycle: Option<Lifecycle>,
     #[serde(default)]
     pub discards_logs: bool,
+    /// Captures before version 3 lack it.
+    pub driver: Option<Name>,
 }
 
 /// When a task runs, in relation to the others of its group.

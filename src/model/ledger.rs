@@ -23,6 +23,8 @@ pub enum Table {
     Conditions,
     /// Up to when a group's failures are over, though they are recent.
     Recovery,
+    /// How a batch job's runs have ended.
+    Runs,
     Silence,
     /// Where a receiver sends, as a hash.
     Receiver,

@@ -25,6 +25,8 @@ pub struct NodeReport {
     pub agent_started_at: Option<Time>,
     #[serde(default)]
     pub has_sick_driver: bool,
+    #[serde(default)]
+    pub drivers: Vec<Driver>,
     /// It stays after the drain has ended, even once the node is eligible again.
     pub last_drain: Option<Drain>,
     pub create_index: u64,
@@ -45,6 +47,18 @@ impl NodeReport {
     pub fn events(&self) -> &[(Time, NodeEvent)] {
         self.detail.as_ref().map_or(&[], |detail| &detail.events)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Driver {
+    pub name: Name,
+    #[serde(default)]
+    pub is_detected: bool,
+    /// `None` while it is healthy.
+    pub fault: Option<Name>,
+    /// By the node's clock.
+    #[serde(default, with = "exact_time")]
+    pub changed_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

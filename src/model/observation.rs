@@ -9,7 +9,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AllocationReport, DeploymentReport, EvaluationReport, JobKey, JobReport, Name, NodeReport,
+    AllocationReport, CheckResult, CheckTarget, CriticalCheck, DeploymentReport, EvaluationReport,
+    JobKey, JobReport, Name, NodeReport, ServersReport, Source, Unread,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,6 +25,9 @@ pub enum Observation {
     JobDeleted {
         index: u64,
         job: JobKey,
+        /// Captures before version 3 cannot tell it from a purge.
+        #[serde(default)]
+        was_collected: bool,
     },
     /// A complete listing begins. Stream events keep arriving while it runs.
     ListingStarted,
@@ -38,6 +42,20 @@ pub enum Observation {
     /// The namespaces that are watched from now on. Those of any other go with the next listing.
     #[serde(with = "watching")]
     Watching(BTreeSet<Name>),
+    Checked {
+        target: CheckTarget,
+        result: CheckResult,
+    },
+    /// All of Nomad's allocations that Consul has a critical check of.
+    Consul {
+        #[serde(default)]
+        critical: Vec<CriticalCheck>,
+    },
+    Servers(ServersReport),
+    Unread {
+        source: Source,
+        why: Unread,
+    },
 }
 
 /// In a capture, a list has a key of its own, and may be left out.
@@ -66,7 +84,11 @@ impl Observation {
         match self {
             Self::Changed { object, .. } | Self::Listed { object, .. } => object.job(),
             Self::JobDeleted { job, .. } => Some(job),
-            Self::ListingStarted
+            Self::Checked { target, .. } => Some(&target.job),
+            Self::Consul { .. }
+            | Self::Servers(_)
+            | Self::Unread { .. }
+            | Self::ListingStarted
             | Self::ListingFinished(_)
             | Self::Sight(_)
             | Self::Watching(_) => None,

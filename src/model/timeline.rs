@@ -39,6 +39,7 @@ pub enum EntryKind {
     Deployment,
     Restart,
     Replacement,
+    Run,
     Finding,
     Notification,
     Remediation,

@@ -38,6 +38,8 @@ pub(super) struct Request {
     needs: String,
     timeout: Option<Duration>,
     size_limit: Option<usize>,
+    /// A status of failure that still comes with the answer.
+    answering_status: Option<u16>,
 }
 
 pub(super) struct Answer {
@@ -68,6 +70,10 @@ impl Request {
 
     pub fn up_to(self, bytes: usize) -> Self {
         Self { size_limit: Some(bytes), ..self }
+    }
+
+    pub fn answered_also_by(self, status: u16) -> Self {
+        Self { answering_status: Some(status), ..self }
     }
 
     fn path(&self) -> String {
@@ -214,7 +220,7 @@ impl Client {
     async fn send(&self, builder: RequestBuilder, request: &Request) -> Result<Response, Error> {
         let mut response = builder.send().await.map_err(|error| self.unreachable(&error))?;
         let status = response.status();
-        if status.is_success() {
+        if status.is_success() || request.answering_status == Some(status.as_u16()) {
             return Ok(response);
         }
         if let Some(error) = from_proxy(&response, request) {

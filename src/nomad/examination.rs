@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::client::{Answer, Request};
 use super::feed::{list_request, try_stream};
 use super::retry::Patience;
-use super::{Client, Error, FeedSettings, wire};
+use super::{Client, Error, FeedSettings, read_servers, wire};
 use crate::model::text::listed;
-use crate::model::{Elapsed, Topic};
+use crate::model::{Elapsed, Observation, Topic, Unread};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const OLDEST: [u32; 2] = [1, 4];
@@ -18,7 +18,7 @@ const NEWEST: [u32; 2] = [2, 0];
 const SKEW_TOLERATED: Duration = Duration::from_secs(5);
 const WHOLE_POLICY: &str = concat!(
     "set NOMAD_TOKEN to a token that `nomad acl token self` accepts, with the policy ",
-    r#"namespace "*" { capabilities = ["list-jobs", "read-job"] } node { policy = "read" }"#
+    r#"namespace "*" { capabilities = ["list-jobs", "read-job"] } node { policy = "read" } operator { policy = "read" }"#
 );
 
 #[derive(Debug, Serialize)]
@@ -99,6 +99,16 @@ pub async fn examine(client: &Client, settings: &FeedSettings) -> Vec<Checkup> {
             error,
             r#"add node { policy = "read" } to the token's policy"#,
         ),
+    });
+    checkups.push(match read_servers(client).await {
+        Observation::Unread { why: Unread::Forbidden(why) | Unread::Failed(why), .. } => {
+            Checkup::warning(
+                "operator read",
+                format!("the servers' health is not judged: {why}"),
+                r#"add operator { policy = "read" } to the token's policy"#,
+            )
+        }
+        _ => Checkup::ok("operator read", "granted"),
     });
     if let Some(namespace) = readable.filter(|_| nodes.is_ok()) {
         checkups.push(match try_stream(client, namespace).await {

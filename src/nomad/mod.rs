@@ -2,6 +2,7 @@
 
 mod actions;
 mod capture;
+mod checks;
 mod client;
 mod clock;
 mod connection;
@@ -14,11 +15,13 @@ mod lines;
 mod lookups;
 mod recording;
 mod retry;
+mod servers;
 mod variables;
 mod wire;
 
 pub use actions::{look, perform};
 pub use capture::{Capture, CaptureEntry};
+pub use checks::read_checks;
 pub use client::Client;
 pub use clock::{clock_offset, now};
 pub use connection::{Address, Connection, Token};
@@ -27,4 +30,5 @@ pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
 pub use lookups::{OwnJob, copies_of, has_node, token_life};
 pub use recording::{Batch, Header, Redactor};
+pub use servers::{read_servers, watch_servers};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

@@ -2,19 +2,24 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
 use super::executor::{Connections, Executor, Observer};
 use super::peer::{Peer, fixes_directory};
 use super::storage::Store;
 use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
+use crate::consul;
 use crate::engine::{Command, Engine, Event, Input, Start, View};
-use crate::model::{Action, Changes, Decision, Observation, Time};
-use crate::nomad::{Client, Feed};
+use crate::model::{Action, Changes, Decision, Elapsed, Observation, Time};
+use crate::nomad::{self, Client, Feed};
 use crate::store::StateDirectory;
+
+const LONGEST_POLLING: Duration = Duration::from_secs(30);
 
 pub struct Audit {
     executor: Executor<Notes>,
@@ -57,8 +62,9 @@ impl Audit {
             }
         }
 
+        let consul = config.consul()?;
         let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
-        let feed = Feed::new(client, config.feed(), sender, Arc::default());
+        let feed = Feed::new(client.clone(), config.feed(), sender, Arc::default());
         let (omissions, judged) = tokio::join!(feed.list_once(), async {
             let mut listed = 0;
             while let Some(batch) = batches.recv().await {
@@ -72,7 +78,32 @@ impl Audit {
         judged?;
         let unread = unread_ledger.iter().map(|error| format!("{error:#}"));
         executor.observer.warnings.splice(..0, omissions?.into_iter().chain(unread));
-        Ok(Self { executor, results, unread_ledger })
+        let (servers, critical) =
+            tokio::join!(nomad::read_servers(&client), consul::read(consul.as_ref()));
+        executor.handle(now(), Input::Observations(vec![servers, critical]))?;
+        let mut audit = Self { executor, results, unread_ledger };
+        audit.ask_about_checks().await?;
+        Ok(audit)
+    }
+
+    async fn ask_about_checks(&mut self) -> io::Result<()> {
+        let ask = async {
+            while self.view().is_polling() {
+                let due =
+                    self.executor.next_deadline().map_or(LONGEST_POLLING, |at| at.since(now()));
+                let result = timeout(due, self.results.recv()).await;
+                self.executor.handle(now(), result.ok().flatten().unwrap_or(Input::Time))?;
+            }
+            io::Result::Ok(())
+        };
+        match timeout(LONGEST_POLLING, ask).await {
+            Ok(asked) => asked?,
+            Err(_) => self.executor.observer.warnings.push(format!(
+                "not every allocation's checks were asked about within {}; raise checks.requests_per_second",
+                Elapsed(LONGEST_POLLING)
+            )),
+        }
+        Ok(())
     }
 
     pub fn view(&self) -> View<'_> {

@@ -12,7 +12,7 @@ use crate::engine::{
     Command, DeliveryOutcome, Effect, Engine, Event, Input, Rejection, Request, RequestId,
     Response, Route, View,
 };
-use crate::model::{Message, Name, Time, WriteResult};
+use crate::model::{CheckResult, Message, Name, Observation, Time, WriteResult};
 use crate::nomad::{self, Client};
 use crate::notify::Worker;
 use crate::telemetry::traces::Traces;
@@ -110,6 +110,13 @@ fn pretend(request: &Request) -> Response {
     match request {
         Request::Deliver(..) => Response::Delivery(DeliveryOutcome::Delivered { reference: None }),
         Request::Look(_) => Response::Look(Ok(Vec::new())),
+        Request::Checks(target) => {
+            let result = CheckResult::Unanswered;
+            Response::Checks(
+                target.clone(),
+                Observation::Checked { target: target.clone(), result }.into(),
+            )
+        }
         Request::Write(_) => Response::Write(WriteResult::NotSent("nothing is connected".into())),
         Request::Save { .. } => Response::Save(Err("nothing is connected".into())),
     }
@@ -170,6 +177,12 @@ impl Connections {
                     let guards =
                         peer.read(&client).await.map(&send).map_err(|error| format!("{error:#}"));
                     send(Input::Done(id, Response::Look(guards.and(seen))));
+                });
+            }
+            Request::Checks(target) => {
+                tokio::spawn(async move {
+                    let answer = nomad::read_checks(&client, target.clone()).await;
+                    send(Input::Done(id, Response::Checks(target, answer.into())));
                 });
             }
             Request::Write(action) => {

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::peer::Peer;
 use crate::api::Access;
 use crate::config::Config;
+use crate::consul::Consul;
 use crate::engine::{Route, Settings};
 use crate::http::Tls;
 use crate::nomad::{Client, FeedSettings};
@@ -15,6 +16,7 @@ pub struct Parts {
     pub settings: Settings,
     pub workers: Vec<(Route, Worker)>,
     pub client: Client,
+    pub consul: Option<Consul>,
     pub feed: FeedSettings,
     pub access: Access,
     /// For the other copies' listeners.
@@ -36,6 +38,7 @@ impl Parts {
             settings,
             workers,
             client,
+            consul: config.consul()?,
             feed: config.feed(),
             access: config.access()?,
             trust: config.listener_trust(),

@@ -1,5 +1,5 @@
-//! The background tasks that a reload can replace: the feed, the heartbeat and the checks of
-//! the watchdog itself.
+//! The background tasks that a reload can replace: the feed, the other sources, the heartbeat and
+//! the checks of the watchdog itself.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,8 +9,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::self_checks;
+use super::{self_checks, sources};
 use crate::api::EngineHandle;
+use crate::consul::Consul;
 use crate::engine::Input;
 use crate::model::{Observation, Sight};
 use crate::nomad::{Client, Feed, FeedSettings, FeedStats};
@@ -26,6 +27,7 @@ pub struct Tasks {
     feed: Option<(Client, FeedSettings, AbortHandle)>,
     heartbeat: Option<AbortHandle>,
     self_checks: Option<AbortHandle>,
+    sources: Option<AbortHandle>,
 }
 
 impl Tasks {
@@ -53,6 +55,16 @@ impl Tasks {
 
     pub fn stop_feed(&mut self) {
         self.feed.take().iter().for_each(|(.., task)| task.abort());
+    }
+
+    pub fn sources(
+        &mut self,
+        client: Client,
+        consul: Option<Consul>,
+        engine: &mpsc::Sender<Vec<Observation>>,
+    ) {
+        self.sources.take().iter().for_each(AbortHandle::abort);
+        self.sources = Some(self.spawn(sources::watch(client, consul, engine.clone())));
     }
 
     pub fn self_checks(&mut self, client: Client, engine: mpsc::UnboundedSender<Input>) {

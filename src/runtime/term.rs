@@ -92,9 +92,13 @@ impl Term {
 
         let (mut tasks, mut others) = (Tasks::default(), control.others.subscribe());
         let (mut is_configured, mut losses) = (false, others.borrow().losses);
+        let mut was_paused = false;
         let end = loop {
             let parts = control.parts.borrow().clone();
             tasks.feed(parts.client.clone(), parts.feed, &batch_sender, feed_stats);
+            if std::mem::take(&mut was_paused) || !is_configured {
+                tasks.sources(parts.client.clone(), parts.consul, &batch_sender);
+            }
             if !std::mem::replace(&mut is_configured, true) {
                 if let Some(connections) = &mut driver.executor.connections {
                     (connections.client, connections.peer) = (parts.client.clone(), parts.fixes);
@@ -113,6 +117,7 @@ impl Term {
                     Interruption::Paused => {
                         (batch_sender, driver.batches) = mpsc::channel(FRAMES_QUEUED);
                         tasks.stop_feed();
+                        was_paused = true;
                     }
                 },
                 order = control.next_order() => match order {

@@ -113,6 +113,41 @@ pub const REPLACEMENTS: Metric<4> = metric(
     "Allocations that were replaced, lost or evicted.",
 );
 
+pub const ALLOCATION_CHECKS: Metric<4> = metric(
+    "allocation_checks",
+    GROUP_AND_STATE,
+    "Running allocations of a group with health checks: passing, failing or unknown.",
+);
+pub const CHECK_REQUESTS: Metric<0> =
+    metric("check_requests_total", [], "Requests for the results of Nomad's own checks.");
+pub const UNJUDGED: Metric<1> =
+    metric("unjudged", ["rule"], "1 for a rule that lacks something that it needs to read.");
+
+pub const BATCH_RUNS: Metric<3> = metric(
+    "batch_runs_total",
+    ["namespace", "job_id", "outcome"],
+    "Runs of a batch job and its children that have ended.",
+);
+pub const BATCH_LAST_SUCCESS: Metric<2> =
+    metric("batch_last_success_timestamp_seconds", JOB, "When a run last succeeded.");
+pub const BATCH_LAST_DURATION: Metric<2> = metric(
+    "batch_last_duration_seconds",
+    JOB,
+    "How long the last run took, from its first placement.",
+);
+pub const BATCH_NEXT_LAUNCH: Metric<2> =
+    metric("batch_next_launch_timestamp_seconds", JOB, "When a periodic job is next due.");
+
+pub const SERVERS: Metric<1> =
+    metric("servers", ["state"], "Nomad's servers: healthy or unhealthy.");
+pub const FAILURE_TOLERANCE: Metric<0> = metric(
+    "servers_failure_tolerance",
+    [],
+    "How many more servers can fail without a loss of quorum.",
+);
+pub const AWAITING_EVALUATION: Metric<0> =
+    metric("jobs_awaiting_evaluation", [], "Jobs with an evaluation that waits for a scheduler.");
+
 pub const NODES: Metric<2> = metric("nodes", ["node_pool", "status"], "Client nodes by status.");
 pub const NODES_INELIGIBLE: Metric<1> =
     metric("nodes_ineligible", ["node_pool"], "Nodes that are not down and take no new work.");

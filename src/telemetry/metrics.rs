@@ -27,6 +27,7 @@ pub fn render(
     let total = live.map_or(dropped, |(_, stats)| stats.count_dropped_series(dropped));
     out.add(&SERIES_DROPPED, [], total as f64);
     add_sight(&mut out, &snapshot.sight);
+    add_coverage(&mut out, snapshot);
     if let Some((feed, stats)) = live {
         add_feed(&mut out, feed);
         for (metric, outcomes) in [
@@ -78,7 +79,43 @@ fn add_cluster(out: &mut Exposition, snapshot: &Snapshot, last_scrape: Option<Ti
     for deployment in &snapshot.deployments {
         add_deployment(out, deployment);
     }
+    add_runs(out, snapshot, last_scrape);
+    for (job, checks) in &snapshot.checks {
+        for (state, count) in
+            [("passing", checks.passing), ("failing", checks.failing), ("unknown", checks.unknown)]
+        {
+            out.add(&ALLOCATION_CHECKS, [&job.namespace, &job.id, &checks.group, state], count);
+        }
+    }
     add_counters(out, snapshot, last_scrape, |count| count == 0);
+}
+
+fn add_runs(out: &mut Exposition, snapshot: &Snapshot, last_scrape: Option<Time>) {
+    for (job, runs) in &snapshot.runs {
+        let (namespace, id) = (&*job.namespace, &*job.id);
+        let is_new = last_scrape.is_some_and(|at| runs.counted_since > at);
+        for (outcome, &count) in &runs.outcomes {
+            out.add(&BATCH_RUNS, [namespace, id, outcome], if is_new { 0.0 } else { count as f64 });
+        }
+        for (metric, value) in [
+            (BATCH_LAST_SUCCESS, runs.last_success_at.map(Time::unix_seconds)),
+            (BATCH_LAST_DURATION, runs.last_duration_seconds),
+            (BATCH_NEXT_LAUNCH, runs.next_launch_at.map(Time::unix_seconds)),
+        ] {
+            value.into_iter().for_each(|value| out.add(&metric, [namespace, id], value));
+        }
+    }
+}
+
+fn add_coverage(out: &mut Exposition, snapshot: &Snapshot) {
+    if let Some(servers) = &snapshot.servers {
+        out.add(&SERVERS, ["healthy"], servers.healthy);
+        out.add(&SERVERS, ["unhealthy"], servers.unhealthy);
+        out.add(&FAILURE_TOLERANCE, [], servers.failure_tolerance);
+    }
+    out.add(&AWAITING_EVALUATION, [], snapshot.jobs_awaiting_evaluation);
+    out.add(&CHECK_REQUESTS, [], snapshot.check_requests as f64);
+    snapshot.unjudged.iter().for_each(|rule| out.add(&UNJUDGED, [rule], 1));
 }
 
 fn add_findings(out: &mut Exposition, snapshot: &Snapshot) {

@@ -5,7 +5,6 @@ mod destination;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -20,8 +19,8 @@ use super::{Common, block_on};
 use crate::config::{Config, NomadOptions};
 use crate::model::text::{counted, printable};
 use crate::model::{Elapsed, Name, Observation, Sight, Time, parse_duration};
-use crate::nomad::{Batch, Client, Feed, Header, Redactor};
-use crate::runtime::{BATCHES_QUEUED, FRAMES_QUEUED, now};
+use crate::nomad::{Batch, Header, Redactor};
+use crate::runtime::{BATCHES_QUEUED, Recorder, now};
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
 
@@ -108,9 +107,7 @@ impl Record {
         };
         let progress = Progress::start("recording", None);
 
-        let (sender, mut seen) = mpsc::channel(FRAMES_QUEUED);
-        let client = Client::new(config.connection()?)?;
-        let feed = tokio::spawn(Feed::new(client, config.feed(), sender, Arc::default()).run());
+        let mut seen = Recorder::start(config)?;
         // A wrong address or token leaves no file behind, and costs no earlier one.
         let first = tokio::select! {
             first = first_contact(&mut seen) => first?,
@@ -126,7 +123,7 @@ impl Record {
                 summary.count(&observations);
                 progress.say(|| summary.counts());
                 _ = lines.send(Batch { at: now(), observations, is_last: false }).await;
-                let next = timeout(CLOCK_INTERVAL, seen.recv()).await;
+                let next = timeout(CLOCK_INTERVAL, seen.next()).await;
                 let Some(next) = next.unwrap_or(Some(Vec::new())) else { break };
                 observations = next;
             }
@@ -136,7 +133,7 @@ impl Record {
             () = lines.closed() => {}
             () = stop => {}
         }
-        feed.abort();
+        drop(seen);
         summary.ended_at = now();
         let ending = async {
             let last = Batch { at: summary.ended_at, observations: Vec::new(), is_last: true };
@@ -170,10 +167,10 @@ fn until_stopped(duration: Option<Duration>) -> io::Result<impl Future<Output = 
 }
 
 /// The first batch that comes from Nomad, or why the feed's first attempt failed.
-async fn first_contact(seen: &mut mpsc::Receiver<Vec<Observation>>) -> Result<Vec<Observation>> {
+async fn first_contact(seen: &mut Recorder) -> Result<Vec<Observation>> {
     // The feed begins by saying that it is blind, which a replay assumes.
-    seen.recv().await;
-    let batch = seen.recv().await.context("the feed failed")?;
+    seen.next().await;
+    let batch = seen.next().await.context("the feed failed")?;
     if let [Observation::Sight(Sight::Blind { detail, .. })] = &batch[..] {
         bail!("{detail}");
     }
@@ -186,7 +183,12 @@ impl Summary {
             match observation {
                 Observation::Changed { .. } | Observation::JobDeleted { .. } => self.events += 1,
                 Observation::Listed { .. } => self.objects_listed += 1,
-                Observation::ListingStarted | Observation::Watching(_) => {}
+                Observation::ListingStarted
+                | Observation::Watching(_)
+                | Observation::Checked { .. }
+                | Observation::Consul { .. }
+                | Observation::Servers(_)
+                | Observation::Unread { .. } => {}
                 Observation::ListingFinished(_) => self.listings += 1,
                 Observation::Sight(sight) => {
                     let is_seeing = *sight == Sight::Clear;

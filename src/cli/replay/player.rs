@@ -81,7 +81,7 @@ impl Player {
         header.inspect(|header| warn_of_missing_meta(config, header));
 
         let now = header.map(|header| header.started_at).unwrap_or_default();
-        let start = Start { is_raw_stream: header.is_none(), ..Start::default() };
+        let start = Start { is_raw_stream: header.is_none(), is_replay: true, ..Start::default() };
         let printer = Printer {
             as_json,
             shows_findings: shows(Shown::Findings),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::episodes::JobEpisodes;
+use super::runs::JobRuns;
 use super::tuning::{Threshold, Thresholds};
 use super::{Judge, Rule};
 use crate::engine::state::{Job, Node};
@@ -27,6 +28,10 @@ pub enum Judgement {
     Allocations(for<'a> fn(&mut Judge<'a>, &JobKey, &'a Job)),
     /// The recent restarts and replacements of a job and its children.
     Episodes(fn(&mut Judge<'_>, &JobKey, &JobEpisodes)),
+    /// The runs of a batch job and its children, also once Nomad has collected them.
+    Runs(fn(&mut Judge<'_>, &JobKey, Option<&JobRuns>)),
+    /// The servers and the queue of evaluations.
+    Servers(fn(&mut Judge<'_>)),
     /// The recent restarts of all jobs.
     Storms(fn(&mut Judge<'_>)),
     Node(fn(&mut Judge<'_>, &Node)),

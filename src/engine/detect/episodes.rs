@@ -1,17 +1,20 @@
 //! Recent restarts and replacements, gathered into runs that each make one finding.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::rules::crash_loop::CRASH_LOOP_WINDOW;
 use super::tuning::{EVENT_QUIET, Thresholds};
 use crate::engine::state::{
-    Cause, CauseKind, Cluster, Failure, Job, Place, Replacement, ReplacementKind, Restart,
+    Cause, CauseKind, Cluster, Failure, Health, HookFailure, Job, Place, Replacement,
+    ReplacementKind, Restart,
 };
 use crate::model::text::counted;
 use crate::model::{Elapsed, Id, JobKey, JobKind, Name, Time};
 
 const EVENTS_KEPT: usize = 32;
+const CHILDREN_KEPT: usize = 256;
+const HOOKS_KEPT: usize = 5;
 const FAILURES_KEPT: usize = 100;
 
 /// By job, with children under their parent.
@@ -26,6 +29,8 @@ pub struct JobEpisodes {
     pub replacements: BTreeMap<Name, Episode<Replacement>>,
     /// By group and task, then by copy. Oldest first.
     pub failures: BTreeMap<(Name, Name), BTreeMap<Instance, Vec<Failure>>>,
+    /// By group and task. Oldest first.
+    pub hooks: BTreeMap<(Name, Name), Vec<HookFailure>>,
     /// The version of the job that these were last judged under, and until when that holds.
     judged: Option<(Option<u64>, Time)>,
 }
@@ -140,7 +145,15 @@ impl Episodes {
             cluster.job(&place.job).and_then(Job::kind).is_some_and(JobKind::runs_per_node);
         let instance = (place.job.id.clone(), *slot, runs_per_node.then(|| place.node.clone()));
         let instances = self.of_mut(place).failures.entry((place.group.clone(), task.clone()));
-        let failures = instances.or_default().entry(instance).or_default();
+        let instances = instances.or_default();
+        // Children sort by their launch.
+        if place.job.is_child()
+            && instances.len() >= CHILDREN_KEPT
+            && !instances.contains_key(&instance)
+        {
+            instances.pop_first();
+        }
+        let failures = instances.entry(instance).or_default();
         // An allocation that was forgotten brings all its failures again with its next write.
         let is_same = |known: &Failure| {
             (&known.place.allocation, known.at, &known.cause)
@@ -154,6 +167,51 @@ impl Episodes {
         failures.drain(..failures.len().saturating_sub(FAILURES_KEPT));
     }
 
+    /// Returns the job concerned, if that is news.
+    pub fn add_hook(&mut self, hook: &HookFailure, quiet: Duration, now: Time) -> Option<JobKey> {
+        let (job, task) = (hook.place.job.family(), (hook.place.group.clone(), hook.task.clone()));
+        let known =
+            self.0.get(&job).and_then(|it| it.hooks.get(&task)).map_or(&[][..], Vec::as_slice);
+        let is_same =
+            |it: &HookFailure| (&it.place.allocation, it.at) == (&hook.place.allocation, hook.at);
+        let is_known = known.iter().any(|it| is_same(it) && it.is_fatal == hook.is_fatal)
+            || (known.len() == HOOKS_KEPT && hook.at < known[0].at);
+        (hook.at + quiet > now && !is_known).then_some(())?;
+        let hooks = self.of_mut(&hook.place).hooks.entry(task).or_default();
+        hooks.retain(|it| !is_same(it));
+        hooks.insert(hooks.partition_point(|it| it.at <= hook.at), hook.clone());
+        hooks.drain(..hooks.len().saturating_sub(HOOKS_KEPT));
+        Some(job)
+    }
+
+    /// Marks the restarts that have every allocation of a group failing its checks at once, though
+    /// each runs again. Returns whether there were any.
+    pub fn note_unready(&mut self, cluster: &Cluster, key: &JobKey, now: Time) -> bool {
+        let Some((job, episodes)) = cluster.job(key).zip(self.0.get_mut(key)) else { return false };
+        let mut is_news = false;
+        for (name, spec, group) in job.checked_groups().filter(|(.., group)| group.live() > 1) {
+            let is_unready = |it| matches!(cluster.health(spec, it, now), Health::Failing(_));
+            let mut running = group.running().peekable();
+            if running.peek().is_none()
+                || !running.all(|(_, it)| !it.has_passed_since_start() && is_unready(it))
+            {
+                continue;
+            }
+            for (_, episode) in episodes.restarts.iter_mut().filter(|((it, _), _)| it == name) {
+                let restarted =
+                    BTreeSet::from_iter(episode.events().map(|it| &it.place.allocation)).len();
+                let is_all = restarted >= EVENTS_KEPT.min(group.live() as usize);
+                if let Some((_, last)) =
+                    episode.recent.back_mut().filter(|(_, it)| is_all && it.took_down.is_none())
+                {
+                    (last.took_down, is_news) = (Some(group.live()), true);
+                }
+            }
+        }
+        episodes.judged.take_if(|_| is_news);
+        is_news
+    }
+
     fn of_mut(&mut self, place: &Place) -> &mut JobEpisodes {
         let episodes = self.0.entry(place.job.family()).or_default();
         episodes.judged = None;
@@ -164,6 +222,10 @@ impl Episodes {
         if let Some(episodes) = self.0.get_mut(job) {
             episodes.judged = Some((version, until));
         }
+    }
+
+    pub fn forget_verdicts_of(&mut self, job: &JobKey) {
+        self.0.get_mut(job).into_iter().for_each(|episodes| episodes.judged = None);
     }
 
     pub fn forget_verdicts(&mut self) {
@@ -192,11 +254,15 @@ impl Episodes {
                 .retain(|_, failures| failures.last().is_some_and(|last| last.at + memory > now));
             !instances.is_empty()
         });
+        episodes.hooks.retain(|_, hooks| {
+            hooks.last().is_some_and(|it| it.at + thresholds.get(EVENT_QUIET) > now)
+        });
         let has_changed = !job_exists || restarts(episodes) != before;
         if !job_exists
             || (episodes.restarts.is_empty()
                 && episodes.replacements.is_empty()
-                && episodes.failures.is_empty())
+                && episodes.failures.is_empty()
+                && episodes.hooks.is_empty())
         {
             self.0.remove(job);
         }

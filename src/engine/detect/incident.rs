@@ -92,7 +92,9 @@ impl Incident {
     /// The names of the nodes that are themselves in trouble.
     pub fn nodes(&self) -> impl Iterator<Item = &Name> {
         let about_nodes = self.unsilenced().filter(|finding| finding.rule == Rule::NodeStuck);
-        about_nodes.filter_map(|finding| finding.node.as_ref())
+        // One node can have lost several drivers.
+        let mut seen = BTreeSet::new();
+        about_nodes.filter_map(|finding| finding.node.as_ref()).filter(move |it| seen.insert(*it))
     }
 
     /// The leading finding at the incident's severity, with the others as evidence.

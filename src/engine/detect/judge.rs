@@ -11,8 +11,8 @@ use super::tuning::{Level, Target, Thresholds};
 use super::{Detector, Judgement, Open, Rule, Subject};
 use crate::engine::state::{Cluster, Job};
 use crate::model::{
-    Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, Name, RoutingLabels, Sentence,
-    Severity, Step, Steps, Time, Trigger,
+    Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, JobKind, Name, Resolution,
+    RoutingLabels, Sentence, Severity, Step, Steps, Time, Trigger,
 };
 
 /// How often an open finding is judged again. Its advice can depend on other jobs and nodes.
@@ -28,6 +28,8 @@ pub struct Verdicts {
     pub unknown: Vec<Rule>,
     /// Single findings that stay as they are.
     pub kept: Vec<FindingId>,
+    /// How findings end, where their rule knows best. Of two for one finding, the later holds.
+    pub endings: Vec<(FindingId, Resolution)>,
     pub conditions: Conditions,
     /// When the verdicts could change with no further event.
     pub recheck_at: Option<Time>,
@@ -107,10 +109,17 @@ impl<'a> Judge<'a> {
             self.rule = rule;
             match (rule.definition().judgement, subject, job) {
                 (Judgement::Watchdog(judge), Subject::Watchdog, _)
+                | (Judgement::Servers(judge), Subject::Servers, _)
                 | (Judgement::Storms(judge), Subject::Storms, _) => judge(self),
                 (Judgement::Job(judge), Subject::Job(key), Some(job)) => judge(self, key, job),
                 (Judgement::Allocations(judge), Subject::Allocations(key), Some(job)) => {
                     judge(self, key, job)
+                }
+                (Judgement::Runs(judge), Subject::Job(key), _) if !key.is_child() => {
+                    let runs = self.detector.runs.of(key);
+                    if runs.is_some() || job.and_then(Job::kind).is_some_and(JobKind::is_batch) {
+                        judge(self, key, runs)
+                    }
                 }
                 (Judgement::Episodes(judge), Subject::Job(key), _) => {
                     let Some(episodes) = self.episodes.of(key) else { continue };
@@ -142,6 +151,31 @@ impl<'a> Judge<'a> {
         self.detector.cover
     }
 
+    pub fn owns_nodes(&self) -> bool {
+        self.detector.settings.owns_nodes
+    }
+
+    /// There will be no later look, so what nothing dates cannot be waited out.
+    pub fn is_single_look(&self) -> bool {
+        self.detector.is_single_look
+    }
+
+    /// How much older than its first sight the failure of a polled check can be.
+    pub fn polling_lag(&self) -> Duration {
+        self.detector.polling_lag
+    }
+
+    pub fn last_success(&self, job: &JobKey) -> Option<Time> {
+        self.detector.runs.of(job)?.last_success
+    }
+
+    /// Says why that finding ends, if it does.
+    pub fn ends_as(&mut self, within: &[&str], resolution: Resolution) {
+        self.verdicts
+            .endings
+            .extend(self.open_within(within).map(|it| (it.id.clone(), resolution)));
+    }
+
     /// When this process began to watch.
     pub fn began_at(&self) -> Time {
         self.detector.began_at
@@ -154,11 +188,9 @@ impl<'a> Judge<'a> {
     }
 
     fn shard(&self) -> Option<&'a str> {
-        self.detector
-            .settings
-            .shard
-            .as_deref()
-            .filter(|_| matches!(self.subject, Subject::Watchdog | Subject::Storms))
+        self.detector.settings.shard.as_deref().filter(|_| {
+            matches!(self.subject, Subject::Watchdog | Subject::Servers | Subject::Storms)
+        })
     }
 
     fn finding_id(&self, within: &[&str]) -> FindingId {
@@ -226,7 +258,11 @@ impl<'a> Judge<'a> {
 
     /// The rule's findings about this subject so far.
     pub fn open(&self) -> impl Iterator<Item = &'a FindingData> + use<'a> {
-        self.findings_of(self.subject, self.rule)
+        self.open_of(self.rule)
+    }
+
+    pub fn open_of(&self, rule: Rule) -> impl Iterator<Item = &'a FindingData> + use<'a> {
+        self.findings_of(self.subject, rule)
     }
 
     pub fn findings_of(

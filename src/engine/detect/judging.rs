@@ -5,14 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::judge::{REFRESH, Verdicts};
+use super::rules::batch_failed;
 use super::rules::job_degraded::{self, JOB_DEGRADED};
-use super::tuning::Target;
+use super::tuning::{EVENT_QUIET, Target};
 use super::{Conditions, Detector, Judge, Open, Pending, Rule, Subject, subject};
 use crate::engine::state::{Change, Cluster, News, Replacement};
 use crate::model::{FindingData, FindingId, JobKey, Name, Resolution, Time};
 
 /// Every rollout leaves a group short for a moment.
 const SHORTEST_NEAR_MISS: Duration = Duration::from_secs(15);
+
+/// A job's unfinished runs are scanned no more often for their own changes.
+const RUNS_GATHER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Judged {
@@ -70,8 +74,14 @@ impl Detector {
             self.unsaved_conditions.extend(std::mem::take(&mut self.conditions).into_keys());
         }
         self.dirty.extend(news.sight_changed.then_some(Subject::Watchdog));
+        self.dirty.extend(news.servers_changed.then_some(Subject::Servers));
         for change in &news.changes {
             let job = match change {
+                Change::Run(run) => {
+                    self.runs.add(run, self.began_at, now);
+                    self.episodes.forget_verdicts_of(&run.place.job.family());
+                    Some(run.place.job.family())
+                }
                 Change::Restart(restart) => {
                     self.dirty.insert(Subject::Storms);
                     self.episodes.add_restart(restart, now)
@@ -87,17 +97,46 @@ impl Detector {
             self.episodes.add_failure(failure, cluster, now);
             self.dirty.insert(Subject::Job(failure.place.job.family()));
         }
+        for key in &news.purged {
+            self.runs.remove(key);
+        }
+        for hook in &news.hooks {
+            let quiet = self.settings.thresholds(cluster, Some(&hook.place.job)).get(EVENT_QUIET);
+            self.dirty.extend(self.episodes.add_hook(hook, quiet, now).map(Subject::Job));
+        }
+        for key in &news.runs {
+            let subject = Subject::Job(key.clone());
+            match self.was_blind {
+                true => _ = self.dirty.insert(subject),
+                false => self.rechecks.no_later_than(&subject, now + RUNS_GATHER),
+            }
+        }
+        for key in &news.checked {
+            self.mark_allocations(cluster, key, now);
+            // A deployment's finding names the check that holds it up.
+            let subject = Subject::Job(key.clone());
+            if self.episodes.note_unready(cluster, key, now)
+                || self.findings.of(&subject).next().is_some()
+            {
+                self.dirty.insert(subject);
+            }
+        }
         self.dirty.extend(news.nodes.iter().cloned().map(Subject::Node));
         for key in &news.jobs {
             if key.is_child() && cluster.job(key).is_none() && self.drop_subjects(key) {
                 continue;
             }
-            let [job, allocations] = Subject::of_job(key);
-            match subject::scan_delay(cluster, key).filter(|_| !self.was_blind) {
-                Some(delay) => self.rechecks.no_later_than(&allocations, now + delay),
-                None => _ = self.dirty.insert(allocations),
-            }
-            self.dirty.insert(job);
+            self.mark_allocations(cluster, key, now);
+            self.dirty.insert(Subject::Job(key.clone()));
+        }
+    }
+
+    fn mark_allocations(&mut self, cluster: &Cluster, key: &JobKey, now: Time) {
+        let subject = Subject::Allocations(key.clone());
+        match subject::scan_delay(cluster, key).filter(|_| !self.was_blind && !self.is_single_look)
+        {
+            Some(delay) => self.rechecks.no_later_than(&subject, now + delay),
+            None => _ = self.dirty.insert(subject),
         }
     }
 
@@ -134,16 +173,30 @@ impl Detector {
         now: Time,
         judged: &mut Judged,
     ) {
-        let mut recovery_at = None;
+        let (mut recovery_at, mut runs_ended) = (None, None);
         if let Subject::Job(key) = &subject {
             recovery_at = self.forget_recovered(key, cluster, now);
             let thresholds = || self.settings.thresholds(cluster, Some(key));
+            if self.runs.of(key).is_some() {
+                let next;
+                (runs_ended, next) =
+                    batch_failed::settle(&mut self.runs, key, cluster, &thresholds(), now);
+                recovery_at = recovery_at.into_iter().chain(next).min();
+                runs_ended.inspect(|_| self.episodes.forget_verdicts_of(key));
+            }
             if self.episodes.expire(key, cluster.families().contains_key(key), now, thresholds) {
                 self.dirty.insert(Subject::Storms);
             }
         }
         let Verdicts {
-            firing, unknown, kept, conditions, recheck_at, episodes_judged_under, ..
+            firing,
+            unknown,
+            kept,
+            endings: told,
+            conditions,
+            recheck_at,
+            episodes_judged_under,
+            ..
         } = Judge::apply_rules(self, cluster, &subject, now, Verdicts::default());
         judged.near_misses.extend(self.near_misses(cluster, &subject, &conditions, now));
         self.set_conditions(&subject, conditions);
@@ -157,7 +210,11 @@ impl Detector {
             if next.map_or(is_kept, |next| next.severity >= open.finding.severity) {
                 continue;
             }
-            let resolution = self.resolution(open, next, cluster, now);
+            // A run's restarts end with the failure that they were part of.
+            let is_of_run = open.rule == Rule::BatchFailed || open.ends_at().is_some();
+            let of_run = runs_ended.filter(|_| is_of_run);
+            let told = told.iter().rfind(|(id, _)| *id == open.finding.id).map(|(_, it)| *it);
+            let resolution = self.resolution(open, next, of_run.or(told), cluster, now);
             if next.is_none() && resolution == Resolution::Expired && open.has_time_left(now) {
                 continue;
             }
@@ -169,6 +226,11 @@ impl Detector {
         recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
         let transitions = self.findings.update(&subject, firing, &endings, now);
         judged.endings.extend(endings);
+        if !cluster.queue.waiting.is_empty()
+            && transitions.iter().any(|it| it.rule == Rule::JobDegraded)
+        {
+            self.dirty.insert(Subject::Servers);
+        }
         let resolved = transitions.iter().filter(|finding| !finding.is_firing());
         self.shrunken.extend(resolved.filter_map(|finding| finding.incident_id.clone()));
         self.label(cluster, &subject);

@@ -14,6 +14,10 @@ pub enum Tag {
     Node(Id),
     /// Allocations are stuck on the node.
     StuckOn(Id),
+    /// The job's runs do not get their work done.
+    Runs(JobKey),
+    /// A broken node or scheduler keeps the job from being deployed.
+    Hindered(JobKey),
     /// The job holds up a drain.
     Drain(JobKey),
     /// The job is part of a storm, with this cause.

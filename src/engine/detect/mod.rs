@@ -13,6 +13,7 @@ mod links;
 mod recoveries;
 mod resolution;
 pub mod rules;
+mod runs;
 mod subject;
 pub mod tuning;
 mod ways_out;
@@ -35,6 +36,7 @@ pub use self::judging::{Judged, NearMiss};
 use self::links::capacity_tags;
 use self::recoveries::Recoveries;
 pub use self::rules::Rule;
+pub use self::runs::Runs;
 pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
 use super::state::{Cluster, Timers};
@@ -65,7 +67,10 @@ pub struct Detector {
     /// Incidents that have lost a finding since the last fold.
     shrunken: BTreeSet<Name>,
     episodes: Episodes,
+    pub runs: Runs,
     recoveries: Recoveries,
+    pub is_single_look: bool,
+    pub polling_lag: Duration,
     impairments: Vec<Impairment>,
     /// Those whose last message was delivered.
     working_receivers: Vec<Name>,
@@ -85,7 +90,14 @@ impl Detector {
         let conditions =
             ledger.all(Table::Conditions).into_iter().map(|(_, record)| record).collect();
         let (findings, recoveries) = (Findings::restore(ledger), Recoveries::restore(ledger));
-        Self { findings, recoveries, conditions, began_at: now, ..Self::default() }
+        Self {
+            findings,
+            recoveries,
+            runs: Runs::restore(ledger),
+            conditions,
+            began_at: now,
+            ..Self::default()
+        }
     }
 
     pub fn set_cover(&mut self, cover: Cover) {
@@ -103,11 +115,12 @@ impl Detector {
 
     /// Conditions come and go with every rollout, and wait for a save that has another cause.
     pub fn is_unsaved(&self) -> bool {
-        !self.findings.unsaved.is_empty() || self.recoveries.is_unsaved
+        !self.findings.unsaved.is_empty() || self.recoveries.is_unsaved || self.runs.is_unsaved
     }
 
     pub fn save(&mut self, mut changes: Option<&mut Changes>) {
         self.recoveries.save(changes.as_deref_mut());
+        self.runs.save(changes.as_deref_mut());
         let subjects = std::mem::take(&mut self.unsaved_conditions);
         let Some(changes) = changes else { return self.findings.unsaved.clear() };
         self.findings.save(changes);
@@ -121,11 +134,13 @@ impl Detector {
     pub fn judge_everything_again(&mut self, cluster: &Cluster) {
         let jobs =
             cluster.jobs().map(|(key, _)| key).chain(self.episodes.iter().map(|(key, _)| key));
-        self.dirty.extend(jobs.chain(self.recoveries.jobs()).flat_map(Subject::of_job));
+        self.dirty.extend(
+            jobs.chain(self.recoveries.jobs()).chain(self.runs.jobs()).flat_map(Subject::of_job),
+        );
         self.dirty.extend(cluster.nodes().keys().cloned().map(Subject::Node));
         self.dirty.extend(self.findings.iter().map(|open| open.subject.clone()));
         self.dirty.extend(self.conditions.keys().cloned());
-        self.dirty.extend([Subject::Watchdog, Subject::Storms]);
+        self.dirty.extend([Subject::Watchdog, Subject::Servers, Subject::Storms]);
         self.episodes.forget_verdicts();
         self.findings.fold_again(|_| true);
     }
@@ -148,6 +163,7 @@ impl Detector {
 
     pub fn turn_back(&mut self, cluster: &Cluster, now: Time) {
         self.episodes.turn_back(now);
+        self.runs.turn_back(now);
         self.began_at = self.began_at.min(now);
         let settings = &self.settings;
         self.findings

@@ -3,15 +3,17 @@
 use super::rules::job_degraded::is_down;
 use super::tuning::{EVENT_QUIET, Level, Target};
 use super::{Detector, Open, Rule, Subject};
-use crate::engine::state::{Cluster, DeploymentState, Job};
+use crate::engine::state::{Cluster, DeploymentState, Health, Job};
 use crate::model::{FindingData, ImpairmentKind, JobKey, JobKind, NodeStatus, Resolution, Time};
 
 impl Detector {
-    /// `next` is what the finding has become, if it is still open and less severe.
+    /// `next` is what the finding has become, if it is still open and less severe. `told` is what its
+    /// rule says, if anything.
     pub(super) fn resolution(
         &self,
         open: &Open,
         next: Option<&FindingData>,
+        told: Option<Resolution>,
         cluster: &Cluster,
         now: Time,
     ) -> Resolution {
@@ -25,6 +27,8 @@ impl Detector {
         let is_still_lost =
             finding.started_at < self.began_at || !cluster.lost_namespaces.is_empty();
         let seen = match subject {
+            _ if let Some(told) = told => told,
+            _ if *rule == Rule::HookFailed => Resolution::Expired,
             Subject::Watchdog
                 if *finding.reason == *<&str>::from(ImpairmentKind::NamespaceLost)
                     && is_still_lost =>
@@ -37,7 +41,7 @@ impl Detector {
                     _ => Resolution::Recovered,
                 }
             }
-            Subject::Storms => Resolution::Expired,
+            Subject::Servers | Subject::Storms => Resolution::Expired,
             Subject::Node(_) if !self.settings.owns_nodes => Resolution::Unwatched,
             Subject::Node(id) => match cluster.node(id).map(|node| node.status) {
                 Some(NodeStatus::Ready) if &*finding.reason == "flapping" => Resolution::Expired,
@@ -58,7 +62,11 @@ impl Detector {
                 match open.ends_at() {
                     Some(at) if at > now => recovery(at).unwrap_or(Resolution::Expired),
                     Some(_) => Resolution::Expired,
-                    None if works(*rule, job, finding, next) => Resolution::Recovered,
+                    None if works(*rule, job, finding, next)
+                        && !fails_checks(cluster, job, finding, now) =>
+                    {
+                        Resolution::Recovered
+                    }
                     // Its definition could not be fetched.
                     None if job.spec().is_none() && !key.is_child() => Resolution::Unwatched,
                     None => Resolution::Gone,
@@ -66,12 +74,23 @@ impl Detector {
             }
         };
         // A shortage that has ended can be seen to have, whatever else has changed.
-        let is_certain = *rule == Rule::JobDegraded && seen == Resolution::Recovered;
+        let is_certain =
+            matches!(rule, Rule::JobDegraded | Rule::BatchFailed) && seen == Resolution::Recovered;
         let is_retuned = tuning.level(target, *rule, &finding.reason) == Level::Off
             || next.is_some_and(|next| next.reason == finding.reason && open.ends_at().is_none())
             || open.thresholds.is_some_and(|it| it != rule.fingerprint(&tuning.thresholds(target)));
         if is_retuned && !is_certain { Resolution::Unwatched } else { seen }
     }
+}
+
+/// Whether the finding's group runs, and all that is known of its checks is that they fail.
+fn fails_checks(cluster: &Cluster, job: &Job, finding: &FindingData, now: Time) -> bool {
+    let group = job.checked_groups().find(|(name, ..)| Some(*name) == finding.group.as_ref());
+    group.is_some_and(|(_, spec, group)| {
+        let mut all = group.running().map(|(_, it)| cluster.health(spec, it, now));
+        all.clone().any(|it| matches!(it, Health::Failing(_)))
+            && !all.any(|it| matches!(it, Health::Passing))
+    })
 }
 
 fn is_wanted(job: &Job, finding: &FindingData) -> bool {

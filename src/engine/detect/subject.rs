@@ -21,6 +21,8 @@ pub enum Subject {
     /// The rules that have to look at each of a job's allocations.
     Allocations(JobKey),
     Node(Id),
+    /// Their health, and the queue of evaluations.
+    Servers,
     Storms,
 }
 
@@ -36,7 +38,7 @@ impl Subject {
     pub fn job(&self) -> Option<&JobKey> {
         match self {
             Self::Job(key) | Self::Allocations(key) => Some(key),
-            Self::Watchdog | Self::Node(_) | Self::Storms => None,
+            Self::Watchdog | Self::Node(_) | Self::Servers | Self::Storms => None,
         }
     }
 }

@@ -3,8 +3,10 @@
 use super::Judge;
 use super::advice::{look, mend};
 use super::rules::job_degraded::JOB_DOWN;
-use crate::engine::state::{Allocation, Cause, Deployment, Group, Job, Place, Trouble, Wait};
-use crate::model::{GroupProgress, Id, JobKey, JobKind, Name, Step};
+use crate::engine::state::{
+    Allocation, CLOCK_SKEW, Cause, Deployment, Group, Job, Place, Trouble, Wait,
+};
+use crate::model::{GroupProgress, Id, JobKey, JobKind, Lifecycle, Name, Step};
 
 /// Once these are taken, the finding names the next.
 const MOST_STOPS: usize = 5;
@@ -51,6 +53,23 @@ pub fn inspect(
         }
     });
     [look("alloc status", key, &[id])].into_iter().chain(logs).collect()
+}
+
+/// For one that runs, and so has logs of each main task.
+pub fn inspect_running(judge: &Judge<'_>, key: &JobKey, group: &Name, id: &Id) -> Vec<Step> {
+    let spec = judge.cluster.spec_for(key).and_then(|spec| spec.group(group));
+    let mut tasks = spec.into_iter().flat_map(|it| &it.tasks);
+    let main = tasks.find(|it| it.lifecycle == Some(Lifecycle::Main) && !it.discards_logs);
+    let logs = main.map(|task| look("alloc logs -stderr -tail", key, &[id, &task.name]));
+    [look("alloc status", key, &[id])].into_iter().chain(logs).collect()
+}
+
+/// The cause and the steps, if the job's evaluation is stuck in the queue. Another would only join it.
+pub fn await_scheduler(judge: &Judge<'_>, key: &JobKey) -> Option<(String, Vec<Step>)> {
+    let waiting =
+        judge.cluster.queue.waiting.get(key).filter(|it| it.since + CLOCK_SKEW <= judge.now)?;
+    let why = format!("its evaluation has waited for a scheduler since {}", waiting.since);
+    Some((why, vec![look("eval status", key, &[&waiting.evaluation])]))
 }
 
 /// For a group with pending allocations. Most waits end by themselves once their cause is mended.

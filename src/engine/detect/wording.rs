@@ -3,10 +3,10 @@
 use super::Judge;
 use super::interruption::was_drained;
 use crate::engine::state::{
-    Allocation, AllocationState, Cause, SpecChange, Trouble, Unplaced, Wait,
+    Allocation, AllocationState, Cause, End, Job, SpecChange, Trouble, Unplaced, Wait,
 };
 use crate::model::text::{counted, listed};
-use crate::model::{Elapsed, Evidence, Exit, Id, JobKey, PlacementFailure, Requester};
+use crate::model::{Elapsed, Evidence, Exit, FailedCheck, Id, JobKey, PlacementFailure, Requester};
 
 const SIGKILL: i64 = 9;
 /// SIGABRT, SIGKILL, SIGSEGV and SIGTERM.
@@ -67,6 +67,44 @@ fn request(requester: &Requester) -> String {
         Requester::Identity(name) => format!("on a new token for identity {name}"),
         Requester::HealthCheck(name) => format!("because health check {name} was unhealthy"),
         Requester::Other => "at the request of its Nomad client".into(),
+    }
+}
+
+/// `check ready of service shop fails with status 503: no database`.
+pub fn check(FailedCheck { service, name, status_code, output }: &FailedCheck) -> String {
+    // Nomad names a check after its service, unless the job names it.
+    let check = match name.starts_with("service: ") {
+        true => format!("the check of service {service}"),
+        false => format!("check {name} of service {service}"),
+    };
+    let status = status_code.map(|code| format!(" with status {code}")).unwrap_or_default();
+    let output = if output.is_empty() { String::new() } else { format!(": {output}") };
+    format!("{check} fails{status}{output}")
+}
+
+/// The check that keeps an allocation of that version from being healthy.
+pub fn unhealthy_check(job: &Job, version: u64) -> Option<String> {
+    let all = job.groups.values().flat_map(|group| group.allocations()).map(|(_, it)| it);
+    let unhealthy = all.filter(|it| it.job_version == Some(version) && it.healthy != Some(true));
+    // A task that is down fails its checks too, and is the better cause.
+    let is_up =
+        |it: &&Allocation| it.trouble().is_none_or(|it| matches!(it, Trouble::Unhealthy { .. }));
+    unhealthy.filter(is_up).find_map(Allocation::failing_check).map(|it| check(&it.check))
+}
+
+/// Completes "its run …".
+pub fn run_end(end: &End) -> String {
+    match end {
+        End::Succeeded => "succeeded".into(),
+        End::Failed { task: Some(task), cause: why } => {
+            format!("ended when task {task} failed {}", cause(why))
+        }
+        End::Failed { task: None, .. } => "failed".into(),
+        End::TimedOut => "was killed at its max_run_duration".into(),
+        End::Drained => "was stopped by a drain, and not run again".into(),
+        End::Preempted => "was evicted for a job of higher priority, and not run again".into(),
+        End::Lost => "was lost with its node, and not run again".into(),
+        End::Stopped => "was stopped on request".into(),
     }
 }
 
@@ -149,7 +187,17 @@ pub fn condition(judge: &Judge<'_>, allocation: &Allocation) -> String {
         (AllocationState::Failed { wanted: false, .. }, _) => "failed",
         (AllocationState::Lost { .. }, _) => "was lost",
     };
-    let why = allocation.trouble().map(|why| format!(" ({})", trouble(&why))).unwrap_or_default();
+    let failing = allocation.failing_check().map(|it| check(&it.check));
+    let state = if failing.is_some() && allocation.state == AllocationState::Running {
+        "is running but unhealthy"
+    } else {
+        state
+    };
+    let why = match allocation.trouble() {
+        Some(Trouble::Unhealthy { .. }) | None if failing.is_some() => failing,
+        why => why.map(|it| trouble(&it)),
+    };
+    let why = why.map(|it| format!(" ({it})")).unwrap_or_default();
     format!("on {} {state}{why}", judge.node_name(&allocation.node))
 }
 

@@ -60,9 +60,10 @@ impl<'a> Reports<'a> {
 
 impl Report {
     pub fn of(incident: &Incident) -> Self {
-        let lost = incident
-            .unsilenced()
-            .filter(|it| it.rule == Rule::NodeStuck && &*it.reason != "drain_stalled");
+        let lost = incident.unsilenced().filter(|it| {
+            it.rule == Rule::NodeStuck
+                && !matches!(&*it.reason, "drain_stalled" | "failing_starts" | "driver_unhealthy")
+        });
         let extent = Extent {
             down: incident.down().map(|finding| finding.id.clone()).collect(),
             hash: content_name(&Vec::from_iter(lost.map(|finding| &finding.summary))),

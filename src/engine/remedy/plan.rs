@@ -48,7 +48,12 @@ impl Mendable {
             },
             Rule::NodeStuck => match reason.parse().ok()? {
                 Node::LeftIneligible => Some(Self::IneligibleNode),
-                Node::DrainStalled | Node::LostMidDrain | Node::Down | Node::Flapping => None,
+                Node::DrainStalled
+                | Node::LostMidDrain
+                | Node::Down
+                | Node::Flapping
+                | Node::DriverUnhealthy
+                | Node::FailingStarts => None,
             },
             _ => None,
         }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::cause::{self, Cause, TaskRestart};
+use super::health::Checks;
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::SpecChange;
 use super::task::{self, Task, Wait};
@@ -42,6 +43,7 @@ pub struct Allocation {
     pub was_migrated: bool,
     /// It stays `true` when the node comes back and stops it.
     pub was_lost: bool,
+    pub(super) checks: Option<Box<Checks>>,
     /// See [`Self::trouble`].
     verdict: Option<Box<Trouble>>,
     /// It is meant to run, and has neither ended nor been cut off. Its tasks then decide its state.
@@ -203,6 +205,7 @@ impl Allocation {
             has_served: false,
             was_migrated: false,
             was_lost: false,
+            checks: None,
             verdict: None,
             is_wanted: false,
             is_under_way: false,
@@ -226,7 +229,10 @@ impl Allocation {
     ) -> Vec<(Name, Time, TaskRestart)> {
         self.healthy = report.healthy;
         self.has_follow_up = report.has_follow_up;
-        self.task_started_at = self.task_started_at.max(starts(report).max());
+        if let Some(at) = starts(report).max().filter(|at| Some(*at) > self.task_started_at) {
+            self.task_started_at = Some(at);
+            self.checks.iter_mut().for_each(|checks| checks.restart());
+        }
         self.progressed_at = report.health_decided_at.unwrap_or(report.created_at);
         self.evaluation = report.evaluation.clone();
         self.job_version = report.job_version.or(self.job_version);
@@ -330,7 +336,9 @@ impl Allocation {
 }
 
 /// The task that failed it, or else the one that made it unhealthy.
-fn find_verdict(AllocationReport { tasks, healthy, .. }: &AllocationReport) -> Option<Trouble> {
+pub(super) fn find_verdict(
+    AllocationReport { tasks, healthy, .. }: &AllocationReport,
+) -> Option<Trouble> {
     let is_bystander = |task: &TaskReport| {
         task.events.iter().any(|event| event.kind == TaskEventKind::SiblingFailed)
     };

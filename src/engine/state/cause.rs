@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Exit, Name, Requester, TaskEvent, TaskEventKind, Time};
 
 /// A task that exits this soon after a signal died of it.
@@ -9,7 +11,9 @@ const FATAL_SIGNAL: Duration = Duration::from_secs(5);
 /// One that is asked to end may first finish what it is doing.
 const GRACEFUL_SHUTDOWN: Duration = Duration::from_mins(2);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Stored in the ledger.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Cause {
     Exited(Exit),
     Requested(Requester),

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Bound;
+use std::time::Duration;
 
 use strum::EnumCount;
 
 use super::allocation::AllocationPhase::{Disconnected, Paused, Pending, Running, Stopping};
 use super::allocation::{Allocation, AllocationPhase, AllocationState};
 use super::bag::Bag;
+use super::health::Checks;
 use super::overflow::Watermark;
 use super::sighting::Stamp;
 use crate::model::{AllocationReport, Id, PlacementFailure, Time};
@@ -17,6 +20,8 @@ pub struct Group {
     allocations: BTreeMap<Id, Box<Allocation>>,
     census: Box<Census>,
     pub unplaced: Option<Box<Unplaced>>,
+    /// How long its allocations have lately taken from their start to being healthy.
+    pub usual_start: Option<Duration>,
     pub(super) forgotten_to: Watermark,
 }
 
@@ -76,6 +81,21 @@ impl Group {
 
     pub fn allocations(&self) -> impl Iterator<Item = (&Id, &Allocation)> + Clone {
         self.allocations.iter().map(|(id, allocation)| (id, allocation.as_ref()))
+    }
+
+    /// Each once, beginning with the one after `id`.
+    pub fn allocations_after(&self, id: &Id) -> impl Iterator<Item = (&Id, &Allocation)> {
+        let later = self.allocations.range((Bound::Excluded(id), Bound::Unbounded));
+        later.chain(self.allocations.range(..=id)).map(|(id, allocation)| (id, allocation.as_ref()))
+    }
+
+    pub(super) fn checks_mut(&mut self, id: &Id) -> Option<&mut Checks> {
+        Some(self.allocations.get_mut(id)?.checks.get_or_insert_default())
+    }
+
+    pub(super) fn turn_back(&mut self, now: Time) {
+        let checked = self.allocations.values_mut().filter_map(|it| it.checks.as_mut());
+        checked.for_each(|checks| checks.turn_back(now));
     }
 
     /// Those that are pending or stopping.

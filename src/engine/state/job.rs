@@ -7,6 +7,7 @@ use super::allocation::{Allocation, AllocationPhase, AllocationState};
 use super::deployment::{Deployment, DeploymentState};
 use super::group::{Group, Unplaced};
 use super::progress::Seen;
+use super::run::Run;
 use super::sighting::{Sighting, Stamp};
 use super::spec_change::{self, SpecChange};
 use crate::model::{
@@ -26,6 +27,8 @@ pub struct Job {
     /// Oldest first.
     pub deployments: Vec<Deployment>,
     pub groups: BTreeMap<Name, Group>,
+    /// Only batch jobs have one.
+    pub run: Option<Box<Run>>,
     /// Children have none.
     pub(super) seen: Option<Box<Seen>>,
     pub(super) last_scaling: Option<Id>,
@@ -236,7 +239,16 @@ impl Job {
         let is_restored =
             self.definition.as_ref().is_some_and(|it| it.spec_index > report.spec_index);
         // Versions start again at 0 after a purge, so nothing carries over.
-        self.definition.take_if(|old| old.create_index != report.create_index);
+        if self.definition.take_if(|old| old.create_index != report.create_index).is_some()
+            || is_restored
+        {
+            self.run = None;
+        }
+        if !report.stopped
+            && self.definition.as_ref().is_some_and(|it| it.spec_index < report.spec_index)
+        {
+            self.run.iter_mut().for_each(|run| run.begin_again());
+        }
         self.deployments.retain(|deployment| deployment.create_index >= report.create_index);
         let definition = self.definition.get_or_insert_with(|| Definition {
             kind: report.kind,

@@ -44,7 +44,7 @@ impl Cluster {
         if let Some(unlisted) = &mut self.unlisted {
             unlisted.keys.remove(&ObjectKey::Other(report.id.clone()));
         }
-        self.watch_drain(&report.node);
+        self.watch_node(&report.node);
         true
     }
 
@@ -107,6 +107,17 @@ impl Cluster {
         self.finished_children
             .values_mut()
             .for_each(|children| children.forgotten_to.lower_to(newest));
+
+        self.drop_unlisted_from_queue();
+        let is_gone = |key: &JobKey, job: &Job| {
+            job.definition.as_ref().is_some_and(|it| {
+                it.kind.is_batch() && !exists(Topic::Job, &|| ObjectKey::Job(key.clone()), it.stamp)
+            })
+        };
+        let gone = self.jobs.iter().filter(|(key, job)| is_gone(key, job));
+        for key in Vec::from_iter(gone.map(|(key, _)| key.clone())) {
+            self.drop_run(&key, false);
+        }
 
         // The others were judged when their page came, and have not changed since.
         let concerns_all = is_first || self.nodes.len() < nodes_before;

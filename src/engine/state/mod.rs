@@ -2,11 +2,14 @@
 
 mod accounts;
 mod allocation;
+mod attempt;
 mod bag;
 mod cause;
 mod deployment;
 mod failure;
 mod group;
+mod health;
+mod hook;
 mod identity;
 mod job;
 mod leftovers;
@@ -16,10 +19,13 @@ mod node;
 mod overflow;
 mod placement;
 mod progress;
+mod queue;
 mod replacement;
 mod restart;
 mod retention;
+mod run;
 mod sighting;
+mod sources;
 mod spec_change;
 mod tally;
 mod task;
@@ -33,24 +39,29 @@ use std::time::Duration;
 use accounts::Accounts;
 pub use accounts::{accounted_to, seen_to};
 pub use allocation::{Allocation, AllocationPhase, AllocationState, Trouble};
+pub use attempt::{End, RunOutcome};
 pub use cause::{Cause, CauseKind};
 pub use deployment::{Deployment, DeploymentPhase, DeploymentState};
 pub use failure::Failure;
 pub use group::{Group, Unplaced};
+pub use health::{Failing, Health, REGISTRATION};
+pub use hook::{Hook, HookFailure};
 pub use identity::Identity;
 pub use job::Job;
 pub use node::Node;
 pub use progress::{DeploymentEvent, DeploymentEventKind, NewVersion};
 pub use replacement::{Replacement, ReplacementCause, ReplacementKind};
 pub use restart::Restart;
+pub use run::RunEnd;
 use sighting::{Sighting, Source, Stamp};
 pub use spec_change::SpecChange;
 pub use tally::{Counters, Family};
 pub use task::Wait;
 
 use crate::model::{
-    AllocationReport, Blindness, Id, JobKey, JobKind, JobReport, JobSpec, ListIndexes, Name,
-    NodeReport, Object, Observation, Reader, Sight, Time, Topic,
+    self, AllocationReport, Blindness, CheckTarget, FailedCheck, Id, JobKey, JobKind, JobReport,
+    JobSpec, ListIndexes, Name, NodeReport, Object, Observation, Reader, ServersReport, Sight,
+    Time, Topic, Unread,
 };
 pub use timers::Timers;
 
@@ -63,6 +74,13 @@ pub struct Cluster {
     jobs: BTreeMap<JobKey, Job>,
     families: BTreeMap<JobKey, Family>,
     nodes: BTreeMap<Id, Node>,
+    /// `None` unless they can be read.
+    pub servers: Option<ServersReport>,
+    pub queue: queue::Queue,
+    runs: run::Runs,
+    /// Consul's critical checks by allocation, while it can be read.
+    critical: Option<BTreeMap<Id, Vec<FailedCheck>>>,
+    unread: BTreeMap<model::Source, (Unread, Time)>,
     /// Those that are watched, if the feed has said.
     namespaces: Option<BTreeSet<Name>>,
     /// Those that went out of sight with jobs still alive, and when.
@@ -125,6 +143,18 @@ pub struct News {
     pub changes: Vec<Change>,
     /// Also those from before the watch began, which are no change.
     pub failures: Vec<Failure>,
+    /// New or not.
+    pub hooks: Vec<HookFailure>,
+    /// Jobs of which only the health checks have changed.
+    pub checked: BTreeSet<JobKey>,
+    /// Allocations with Nomad's own checks that have just started or restarted.
+    pub started: Vec<CheckTarget>,
+    /// Batch jobs of which a run has changed.
+    pub runs: BTreeSet<JobKey>,
+    /// Batch jobs that a person has purged.
+    pub purged: Vec<JobKey>,
+    /// Or the queue of evaluations.
+    pub servers_changed: bool,
     pub sight_changed: bool,
     pub was_blind: bool,
     pub was_long_blind: bool,
@@ -136,6 +166,7 @@ pub enum Change {
     Deployment(DeploymentEvent),
     Restart(Restart),
     Replacement(Replacement),
+    Run(RunEnd),
     /// Nothing is left of the job, nor of any child.
     Gone(JobKey),
 }
@@ -170,8 +201,24 @@ impl Cluster {
                     self.visibility.last_page_at = Some(now);
                     (index, Source::List, object)
                 }
-                Observation::JobDeleted { index, job } => {
-                    self.delete_job(&job, index, now);
+                Observation::JobDeleted { index, job, was_collected } => {
+                    self.delete_job(&job, index, was_collected, now);
+                    continue;
+                }
+                Observation::Checked { target, result } => {
+                    self.apply_check(target, result, now);
+                    continue;
+                }
+                Observation::Consul { critical } => {
+                    self.apply_consul(critical, now);
+                    continue;
+                }
+                Observation::Servers(report) => {
+                    self.apply_servers(report, now);
+                    continue;
+                }
+                Observation::Unread { source, why } => {
+                    self.set_unread(source, Some(why), now);
                     continue;
                 }
                 Observation::ListingStarted => {
@@ -220,6 +267,7 @@ impl Cluster {
                 self.job_mut(&report.job.clone()).apply_deployment(report, sighting)
             }
             Object::Evaluation(report) => {
+                self.follow_queue(&report, sighting);
                 let Some(job) = self.jobs.get_mut(&report.job) else { return };
                 job.apply_evaluation(report, sighting);
             }
@@ -229,6 +277,7 @@ impl Cluster {
         if let Some(job) = job {
             self.remove_if_empty(&job);
             self.note_child(&job, sighting.stamp.index);
+            self.note_run(&job);
             if is_job {
                 self.reclaim_leftovers(&job, sighting.now, plan);
             }
@@ -286,6 +335,7 @@ impl Cluster {
         if self.visibility.is_clear() {
             // First, since what else has happened may be a new version's doing.
             news.changes.splice(..0, self.settle(now));
+            news.changes.extend(self.end_runs(now).into_iter().map(Change::Run));
             self.visibility.last_seen_at = now;
             self.count_the_rest(now);
             let exists = |job: &JobKey| self.families.contains_key(job);
@@ -318,6 +368,11 @@ impl Cluster {
         visibility.last_seen_at = visibility.last_seen_at.min(now);
         self.accounts.iter_mut().for_each(|accounts| accounts.turn_back(now));
         self.families.values_mut().for_each(|family| family.turn_back(now));
+        self.queue.turn_back(now);
+        self.jobs
+            .values_mut()
+            .flat_map(|job| job.groups.values_mut())
+            .for_each(|it| it.turn_back(now));
         let deployments = self.jobs.values_mut().flat_map(|job| &mut job.deployments);
         deployments.for_each(|deployment| deployment.turn_back(now));
     }

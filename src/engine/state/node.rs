@@ -1,12 +1,16 @@
 //! One node, with what Nomad does not remember about it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::sighting::{Sighting, Stamp};
-use super::{CLOCK_SKEW, Cluster, Place};
-use crate::model::{Drain, NodeEvent, NodeReport, NodeStatus, Time};
+use super::{CLOCK_SKEW, Cause, Cluster, Failure, Place};
+use crate::model::{Drain, Driver, Id, JobKey, Name, NodeEvent, NodeReport, NodeStatus, Time};
 
 const OUTAGES_KEPT: usize = 32;
+const FAILED_STARTS_KEPT: usize = 64;
+/// Drivers report in within this long of their agent's start.
+const FIRST_FINGERPRINTS: Duration = Duration::from_secs(20);
 const NEXT_HEARTBEAT: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
@@ -16,6 +20,12 @@ pub struct Node {
     pub outages: Vec<Time>,
     /// The allocations that its present outage cost.
     pub losses: Vec<Place>,
+    /// The drivers that it is known to have had in working order.
+    had: Vec<Name>,
+    /// The last of each job that failed to start here.
+    pub failed_starts: BTreeMap<JobKey, Failure>,
+    /// Its client did not answer when last asked about a check.
+    pub is_silent: bool,
     pub(super) stamp: Stamp,
 }
 
@@ -40,7 +50,41 @@ impl Node {
                     .unwrap_or(sighting.now),
             );
         }
-        Self { report, outages, losses: Vec::new(), stamp: sighting.stamp }
+        let (losses, had, failed_starts) = Default::default();
+        let mut node = Self {
+            report,
+            outages,
+            losses,
+            had,
+            failed_starts,
+            is_silent: false,
+            stamp: sighting.stamp,
+        };
+        node.note_drivers();
+        node
+    }
+
+    /// Those that it had, and that do not work now.
+    pub fn lost_drivers(&self) -> impl Iterator<Item = &Driver> {
+        self.report.drivers.iter().filter(|it| it.fault.is_some() && self.had.contains(&it.name))
+    }
+
+    fn note_drivers(&mut self) {
+        let settled_at = self.report.agent_started_at.map(|at| at + FIRST_FINGERPRINTS);
+        // One that never worked has stood as it is since the agent started.
+        let has_worked =
+            |it: &&Driver| it.fault.is_none() || (it.is_detected && it.changed_at > settled_at);
+        for name in
+            Vec::from_iter(self.report.drivers.iter().filter(has_worked).map(|it| it.name.clone()))
+        {
+            self.note_driver(&name);
+        }
+    }
+
+    fn note_driver(&mut self, name: &Name) {
+        if !self.had.contains(name) && self.report.drivers.iter().any(|it| it.name == *name) {
+            self.had.push(name.clone());
+        }
     }
 
     /// The drain that was under way when the present outage began. Nomad calls a drain complete as
@@ -63,6 +107,7 @@ impl Node {
             self.losses = Vec::new();
         }
         self.report = report;
+        self.note_drivers();
     }
 }
 
@@ -98,6 +143,32 @@ impl Cluster {
         }
         self.news.nodes.insert(id);
         self.news.jobs.extend(self.system_jobs.iter().cloned());
+    }
+
+    /// The scheduler places a task only where its driver works.
+    pub(super) fn note_drivers_used<'a>(
+        &mut self,
+        node: &Id,
+        drivers: impl Iterator<Item = &'a Name>,
+    ) {
+        if let Some(node) = self.nodes.get_mut(node) {
+            drivers.for_each(|name| node.note_driver(name));
+        }
+    }
+
+    pub(super) fn record_failed_starts(&mut self, failures: &[Failure]) {
+        for failure in failures.iter().filter(|it| matches!(it.cause, Cause::StartFailed(_))) {
+            let Some(node) = self.nodes.get_mut(&failure.place.node) else { continue };
+            let starts = &mut node.failed_starts;
+            let job = failure.place.job.family();
+            if starts.get(&job).is_none_or(|known| known.at < failure.at) {
+                starts.insert(job, failure.clone());
+            }
+            let oldest =
+                starts.values().map(|it| it.at).min().filter(|_| starts.len() > FAILED_STARTS_KEPT);
+            starts.retain(|_, it| Some(it.at) != oldest);
+            self.news.nodes.insert(failure.place.node.clone());
+        }
     }
 
     pub(super) fn record_loss(&mut self, place: Place, at: Time, was_leaving: bool) {

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::allocation::{self, Allocation, AllocationPhase, InPlaceUpdate};
+use super::allocation::{self, Allocation, AllocationPhase, AllocationState, InPlaceUpdate};
 use super::cause::TaskRestart;
 use super::replacement::{self, Replacement, ReplacementCause};
 use super::restart::{self, Restart};
 use super::sighting::Sighting;
 use super::tally::Counted;
-use super::{Change, Cluster, Job, Place, failure, retention};
-use crate::model::{AllocationReport, ClientStatus, Desire, Id, JobKey, JobKind, Name, Time};
+use super::{Change, Cluster, Job, Node, Place, failure, hook, retention};
+use crate::model::{
+    AllocationReport, CheckTarget, ClientStatus, Desire, Id, JobKey, JobKind, Name, Time,
+};
 
 /// What one batch did to allocations. It is judged as a whole, because a replacement can come
 /// before or after the allocation that it replaces.
@@ -56,19 +58,24 @@ impl Cluster {
         if is_loss {
             self.record_loss(Place::of(&report), report.modified_at, was_leaving);
         }
+        self.follow_run(&report, sighting);
         if !is_known && retention::is_long_gone(&report, sighting.now) {
             return;
         }
+        self.record_failed_starts(&failures);
         self.news.failures.extend(failures);
-        self.watch_drain(&report.node);
         if is_known && !was_listed && !self.has_listed {
             self.recount(&report, sighting);
         }
+        let node = report.node.clone();
         self.store_allocation(report, sighting, plan);
+        self.watch_node(&node);
     }
 
-    pub(super) fn watch_drain(&mut self, node: &Id) {
-        if self.node(node).is_some_and(|node| node.draining) {
+    /// For a node whose finding depends on its allocations.
+    pub(super) fn watch_node(&mut self, node: &Id) {
+        let is_troubled = |it: &Node| it.report.draining || it.lost_drivers().next().is_some();
+        if self.nodes.get(node).is_some_and(is_troubled) {
             self.news.nodes.insert(node.clone());
         }
     }
@@ -121,6 +128,13 @@ impl Cluster {
         let tasks_before = if is_known { allocation.tasks.len() } else { 0 };
         let was_departed = allocation.departed;
         let was_given_up = job.had_given_up_on(&allocation);
+        let is_current = spec.as_ref().is_some_and(|spec| {
+            spec.submitted_at <= Some(report.created_at)
+                && allocation.job_version.or(report.job_version).is_none_or(|it| it == spec.version)
+        });
+        let (was_running, was_healthy) =
+            (is_known && allocation.state == AllocationState::Running, allocation.healthy);
+        let started_before = allocation.task_started_at;
         let spec = spec.as_ref().and_then(|spec| spec.group(&report.group));
         let restarts = allocation.update(&report, sighting, spec);
         let has_restarted = !restarts.is_empty();
@@ -134,7 +148,15 @@ impl Cluster {
         {
             accounts.record(&report, &allocation, sighting.now);
         }
-        job.groups.entry(report.group.clone()).or_default().put(report.id.clone(), allocation);
+        let has_started = allocation.state == AllocationState::Running
+            && (!was_running || allocation.task_started_at != started_before);
+        // After an update in place, a verdict on its health says nothing about its start.
+        let is_first_verdict = is_current && was_healthy.is_none() && !allocation.has_restarted();
+        let took = (is_first_verdict && allocation.healthy == Some(true))
+            .then(|| allocation.progressed_at.since(allocation.started_at()));
+        let group = job.groups.entry(report.group.clone()).or_default();
+        group.put(report.id.clone(), allocation);
+        took.into_iter().for_each(|took| group.note_start(took));
         let is_overfull =
             report.status == ClientStatus::Complete && job.surplus_beyond(&report.group).is_some();
 
@@ -148,6 +170,20 @@ impl Cluster {
             }
         }
         self.accounts = accounts;
+        self.news.hooks.extend(hook::failures(&report, spec));
+        if let Some(spec) = spec.filter(|_| !is_known && is_current) {
+            self.note_drivers_used(
+                &report.node,
+                spec.tasks.iter().filter_map(|it| it.driver.as_ref()),
+            );
+        }
+        if let Some(checks) = spec.and_then(|it| it.checks.as_deref()).filter(|_| has_started) {
+            let (job, group, allocation) =
+                (report.job.clone(), report.group.clone(), report.id.clone());
+            let target = CheckTarget { job, group, allocation };
+            self.look_up_consul(&target, checks, sighting.now);
+            self.news.started.extend((checks.in_nomad && sighting.is_live()).then_some(target));
+        }
         if is_overfull {
             self.overfull_groups.insert((report.job.clone(), report.group.clone()));
         }

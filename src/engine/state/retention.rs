@@ -31,7 +31,11 @@ pub(super) fn is_long_gone(report: &AllocationReport, now: Time) -> bool {
 
 impl Cluster {
     /// A purge takes the job's deployments and allocations along, and tells of neither.
-    pub(super) fn delete_job(&mut self, key: &JobKey, index: u64, now: Time) {
+    pub(super) fn delete_job(&mut self, key: &JobKey, index: u64, was_collected: bool, now: Time) {
+        let definition = self.jobs.get(key).and_then(|job| job.definition.as_ref());
+        if definition.is_some_and(|it| it.stamp.index <= index) {
+            self.drop_run(key, !was_collected);
+        }
         let is_worth_keeping = self.is_deletion_worth_keeping(key);
         // What is newer belongs to a job that has been registered since.
         if let Some(job) = self.jobs.get_mut(key) {
@@ -69,7 +73,8 @@ impl Cluster {
     }
 
     pub fn next_expiry(&self) -> Option<Time> {
-        self.expiries.next()
+        let settled = self.runs.settling.next().filter(|_| self.visibility.is_clear());
+        self.expiries.next().into_iter().chain(settled).min()
     }
 
     pub(super) fn expire(&mut self, now: Time) {
@@ -105,7 +110,9 @@ impl Cluster {
     }
 
     pub(super) fn remove_job(&mut self, key: &JobKey) {
+        self.drop_run(key, false);
         let Some(job) = self.jobs.remove(key) else { return };
+        self.news.servers_changed |= self.queue.waiting.remove(key).is_some();
         if !self.deleted_jobs.contains_key(key) {
             self.expiries.set(key, None);
         }

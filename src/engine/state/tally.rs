@@ -34,7 +34,7 @@ pub struct Counters<const CAUSES: usize> {
 }
 
 impl<const CAUSES: usize> Counters<CAUSES> {
-    fn new(since: Time) -> Self {
+    pub fn new(since: Time) -> Self {
         Self { since, by_cause: [0; CAUSES] }
     }
 }

@@ -17,6 +17,7 @@ pub struct Harness {
     pub saved_bytes: usize,
     pub events: Vec<Event>,
     pub traces: Vec<Trace>,
+    pub checks: VecDeque<(RequestId, CheckTarget)>,
     deliveries: VecDeque<(Name, Message)>,
     receivers: BTreeMap<Name, RequestId>,
     look: Option<(RequestId, ActionObject)>,
@@ -37,6 +38,7 @@ impl Harness {
             saved_bytes,
             events,
             traces,
+            checks: VecDeque::new(),
             deliveries,
             receivers,
             look,
@@ -65,6 +67,7 @@ impl Harness {
                     );
                     self.deliveries.push_back((receiver, message));
                 }
+                Effect::Request(id, Request::Checks(target)) => self.checks.push_back((id, target)),
                 Effect::Request(id, Request::Look(object)) => self.look = Some((id, object)),
                 Effect::Request(id, Request::Write(action)) => self.write = Some((id, action)),
                 Effect::Request(id, Request::Save { changes, .. }) => {

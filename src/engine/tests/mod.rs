@@ -1,9 +1,13 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
 mod advice;
+mod batch;
+mod batch_steps;
 mod blindness;
 mod bounds;
+mod broken_nodes;
 mod capacity;
+mod checks;
 mod clocks;
 mod delivery_simulation;
 mod deployments;
@@ -11,12 +15,15 @@ mod digests;
 mod endings;
 mod explanations;
 mod harness;
+mod hooks;
 mod incidents;
 mod ledger;
 mod loops;
 mod merging;
 mod nodes;
 mod periodic;
+mod polling;
+mod quiet_day;
 mod receivers;
 mod recoveries;
 mod registry;
@@ -28,6 +35,7 @@ mod replacements;
 mod restarts;
 mod routing;
 mod seeds;
+mod servers;
 mod steps;
 mod tasks;
 mod traces;

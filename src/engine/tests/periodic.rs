@@ -1,26 +1,9 @@
-use jiff::tz::TimeZone;
-
 use super::world::*;
-use crate::model::*;
 
-/// A world starts on the hour.
 fn hourly(prohibits_overlap: bool) -> World {
     let mut world = World::new();
-    world.register("report", JobKind::Batch, 1);
-    world.new_version("report", |spec| {
-        spec.schedule = Schedule::new(&["0 * * * *".into()], TimeZone::UTC, prohibits_overlap)
-    });
+    world.periodic("report", "0 * * * *", prohibits_overlap);
     world
-}
-
-fn launch(world: &mut World) -> String {
-    let child = format!("report/periodic-{}", world.now.unix_seconds() as u64);
-    world.register(&child, JobKind::Batch, 1);
-    child
-}
-
-fn finish(world: &mut World, child: &str) {
-    world.write(vec![Object::Job(JobReport { dead: true, ..world.jobs[child].1.clone() })]);
 }
 
 #[test]
@@ -28,25 +11,25 @@ fn two_launches_must_pass_with_no_child() {
     let mut world = hourly(false);
     for _ in 0..3 {
         world.wait(HOUR * 2);
-        let child = launch(&mut world);
-        finish(&mut world, &child);
+        let child = world.launch("report");
+        world.set_dead(&child, true);
     }
     let live = world.assert_fires_after(HOUR * 2 + MINUTE, "periodic_missed/not_launched");
     world.cold_start();
     assert_eq!(world.the_finding().started_at, live.started_at);
-    launch(&mut world);
+    world.launch("report");
     assert_eq!(world.firing(), NOTHING);
 }
 
 #[test]
 fn a_child_that_never_ends_blocks_the_rest_and_its_end_is_not_the_schedulers_fault() {
     let mut world = hourly(true);
-    let child = launch(&mut world);
+    let child = world.launch("report");
     let finding = world.assert_fires_after(HOUR * 2 + MINUTE, "periodic_missed/overlap_blocked");
     assert!(finding.summary.contains(&child));
     world.cold_start();
     assert_eq!(world.firing(), ["periodic_missed/overlap_blocked"]);
-    finish(&mut world, &child);
+    world.set_dead(&child, true);
     world.wait(HOUR);
     assert_eq!(world.firing(), NOTHING);
 }
@@ -67,7 +50,7 @@ fn a_launch_whose_child_nomad_has_collected_is_remembered_across_a_restart() {
     let mut world = hourly(false);
     for _ in 0..5 {
         world.wait(HOUR);
-        let child = launch(&mut world);
+        let child = world.launch("report");
         world.purge(&child);
     }
     world.hand_over();

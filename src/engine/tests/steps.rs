@@ -24,6 +24,12 @@ impl World {
             agent_started_at: Some(self.now),
             class: "".into(),
             has_sick_driver: false,
+            drivers: vec![Driver {
+                name: "docker".into(),
+                is_detected: true,
+                fault: None,
+                changed_at: Some(self.now),
+            }],
             last_drain: None,
             create_index: self.index + 1,
             detail: Some(Arc::new(NodeDetail {
@@ -57,6 +63,7 @@ impl World {
             fields: fingerprints("Env", 1),
             lifecycle: Some(lifecycle),
             discards_logs: false,
+            driver: Some("docker".into()),
         };
         let tasks = [("app", Lifecycle::Main)].iter().chain(others).map(task).collect();
         let groups = vec![GroupSpec {
@@ -67,6 +74,8 @@ impl World {
             stop_timeout: SECOND * 5,
             is_particular: false,
             never_reschedules: false,
+            retries_for_ever: false,
+            checks: None,
         }];
         let spec = JobSpec {
             version: 0,
@@ -111,11 +120,24 @@ impl World {
     }
 
     pub fn purge(&mut self, job: &str) {
+        self.delete(job, false);
+    }
+
+    /// As Nomad's garbage collection does.
+    pub fn collect(&mut self, job: &str) {
+        self.delete(job, true);
+    }
+
+    fn delete(&mut self, job: &str, was_collected: bool) {
         self.jobs.remove(job);
         self.deployments.remove(job);
         self.allocations.retain(|_, (_, allocation)| &*allocation.job.id != job);
         self.index += 1;
-        self.publish(vec![Observation::JobDeleted { index: self.index, job: key(job) }]);
+        self.publish(vec![Observation::JobDeleted {
+            index: self.index,
+            job: key(job),
+            was_collected,
+        }]);
     }
 
     pub fn version(&self, job: &str) -> u64 {
@@ -146,6 +168,7 @@ impl World {
             desire: Desire::Run,
             was_told_to_migrate: false,
             status: ClientStatus::Pending,
+            timed_out: false,
             healthy: None,
             health_decided_at: None,
             rescheduled: false,
@@ -415,6 +438,7 @@ impl World {
             job: key(job),
             trigger,
             is_complete: true,
+            is_queued: false,
             failures,
             create_index,
             created_at,

@@ -1,14 +1,14 @@
 //! A cluster whose truth is known, and an engine that watches it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use strum::VariantArray;
 
 pub use super::harness::Harness;
 use crate::engine::{
-    CauseKind, DeliveryOutcome, Levels, Override, Policy, ReplacementKind, Route, Settings,
-    Thresholds, Tuning,
+    CauseKind, DeliveryOutcome, Levels, Override, Policy, ReplacementKind, RequestId, Response,
+    Route, Settings, Thresholds, Tuning,
 };
 pub use crate::engine::{Command, Input, Rule, Start};
 use crate::model::*;
@@ -31,6 +31,8 @@ pub const EVERY_LIFECYCLE: [(&str, Lifecycle); 4] = [
 ];
 pub const NOTHING: [&str; 0] = [];
 
+pub type Deed = fn(&mut World);
+
 pub struct World {
     pub harness: Harness,
     pub now: Time,
@@ -43,6 +45,13 @@ pub struct World {
     pub is_stream_cut: bool,
     pub missed: Vec<Vec<Observation>>,
     pub index: u64,
+    /// What clients answer about checks. Any other allocation passes.
+    pub checks: BTreeMap<Id, CheckResult>,
+    /// Nodes whose client answers only with a timeout.
+    pub silent: BTreeSet<Id>,
+    timeouts: Vec<(Time, RequestId, CheckTarget)>,
+    /// When each allocation was asked about.
+    pub asked: Vec<(Time, Id)>,
     /// Each with the index of its last write.
     pub jobs: BTreeMap<Name, (u64, JobReport)>,
     pub nodes: BTreeMap<Id, (u64, NodeReport)>,
@@ -60,6 +69,7 @@ pub fn settings() -> Settings {
         tuning: Tuning::default(),
         remediation: Policy::default(),
         routes: Vec::new(),
+        check_requests_per_second: 20,
         max_series: usize::MAX,
     }
 }
@@ -111,6 +121,10 @@ impl World {
             is_stream_cut: false,
             missed: Vec::new(),
             index: 0,
+            checks: BTreeMap::new(),
+            silent: BTreeSet::new(),
+            timeouts: Vec::new(),
+            asked: Vec::new(),
             jobs: BTreeMap::new(),
             nodes: BTreeMap::new(),
             allocations: BTreeMap::new(),
@@ -133,6 +147,7 @@ impl World {
 
     pub fn tell(&mut self, observations: Vec<Observation>) {
         self.harness.handle(self.now, Input::Observations(observations));
+        self.answer_checks();
         self.said.extend(self.harness.take_transitions());
         while let Some((receiver, message)) =
             self.delivers.then(|| self.harness.poll_delivery()).flatten()
@@ -148,10 +163,43 @@ impl World {
         }
     }
 
+    fn answer_checks(&mut self) {
+        let answer = |world: &mut Self, id, target: CheckTarget, result| {
+            let answer = Observation::Checked { target: target.clone(), result };
+            world
+                .harness
+                .handle(world.now, Input::Done(id, Response::Checks(target, answer.into())));
+        };
+        let now = self.now;
+        for (_, id, target) in Vec::from_iter(self.timeouts.extract_if(.., |(at, ..)| *at <= now)) {
+            answer(self, id, target, CheckResult::Unanswered);
+        }
+        while let Some((id, target)) = self.harness.checks.pop_front() {
+            self.asked.push((now, target.allocation.clone()));
+            let node = self.allocations.get(&target.allocation).map(|(_, it)| &it.node);
+            if node.is_some_and(|it| self.silent.contains(it)) {
+                self.timeouts.push((now + SECOND * 5, id, target));
+            } else {
+                let result = self.checks.get(&target.allocation).cloned();
+                answer(
+                    self,
+                    id,
+                    target,
+                    result.unwrap_or(CheckResult::Passing { checked_at: now }),
+                );
+            }
+        }
+    }
+
     pub fn wait(&mut self, duration: Duration) {
         let end = self.now + duration;
-        while let Some(deadline) =
-            self.harness.engine.next_deadline().filter(|&at| self.now < at && at < end)
+        while let Some(deadline) = self
+            .timeouts
+            .iter()
+            .map(|(at, ..)| *at)
+            .chain(self.harness.engine.next_deadline())
+            .min()
+            .filter(|&at| self.now < at && at < end)
         {
             self.now = deadline;
             self.tell(Vec::new());

@@ -49,8 +49,9 @@ impl Timeline {
 
     /// A change to the job ends a run, since what follows may be its doing.
     fn run_of(&mut self, entry: &TimelineEntry) -> Option<&mut TimelineEntry> {
-        let repeats = matches!(entry.kind, EntryKind::Restart | EntryKind::Replacement)
-            || entry.cause.as_deref() == Some(NotificationOutcome::Failing.into());
+        let repeats =
+            matches!(entry.kind, EntryKind::Restart | EntryKind::Replacement | EntryKind::Run)
+                || entry.cause.as_deref() == Some(NotificationOutcome::Failing.into());
         let is_change = |kind| matches!(kind, EntryKind::Version | EntryKind::Scale);
         let since_change =
             self.entries.iter_mut().rev().take_while(|other| repeats && !is_change(other.kind));

@@ -7,7 +7,7 @@ use crate::engine::dispatch::{DeliveryOutcome, NotificationOutcome, Notification
 use crate::engine::event::Event;
 use crate::engine::state::{
     Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, NewVersion,
-    Replacement, ReplacementCause, Restart,
+    Replacement, ReplacementCause, Restart, RunEnd,
 };
 use crate::model::{
     Decision, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
@@ -21,6 +21,7 @@ pub fn entries(event: &Event, now: Time) -> Vec<(JobKey, TimelineEntry)> {
         Event::Cluster(Change::Deployment(it)) => Some(it.job.clone()).zip(deployment(it)),
         Event::Cluster(Change::Restart(it)) => Some((it.place.job.clone(), restart(it))),
         Event::Cluster(Change::Replacement(it)) => Some((it.place.job.clone(), replacement(it))),
+        Event::Cluster(Change::Run(it)) => Some((it.place.job.clone(), run(it))),
         Event::Finding { finding, .. } => about(finding, transition(finding, now)),
         Event::NearMiss(it) => Some((it.job.clone(), near_miss(it, now))),
         Event::Closing { finding, status } => {
@@ -156,6 +157,11 @@ fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> TimelineEn
         group: Some(place.group.clone()),
         ..TimelineEntry::new(*at, EntryKind::Replacement, summary).because(cause.kind())
     }
+}
+
+fn run(RunEnd { end, at, .. }: &RunEnd) -> TimelineEntry {
+    let summary = format!("a run {}", phrases::run_end(end));
+    TimelineEntry::new(*at, EntryKind::Run, summary).because(end.outcome())
 }
 
 fn transition(finding: &FindingData, now: Time) -> TimelineEntry {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::View;
+use super::{ChecksSummary, RunsSummary, View};
 use crate::engine::detect::tuning::{Level, Target};
 use crate::engine::detect::{Judgement, Pending, Rule, Subject, job_page};
 use crate::engine::dispatch::NotificationStatus;
@@ -31,6 +31,9 @@ pub struct Explanation {
     pub timeline: Vec<TimelineEntry>,
     pub timeline_dropped: u64,
     pub restarts: BTreeMap<Name, u64>,
+    pub runs: Option<RunsSummary>,
+    #[serde(default)]
+    pub checks: Vec<ChecksSummary>,
     pub findings: Vec<ExplainedFinding>,
     pub pending: Vec<Pending>,
 }
@@ -87,6 +90,8 @@ impl<'a> View<'a> {
             timeline: timeline.map(|it| it.entries.clone().into()).unwrap_or_default(),
             timeline_dropped: timeline.map_or(0, |it| it.dropped),
             restarts: self.restarts_by_cause(key),
+            runs: self.runs(key),
+            checks: job.map(|job| self.checks(job)).unwrap_or_default(),
             findings: self.explain_findings(key),
             pending: self.pending(key),
         }
@@ -136,7 +141,10 @@ impl<'a> View<'a> {
     fn turned_off(self, key: &JobKey, rule: Rule) -> Option<Pending> {
         if matches!(
             rule.definition().judgement,
-            Judgement::Node(_) | Judgement::Watchdog(_) | Judgement::Storms(_)
+            Judgement::Node(_)
+                | Judgement::Servers(_)
+                | Judgement::Watchdog(_)
+                | Judgement::Storms(_)
         ) {
             return None;
         }

@@ -1,10 +1,12 @@
 //! What can be read of the engine.
 
+mod coverage;
 mod explanation;
 mod highlights;
 mod overview;
 mod snapshot;
 
+pub use self::coverage::{ChecksSummary, RunsSummary, ServersSummary};
 pub use self::explanation::{ExplainedFinding, Explanation, JobSummary};
 pub use self::overview::Overview;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
@@ -14,7 +16,7 @@ use super::{Engine, Halt, Held, Mode, ReceiverStatus, Silence};
 use crate::model::text::listed;
 use crate::model::{
     Action, Decision, Finding, FindingData, Impairment, ImpairmentKind, JobKey, JobSpec, Sight,
-    Time,
+    Source, Time, Unread,
 };
 
 #[derive(Clone, Copy)]
@@ -91,7 +93,16 @@ impl<'a> View<'a> {
                 listed(lost.map(|(name, _)| name), 10)
             ),
         });
-        impairments.values().cloned().chain(lost).chain(dispatcher.impairments())
+        let consul = match cluster.unread(Source::Consul) {
+            Some((Unread::Failed(why) | Unread::Forbidden(why), since)) => Some(Impairment {
+                kind: ImpairmentKind::ConsulUnreachable,
+                receiver: None,
+                since: *since,
+                detail: why.to_string(),
+            }),
+            _ => None,
+        };
+        impairments.values().cloned().chain(lost).chain(consul).chain(dispatcher.impairments())
     }
 
     pub fn remediation_mode(self) -> Mode {

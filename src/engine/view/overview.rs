@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::View;
+use super::{ServersSummary, View};
 use crate::engine::DeploymentPhase;
 use crate::engine::detect::job_page;
 use crate::engine::state::{Deployment, Job};
-use crate::model::{GroupProgress, Id, JobKey, Name, Time};
+use crate::model::{GroupProgress, Id, JobKey, Name, Time, Unjudged};
 
 const DEPLOYMENTS_SHOWN: usize = 200;
 
@@ -17,6 +17,8 @@ pub struct Overview {
     /// Active deployments, oldest first.
     rollouts: Vec<ActiveDeployment>,
     rollouts_total: usize,
+    servers: Option<ServersSummary>,
+    unjudged: Vec<Unjudged>,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -71,6 +73,8 @@ impl View<'_> {
             },
             rollouts: shown.map(|(key, job, it)| self.active_deployment(key, job, it)).collect(),
             rollouts_total: active.len(),
+            servers: self.servers(),
+            unjudged: self.unjudged(),
         }
     }
 

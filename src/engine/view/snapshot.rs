@@ -1,11 +1,11 @@
 //! A copy of the engine's numbers, so that a scrape is encoded without holding the engine up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use strum::{EnumCount, VariantArray};
 
-use super::View;
 use super::highlights::{DecisionClass, IncidentClass};
+use super::{ChecksSummary, RunsSummary, ServersSummary, View};
 use crate::engine::detect::tuning::JobMeta;
 use crate::engine::state::{AllocationPhase, Deployment, DeploymentPhase, Family, Job};
 use crate::engine::{Engine, Leadership, Mode, ReceiverStatus};
@@ -24,6 +24,12 @@ pub struct Snapshot {
     pub groups: BTreeMap<(JobKey, Name), GroupSnapshot>,
     pub families: BTreeMap<JobKey, Family>,
     pub deployments: Vec<DeploymentSnapshot>,
+    pub runs: Vec<(JobKey, RunsSummary)>,
+    pub checks: Vec<(JobKey, ChecksSummary)>,
+    pub check_requests: u64,
+    pub servers: Option<ServersSummary>,
+    pub jobs_awaiting_evaluation: u32,
+    pub unjudged: BTreeSet<&'static str>,
     /// By node pool.
     pub pools: BTreeMap<Name, PoolSnapshot>,
     pub findings: BTreeMap<FindingClass, u32>,
@@ -95,6 +101,12 @@ impl View<'_> {
             groups: BTreeMap::new(),
             families: engine.cluster.families().clone(),
             deployments: Vec::new(),
+            runs: Vec::new(),
+            checks: Vec::new(),
+            check_requests: engine.poller.requests,
+            servers: self.servers(),
+            jobs_awaiting_evaluation: engine.cluster.queue.waiting.len() as u32,
+            unjudged: self.unjudged().iter().map(|it| it.rule).collect(),
             pools: BTreeMap::new(),
             findings: BTreeMap::new(),
             incidents: self.count_incidents(),
@@ -122,6 +134,11 @@ impl Snapshot {
         self.groups = count_groups(engine);
         for (key, job) in engine.cluster.jobs() {
             self.add_deployment(key, job);
+            if !key.is_child() {
+                self.runs.extend(engine.view().runs(key).map(|it| (key.clone(), it)));
+                self.checks
+                    .extend(engine.view().checks(job).into_iter().map(|it| (key.clone(), it)));
+            }
             if let Some(count @ 1..) = job
                 .spec()
                 .and_then(|spec| JobMeta::read(&spec.meta))

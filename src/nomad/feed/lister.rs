@@ -42,7 +42,7 @@ struct Listing<'a> {
     shown: HashSet<Whole>,
     /// The pages so far, if they are to reach the engine together.
     held: Option<Vec<Observation>>,
-    /// The jobs, other than children, with a placement failure among the evaluations just read.
+    /// The jobs, other than children, with a placement failure or a wait among the evaluations just read.
     unplaced: BTreeSet<JobKey>,
     buffer: &'a mut Vec<u8>,
     stopwatch: Stopwatch,
@@ -147,7 +147,8 @@ impl Listing<'_> {
         let mut request =
             list_request(topic, namespace).with("per_page", self.link.settings.page_size);
         if topic == Topic::Evaluation {
-            request = request.with("filter", "FailedTGAllocs is not empty");
+            request =
+                request.with("filter", r#"FailedTGAllocs is not empty or Status == "pending""#);
         }
         if let Pages::Complete(index) = self.read_pages(topic, &request).await? {
             return Ok(index);
@@ -205,7 +206,7 @@ impl Listing<'_> {
         }
     }
 
-    /// A later evaluation outdates a placement failure, and the list has only those that failed.
+    /// A later evaluation outdates a placement failure or a wait, and the list has only those.
     async fn read_latest_evaluations(&mut self) -> Result<(), Error> {
         let jobs = std::mem::take(&mut self.unplaced);
         let jobs: Vec<_> = jobs.iter().filter(|job| job.id.len() <= LONGEST_ID).collect();

@@ -18,7 +18,7 @@ use crate::model::{Name, Observation, Time};
 
 const FORMAT: &str = "nomad-watchdog capture";
 /// Raise it for any change that an earlier release would misread, and keep reading the old ones.
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Header {

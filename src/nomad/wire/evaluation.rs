@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::json::{Optional, Text, wire_struct};
 use super::names::{job_key, name};
-use super::{Malformed, Reduced, Wire, count, required};
+use super::{Malformed, Reduced, Wire, count, required, time};
 use crate::model::text::{redact, truncate};
 use crate::model::{EvaluationReport, EvaluationTrigger, Object, PlacementFailure, Time};
 
@@ -17,6 +17,8 @@ wire_struct! {
         "JobID" => job_id: Text<'a>,
         "Status" => status: Text<'a>,
         "TriggeredBy" => triggered_by: Text<'a>,
+        "Wait" => wait: Optional<i64>,
+        "WaitUntil" => wait_until: Optional<Text<'a>>,
         "FailedTGAllocs" => failures: BTreeMap<Text<'a>, Optional<Metrics<'a>>>,
         "CreateIndex" => create_index: u64,
         "ModifyIndex" => modify_index: u64,
@@ -61,6 +63,9 @@ impl<'a> Wire<'a> for Evaluation<'a> {
                 _ => EvaluationTrigger::Other,
             },
             is_complete: &*self.status == "complete",
+            is_queued: &*self.status == "pending"
+                && self.wait.0 == 0
+                && time(&self.wait_until.0).is_none(),
             failures: failures.map(|(group, metrics)| (name(group), failure(&metrics.0))).collect(),
             create_index: self.create_index,
             created_at: Time::from_unix_nanos(self.create_time).unwrap_or_default(),

@@ -117,8 +117,12 @@ impl Frame {
         // Before 1.11.3 only the untouched ModifyIndex tells a purge from a stop.
         let is_deleted =
             event.is_deleted.0 || (event.kind.0.ends_with("Deregistered") && modify_index < index);
+        let was_collected = &*event.kind.0 == "JobBatchDeregistered";
+        let deleted = |job| Observation::JobDeleted { index, job, was_collected };
         self.observations.push(match object {
-            Object::Job(job) if is_deleted => Observation::JobDeleted { index, job: job.key },
+            Object::Job(job) if is_deleted => deleted(job.key),
+            // Before 1.7.5 there is only this, which would read as a person's stop.
+            Object::Evaluation(evaluation) if was_collected => deleted(evaluation.job),
             object => Observation::Changed { index, object },
         });
     }

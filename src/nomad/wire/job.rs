@@ -9,6 +9,7 @@ use super::fingerprinted::{Fields, Fingerprinted};
 use super::json::{self, Reader, Text, wire_struct};
 use super::names::{self, WireMeta, job_key, name};
 use super::node_class::NODE_ADDRESSES;
+use super::services::{self, Service, Update};
 use super::{Malformed, Reduced, Wire, count, required};
 use crate::model::{
     GroupSpec, JobKind, JobReport, JobSpec, Lifecycle, Object, Schedule, TaskSpec, Time,
@@ -47,6 +48,9 @@ struct GroupFields<'a> {
     shutdown_delay: Duration,
     is_particular: bool,
     reschedule: Option<Reschedule>,
+    restart: Restart<'a>,
+    update: Update,
+    services: Vec<Service<'a>>,
     tasks: Vec<Task<'a>>,
 }
 
@@ -57,6 +61,9 @@ struct TaskFields<'a> {
     is_particular: bool,
     hook: Hook<'a>,
     logs: Logs,
+    driver: Text<'a>,
+    restart: Option<Restart<'a>>,
+    services: Vec<Service<'a>>,
 }
 
 impl<'a> Fields<'a> for JobFields<'a> {
@@ -92,12 +99,15 @@ impl<'a> Fields<'a> for JobFields<'a> {
 }
 
 impl<'a> Fields<'a> for GroupFields<'a> {
-    fn inspect(&mut self, key: &str, json: &str) {
+    fn inspect(&mut self, key: &str, json: &'a str) {
         match key {
             "ShutdownDelay" => self.shutdown_delay = nanoseconds(json),
             "Constraints" => self.is_particular |= names_a_node(json),
             "Networks" => self.is_particular |= names_a_host_network(json),
             "ReschedulePolicy" => self.reschedule = json::read(json),
+            "RestartPolicy" => self.restart = json::read(json).unwrap_or_default(),
+            "Update" => self.update = json::read(json).unwrap_or_default(),
+            "Services" => self.services = json::read(json).unwrap_or_default(),
             "Volumes" => self.is_particular = true,
             _ => {}
         }
@@ -118,6 +128,9 @@ impl<'a> Fields<'a> for TaskFields<'a> {
         match key {
             "Constraints" => self.is_particular |= names_a_node(json),
             "Lifecycle" => self.hook = json::read(json).unwrap_or_default(),
+            "Driver" => self.driver = json::read(json).unwrap_or_default(),
+            "RestartPolicy" => self.restart = json::read(json),
+            "Services" => self.services = json::read(json).unwrap_or_default(),
             "LogConfig" => self.logs = json::read(json).unwrap_or_default(),
             "ShutdownDelay" | "KillTimeout" => {
                 self.stop_timeout = self.stop_timeout.saturating_add(nanoseconds(json))
@@ -145,6 +158,12 @@ wire_struct! {
     struct Reschedule {
         "Attempts" => attempts: i64,
         "Unlimited" => unlimited: bool,
+    }
+}
+
+wire_struct! {
+    struct Restart<'a> {
+        "Mode" => mode: Text<'a>,
     }
 }
 
@@ -217,6 +236,7 @@ impl Group<'_> {
                 fields: others.clone(),
                 lifecycle: task.hook.lifecycle(),
                 discards_logs: task.logs.disabled,
+                driver: Some(name(&task.driver)),
             })
         };
         let tasks = || group.tasks.iter().map(|task| &task.kept);
@@ -235,6 +255,13 @@ impl Group<'_> {
                 .reschedule
                 .as_ref()
                 .is_some_and(|it| it.attempts == 0 && !it.unlimited),
+            retries_for_ever: group.reschedule.as_ref().is_some_and(|it| it.unlimited)
+                || tasks()
+                    .any(|it| &*it.restart.as_ref().unwrap_or(&group.restart).mode == "delay"),
+            checks: services::checks(
+                group.services.iter().chain(tasks().flat_map(|task| &task.services)),
+                &group.update,
+            ),
             tasks: group.tasks.iter().map(task).collect::<Result<_, Malformed>>()?,
         })
     }

@@ -15,6 +15,7 @@ mod json;
 mod names;
 mod node;
 mod node_class;
+mod services;
 mod task_event;
 #[cfg(test)]
 mod tests;

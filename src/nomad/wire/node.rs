@@ -7,7 +7,9 @@ use super::json::{Optional, Text, wire_struct};
 use super::names::{self, WireMeta, name};
 use super::{Malformed, Reduced, Wire, node_class, required, time};
 use crate::model::text::redact;
-use crate::model::{Drain, Drainer, NodeDetail, NodeEvent, NodeReport, NodeStatus, Object, Time};
+use crate::model::{
+    self, Drain, Drainer, NodeDetail, NodeEvent, NodeReport, NodeStatus, Object, Time,
+};
 
 wire_struct! {
     pub struct Node<'a> {
@@ -37,6 +39,7 @@ wire_struct! {
     struct Driver<'a> {
         "Detected" => detected: bool,
         "Healthy" => healthy: bool,
+        "HealthDescription" => description: Optional<Text<'a>>,
         "UpdateTime" => update_time: Text<'a>,
     }
 }
@@ -60,6 +63,18 @@ wire_struct! {
     struct Event<'a> {
         "Message" => message: Text<'a>,
         "Timestamp" => timestamp: Text<'a>,
+    }
+}
+
+impl Driver<'_> {
+    /// `None` for one that the agent's configuration turns off.
+    fn reduce(&self, driver: &str) -> Option<model::Driver> {
+        (self.healthy || &*self.description.0 != "disabled").then(|| model::Driver {
+            name: name(driver),
+            is_detected: self.detected,
+            fault: (!self.healthy).then(|| name(&redact(&self.description.0))),
+            changed_at: time(&self.update_time),
+        })
     }
 }
 
@@ -142,6 +157,7 @@ impl<'a> Wire<'a> for Node<'a> {
             // that too. But only a restart renews the time of every driver.
             agent_started_at: drivers().filter_map(|driver| time(&driver.update_time)).min(),
             has_sick_driver: drivers().any(|driver| driver.detected && !driver.healthy),
+            drivers: self.drivers.0.iter().filter_map(|(name, it)| it.reduce(name)).collect(),
             last_drain: self.last_drain.0.reduce(),
             create_index: self.create_index,
             detail: detail.map(Arc::new),

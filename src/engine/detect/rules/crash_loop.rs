@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::batch_failed;
 use super::unexpected_restart::CAUSES;
 use crate::engine::detect::advice::{allocation_page, look};
 use crate::engine::detect::episodes::{JobEpisodes, failure_memory};
@@ -23,6 +24,8 @@ pub const CRASH_LOOP_WINDOW: Threshold<Duration> = Threshold::minutes("crash_loo
 const CRASH_LOOP_COUNT: Threshold<u32> = Threshold::count("crash_loop_count", 5);
 
 const FAILURES_SHOWN: usize = 5;
+/// A run's retries may yet end well, so they make a loop only at this multiple of the threshold.
+const BATCH_FACTOR: u64 = 4;
 
 fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for ((group, task), instances) in &episodes.failures {
@@ -46,6 +49,9 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
                 )));
             } else if !judge.is_past(last.at + judge.thresholds.get(EVENT_QUIET))
                 && judge.is_on(last.cause.kind(), &last.place.node)
+                && (count >= u64::from(thresholds.get(CRASH_LOOP_COUNT)) * BATCH_FACTOR
+                    || !batch_failed::holds_back(judge, key)
+                    || retries_for_ever(judge, key, group))
             {
                 looping.push(&failures[..]);
             }
@@ -62,6 +68,14 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
             });
         }
     }
+}
+
+fn retries_for_ever(judge: &Judge<'_>, key: &JobKey, group: &str) -> bool {
+    judge
+        .cluster
+        .spec_for(key)
+        .and_then(|spec| spec.group(group))
+        .is_some_and(|it| it.retries_for_ever)
 }
 
 fn total<'a>(failures: impl IntoIterator<Item = &'a Failure>) -> u64 {

@@ -109,7 +109,10 @@ fn explain(
         .clone()
         .filter(|_| failure.cause == FailureCause::ProgressDeadline)
         .find_map(|progress| interruption::unreplaced(judge, job, deployment, progress));
-    let because = interruption.as_ref().map(|it| format!(": {}", it.describe(judge)));
+    let because = interruption.as_ref().map(|it| it.describe(judge));
+    let because = because
+        .or_else(|| wording::unhealthy_check(job, deployment.job_version))
+        .map(|it| format!(": {it}"));
 
     let mut evidence =
         vec![Evidence::note(format!("deployment {} failed at {at}", deployment.id.short()))];
@@ -153,7 +156,11 @@ fn explain(
         steps,
         path: job_page(key, "deployments"),
         links: Links {
-            seeks: Vec::from_iter(interruption.and_then(|it| it.cause())),
+            seeks: interruption
+                .and_then(|it| it.cause())
+                .into_iter()
+                .chain([Tag::Hindered(key.clone())])
+                .collect(),
             ..Links::default()
         },
         ..Draft::default()

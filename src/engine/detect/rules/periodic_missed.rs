@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use crate::engine::detect::advice::{job_page, look, mend};
+use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::tuning::Threshold;
-use crate::engine::detect::{Definition, Draft, Judge, Judgement, reasons, wording};
-use crate::engine::state::Job;
+use crate::engine::detect::{Definition, Draft, Judge, Judgement, reasons, ways_out, wording};
+use crate::engine::state::{Job, Trouble, Wait};
 use crate::model::text::listed;
-use crate::model::{Evidence, JobKey, Since, Time, sentence};
+use crate::model::{Evidence, JobKey, Resolution, Since, Step, Time, sentence};
 
 pub const DEFINITION: Definition = Definition {
     reasons: REASONS,
@@ -23,6 +24,11 @@ reasons!(OverlapBlocked, NotLaunched);
 fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let Some(spec) = job.spec().filter(|_| !job.is_stopped()) else { return };
     let Some(schedule) = &spec.schedule else { return };
+    // To be rid of a run that blocked the rest is not yet to have the work done.
+    let open = judge.open_within(&[]).filter(|it| it.reason.parse() == Ok(Reason::OverlapBlocked));
+    if open.is_some_and(|it| judge.last_success(key) < Some(it.started_at)) {
+        judge.ends_as(&[], Resolution::Gone);
+    }
     let cluster = judge.cluster;
     let last_launch = cluster.families().get(key).and_then(|family| family.last_launch);
     let is_unfinished =
@@ -65,20 +71,21 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         return;
     }
 
+    let mut links = Links::default();
+    links.share(Tag::Runs(key.clone()));
+    links.seeks.push(Tag::Hindered(key.clone()));
     let (reason, why, remedy) = match blocker {
-        Some((child, _)) => (
-            Reason::OverlapBlocked.into(),
-            format!("{} is still unfinished and prohibit_overlap is set", child.id),
-            vec![
-                look("job status", key, &[&child.id]),
-                mend(
-                    "job stop",
-                    key,
-                    &[&child.id],
-                    "abandons that run, so that the next is launched",
-                ),
-            ],
-        ),
+        Some((child, job)) => {
+            spec.groups.iter().for_each(|group| links.share(Tag::group(key, &group.name)));
+            let (cause, steps) = held_up_by(judge, child, job);
+            let why =
+                format!("prohibit_overlap is set, and {} is still unfinished{cause}", child.id);
+            (
+                Reason::OverlapBlocked.into(),
+                why,
+                [look("job status", key, &[&child.id])].into_iter().chain(steps).collect(),
+            )
+        }
         None => (
             Reason::NotLaunched.into(),
             "Nomad gives no reason".into(),
@@ -103,7 +110,38 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         .into(),
         steps: [look("job status", key, &[&key.id])].into_iter().chain(remedy).collect(),
         path: job_page(key, ""),
+        links,
         ..Draft::default()
     };
     judge.fire(&[], draft);
+}
+
+/// Why the child does not finish, and what to do. To stop it is no use if the next would wait too.
+fn held_up_by(judge: &Judge<'_>, child: &JobKey, job: &Job) -> (String, Vec<Step>) {
+    if let Some(unplaced) = job.groups.keys().find_map(|name| job.placement_failure(name)) {
+        let why = format!(
+            ": the scheduler finds no place: {}",
+            wording::placement_failure(&unplaced.failure)
+        );
+        return (why, vec![look("eval status", child, &[&unplaced.evaluation])]);
+    }
+    if let Some((why, steps)) = ways_out::await_scheduler(judge, child) {
+        return (format!(": {why}"), steps);
+    }
+    let stop = |effect| mend("job stop", child, &[&child.id], effect);
+    let all =
+        job.groups.iter().flat_map(|(name, group)| group.allocations().map(move |it| (name, it)));
+    let troubled = all.filter_map(|(name, it)| Some((name, it, it.1.trouble()?)));
+    let Some((group, allocation, trouble)) = troubled.max_by_key(|(_, (_, it), _)| it.create_index)
+    else {
+        return (String::new(), vec![stop("abandons that run, so that the next is launched")]);
+    };
+    let mut steps = ways_out::inspect(judge, child, group, allocation);
+    if matches!(
+        trouble,
+        Trouble::Failed { .. } | Trouble::Waiting { wait: Wait::RestartDelay { .. }, .. }
+    ) {
+        steps.push(stop("abandons that run; mend the task first, or the next blocks too"));
+    }
+    (format!(": {}", wording::trouble(&trouble)), steps)
 }

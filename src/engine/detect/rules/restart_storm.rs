@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::batch_failed::is_batch;
 use super::unexpected_restart::{CAUSES, severity};
 use crate::engine::detect::advice::{look, look_at_node, node_page};
 use crate::engine::detect::links::{Links, Tag};
@@ -82,7 +83,9 @@ fn occurrences<'a>(judge: &Judge<'a>) -> Vec<Occurrence<'a>> {
         }
     }
     occurrences.retain(|Occurrence { job, restart, .. }| {
-        judge.level(Some(job), Some(&restart.place.node), restart.cause.kind().into()) != Level::Off
+        !(restart.cause.is_failure() && is_batch(judge.cluster, job))
+            && judge.level(Some(job), Some(&restart.place.node), restart.cause.kind().into())
+                != Level::Off
     });
     occurrences
 }

@@ -1,5 +1,6 @@
 //! An allocation that was replaced or evicted though its group's spec did not change.
 
+use super::batch_failed;
 use crate::engine::detect::advice::{allocation_page, look, look_at_node, node_command};
 use crate::engine::detect::episodes::{Episode, JobEpisodes};
 use crate::engine::detect::links::{Links, Tag};
@@ -20,7 +21,10 @@ const REPLACEMENTS_SHOWN: usize = 5;
 fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for (group, episode) in &episodes.replacements {
         judge.recheck_at(episode.oldest_noticed_at() + judge.thresholds.get(EVENT_QUIET));
-        let is_on = |event: &&Replacement| judge.is_on(event.cause.kind(), &event.place.node);
+        let are_retries = batch_failed::holds_back(judge, key);
+        let is_on = |event: &&Replacement| {
+            !are_retries && judge.is_on(event.cause.kind(), &event.place.node)
+        };
         let replacements: Vec<&Replacement> = episode.events().filter(is_on).collect();
         let Some(newest) = replacements.last() else { continue };
         let draft = explain(judge, key, episode, &replacements, newest);
@@ -65,6 +69,10 @@ fn explain(
         links: Links::of_event(episode.newest_noticed_at() + judge.thresholds.get(EVENT_QUIET)),
         ..Draft::default()
     };
+    draft
+        .links
+        .seeks
+        .extend(batch_failed::is_batch(judge.cluster, key).then(|| Tag::Runs(key.clone())));
     match &newest.cause {
         ReplacementCause::Failed { trouble } => {
             draft.links.share(Tag::group(key, &place.group));

@@ -1,5 +1,6 @@
 //! A task that restarted within its allocation though no operator asked.
 
+use super::batch_failed;
 use crate::engine::detect::advice::{allocation_page, look};
 use crate::engine::detect::episodes::{Episode, JobEpisodes};
 use crate::engine::detect::links::{Links, Tag};
@@ -33,7 +34,11 @@ const RESTARTS_SHOWN: usize = 5;
 fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for ((group, task), episode) in &episodes.restarts {
         judge.recheck_at(episode.oldest_noticed_at() + judge.thresholds.get(EVENT_QUIET));
-        let is_on = |restart: &&Restart| judge.is_on(restart.cause.kind(), &restart.place.node);
+        let are_retries = batch_failed::holds_back(judge, key);
+        let is_on = |restart: &&Restart| {
+            !(are_retries && restart.cause.is_failure())
+                && judge.is_on(restart.cause.kind(), &restart.place.node)
+        };
         let restarts: Vec<&Restart> = episode.events().filter(is_on).collect();
         // The newest of the worst speaks for all, so that routine does not talk over a crash.
         let weight = |restart: &&&Restart| (severity(restart), restart.cause != Cause::Unknown);

@@ -24,8 +24,12 @@ fn judge(judge: &mut Judge<'_>) {
     }
     for Impairment { kind, receiver, since, detail } in judge.impairments() {
         let within = [kind.into(), receiver.as_deref().unwrap_or_default()];
-        let may_pass =
-            matches!(kind, ImpairmentKind::LedgerUnsaved | ImpairmentKind::ReceiverFailing);
+        let may_pass = matches!(
+            kind,
+            ImpairmentKind::LedgerUnsaved
+                | ImpairmentKind::ReceiverFailing
+                | ImpairmentKind::ConsulUnreachable
+        );
         let open = judge.open_within(&within);
         if may_pass && open.is_none() && !judge.is_past(*since + patience) {
             continue;
@@ -50,6 +54,10 @@ fn judge(judge: &mut Judge<'_>) {
             ImpairmentKind::NamespaceLost => (
                 "has not seen all the jobs that it used to".into(),
                 "give its token list-jobs and read-job there again, or restart it if that is as intended",
+            ),
+            ImpairmentKind::ConsulUnreachable => (
+                "has not seen Consul's checks".into(),
+                "a service that fails them goes unnoticed, and none is said to have recovered",
             ),
             ImpairmentKind::ClockSkew => (
                 "has had a clock that differs from Nomad's".into(),

@@ -28,7 +28,10 @@ impl Explanation<'_> {
         let will_never_end =
             matches!(reason, Reason::CanaryWedged | Reason::Overdue | Reason::PromotionMissed);
         let (caution, way_out) = self.way_out();
-        let because = self.interruption().map(|it| format!(": {}", it.describe(self.judge)));
+        let because = self.interruption().map(|it| it.describe(self.judge));
+        let because = because
+            .or_else(|| wording::unhealthy_check(self.job, self.deployment.job_version))
+            .map(|it| format!(": {it}"));
         Draft {
             reason: reason.into(),
             severity: will_never_end.then_some(Severity::Critical),
@@ -58,6 +61,7 @@ impl Explanation<'_> {
             unplaced.map(|group| capacity_tags(self.key, self.job, &group.name, self.stall.since));
         let seeks =
             seeks.into_iter().flatten().chain(self.interruption().and_then(|it| it.cause()));
+        let seeks = seeks.chain([Tag::Hindered(self.key.clone())]);
         Links { offers: groups.collect(), seeks: seeks.collect(), ..Links::default() }
     }
 

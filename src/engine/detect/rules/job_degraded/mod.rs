@@ -10,10 +10,10 @@ use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::tuning::Thresholds;
 use crate::engine::detect::{Conditions, Definition, Judge, Judgement, Rule, reasons};
 use crate::engine::state::{
-    Allocation, AllocationPhase, AllocationState, Cluster, Group, Job, Replacement,
+    Allocation, AllocationPhase, AllocationState, Cluster, Group, Health, Job, Replacement,
     ReplacementCause, Trouble,
 };
-use crate::model::{FindingData, JobKey, JobKind, Severity, Time};
+use crate::model::{FindingData, JobKey, JobKind, Severity, Source, Time};
 
 pub const DEFINITION: Definition = Definition {
     reasons: REASONS,
@@ -34,6 +34,7 @@ const WAS_DOWN: &str = "was down ";
 const RECOVERY: Duration = Duration::from_secs(10);
 const LONGEST_RECOVERY: Duration = Duration::from_mins(2);
 const CLIENTS_CATCH_UP: Duration = Duration::from_secs(15);
+const LONGEST_UNREADY: Duration = Duration::from_mins(10);
 const MENDING: Duration = Duration::from_secs(30);
 
 fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
@@ -48,9 +49,11 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
     }
 }
 
-/// Whether it says that a group runs nothing.
+/// Whether it says that nothing of a group serves.
 pub fn is_down(finding: &FindingData) -> bool {
-    finding.rule == Rule::JobDegraded && finding.reason.parse() == Ok(Reason::NoneRunning)
+    (finding.rule == Rule::JobDegraded && finding.reason.parse() == Ok(Reason::NoneRunning))
+        || (finding.rule == Rule::ServiceUnhealthy
+            && finding.reason.parse() == Ok(super::service_unhealthy::Reason::AllFailing))
 }
 
 fn reported(judge: &Judge<'_>, group: &str) -> Option<Reason> {
@@ -113,7 +116,13 @@ fn keep_for(judge: &mut Judge<'_>, name: &str, condition: &str, patience: Durati
 }
 
 /// For a group that is not short now. Keeps its finding open while the task may fail again at once.
-fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
+fn wait_for_recovery(judge: &mut Judge<'_>, job: &Job, name: &str, group: &Group) {
+    if judge.open_within(&[name]).is_some_and(is_down)
+        && awaits_checks(judge, job, name)
+        && keep_for(judge, name, "unready", LONGEST_UNREADY)
+    {
+        return;
+    }
     let has_been_failing = || {
         let has_failures = group.count(AllocationPhase::Failed) > 0;
         let mut running =
@@ -126,6 +135,19 @@ fn wait_for_recovery(judge: &mut Judge<'_>, name: &str, group: &Group) {
     if was_short && has_been_failing() {
         keep_for(judge, name, "recovering", proof(judge, name).clamp(RECOVERY, LONGEST_RECOVERY));
     }
+}
+
+/// Whether none of the group's allocations has passed its checks, where those can be read. Once
+/// they are reported as failing, that finding carries the incident on.
+fn awaits_checks(judge: &Judge<'_>, job: &Job, name: &str) -> bool {
+    let Some((_, spec, group)) = job.checked_groups().find(|(it, ..)| ***it == *name) else {
+        return false;
+    };
+    let is_read = |is_used: bool, source| is_used && judge.cluster.unread(source).is_none();
+    let has_passed = |(_, it)| matches!(judge.cluster.health(spec, it, judge.now), Health::Passing);
+    (is_read(spec.in_nomad, Source::NomadChecks) || is_read(spec.in_consul, Source::Consul))
+        && !group.running().any(has_passed)
+        && !judge.open_of(Rule::ServiceUnhealthy).any(|it| it.group.as_deref() == Some(name))
 }
 
 /// What is reported down must run for as long as it went from one failure to the next, unless a new

@@ -21,7 +21,7 @@ pub(super) fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         let group = job.groups.get(&spec.name).unwrap_or(&never_placed);
         let shortage = Shortage { key, job, spec, group, running: group.present() };
         if shortage.running >= spec.count {
-            wait_for_recovery(judge, &spec.name, group);
+            wait_for_recovery(judge, job, &spec.name, group);
         } else if let Some(draft) = shortage.judge(judge) {
             judge.fire(&[&spec.name], draft);
         }
@@ -195,6 +195,9 @@ impl Shortage<'_> {
                 why += &format!("; in the one before it, {}", wording::trouble(&trouble));
             }
             return (why, ways_out::unblock_pending(judge, key, job, &spec.name));
+        }
+        if let Some(waiting) = ways_out::await_scheduler(judge, key) {
+            return waiting;
         }
         let dead = worst.map(|(_, allocation)| allocation);
         let force = || {

@@ -60,7 +60,7 @@ pub(super) fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
         let reported = reported(judge, &spec.name);
         match (Coverage { key, job, spec, group, reported }).judge(judge, has_no_node) {
             Some(draft) => judge.fire(&[&spec.name], draft),
-            None => wait_for_recovery(judge, &spec.name, group),
+            None => wait_for_recovery(judge, job, &spec.name, group),
         }
     }
 }
@@ -343,6 +343,7 @@ impl<'a> Coverage<'a> {
                 steps.extend(revert().filter(|_| gaps.is_empty()));
                 (format!("the scheduler finds no place: {why}"), steps)
             }
+            (None, None) if let Some(it) = ways_out::await_scheduler(judge, key) => it,
             (None, None) if gaps.iter().any(|gap| gap.was_stopped) => {
                 ("its allocation was stopped, and Nomad has placed no other".into(), ask())
             }

@@ -1,5 +1,7 @@
 //! A node that is out of service and that nothing will bring back or finish removing.
 
+mod broken;
+
 use std::time::Duration;
 
 use crate::engine::detect::advice::{look, look_at_node, node_command, node_page};
@@ -15,8 +17,15 @@ use crate::model::{
 
 pub const DEFINITION: Definition = Definition {
     reasons: REASONS,
-    durations: &[NODE_INELIGIBLE, NODE_DOWN, NODE_FLAP_WINDOW, NODE_LOSS_WINDOW, DRAIN_QUIET],
-    counts: &[NODE_FLAP_COUNT],
+    durations: &[
+        NODE_INELIGIBLE,
+        NODE_DOWN,
+        NODE_FLAP_WINDOW,
+        NODE_LOSS_WINDOW,
+        DRAIN_QUIET,
+        NODE_DRIVER,
+    ],
+    counts: &[NODE_FLAP_COUNT, NODE_FAILING_JOBS],
     judgement: Judgement::Node(judge),
 };
 const NODE_INELIGIBLE: Threshold<Duration> = Threshold::minutes("node_ineligible", 30);
@@ -25,13 +34,24 @@ const NODE_FLAP_WINDOW: Threshold<Duration> = Threshold::minutes("node_flap_wind
 pub const NODE_LOSS_WINDOW: Threshold<Duration> =
     Threshold::minutes("node_loss_window", 2).global();
 const DRAIN_QUIET: Threshold<Duration> = Threshold::minutes("drain_quiet", 15);
+const NODE_DRIVER: Threshold<Duration> = Threshold::minutes("node_driver", 1);
+const NODE_FAILING_JOBS: Threshold<u32> = Threshold::count("node_failing_jobs", 3);
 const NODE_FLAP_COUNT: Threshold<u32> = Threshold::count("node_flap_count", 3);
 
-reasons!(LeftIneligible, DrainStalled, LostMidDrain, Down, Flapping);
+reasons!(
+    LeftIneligible,
+    DrainStalled,
+    LostMidDrain,
+    Down,
+    Flapping,
+    DriverUnhealthy,
+    FailingStarts
+);
 
 const ALLOCATIONS_SHOWN: usize = 5;
 
 fn judge(judge: &mut Judge<'_>, node: &Node) {
+    broken::judge(judge, node);
     let report = &node.report;
     let draft = flapping(judge, node).or_else(|| match report.status {
         NodeStatus::Down | NodeStatus::Disconnected => out_of_touch(judge, node),
@@ -91,9 +111,8 @@ fn out_of_touch(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
     let since = node.outages.last().copied()?;
     if losses.is_empty() && !report.eligible {
         // Emptied and then switched off: a scale-in. Or Nomad has collected what it lost.
-        if judge.open().any(|finding| finding.started_at + CLOCK_SKEW >= since) {
-            judge.cannot_tell();
-        }
+        let open = judge.open_within(&[]).filter(|it| it.started_at + CLOCK_SKEW >= since);
+        judge.verdicts.kept.extend(open.map(|it| it.id.clone()));
         return None;
     }
     // What it lost is reported at once, so its node must be too, for both to make one incident.

@@ -1,0 +1,248 @@
+//! The state machine of one run: a batch job, or a child of one, from its submission to its end.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::attempt::{Attempt, End, RunOutcome};
+use super::sighting::Sighting;
+use super::{Change, Cluster, Job, Place, Timers};
+use crate::model::{AllocationReport, Desire, Id, JobKey, JobKind, Name, Time};
+
+/// Nomad writes a failure and the evaluation that may retry it one after the other.
+const SETTLING: Duration = Duration::from_secs(2);
+
+/// It is kept apart from the allocations, which are forgotten sooner than a run's end matters.
+#[derive(Debug, Default)]
+pub struct Run {
+    /// The latest of each part: a group, a slot and for a sysbatch job a node.
+    attempts: BTreeMap<(Name, u32, Option<Id>), Attempt>,
+    /// Allocations created up to this index belong to runs that have ended.
+    ended_to: u64,
+    /// Those of which Nomad gave up a part while others went on: by node, or `None` for all.
+    reported: BTreeSet<Option<Id>>,
+    has_failed_part: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Runs {
+    /// To be looked at when the view is next whole.
+    changed: BTreeSet<JobKey>,
+    pub settling: Timers<JobKey>,
+    /// By parent.
+    unfinished: BTreeMap<JobKey, BTreeSet<JobKey>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RunEnd {
+    /// Of the allocation that decided it.
+    pub place: Place,
+    /// A sysbatch job has a run on each node.
+    pub is_per_node: bool,
+    pub end: End,
+    pub began_at: Time,
+    pub at: Time,
+}
+
+impl RunEnd {
+    pub fn node(&self) -> Option<Id> {
+        self.is_per_node.then(|| self.place.node.clone())
+    }
+}
+
+impl Run {
+    /// When it was first placed, while any part of it is under way.
+    pub fn under_way_since(&self) -> Option<(Time, &Name, &Attempt)> {
+        let going = self.attempts.iter().filter(|(_, it)| it.end.is_none());
+        going.map(|((group, ..), it)| (it.began_at, group, it)).min_by_key(|(at, ..)| *at)
+    }
+
+    /// A new version runs everything again.
+    pub(super) fn begin_again(&mut self) {
+        let ended = self.attempts.extract_if(.., |_, it| it.end.is_some());
+        self.ended_to = ended.map(|(_, it)| it.create_index).fold(self.ended_to, u64::max);
+        (self.reported, self.has_failed_part) = Default::default();
+    }
+
+    fn end_of(
+        key: &JobKey,
+        ((group, _, node), attempt): (&(Name, u32, Option<Id>), &Attempt),
+    ) -> Option<RunEnd> {
+        let (at, end) = attempt.end.clone()?;
+        let (job, group, allocation) = (key.clone(), group.clone(), attempt.allocation.clone());
+        let place = Place { job, group, allocation, node: attempt.node.clone() };
+        Some(RunEnd { place, is_per_node: node.is_some(), end, began_at: attempt.began_at, at })
+    }
+
+    /// One for each node of a sysbatch job, else one for all.
+    fn finish(&mut self, key: &JobKey, is_stopped: bool) -> Vec<RunEnd> {
+        let attempts = std::mem::take(&mut self.attempts);
+        self.ended_to = attempts.values().map(|it| it.create_index).fold(self.ended_to, u64::max);
+        self.has_failed_part = false;
+        let reported = std::mem::take(&mut self.reported);
+        let mut ends = BTreeMap::<Option<Id>, RunEnd>::new();
+        let unreported = attempts.iter().filter(|((.., node), _)| !reported.contains(node));
+        for mut part in unreported.filter_map(|it| Self::end_of(key, it)) {
+            if is_stopped && part.end != End::Succeeded {
+                part.end = End::Stopped;
+            }
+            let whole = ends.entry(part.node()).or_insert(part.clone());
+            let (began_at, at) = (whole.began_at.min(part.began_at), whole.at.max(part.at));
+            if part.end.outcome() > whole.end.outcome() {
+                *whole = part;
+            }
+            (whole.began_at, whole.at) = (began_at, at);
+        }
+        ends.into_values().collect()
+    }
+}
+
+impl Cluster {
+    pub(super) fn follow_run(&mut self, report: &AllocationReport, sighting: &Sighting) {
+        let Some(job) = self.jobs.get(&report.job) else { return };
+        let Some(definition) = job.definition.as_ref().filter(|it| it.kind.is_batch()) else {
+            return;
+        };
+        let is_of_earlier_version = report.status.has_ended()
+            && report.job_version.zip(job.version()).is_some_and(|(own, current)| own < current);
+        let spec = self.spec_for(&report.job).and_then(|spec| spec.group(&report.group));
+        let end = End::of(report, spec, self.node(&report.node));
+        let node = (definition.kind == JobKind::SystemBatch).then(|| report.node.clone());
+        let (born_in, part) = (definition.create_index, (report.group.clone(), report.slot, node));
+        let Some(job) = self.jobs.get_mut(&report.job) else { return };
+        let run = job.run.get_or_insert_default();
+        let known = run.attempts.get(&part);
+        let is_known = known.is_some_and(|it| it.allocation == report.id);
+        if !is_known
+            && (report.create_index <= run.ended_to
+                || report.create_index < born_in
+                || known.is_some_and(|it| it.create_index > report.create_index)
+                || (is_of_earlier_version && !sighting.is_live()))
+        {
+            return;
+        }
+        // Nomad rewrites ended allocations, and a lost one's node can come back and stop it.
+        let first_end = known.filter(|_| is_known && end.is_some()).and_then(|it| it.end.clone());
+        let attempt = Attempt {
+            allocation: report.id.clone(),
+            node: report.node.clone(),
+            create_index: report.create_index,
+            began_at: known.map_or(report.created_at, |it| it.began_at.min(report.created_at)),
+            end: first_end.or(end.map(|it| (report.modified_at, it))),
+            is_followed: report.has_follow_up || report.next.is_some(),
+        };
+        let was_failed =
+            known.and_then(|it| it.end.as_ref()).is_some_and(|(_, it)| it.outcome().is_failure());
+        if was_failed && !is_known {
+            run.reported.remove(&part.2);
+        }
+        run.has_failed_part |=
+            attempt.end.as_ref().is_some_and(|(_, it)| it.outcome().is_failure());
+        // A lower count leaves it out of the run.
+        if report.desire == Desire::NotNeeded
+            && !job.definition.as_ref().is_some_and(|it| it.stopped)
+            && part.2.is_none()
+        {
+            run.attempts.remove(&part);
+        } else {
+            run.attempts.insert(part, attempt);
+        }
+    }
+
+    /// Call after each write to a job or to anything of it.
+    pub(super) fn note_run(&mut self, key: &JobKey) {
+        let definition = self.jobs.get(key).and_then(|job| job.definition.as_ref());
+        let Some(definition) = definition.filter(|it| it.kind.is_batch()) else { return };
+        let is_unfinished = !definition.dead && !definition.stopped;
+        self.runs.changed.insert(key.clone());
+        self.set_unfinished(key, is_unfinished);
+    }
+
+    fn set_unfinished(&mut self, key: &JobKey, is_unfinished: bool) {
+        let family = key.family();
+        if is_unfinished {
+            self.runs.unfinished.entry(family.clone()).or_default().insert(key.clone());
+        } else if let Some(runs) = self.runs.unfinished.get_mut(&family) {
+            runs.remove(key);
+            if runs.is_empty() {
+                self.runs.unfinished.remove(&family);
+            }
+        }
+        self.news.runs.insert(family);
+    }
+
+    /// The job itself if it is not dead, and then its children, the oldest first.
+    pub fn unfinished_runs<'a>(
+        &'a self,
+        family: &JobKey,
+    ) -> impl Iterator<Item = (&'a JobKey, &'a Job)> + use<'a> {
+        let keys = self.runs.unfinished.get(family).into_iter().flatten();
+        keys.filter_map(|key| self.jobs.get_key_value(key))
+    }
+
+    /// Call before a job or its definition goes, which can be sooner than its end has settled.
+    pub(super) fn drop_run(&mut self, key: &JobKey, is_purged: bool) {
+        let Some(job) =
+            self.jobs.get_mut(key).filter(|job| job.kind().is_none_or(JobKind::is_batch))
+        else {
+            return;
+        };
+        let is_over = job.definition.as_ref().is_some_and(|it| it.dead);
+        let is_stopped = job.is_stopped();
+        if let Some(mut run) = job.run.take().filter(|_| is_over) {
+            self.news.changes.extend(run.finish(key, is_stopped).into_iter().map(Change::Run));
+        }
+        if is_purged && !key.is_child() {
+            self.news.purged.push(key.clone());
+        }
+        self.runs.changed.remove(key);
+        self.runs.settling.set(key, None);
+        self.set_unfinished(key, false);
+    }
+
+    /// Call while the view is whole. Returns the runs that have ended, the earliest first.
+    pub(super) fn end_runs(&mut self, now: Time) -> Vec<RunEnd> {
+        let mut changed = std::mem::take(&mut self.runs.changed);
+        changed.extend(std::iter::from_fn(|| self.runs.settling.pop_due(now)));
+        let mut ends = Vec::from_iter(changed.iter().flat_map(|key| self.end_run(key, now)));
+        ends.sort_by_key(|it| it.at);
+        ends
+    }
+
+    fn end_run(&mut self, key: &JobKey, now: Time) -> Vec<RunEnd> {
+        let Some(job) = self.jobs.get(key) else { return Vec::new() };
+        let Some((run, definition)) = job.run.as_deref().zip(job.definition.as_ref()) else {
+            return Vec::new();
+        };
+        let (is_dead, is_stopped) = (definition.dead, definition.stopped);
+        let is_awaited = self.queue.waiting.contains_key(key);
+        if !is_dead && (!run.has_failed_part || is_stopped || is_awaited) {
+            return Vec::new();
+        }
+        let ends = || run.attempts.values().filter_map(|it| it.end.as_ref());
+        let unwell_at = ends().filter(|(_, it)| *it != End::Succeeded).map(|(at, _)| *at).max();
+        if let Some(at) =
+            unwell_at.map(|at| at + SETTLING).filter(|at| now < *at && *at <= now + SETTLING * 2)
+        {
+            self.runs.settling.set(key, Some(at));
+            return Vec::new();
+        }
+        let is_over = is_dead && run.attempts.values().all(|it| it.end.is_some());
+        // Other parts can go on for hours after Nomad has given up on one.
+        let given_up = run.attempts.iter().filter(|((group, _, node), it)| {
+            !it.is_followed
+                && !run.reported.contains(node)
+                && it.end.as_ref().is_some_and(|(_, end)| end.outcome() > RunOutcome::Interrupted)
+                && job.placement_failure(group).is_none()
+        });
+        let given_up = Vec::from_iter(
+            given_up.filter(|_| !is_over && !is_stopped).filter_map(|it| Run::end_of(key, it)),
+        );
+        let Some(run) = self.jobs.get_mut(key).and_then(|job| job.run.as_deref_mut()) else {
+            return Vec::new();
+        };
+        if is_over {
+            return run.finish(key, is_stopped);
+        }
+        given_up.into_iter().filter(|it| run.reported.insert(it.node())).collect()
+    }
+}

@@ -1,0 +1,109 @@
+use super::world::*;
+use crate::model::*;
+
+const NO_DOCKER: Option<&str> = Some("Failed to connect to docker daemon");
+const DRIVER: &str = "node_stuck/driver_unhealthy";
+
+fn fail_to_start(world: &mut World, id: &Id) {
+    world.task_events(id, [TaskEventKind::StartFailed("Driver Failure: no such file".into())]);
+    world.allocation(id, |it| (it.status, it.tasks[0].failed) = (ClientStatus::Failed, true));
+}
+
+#[test]
+fn a_stopped_engine_is_one_incident_that_names_it_before_any_job_pages() {
+    let mut world = World::new();
+    let ids = ["a", "b", "c"].map(|job| world.service(job, 1).remove(0));
+    world.wait(HOUR);
+    for id in &ids {
+        world.task_events(id, [exit(137), RESTARTING]);
+        fail_to_start(&mut world, id);
+    }
+    world.wait(SECOND * 29);
+    world.set_driver("node-a", true, NO_DOCKER);
+    assert_eq!(world.incidents(), [DRIVER]);
+    world.wait(MINUTE * 5);
+    for _ in 0..2 {
+        assert_eq!(world.incidents(), [DRIVER]);
+        assert_eq!(world.firing().iter().filter(|it| it.ends_with("none_running")).count(), 3);
+        let summary = world.finding(Rule::NodeStuck).summary;
+        assert!(summary.contains("docker driver") && summary.contains("3 jobs"), "{summary}");
+        world.cold_start();
+    }
+    world.set_driver("node-a", true, None);
+    assert_eq!(world.take_endings(), [format!("{DRIVER} recovered")]);
+}
+
+#[test]
+fn a_driver_that_stops_nothing_gets_a_minute() {
+    let mut world = World::new();
+    world.set_driver("node-a", true, NO_DOCKER);
+    world.wait(SECOND * 50);
+    world.set_driver("node-a", true, None);
+    world.set_driver("node-a", true, NO_DOCKER);
+    world.assert_fires_after(MINUTE, DRIVER);
+    world.cold_start();
+    assert_eq!(world.firing(), [DRIVER]);
+    world.node("node-a", |node| node.drivers.clear());
+    assert_eq!(world.take_endings(), [format!("{DRIVER} gone")]);
+}
+
+#[test]
+fn a_driver_that_was_never_there_or_is_being_worked_on_is_normal() {
+    let setups: [fn(&mut World); 4] = [
+        |world| {
+            world.node("node-a", |node| node.agent_started_at = None);
+            world.set_driver("node-a", false, NO_DOCKER);
+            world.register("shop", JobKind::Service, 0);
+            world.cold_start();
+        },
+        |world| {
+            let now = world.now;
+            world.node("node-a", |node| node.agent_started_at = Some(now));
+            world.set_driver("node-a", true, Some("cgroups are unavailable"));
+            world.cold_start();
+        },
+        |world| world.set_driver("node-a", false, NO_DOCKER),
+        |world| {
+            world.start_drain("node-a");
+            world.finish_drain("node-a");
+            world.set_driver("node-a", true, NO_DOCKER);
+        },
+    ];
+    for (case, setup) in setups.into_iter().enumerate() {
+        let mut world = World::new();
+        setup(&mut world);
+        world.wait(MINUTE * 20);
+        assert_eq!(world.firing(), NOTHING, "case {case}");
+    }
+}
+
+#[test]
+fn jobs_that_start_only_elsewhere_blame_the_node() {
+    for (jobs, start_elsewhere, is_blamed) in [(3, true, true), (2, true, false), (3, false, false)]
+    {
+        let mut world = World::new();
+        world.add_node("node-b");
+        let names = Vec::from_iter((0..jobs).map(|it| format!("job-{it}")));
+        names.iter().for_each(|job| world.register(job, JobKind::Service, 1));
+        let ids = Vec::from_iter(names.iter().map(|job| world.place(job, 0, "node-b")));
+        ids.iter().for_each(|id| fail_to_start(&mut world, id));
+        world.wait(SECOND * 30);
+        assert_eq!(world.firing(), NOTHING);
+        for (job, id) in names.iter().zip(&ids) {
+            if start_elsewhere {
+                world.replace(id, "node-a", |it| it.desire = Desire::Stop);
+            } else {
+                let next = world.place(job, 0, "node-a");
+                fail_to_start(&mut world, &next);
+            }
+        }
+        world.wait(SECOND * 3);
+        assert_eq!(world.incidents() == ["node_stuck/failing_starts"], is_blamed);
+        if is_blamed {
+            assert_eq!(world.finding(Rule::NodeStuck).node.as_deref(), Some("node-b"));
+            world.wait(MINUTE * 11);
+            assert!(world.take_endings().contains(&"node_stuck/failing_starts expired".into()));
+            assert_eq!(world.firing(), NOTHING);
+        }
+    }
+}
