@@ -42,6 +42,8 @@ pub struct Script {
     pub allocations: Vec<Value>,
     pub deployments: Vec<Value>,
     pub nodes: Vec<Value>,
+    /// The allocations whose check fails. That of any other passes.
+    pub failing_checks: Vec<String>,
     /// What a new subscription is sent at once.
     pub greeting: String,
     pub has_heartbeats: bool,
@@ -188,6 +190,11 @@ impl State {
             ("namespaces", _) => json!([{"Name": "default"}]),
             ("jobs", _) => jobs.iter().map(stub).collect(),
             ("job", id) => return find(jobs, id, headers),
+            ("allocation", path) if let Some(id) = path.strip_suffix("/checks") => {
+                let fails = self.script.failing_checks.iter().any(|it| it == id);
+                let status = if fails { "failure" } else { "success" };
+                json!({"ready": {"Status": status, "Timestamp": Timestamp::now().as_second()}})
+            }
             ("nodes", _) => json!(nodes),
             ("node", id) => return find(nodes, id, headers),
             ("deployments", _) => json!(deployments),
