@@ -557,8 +557,8 @@ components:
         last_at: { $ref: "#/components/schemas/Time" }
         count: { $ref: "#/components/schemas/Count" }
         kind:
-          enum: [version, scale, stop, deployment, restart, replacement, finding, notification,
-            remediation, run]
+          enum: [version, scale, stop, deployment, restart, replacement, run, finding,
+            notification, remediation]
         cause:
           $ref: "#/components/schemas/TextOrNull"
           description: >-

@@ -18,7 +18,7 @@ const WHILE_SUSPECT: Duration = Duration::from_secs(3);
 /// After this long, a failure or a start has its turn like any other.
 const SUSPECT_FOR: Duration = Duration::from_mins(2);
 /// While turns are overdue, suspects get one request in this many.
-const SUSPECTS_SHARE: u32 = 4;
+const SUSPECTS_SHARE: u32 = 5;
 /// Well below Nomad's limit of 100 connections from one address.
 const MOST_UNDER_WAY: usize = 32;
 const MOST_PER_NODE: usize = 4;
@@ -213,12 +213,13 @@ impl Poller {
         if is_failing && failing_since.is_none() {
             let is_doubtful = |it: &Allocation| {
                 it.failing_check().is_none()
-                    && it.polled_passing_at().is_none_or(|at| at + WHILE_SUSPECT < now)
+                    && it.last_passed_at().is_none_or(|at| at + WHILE_SUSPECT < now)
             };
             for (id, _) in
                 group.running().filter(|(id, it)| **id != target.allocation && is_doubtful(it))
             {
-                self.suspects.no_later_than(&(key.clone(), id.clone()), now);
+                // Before those that are only being asked again.
+                self.suspects.no_later_than(&(key.clone(), id.clone()), Time::default());
             }
         }
         let is_starting =

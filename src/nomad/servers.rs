@@ -12,7 +12,7 @@ use super::client::Request;
 use super::{Client, Error};
 use crate::model::{Observation, ServersReport, Source, UnhealthyServer, Unread};
 
-const INTERVAL: Duration = Duration::from_secs(10);
+const INTERVAL: Duration = Duration::from_secs(5);
 /// Each refusal is a line in Nomad's log.
 const WHILE_FORBIDDEN: Duration = Duration::from_mins(1);
 const TIMEOUT: Duration = Duration::from_secs(8);

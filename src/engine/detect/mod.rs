@@ -177,6 +177,12 @@ impl Detector {
         times.chain([&mut self.began_at]).for_each(|since| *since = now.min(*since + by));
     }
 
+    #[cfg(test)]
+    pub fn failures_of(&self, job: &JobKey) -> usize {
+        let tasks = self.episodes.of(job).into_iter().flat_map(|it| it.failures.values());
+        tasks.flat_map(BTreeMap::values).map(Vec::len).sum()
+    }
+
     pub fn next_deadline(&self) -> Option<Time> {
         self.rechecks.next()
     }

@@ -20,6 +20,7 @@ pub struct Checks {
     /// Nomad's own. `None` until its client has answered, and again after a restart.
     polled: Option<Polled>,
     answered_at: Time,
+    passed_at: Time,
     in_consul: Option<Failing>,
     /// Its checks have passed since its tasks last started.
     has_passed: bool,
@@ -75,10 +76,9 @@ impl Allocation {
         self.checks.as_ref().is_some_and(|it| it.has_passed)
     }
 
-    /// When its client said so, if it last said that Nomad's checks pass.
-    pub fn polled_passing_at(&self) -> Option<Time> {
-        let checks = self.checks.as_deref()?;
-        matches!(checks.polled, Some(Polled::Passing)).then_some(checks.answered_at)
+    /// When its client last said that Nomad's checks pass.
+    pub fn last_passed_at(&self) -> Option<Time> {
+        self.checks.as_ref().map(|it| it.passed_at)
     }
 
     pub fn started_at(&self) -> Time {
@@ -185,7 +185,8 @@ impl Cluster {
             CheckResult::Passing { .. } => {
                 let was_watched = !checks.has_passed && checks.answered_at + WATCHED_CLOSELY > now;
                 took = was_watched.then(|| now.since(started_at));
-                (checks.polled, checks.has_passed) = (Some(Polled::Passing), true);
+                (checks.polled, checks.has_passed, checks.passed_at) =
+                    (Some(Polled::Passing), true, now);
             }
             CheckResult::Failing(check) => {
                 checks.polled =
@@ -288,7 +289,7 @@ impl Checks {
     }
 
     pub(super) fn turn_back(&mut self, now: Time) {
-        self.answered_at = self.answered_at.min(now);
+        (self.answered_at, self.passed_at) = (self.answered_at.min(now), self.passed_at.min(now));
         let polled = if let Some(Polled::Failing(it)) = &mut self.polled { Some(it) } else { None };
         polled.into_iter().chain(&mut self.in_consul).for_each(|it| it.since = it.since.min(now));
     }

@@ -151,9 +151,12 @@ impl Cluster {
         let has_started = allocation.state == AllocationState::Running
             && (!was_running || allocation.task_started_at != started_before);
         // After an update in place, a verdict on its health says nothing about its start.
-        let is_first_verdict = is_current && was_healthy.is_none() && !allocation.has_restarted();
-        let took = (is_first_verdict && allocation.healthy == Some(true))
-            .then(|| allocation.progressed_at.since(allocation.started_at()));
+        let is_first_verdict = is_current && was_healthy.is_none();
+        let took = (is_first_verdict && allocation.healthy == Some(true)).then(|| {
+            let started_at =
+                Some(allocation.started_at()).filter(|at| *at <= allocation.progressed_at);
+            allocation.progressed_at.since(started_at.unwrap_or(allocation.created_at))
+        });
         let group = job.groups.entry(report.group.clone()).or_default();
         group.put(report.id.clone(), allocation);
         took.into_iter().for_each(|took| group.note_start(took));

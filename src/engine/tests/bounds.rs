@@ -25,6 +25,10 @@ fn dispatch(world: &mut World, number: usize, crashes: usize) {
     world.write(vec![Object::Job(job)]);
 }
 
+fn failures(world: &World) -> usize {
+    world.harness.engine.detector.failures_of(&key("mail"))
+}
+
 fn dispatcher() -> World {
     let mut world = World::new();
     world.register("mail", JobKind::Batch, 1);
@@ -51,9 +55,10 @@ fn only_the_last_thousand_finished_children_are_kept_whatever_is_listed_or_repea
     }
     // Seen twice, its three crashes would make a loop.
     assert_eq!(world.restarts("mail", CauseKind::Crash), 3);
-    assert_eq!(world.firing(), ["unexpected_restart/crash"]);
+    assert_eq!(failures(&world), 3);
+    assert_eq!(world.harness.view().runs(&key("mail")).unwrap().outcomes["succeeded"], 1_200);
     world.wait(MINUTE * 11);
-    assert_eq!(world.firing(), ["allocation_stuck/pending"]);
+    assert_eq!(world.firing(), ["allocation_stuck/pending", "batch_overdue/overrunning"]);
 
     world.cold_start();
     assert_eq!(world.harness.engine.cluster.jobs().count(), 1_002);
@@ -71,7 +76,8 @@ fn a_new_write_to_a_forgotten_child_repeats_none_of_its_crashes() {
     world.allocation(&id, |it| it.desire = Desire::NotNeeded);
 
     assert_eq!(world.restarts("mail", CauseKind::Crash), 3);
-    assert_eq!(world.firing(), ["unexpected_restart/crash"]);
+    assert_eq!(failures(&world), 3);
+    assert_eq!(world.harness.view().runs(&key("mail")).unwrap().outcomes["succeeded"], 1_100);
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn what_a_later_release_wrote_is_left_alone_and_never_called_resolved() {
     world.register("down", JobKind::Service, 1);
     world.wait(MINUTE * 2);
     world.sent.clear();
-    let ledger = world.ledger().replace("unexpected_restart", "batch_failed");
+    let ledger = world.ledger().replace("unexpected_restart", "a_later_rule");
     world.resume_from(&ledger.replace(r#""lead":"#, r#""new":1,"lead":"#).replacen(
         '{',
         r#"{"run/a":1,"halt/":7,"#,
@@ -106,7 +106,7 @@ fn what_a_later_release_wrote_is_left_alone_and_never_called_resolved() {
         (vec!["job_degraded/none_running".into()], vec![])
     );
     assert!(world.harness.view().halt().is_some());
-    assert!(["batch_failed", "run/a"].iter().all(|kept| world.ledger().contains(kept)));
+    assert!(["a_later_rule", "run/a"].iter().all(|kept| world.ledger().contains(kept)));
 }
 
 #[test]

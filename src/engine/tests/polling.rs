@@ -28,6 +28,9 @@ fn any_of_500_services_is_reported_in_time_within_the_budget_while_others_fail()
         let found = findings.iter().find(|it| it.job.as_deref() == Some(&job));
         assert_eq!(found.map(|it| &*it.reason), Some("all_failing"), "{job}");
     }
+    ids[300..350].iter().for_each(|ids| world.fail_checks(ids));
+    world.wait(SECOND * 90);
+    assert_eq!(world.firing().iter().filter(|it| it.ends_with("all_failing")).count(), 53);
     assert!(world.asked.windows(202).all(|it| it[0].0 + SECOND * 10 < it[201].0));
     assert_eq!(BTreeSet::from_iter(world.asked.iter().map(|(_, id)| id)).len(), 1500);
 }

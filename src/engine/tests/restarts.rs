@@ -201,6 +201,7 @@ fn children_are_counted_and_reported_under_their_parent() {
         world.register(child, JobKind::Batch, 1);
         let id = world.run(child, 0, "node-a");
         world.crash(&id);
+        world.restart_for(&id, Requester::Template);
         world.purge(child);
     }
     assert_eq!(

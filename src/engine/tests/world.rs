@@ -45,7 +45,7 @@ pub struct World {
     pub is_stream_cut: bool,
     pub missed: Vec<Vec<Observation>>,
     pub index: u64,
-    /// What clients answer about checks. Any other allocation passes.
+    /// What clients answer about checks. Any other allocation passes, once it has run.
     pub checks: BTreeMap<Id, CheckResult>,
     /// Nodes whose client answers only with a timeout.
     pub silent: BTreeSet<Id>,
@@ -180,7 +180,15 @@ impl World {
             if node.is_some_and(|it| self.silent.contains(it)) {
                 self.timeouts.push((now + SECOND * 5, id, target));
             } else {
-                let result = self.checks.get(&target.allocation).cloned();
+                let is_new = self
+                    .allocations
+                    .get(&target.allocation)
+                    .is_some_and(|(_, it)| it.created_at + SECOND > now);
+                let result = self
+                    .checks
+                    .get(&target.allocation)
+                    .cloned()
+                    .or(is_new.then_some(CheckResult::Pending));
                 answer(
                     self,
                     id,

@@ -8,9 +8,10 @@ use super::*;
 use crate::nomad::{Capture, CaptureEntry, wire};
 
 /// Between them they use every key and every name.
-const SAMPLES: [&str; 2] = [
+const SAMPLES: [&str; 3] = [
     include_str!("../../../tests/captures/version-1-every-name.ndjson"),
     include_str!("../../../tests/captures/version-2-new-names.ndjson"),
+    include_str!("../../../tests/captures/version-3-new-names.ndjson"),
 ];
 
 fn redactor(meta_keys: &[&str]) -> Redactor {
@@ -116,6 +117,11 @@ fn every_name_of_version_1_is_still_read() {
 #[test]
 fn every_name_of_version_2_is_still_read() {
     assert_is_read_whole(SAMPLES[1]);
+}
+
+#[test]
+fn every_name_of_version_3_is_still_read() {
+    assert_is_read_whole(SAMPLES[2]);
 }
 
 fn assert_is_read_whole(text: &str) {

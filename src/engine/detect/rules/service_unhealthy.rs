@@ -28,6 +28,7 @@ reasons!(SomeFailing, AllFailing);
 const ALLOCATIONS_SHOWN: usize = 3;
 /// Checks must pass for this long before they are believed.
 const RECOVERY: Duration = Duration::from_secs(10);
+const ASKING_SIBLINGS: Duration = Duration::from_secs(30);
 
 struct Checked<'a> {
     key: &'a JobKey,
@@ -98,7 +99,12 @@ impl Checked<'_> {
         let condition = format!("none passes {name}");
         let is_all_failing = !self.failing.is_empty() && self.passing + self.unknown == 0;
         let down_since = match self.passing {
-            0 if is_all_failing => Some(judge.held_since(condition, || None)),
+            0 if is_all_failing => {
+                let since = judge.held_since(condition.clone(), || None);
+                let since = self.failed_together_at(judge.now).map_or(since, |at| at.min(since));
+                judge.verdicts.conditions.insert(condition, since);
+                Some(since)
+            }
             0 => {
                 judge.keep_held(condition);
                 None
@@ -140,6 +146,15 @@ impl Checked<'_> {
         }
     }
 
+    /// Siblings are asked one after another. If the last has only just answered, those that were not
+    /// seen to pass since the first failed are taken to have failed with it.
+    fn failed_together_at(&self, now: Time) -> Option<Time> {
+        self.failing.last().filter(|(.., last)| self.spec.in_nomad && last.since == now)?;
+        let passed_at = self.group.allocations().filter_map(|(_, it)| it.last_passed_at()).max();
+        let mut times = self.failing.iter().map(|(.., it)| it.since);
+        times.find(|at| Some(*at) >= passed_at && *at + ASKING_SIBLINGS >= now)
+    }
+
     /// Whether one of those that are unknown may be what failed.
     fn has_doubt(&self, judge: &Judge<'_>) -> bool {
         let named = judge.open_within(&[self.name]).map_or(&[][..], |it| &it.allocations);
@@ -162,7 +177,12 @@ impl Checked<'_> {
         } else {
             Duration::ZERO
         };
-        let failed_at = if judge.is_single_look() { since } else { since + threshold - lead };
+        // To a single look, a check has failed since its task started.
+        let started_at = self.failing.iter().map(|(_, it, _)| it.started_at()).max();
+        let failed_at = match started_at.filter(|_| judge.is_single_look()) {
+            Some(at) => at + threshold,
+            None => since + threshold - lead,
+        };
         // A task that keeps restarting gets its time only once.
         let starting = self.failing.iter().filter_map(|(_, it, _)| self.starting_until(it)).max();
         let deadline = failed_at.max(starting.unwrap_or_default().min(since + self.allowance));
@@ -178,9 +198,12 @@ impl Checked<'_> {
 
     fn some_failing_since(&self, judge: &mut Judge<'_>, is_open: bool) -> Option<Time> {
         let threshold = judge.thresholds.get(JOB_DEGRADED);
-        let patience = if judge.is_single_look() { Duration::ZERO } else { threshold };
         let deadlines = self.failing.iter().map(|(_, allocation, failing)| {
-            (failing.since + patience).max(self.starting_until(allocation).unwrap_or_default())
+            let failed_at = match judge.is_single_look() {
+                true => allocation.started_at() + judge.thresholds.get(CHECK_FAILING),
+                false => failing.since + threshold,
+            };
+            failed_at.max(self.starting_until(allocation).unwrap_or_default())
         });
         let (deadline, (id, _, first)) = (deadlines.min()?, self.failing[0]);
         let so_far = || {
@@ -200,13 +223,14 @@ impl Checked<'_> {
         let (id, allocation, first) = failing[0];
         let running = failing.len() + self.passing + self.unknown;
         let who = match (failing.len(), running) {
-            (1, 1) => "its only allocation runs, and has".into(),
-            (count, _) if count == running => format!("all {count} allocations run, and have"),
-            (count, _) => format!(
-                "{count} of {running} running allocations {}",
-                if count == 1 { "has" } else { "have" }
-            ),
+            (1, 1) => "its only allocation is running but unhealthy".into(),
+            (count, _) if count == running => {
+                format!("all {count} allocations are running but unhealthy")
+            }
+            (1, _) => format!("1 of {running} running allocations is unhealthy"),
+            (count, _) => format!("{count} of {running} running allocations are unhealthy"),
         };
+        let span = (!judge.is_single_look()).then(|| sentence![" for ", Since(since)]);
         let mut evidence = Vec::from_iter(
             failing
                 .iter()
@@ -243,8 +267,8 @@ impl Checked<'_> {
             group: Some((*name).clone()),
             node: only_node(failing.iter().map(|(_, it, _)| &it.node)),
             summary: sentence![
-                format!("{}: {who} been unhealthy for ", wording::group(key, name)),
-                Since(since),
+                format!("{}: {who}", wording::group(key, name)),
+                span.unwrap_or_default(),
                 format!("{}: {}", rollout.unwrap_or_default(), wording::check(&first.check))
             ],
             started_at: since,

@@ -297,7 +297,15 @@ impl Simulation {
         newcomer.wait(CALM);
         self.wait(CALM);
 
-        let findings = self.watcher.harness.view().findings();
+        // A failed run is remembered until a later one succeeds, whatever Nomad still has.
+        let is_remembered = |finding: &Finding| finding.rule == Rule::BatchFailed;
+        let (remembered, findings): (Vec<_>, Vec<_>) =
+            self.watcher.harness.view().findings().into_iter().partition(is_remembered);
+        let (failed, newcomers): (Vec<_>, Vec<_>) =
+            newcomer.harness.view().findings().into_iter().partition(is_remembered);
+        for Finding { job, summary, .. } in &failed {
+            assert!(remembered.iter().any(|it| it.job == *job), "missed: {summary}");
+        }
         for Finding { job, summary, .. } in &findings {
             let is_mended = |job: &Name| mended.iter().any(|it| key(it).family().id == *job);
             assert!(job.as_ref().is_some_and(|job| !is_mended(job)), "open: {summary}");
@@ -316,14 +324,10 @@ impl Simulation {
         let causes = |findings: &[Finding]| -> BTreeSet<_> {
             findings.iter().map(|it| (it.job.clone(), it.label())).collect()
         };
-        assert_eq!(
-            causes(&findings),
-            causes(&newcomer.harness.view().findings()),
-            "ours and a newcomer's"
-        );
+        assert_eq!(causes(&findings), causes(&newcomers), "ours and a newcomer's");
         assert_eq!(
             self.watcher.alerts.is_empty(),
-            findings.is_empty(),
+            findings.is_empty() && remembered.is_empty(),
             "{:?}",
             self.watcher.alerts
         );
