@@ -4,7 +4,7 @@ info:
   version: "1"
   description: >-
     The routes that `nomad-watchdog run` serves. Later releases add routes, fields and enum values,
-    and remove none. Times are RFC 3339, in UTC.
+    and remove none. Times are RFC 3339, in UTC. An unknown query parameter is refused.
   license: { name: MIT OR Apache-2.0, identifier: MIT OR Apache-2.0 }
 servers:
   - url: http://127.0.0.1:9646
@@ -164,6 +164,135 @@ paths:
         "404": { $ref: "#/components/responses/Problem", description: No such job is known }
         "409": { $ref: "#/components/responses/Problem", description: Several namespaces have one }
         default: { $ref: "#/components/responses/Problem" }
+  /api/v1/node:
+    get:
+      operationId: explainNode
+      summary: A node's state, timeline and findings, and why each did or did not alert
+      parameters:
+        - name: node
+          in: query
+          required: true
+          description: Its name, or 8 or more characters from the start of its ID
+          schema: { type: string }
+      responses:
+        "200":
+          description: The explanation
+          content: { application/json: { schema: { $ref: "#/components/schemas/NodeExplanation" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        "404": { $ref: "#/components/responses/Problem", description: Neither Nomad nor the history knows it }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/incidents:
+    get:
+      operationId: listIncidents
+      summary: The incidents that overlap a period, open or ended, without those that were merged
+      parameters:
+        - { $ref: "#/components/parameters/Job" }
+        - { $ref: "#/components/parameters/Namespace" }
+        - { $ref: "#/components/parameters/Node" }
+        - { $ref: "#/components/parameters/Cluster" }
+        - { name: state, in: query, schema: { enum: [open, ended] } }
+        - name: severity
+          in: query
+          description: The least
+          schema: { $ref: "#/components/schemas/Severity" }
+        - { $ref: "#/components/parameters/Since" }
+        - { $ref: "#/components/parameters/Until" }
+        - { $ref: "#/components/parameters/Limit" }
+        - { $ref: "#/components/parameters/Cursor" }
+      responses:
+        "200":
+          description: Newest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [incidents, next]
+                properties:
+                  incidents: { type: array, items: { $ref: "#/components/schemas/PastIncident" } }
+                  next: { $ref: "#/components/schemas/Cursor" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/incidents/{id}:
+    get:
+      operationId: getIncident
+      summary: One occurrence of an incident, by the `incident_id` of its findings
+      parameters: [{ name: id, in: path, required: true, schema: { type: string } }]
+      responses:
+        "200":
+          description: The incident, also if it was merged
+          content: { application/json: { schema: { $ref: "#/components/schemas/PastIncident" } } }
+        "307": { $ref: "#/components/responses/Standby" }
+        "404": { $ref: "#/components/responses/Problem", description: None with that ID is on record }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/timeline:
+    get:
+      operationId: listEvents
+      summary: What happened to a job or on a node, with each event by itself. Give `job` or `node`.
+      parameters:
+        - { $ref: "#/components/parameters/Job" }
+        - { $ref: "#/components/parameters/Namespace" }
+        - { $ref: "#/components/parameters/Node" }
+        - { $ref: "#/components/parameters/OwnCluster" }
+        - { $ref: "#/components/parameters/Since" }
+        - { $ref: "#/components/parameters/Until" }
+        - { $ref: "#/components/parameters/Limit" }
+        - { $ref: "#/components/parameters/Cursor" }
+      responses:
+        "200":
+          description: Newest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [entries, next]
+                properties:
+                  entries: { type: array, items: { $ref: "#/components/schemas/PastEvent" } }
+                  next: { $ref: "#/components/schemas/Cursor" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/runs:
+    get:
+      operationId: listRuns
+      summary: The batch runs that have ended. Each one's `cause` is its outcome.
+      parameters:
+        - { $ref: "#/components/parameters/Job" }
+        - { $ref: "#/components/parameters/Namespace" }
+        - { $ref: "#/components/parameters/OwnCluster" }
+        - { $ref: "#/components/parameters/Since" }
+        - { $ref: "#/components/parameters/Until" }
+        - { $ref: "#/components/parameters/Limit" }
+        - { $ref: "#/components/parameters/Cursor" }
+      responses:
+        "200":
+          description: Newest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [runs, next]
+                properties:
+                  runs: { type: array, items: { $ref: "#/components/schemas/PastEvent" } }
+                  next: { $ref: "#/components/schemas/Cursor" }
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
+  /api/v1/report:
+    get:
+      operationId: getReport
+      summary: A period in figures, by default the last 7 days
+      parameters:
+        - { $ref: "#/components/parameters/Since" }
+        - { $ref: "#/components/parameters/Until" }
+        - { $ref: "#/components/parameters/Cluster" }
+        - { name: format, in: query, schema: { enum: [json, text, markdown, csv], default: json } }
+      responses:
+        "200":
+          description: The report
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Report" } }
+            text/csv: {}
+            text/plain: {}
+        "307": { $ref: "#/components/responses/Standby" }
+        default: { $ref: "#/components/responses/Problem" }
   /api/v1/receivers:
     get:
       operationId: listReceivers
@@ -256,6 +385,50 @@ components:
   securitySchemes:
     token: { type: http, scheme: bearer, description: "The value of `api.token`, or of `api.read_token` for reads" }
 
+  parameters:
+    Job:
+      name: job
+      in: query
+      description: Exactly its ID, or `namespace/ID`
+      schema: { type: string }
+    Namespace:
+      name: namespace
+      in: query
+      schema: { type: string }
+    Node:
+      name: node
+      in: query
+      description: Exactly its name
+      schema: { type: string }
+    Cluster:
+      name: cluster
+      in: query
+      description: Without it, all that share the history
+      schema: { type: string }
+    OwnCluster:
+      name: cluster
+      in: query
+      description: Without it, the one that this watchdog watches
+      schema: { type: string }
+    Since:
+      name: since
+      in: query
+      schema: { $ref: "#/components/schemas/GivenTime" }
+    Until:
+      name: until
+      in: query
+      schema: { $ref: "#/components/schemas/GivenTime" }
+    Limit:
+      name: limit
+      in: query
+      description: The most on one page
+      schema: { type: integer, minimum: 1, maximum: 1000, default: 50 }
+    Cursor:
+      name: cursor
+      in: query
+      description: The `next` of the page before
+      schema: { type: string }
+
   responses:
     Standby:
       description: >-
@@ -268,8 +441,8 @@ components:
       description: >-
         400, 415, 422: a mistake in the request. 401: the token is missing or wrong. 403: not
         allowed from there, under that host name, or with the read token.
-        408, 413: past a limit. 503: no leader is known, or it is
-        busy. 507: a change is in force, but could not be saved.
+        408, 413: past a limit. 503: no leader is known, it is busy, or the history's database is
+        away. 507: a change is in force, but could not be saved.
       content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Remediation:
       description: Remediation as it now stands
@@ -280,6 +453,13 @@ components:
     TimeOrNull: { type: [string, "null"], format: date-time }
     TextOrNull: { type: [string, "null"] }
     Count: { type: integer, minimum: 0 }
+    SecondsOrNull: { type: [number, "null"], minimum: 0 }
+    GivenTime:
+      description: RFC 3339, a date, a span before now, `today` or `yesterday`. Days are by UTC.
+      type: string
+      examples: ["2026-03-01T22:00:00Z", "2026-03-01", 7d, yesterday]
+    Severity: { enum: [info, warning, critical] }
+    Resolution: { enum: [recovered, gone, expired, unwatched, null] }
     Problem:
       type: object
       required: [error]
@@ -308,14 +488,14 @@ components:
       type: object
       required: [id, state, rule, reason, trigger, severity, cluster, namespace, job, group, task,
         node, allocations, deployment, summary, started_at, resolved_at, resolution, evidence, next_steps, steps,
-        url, folded_into, silenced_by, remediation, incident_id]
+        url, folded_into, silenced_by, remediation, incident_id, attachments, page_url]
       properties:
         id: { type: string, description: "Follows from the cluster, the rule and the subject" }
         state: { enum: [firing, resolved] }
         rule: { $ref: "#/components/schemas/Rule" }
         reason: { type: string }
         trigger: { enum: [scale, job_update, agent_restart, null] }
-        severity: { enum: [info, warning, critical] }
+        severity: { $ref: "#/components/schemas/Severity" }
         cluster: { type: string }
         namespace: { $ref: "#/components/schemas/TextOrNull" }
         job: { $ref: "#/components/schemas/TextOrNull" }
@@ -328,7 +508,7 @@ components:
         summary: { type: string }
         started_at: { $ref: "#/components/schemas/Time" }
         resolved_at: { $ref: "#/components/schemas/TimeOrNull" }
-        resolution: { enum: [recovered, gone, expired, unwatched, null] }
+        resolution: { $ref: "#/components/schemas/Resolution" }
         evidence: { type: array, items: { type: string } }
         next_steps: { type: array, items: { type: string }, description: The commands of steps }
         steps:
@@ -354,6 +534,20 @@ components:
         incident_id:
           $ref: "#/components/schemas/TextOrNull"
           description: Of the incident that it is part of, which gets another each time that it opens
+        attachments: { type: array, items: { $ref: "#/components/schemas/Attachment" } }
+        page_url:
+          $ref: "#/components/schemas/TextOrNull"
+          description: Its incident's lasting address on the status page
+    Attachment:
+      description: The end of a log, or a check's output
+      type: object
+      required: [kind, allocation, task, title, text]
+      properties:
+        kind: { enum: [log, check] }
+        allocation: { type: string, description: Its ID }
+        task: { $ref: "#/components/schemas/TextOrNull" }
+        title: { type: string, examples: [stderr of task app in allocation 3f2a9c1b] }
+        text: { type: string, description: Redacted }
 
     Status:
       type: object
@@ -477,15 +671,19 @@ components:
         total: { $ref: "#/components/schemas/Count", description: All that match }
     Explanation:
       type: object
-      required: [namespace, job, url, kind, version, stopped, watched_since, timeline,
+      required: [namespace, job, url, exists, kind, version, stopped, logs, watched_since, timeline,
         timeline_dropped, restarts, runs, checks, findings, pending, blind]
       properties:
         namespace: { type: string }
         job: { type: string }
         url: { type: string }
+        exists: { type: boolean, description: False once it is purged and only the history knows it }
         kind: { enum: [service, system, batch, sysbatch, null] }
         version: { type: [integer, "null"] }
         stopped: { type: boolean }
+        logs:
+          $ref: "#/components/schemas/TextOrNull"
+          description: Why logs are not attached to its findings, and how to switch that on
         watched_since: { $ref: "#/components/schemas/Time" }
         timeline:
           description: Oldest first
@@ -528,15 +726,7 @@ components:
               passing: { $ref: "#/components/schemas/Count" }
               failing: { $ref: "#/components/schemas/Count" }
               unknown: { $ref: "#/components/schemas/Count" }
-        findings:
-          description: The open ones, worst first
-          type: array
-          items:
-            type: object
-            required: [finding, notifications]
-            properties:
-              finding: { $ref: "#/components/schemas/Finding" }
-              notifications: { type: array, items: { $ref: "#/components/schemas/NotificationStatus" } }
+        findings: { $ref: "#/components/schemas/ExplainedFindings" }
         pending:
           description: Why rules say nothing so far
           type: array
@@ -548,6 +738,19 @@ components:
               summary: { type: string }
               fires_at: { $ref: "#/components/schemas/TimeOrNull", description: If nothing changes }
         blind: { $ref: "#/components/schemas/Blind" }
+    ExplainedFindings:
+      description: The open ones, worst first
+      type: array
+      items:
+        type: object
+        required: [finding, notifications]
+        properties:
+          finding: { $ref: "#/components/schemas/Finding" }
+          notifications: { type: array, items: { $ref: "#/components/schemas/NotificationStatus" } }
+    EntryKind:
+      description: A `failure` is a crash that Nomad did not retry
+      enum: [version, scale, stop, deployment, restart, failure, replacement, run, node, finding,
+        notification, remediation]
     TimelineEntry:
       description: One event, or a run of like ones from `at` to `last_at`
       type: object
@@ -556,9 +759,7 @@ components:
         at: { $ref: "#/components/schemas/Time" }
         last_at: { $ref: "#/components/schemas/Time" }
         count: { $ref: "#/components/schemas/Count" }
-        kind:
-          enum: [version, scale, stop, deployment, restart, replacement, run, finding,
-            notification, remediation]
+        kind: { $ref: "#/components/schemas/EntryKind" }
         cause:
           $ref: "#/components/schemas/TextOrNull"
           description: >-
@@ -567,6 +768,203 @@ components:
         group: { $ref: "#/components/schemas/TextOrNull" }
         task: { $ref: "#/components/schemas/TextOrNull" }
         summary: { type: string }
+    NodeExplanation:
+      description: Its state is null if only the history knows it
+      type: object
+      required: [node, id, url, status, eligible, draining, pool, allocations, findings, timeline,
+        blind]
+      properties:
+        node: { type: string }
+        id: { $ref: "#/components/schemas/TextOrNull" }
+        url: { $ref: "#/components/schemas/TextOrNull", description: Into Nomad's UI }
+        status: { enum: [initializing, ready, disconnected, down, null] }
+        eligible: { type: [boolean, "null"] }
+        draining: { type: [boolean, "null"] }
+        pool: { $ref: "#/components/schemas/TextOrNull" }
+        allocations: { $ref: "#/components/schemas/Count" }
+        findings: { $ref: "#/components/schemas/ExplainedFindings" }
+        timeline:
+          description: Oldest first
+          type: array
+          items: { $ref: "#/components/schemas/TimelineEntry" }
+        blind: { $ref: "#/components/schemas/Blind" }
+
+    Cursor:
+      description: The `cursor` that gives the next page. Null on the last.
+      type: [string, "null"]
+    PastEvent:
+      description: An entry in the timeline of a job, of a node, or of both
+      type: object
+      required: [id, cluster, namespace, job, node, at, last_at, count, kind, cause, group, task,
+        summary, child, duration_seconds, incident_id]
+      properties:
+        id: { type: string, description: The same for every process that sees it }
+        cluster: { type: string }
+        namespace: { $ref: "#/components/schemas/TextOrNull" }
+        job: { $ref: "#/components/schemas/TextOrNull", description: A child appears as its parent }
+        node: { $ref: "#/components/schemas/TextOrNull" }
+        at: { $ref: "#/components/schemas/Time" }
+        last_at: { $ref: "#/components/schemas/Time" }
+        count: { $ref: "#/components/schemas/Count" }
+        kind: { $ref: "#/components/schemas/EntryKind" }
+        cause: { $ref: "#/components/schemas/TextOrNull", description: As in a TimelineEntry }
+        group: { $ref: "#/components/schemas/TextOrNull" }
+        task: { $ref: "#/components/schemas/TextOrNull" }
+        summary: { type: string }
+        child:
+          $ref: "#/components/schemas/TextOrNull"
+          description: For a run of a periodic or parameterized job
+        duration_seconds:
+          $ref: "#/components/schemas/SecondsOrNull"
+          description: For the end of a run or of a deployment
+        incident_id: { $ref: "#/components/schemas/TextOrNull" }
+    PastIncident:
+      description: One occurrence of an incident, open or ended
+      type: object
+      required: [id, cluster, shard, started_at, ended_at, resolution, merged_into, severity,
+        finding, members, members_total, jobs, nodes]
+      properties:
+        id: { type: string }
+        cluster: { type: string }
+        shard: { $ref: "#/components/schemas/TextOrNull" }
+        started_at: { $ref: "#/components/schemas/Time" }
+        ended_at: { $ref: "#/components/schemas/TimeOrNull" }
+        resolution:
+          $ref: "#/components/schemas/Resolution"
+          description: Null while it is open, and if it was merged
+        merged_into:
+          $ref: "#/components/schemas/TextOrNull"
+          description: The incident that took its findings in
+        severity: { $ref: "#/components/schemas/Severity", description: The worst that it has been }
+        finding: { $ref: "#/components/schemas/Finding", description: As it read at its worst }
+        members:
+          description: Up to 50 of the findings that have been part of it, the leading one included
+          type: array
+          items: { $ref: "#/components/schemas/PastFinding" }
+        members_total: { $ref: "#/components/schemas/Count", description: The most that it had at once }
+        jobs:
+          type: array
+          items:
+            type: object
+            required: [namespace, id]
+            properties: { namespace: { type: string }, id: { type: string } }
+        nodes: { type: array, items: { type: string } }
+    PastFinding:
+      type: object
+      required: [id, rule, reason, severity, namespace, job, summary, started_at]
+      properties:
+        id: { type: string }
+        rule: { $ref: "#/components/schemas/Rule" }
+        reason: { type: string }
+        severity: { $ref: "#/components/schemas/Severity" }
+        namespace: { $ref: "#/components/schemas/TextOrNull" }
+        job: { $ref: "#/components/schemas/TextOrNull" }
+        summary: { type: string }
+        started_at: { $ref: "#/components/schemas/Time" }
+    Report:
+      type: object
+      required: [since, until, clusters, total, time_to_recover, causes, jobs, flakiest, days]
+      properties:
+        since: { $ref: "#/components/schemas/Time" }
+        until: { $ref: "#/components/schemas/Time" }
+        clusters: { type: array, items: { type: string } }
+        total: { $ref: "#/components/schemas/Figures" }
+        time_to_recover:
+          description: Of the incidents that recovered. Null if none did.
+          type: [object, "null"]
+          required: [incidents, median_seconds, p90_seconds, longest_seconds]
+          properties:
+            incidents: { $ref: "#/components/schemas/Count" }
+            median_seconds: { type: number, minimum: 0 }
+            p90_seconds: { type: number, minimum: 0 }
+            longest_seconds: { type: number, minimum: 0 }
+        causes:
+          description: The commonest first
+          type: array
+          items:
+            type: object
+            required: [rule, reason, incidents]
+            properties:
+              rule: { $ref: "#/components/schemas/Rule" }
+              reason: { type: string }
+              incidents: { $ref: "#/components/schemas/Count" }
+        jobs:
+          description: Every job of which there is anything to count, those with the most incidents first
+          type: array
+          items: { $ref: "#/components/schemas/JobFigures" }
+        flakiest:
+          description: The ten jobs with the most crashes
+          type: array
+          items: { $ref: "#/components/schemas/JobFigures" }
+        days:
+          description: By UTC, without the days on which nothing happened
+          type: array
+          items: { $ref: "#/components/schemas/DayFigures" }
+    Figures:
+      type: object
+      required: [incidents, critical_incidents, open_incidents, crashes, restarts, deployments,
+        failed_deployments, deployment_failure_rate, mean_deployment_seconds, runs, failed_runs,
+        mean_run_seconds]
+      properties:
+        incidents:
+          $ref: "#/components/schemas/Count"
+          description: Those that began in the period, and were not merged into another
+        critical_incidents: { $ref: "#/components/schemas/Count" }
+        open_incidents: { $ref: "#/components/schemas/Count" }
+        crashes:
+          $ref: "#/components/schemas/Count"
+          description: Failures of tasks, whether Nomad restarted them or not
+        restarts: { $ref: "#/components/schemas/Count", description: For any cause but an operator }
+        deployments: { $ref: "#/components/schemas/Count", description: Those that succeeded or failed }
+        failed_deployments: { $ref: "#/components/schemas/Count" }
+        deployment_failure_rate: { type: [number, "null"], minimum: 0, maximum: 1 }
+        mean_deployment_seconds: { $ref: "#/components/schemas/SecondsOrNull" }
+        runs: { $ref: "#/components/schemas/Count", description: Those that a person did not stop }
+        failed_runs: { $ref: "#/components/schemas/Count" }
+        mean_run_seconds: { $ref: "#/components/schemas/SecondsOrNull" }
+    JobFigures:
+      description: The Figures of one job
+      type: object
+      required: [cluster, namespace, job, incidents, critical_incidents, open_incidents, crashes,
+        restarts, deployments, failed_deployments, deployment_failure_rate, mean_deployment_seconds,
+        runs, failed_runs, mean_run_seconds]
+      properties:
+        cluster: { type: string }
+        namespace: { type: string }
+        job: { type: string }
+        incidents: { $ref: "#/components/schemas/Count" }
+        critical_incidents: { $ref: "#/components/schemas/Count" }
+        open_incidents: { $ref: "#/components/schemas/Count" }
+        crashes: { $ref: "#/components/schemas/Count" }
+        restarts: { $ref: "#/components/schemas/Count" }
+        deployments: { $ref: "#/components/schemas/Count" }
+        failed_deployments: { $ref: "#/components/schemas/Count" }
+        deployment_failure_rate: { type: [number, "null"], minimum: 0, maximum: 1 }
+        mean_deployment_seconds: { $ref: "#/components/schemas/SecondsOrNull" }
+        runs: { $ref: "#/components/schemas/Count" }
+        failed_runs: { $ref: "#/components/schemas/Count" }
+        mean_run_seconds: { $ref: "#/components/schemas/SecondsOrNull" }
+    DayFigures:
+      description: The Figures of one day
+      type: object
+      required: [starts_at, incidents, critical_incidents, open_incidents, crashes, restarts,
+        deployments, failed_deployments, deployment_failure_rate, mean_deployment_seconds, runs,
+        failed_runs, mean_run_seconds]
+      properties:
+        starts_at: { $ref: "#/components/schemas/Time" }
+        incidents: { $ref: "#/components/schemas/Count" }
+        critical_incidents: { $ref: "#/components/schemas/Count" }
+        open_incidents: { $ref: "#/components/schemas/Count" }
+        crashes: { $ref: "#/components/schemas/Count" }
+        restarts: { $ref: "#/components/schemas/Count" }
+        deployments: { $ref: "#/components/schemas/Count" }
+        failed_deployments: { $ref: "#/components/schemas/Count" }
+        deployment_failure_rate: { type: [number, "null"], minimum: 0, maximum: 1 }
+        mean_deployment_seconds: { $ref: "#/components/schemas/SecondsOrNull" }
+        runs: { $ref: "#/components/schemas/Count" }
+        failed_runs: { $ref: "#/components/schemas/Count" }
+        mean_run_seconds: { $ref: "#/components/schemas/SecondsOrNull" }
+
     Copy:
       type: object
       required: [group, standing, copies]

@@ -22,6 +22,15 @@ await withPage({ origins: [url] }, async (page) => {
   await click(row, "button", "Job degraded");
   await sees(row, "Next steps");
 
-  events = { update: finding, finding: { ...finding, state: "resolved", resolution: "gone" } };
+  events = {
+    update: finding,
+    finding: {
+      ...finding,
+      state: "resolved",
+      resolution: "gone",
+      resolved_at: "2030-03-04T12:00:00Z",
+    },
+  };
   await sees(row, "Stopped or replaced");
+  await sees(row, /Ended \d Mar 2030/);
 });

@@ -113,6 +113,7 @@ async function timeline(page) {
   await page.getByText("reports").waitFor({ state: "detached" });
   await click(page, "link", "billing");
   await sees(region(page, "Restarts by cause"), "Crash");
+  await sees(region(page, "Timeline"), "Restart");
   const kinds = await page.locator(".timeline .strong").allInnerTexts();
   const story = kinds.filter((kind) => ["Version", "Scale", "Restart"].includes(kind));
   assert.deepEqual(story, ["Restart", "Scale", "Version"]);

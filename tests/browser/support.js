@@ -27,12 +27,12 @@ export function cue(what) {
 }
 
 /** `origins` are all that the page may ask for; `expected` matches the errors that it may log. */
-export async function withPage({ origins, expected }, script) {
+export async function withPage({ origins, expected, timezoneId }, script) {
   const paths = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
   const executablePath = paths.find((path) => existsSync(path));
   assert(executablePath, "chromium is not on PATH");
   const browser = await chromium.launch({ executablePath, args: OFFLINE });
-  const context = await browser.newContext({ viewport: DESKTOP, locale: "en-GB" });
+  const context = await browser.newContext({ viewport: DESKTOP, locale: "en-GB", timezoneId });
   await context.grantPermissions(["clipboard-read", "clipboard-write"]);
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();

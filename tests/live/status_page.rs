@@ -53,6 +53,47 @@ fn the_page_shows_real_incidents_as_they_come_and_go() {
 }
 
 #[test]
+#[ignore = "needs Nomad and Chromium"]
+fn an_incidents_address_outlasts_it_and_leads_to_its_job_and_node() {
+    let nomad = Cluster::start(LATEST);
+    let command = nomad.watchdog().config("thresholds.job_down = '1s'");
+    let watchdog = command.config("evidence.logs = ['default/shop']").watch();
+    let script = "echo 'panicked at <b>main.rs</b>' >&2; exit 101";
+    let shop = Job::scripted("shop").with("script", script).with("reschedules", 0);
+    nomad.submit(&shop);
+    nomad.submit(&Job::from_file("batch", "report"));
+    for _ in 0..2 {
+        nomad.cli(&["job", "dispatch", "-detach", "report"]);
+    }
+    let mut browser = Browser::play("lasting", &[&watchdog.url()]);
+
+    browser.wait_for_cue("purge");
+    nomad.purge(&shop);
+    browser.expect_to_pass();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_shows_a_week_of_history_and_does_without_it_calmly() {
+    let nomad = StandIn::healthy();
+    nomad.add_broken_job("shop");
+    let watchdog = nomad.watchdog().watch();
+    watchdog.wait_for_finding("job_degraded/none_running");
+    Browser::play("past", &[&watchdog.url()]).expect_to_pass();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_search_can_be_exact_and_an_incident_has_one_severity() {
+    let nomad = StandIn::healthy();
+    for job in ["api", "api-gateway", "shop"] {
+        nomad.add_broken_job(job);
+    }
+    let watchdog = nomad.watchdog().watch();
+    Browser::play("search", &[&watchdog.url()]).expect_to_pass();
+}
+
+#[test]
 #[ignore = "needs Chromium"]
 fn five_thousand_findings_make_a_small_page_that_keeps_the_readers_place() {
     let nomad = StandIn::healthy();

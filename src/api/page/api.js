@@ -1,8 +1,10 @@
 // Requests to the watchdog that served the page.
 
+import { queryOf } from "./route.js";
 import { redraw, state } from "./state.js";
 
 const REFRESH_MS = 3000;
+const SLOW_MS = 2000;
 const TIMEOUT_MS = 20_000;
 /** Two watchdogs can share an origin under different prefixes. */
 const TOKEN_KEY = `nomad-watchdog token ${location.pathname}`;
@@ -58,18 +60,42 @@ export function send(path, options = {}, bearer = token) {
   });
 }
 
+/**
+ * @param {string} route
+ * @param {import("./route.js").Parameters} parameters Empty ones are left out.
+ */
+export function pathOf(route, parameters) {
+  return route + queryOf(parameters);
+}
+
+/**
+ * Saves an answer as a file. A plain link could not bear the token.
+ * @param {string} path
+ * @param {string} name
+ * @returns {Promise<string | null>} What went wrong.
+ */
+export async function download(path, name) {
+  const { body, error } = await ask(path, {}, token, (response) => response.blob());
+  if (error) return error;
+  const href = URL.createObjectURL(body);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), TIMEOUT_MS);
+  return null;
+}
+
 /** @typedef {{status: number, body: any, error: string | null, wantsToken?: boolean}} Answer */
 
 /**
  * @param {string} path
  * @param {RequestInit} [options]
+ * @param {(response: Response) => Promise<any>} read
  * @returns {Promise<Answer>}
  */
-async function ask(path, options, bearer = token) {
+async function ask(path, options, bearer = token, read = (response) => response.json()) {
   try {
     const response = await send(path, options, bearer);
     const { status } = response;
-    if (response.ok) return { status, body: await response.json(), error: null };
+    if (response.ok) return { status, body: await read(response), error: null };
     if (response.type === "opaqueredirect") {
       return { status, body: null, error: "this watchdog is no longer the leader" };
     }
@@ -116,26 +142,53 @@ export class Change {
 
 /** What the stream does not carry. It is asked for again as long as a view draws it. */
 export class Polled {
+  /** How many are waiting for their first answer to a path. */
+  static loading = 0;
+
+  #refreshMs;
   #path = "";
+  #sentAt = 0;
   #askedAt = 0;
   #isWaiting = false;
   /** @type {(Answer & {path: string}) | null} */
   #answer = null;
+
+  constructor(refreshMs = REFRESH_MS) {
+    this.#refreshMs = refreshMs;
+  }
+
+  /** Whether it has waited for so long that something else had better be shown. */
+  get isSlow() {
+    return this.#isWaiting && performance.now() - this.#sentAt > SLOW_MS;
+  }
+
+  /**
+   * Null until there is one.
+   * @param {string} path
+   */
+  answerTo(path) {
+    const answer = this.read(path);
+    return answer?.path === path ? answer : null;
+  }
 
   /**
    * The latest answer, which can still be to the path before.
    * @param {string} path
    */
   read(path) {
-    const isDue = path !== this.#path || performance.now() - this.#askedAt > REFRESH_MS;
+    const pause = this.#answer?.error ? REFRESH_MS : this.#refreshMs;
+    const isDue = path !== this.#path || performance.now() - this.#askedAt > pause;
     if (isDue && !this.#isWaiting && !document.hidden) this.#refresh(path);
     return this.#answer;
   }
 
   /** @param {string} path */
   async #refresh(path) {
-    [this.#path, this.#isWaiting] = [path, true];
+    [this.#path, this.#sentAt, this.#isWaiting] = [path, performance.now(), true];
+    const isFirst = Number(this.#answer?.path !== path);
+    Polled.loading += isFirst;
     const answer = await ask(path);
+    Polled.loading -= isFirst;
     [this.#askedAt, this.#isWaiting] = [performance.now(), false];
     const lastKnown = this.#answer?.path === path && answer.status !== 404 && this.#answer.body;
     this.#answer = { ...answer, path, body: answer.body ?? (lastKnown || null) };

@@ -28,6 +28,7 @@ const PATHS = {
   restart: "M19.5 14a7.8 7.8 0 1 1-1.5-7l2 2.2M20 4v5.2h-5.2",
   swap: "M4 8h16M16 4l4 4-4 4M20 16H4M8 12l-4 4 4 4",
   clock: `${RING}M12 7.5V12l3 2`,
+  node: "M4 5h16v6H4zM4 13h16v6H4zM7.5 8v.01M7.5 16v.01",
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
 };
 

@@ -1,7 +1,6 @@
 // Groups the open findings into incidents, as notifications do.
 
 import { state } from "./state.js";
-import { titleOf } from "./words.js";
 
 /** @import { Finding, Severity } from "./types.js" */
 /**
@@ -16,8 +15,10 @@ import { titleOf } from "./words.js";
 const RANKS = { critical: 0, warning: 1, info: 2 };
 
 let grouped = { revision: -1, incidents: /** @type {Incident[]} */ ([]) };
-/** @type {WeakMap<Finding, string>} */
-const searchTexts = new WeakMap();
+/** @type {Map<string, Incident>} By the ID of each of its findings. */
+const byFinding = new Map();
+/** @type {Map<string, Incident>} By the ID of the occurrence. */
+const byOccurrence = new Map();
 
 /** Worst first, then oldest; the silenced come last. */
 export function incidents() {
@@ -37,8 +38,47 @@ export function incidents() {
     }
     const all = Array.from(byLead, ([lead, folded]) => incidentOf(lead, folded));
     grouped = { revision: state.revision, incidents: all.sort(byUrgency) };
+    byFinding.clear();
+    byOccurrence.clear();
+    for (const incident of all.toReversed()) {
+      for (const { id, incident_id } of [incident.lead, ...incident.folded]) {
+        byFinding.set(id, incident);
+        if (incident_id) byOccurrence.set(incident_id, incident);
+      }
+    }
   }
   return grouped.incidents;
+}
+
+/** @param {string} id */
+export function occurrence(id) {
+  incidents();
+  return byOccurrence.get(id);
+}
+
+/** @param {Finding} finding */
+export function incidentWith({ id }) {
+  incidents();
+  return byFinding.get(id);
+}
+
+/**
+ * That of its incident, so that no two views disagree.
+ * @param {Finding} finding
+ */
+export function severityOf(finding) {
+  return (incidentWith(finding) ?? finding).severity;
+}
+
+/**
+ * The incident that it leads, or else it alone with the severity of the one that it is part of.
+ * @param {Finding} finding
+ * @returns {Incident}
+ */
+export function incidentLedBy(finding) {
+  const whole = incidentWith(finding);
+  if (whole?.lead === finding) return whole;
+  return { ...incidentOf(finding), severity: severityOf(finding) };
 }
 
 /**
@@ -79,34 +119,16 @@ export function byUrgency(a, b) {
   );
 }
 
-/** @param {Incident} incident */
+/**
+ * @param {Incident} incident
+ * @returns {Severity | "silenced"}
+ */
 export function classOf(incident) {
   return incident.isSilenced ? "silenced" : incident.severity;
 }
 
-export function countByClass() {
+export function countByClass(counted = incidents()) {
   const counts = { critical: 0, warning: 0, info: 0, silenced: 0 };
-  for (const incident of incidents()) counts[classOf(incident)] += 1;
+  for (const incident of counted) counts[classOf(incident)] += 1;
   return counts;
-}
-
-/**
- * @param {string} search
- * @returns {(finding: Finding) => boolean} Whether a finding has every word of the search.
- */
-export function matcherOf(search) {
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  return (finding) => words.every((word) => searchText(finding).includes(word));
-}
-
-/** @param {Finding} finding */
-function searchText(finding) {
-  let text = searchTexts.get(finding);
-  if (text === undefined) {
-    const { id, rule, reason, trigger, namespace, job, group, task, node, summary } = finding;
-    const place = [job && `${namespace}/${job}`, group, task, node];
-    text = [id, rule, reason, trigger, titleOf(finding), ...place, summary].join(" ").toLowerCase();
-    searchTexts.set(finding, text);
-  }
-  return text;
 }

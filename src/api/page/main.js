@@ -1,16 +1,22 @@
 // Draws the view that the address names, whenever anything changes.
 
+import { Polled } from "./api.js";
 import { h, patch, printable } from "./dom.js";
 import { empty, heading } from "./parts.js";
 import { route } from "./route.js";
+import { arrive, restorePosition } from "./scroll.js";
 import { drawWith, redraw, state } from "./state.js";
 import { follow } from "./stream.js";
 import { findingView } from "./views/finding.js";
 import { healthView } from "./views/health.js";
+import { historyView } from "./views/history.js";
 import { jobView } from "./views/job.js";
 import { jobsView } from "./views/jobs.js";
+import { nodeView } from "./views/node.js";
+import { occurrenceView } from "./views/occurrence.js";
 import { overview } from "./views/overview.js";
 import { remediationView } from "./views/remediation.js";
+import { reportView } from "./views/report.js";
 import { rolloutsView } from "./views/rollouts.js";
 import { shell, tabTitle } from "./views/shell.js";
 import { silencesView } from "./views/silences.js";
@@ -23,9 +29,13 @@ const VIEWS = new Map(
   Object.entries({
     "": overview,
     finding: findingView,
+    incident: occurrenceView,
+    history: historyView,
+    report: reportView,
     rollouts: rolloutsView,
     jobs: jobsView,
     job: jobView,
+    node: nodeView,
     silences: silencesView,
     remediation: remediationView,
     health: healthView,
@@ -46,14 +56,15 @@ function content() {
 drawWith(() => {
   document.title = printable(tabTitle());
   patch(/** @type {Element} */ (document.getElementById("page")), shell(content()));
+  restorePosition(Polled.loading === 0);
 });
 
 addEventListener("hashchange", () => {
+  const isReturn = arrive();
   redraw();
-  scrollTo(0, 0);
   // A form that the address has filled in can be far down on a phone.
   const start = document.querySelector("input[data-start]") ?? document.querySelector("h1");
-  if (start instanceof HTMLElement) start.focus();
+  if (start instanceof HTMLElement) start.focus({ preventScroll: isReturn });
 });
 
 addEventListener("keydown", (event) => {

@@ -3,8 +3,8 @@
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
 import { addressOf, addressWith, parameter, refine } from "./route.js";
-import { now } from "./state.js";
-import { capitalised, fullDate, number, span } from "./words.js";
+import { now, state } from "./state.js";
+import { capitalised, dateAndTime, fullDate, number, span } from "./words.js";
 
 /** @import { Change } from "./api.js" */
 /** @import { Child, Children } from "./dom.js" */
@@ -65,11 +65,11 @@ export function empty(shape, title, explanation) {
   return h(`div.empty.${shape === "good" ? "good" : "unknown"}`, {}, icon(shape), text);
 }
 
-/** @param {[string, Child][]} pairs */
+/** @param {[string, Child][]} pairs Those without a value are left out. */
 export function facts(pairs) {
   const row = (/** @type {[string, Child]} */ [name, value]) =>
     h("div", {}, h("dt", {}, name), h("dd", {}, value));
-  return h("dl.facts", {}, pairs.map(row));
+  return h("dl.facts", {}, pairs.filter(([, value]) => value).map(row));
 }
 
 /**
@@ -78,6 +78,11 @@ export function facts(pairs) {
  */
 export function moment(time, text) {
   return h("time", { datetime: time, title: fullDate(time) }, text);
+}
+
+/** @param {string} time */
+export function dated(time) {
+  return moment(time, dateAndTime(time));
 }
 
 /** @param {string | null} time */
@@ -93,13 +98,34 @@ export function ahead(time) {
 }
 
 /**
- * A job, as a link to its timeline, or else a node.
+ * A job, or else a node, as a link to its page.
  * @param {Place} place
+ * @param {string} [cluster]
  */
-export function placeOf({ namespace, job, node }) {
-  if (!job) return node ? h("span.place", {}, h("span.muted", {}, "node "), node) : null;
+export function placeOf({ namespace, job, node }, cluster) {
+  if (!job) return node ? nodeLink(node, cluster, h("span.muted", {}, "node ")) : null;
   const name = [h("span.muted", {}, `${namespace}/`), job];
-  return h("a.place", { href: addressOf("job", { namespace, job }) }, name);
+  return placeLink(addressOf("job", { namespace, job }), cluster, name);
+}
+
+/**
+ * @param {string} node
+ * @param {string} [cluster]
+ * @param {Child} [prefix]
+ */
+export function nodeLink(node, cluster, prefix) {
+  return placeLink(addressOf("node", { node }), cluster, [prefix, node]);
+}
+
+/**
+ * A shared history also tells of other clusters, whose jobs and nodes have no page here.
+ * @param {string} href
+ * @param {string | undefined} cluster
+ * @param {Child} name
+ */
+function placeLink(href, cluster, name) {
+  const isHere = !cluster || cluster === state.status?.cluster;
+  return isHere ? h("a.place", { href }, name) : h("span.place", {}, name);
 }
 
 /**
@@ -153,6 +179,19 @@ export function paged(items) {
  */
 export function field(label, attributes) {
   return h("label.field", {}, label, h("input", { autocomplete: "off", ...attributes }));
+}
+
+/**
+ * @param {string} label
+ * @param {string} name
+ * @param {string | undefined} chosen
+ * @param {Record<string, string>} choices Each value's text.
+ */
+export function select(label, name, chosen, choices) {
+  const options = Object.entries(choices).map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
+  return h("label.field", {}, label, h("select", { name }, options));
 }
 
 /**

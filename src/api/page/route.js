@@ -14,14 +14,19 @@ export function parameter(name) {
   return route().parameters.get(name) ?? "";
 }
 
-/**
- * @param {string} view
- * @param {Parameters} parameters Empty ones are left out.
- */
-export function addressOf(view, parameters = {}) {
+/** @param {Parameters} parameters Empty ones are left out. */
+export function queryOf(parameters) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters)) if (value) query.set(name, value);
-  return `#/${view}${`${query}` && "?"}${query}`;
+  return `${`${query}` && "?"}${query}`;
+}
+
+/**
+ * @param {string} view
+ * @param {Parameters} parameters
+ */
+export function addressOf(view, parameters = {}) {
+  return `#/${view}${queryOf(parameters)}`;
 }
 
 /**
@@ -30,7 +35,12 @@ export function addressOf(view, parameters = {}) {
  */
 export function addressWith(changes) {
   const { view, parameters } = route();
-  return addressOf(view, { ...Object.fromEntries(parameters), page: null, ...changes });
+  return addressOf(view, {
+    ...Object.fromEntries(parameters),
+    page: null,
+    cursor: null,
+    ...changes,
+  });
 }
 
 /**
@@ -38,6 +48,6 @@ export function addressWith(changes) {
  * @param {Parameters} changes
  */
 export function refine(changes) {
-  history.replaceState(null, "", addressWith(changes));
+  history.replaceState(history.state, "", addressWith(changes));
   redraw();
 }

@@ -1,6 +1,7 @@
 // What the page knows. Whoever changes it calls `redraw` or `redrawSoon`.
 
 /** @import { Finding, Status } from "./types.js" */
+/** @typedef {Partial<Pick<Finding, "resolution" | "resolved_at">>} Ending */
 /** @typedef {"connecting" | "live" | "lost" | "standby" | "unavailable" | "locked"} Connection */
 
 /** A storm of events is drawn no more often than this. */
@@ -17,7 +18,7 @@ export const state = {
   status: /** @type {Status | null} */ (null),
   findings: /** @type {Map<string, Finding>} */ (new Map()),
   /** Shared by every version of a finding, since the one on the screen may not be the last. */
-  endings: /** @type {WeakMap<Finding, Pick<Finding, "resolution">>} */ (new WeakMap()),
+  endings: /** @type {WeakMap<Finding, Ending>} */ (new WeakMap()),
   /** Rises with each change to `findings`. */
   revision: 0,
   /** Set while the page asks for the API token, with what to do once it has one. */

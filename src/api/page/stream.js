@@ -125,7 +125,8 @@ function apply(name, data) {
 /** @param {Finding} finding */
 function note(finding) {
   const ending = state.endings.get(state.findings.get(finding.id) ?? finding) ?? {};
-  state.endings.set(finding, Object.assign(ending, { resolution: finding.resolution }));
+  const { resolution, resolved_at } = finding;
+  state.endings.set(finding, Object.assign(ending, { resolution, resolved_at }));
   if (finding.state === "resolved") state.findings.delete(finding.id);
   else state.findings.set(finding.id, finding);
 }

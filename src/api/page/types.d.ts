@@ -22,6 +22,12 @@ export interface Step {
   effect: string | null;
 }
 
+export interface Attachment {
+  kind: "log" | "check";
+  title: string;
+  text: string;
+}
+
 export interface Finding extends Place {
   id: string;
   state: "firing" | "resolved";
@@ -34,6 +40,11 @@ export interface Finding extends Place {
   task: string | null;
   summary: string;
   started_at: string;
+  resolved_at: string | null;
+  allocations: string[];
+  deployment: string | null;
+  incident_id: string | null;
+  attachments?: Attachment[];
   evidence: string[];
   steps: Step[];
   url: string;
@@ -126,7 +137,14 @@ export interface Jobs {
   total: number;
 }
 
+/** The optional fields are those of an event from the history. */
 export interface TimelineEntry {
+  namespace?: string | null;
+  job?: string | null;
+  node?: string | null;
+  child?: string | null;
+  duration_seconds?: number | null;
+  incident_id?: string | null;
   at: string;
   last_at: string;
   count: number;
@@ -161,6 +179,8 @@ export interface Job {
   url: string;
   kind: string | null;
   version: number | null;
+  exists: boolean;
+  logs: string | null;
   stopped: boolean;
   watched_since: string;
   timeline: TimelineEntry[];
@@ -173,3 +193,79 @@ export interface Job {
 }
 
 export type Resolution = "recovered" | "gone" | "expired" | "unwatched";
+
+export interface Node {
+  node: string;
+  id: string | null;
+  url: string | null;
+  status: string | null;
+  eligible: boolean | null;
+  draining: boolean | null;
+  pool: string | null;
+  allocations: number;
+  findings: Job["findings"];
+  timeline: TimelineEntry[];
+}
+
+export interface PastFinding extends Place {
+  id: string;
+  rule: string;
+  reason: string;
+  severity: Severity;
+  summary: string;
+  started_at: string;
+}
+
+export interface PastIncident {
+  id: string;
+  cluster: string;
+  shard: string | null;
+  started_at: string;
+  ended_at: string | null;
+  resolution: Resolution | null;
+  merged_into: string | null;
+  severity: Severity;
+  finding: Finding;
+  members: PastFinding[];
+  members_total: number;
+  jobs: { namespace: string; id: string }[];
+  nodes: string[];
+}
+
+export interface Figures {
+  incidents: number;
+  critical_incidents: number;
+  open_incidents: number;
+  crashes: number;
+  restarts: number;
+  deployments: number;
+  failed_deployments: number;
+  deployment_failure_rate: number | null;
+  mean_deployment_seconds: number | null;
+  runs: number;
+  failed_runs: number;
+  mean_run_seconds: number | null;
+}
+
+export interface JobFigures extends Figures {
+  cluster: string;
+  namespace: string;
+  job: string;
+}
+
+export interface Report {
+  since: string;
+  until: string;
+  clusters: string[];
+  total: Figures;
+  time_to_recover: {
+    incidents: number;
+    median_seconds: number;
+    p90_seconds: number;
+    longest_seconds: number;
+  } | null;
+  causes: { rule: string; reason: string; incidents: number }[];
+  jobs: JobFigures[];
+  flakiest: JobFigures[];
+  days: (Figures & { starts_at: string })[];
+}

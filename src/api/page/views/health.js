@@ -1,7 +1,7 @@
 // Whether the watchdog sees Nomad and its servers, what it cannot judge, and who hears it.
 
 import { h } from "../dom.js";
-import { bySeverity } from "../incidents.js";
+import { bySeverity, severityOf } from "../incidents.js";
 import { ago, badge, card, columns, empty, facts, heading } from "../parts.js";
 import { isCurrent, state } from "../state.js";
 import { capitalised, counted, number, spoken } from "../words.js";
@@ -84,7 +84,7 @@ function serversBadge({ servers }) {
   // The counts alone cannot tell a cluster that has lost its margin from one that never had any.
   const risks = [...state.findings.values()].filter(({ rule }) => rule === "cluster_at_risk");
   const [worst] = risks.sort(bySeverity);
-  if (worst) return badge(worst.severity, "At risk");
+  if (worst) return badge(severityOf(worst), "At risk");
   if (!servers) return badge("unknown", "Unknown");
   const { healthy, unhealthy } = servers;
   return unhealthy

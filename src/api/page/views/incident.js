@@ -2,24 +2,20 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { classOf, incidentOf } from "../incidents.js";
-import { ago, ahead, badge, moment, nomadLink, placeOf } from "../parts.js";
+import { classOf, incidentLedBy, incidentWith } from "../incidents.js";
+import { ago, ahead, badge, dated, moment, nodeLink, nomadLink, placeOf } from "../parts.js";
 import { addressOf } from "../route.js";
 import { now, redraw, state } from "../state.js";
-import { counted, labelOf, number, span, titleOf } from "../words.js";
+import { counted, endingOf, labelOf, number, span, titleOf } from "../words.js";
 import { outcomeBadge } from "./remediation.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Incident } from "../incidents.js" */
-/** @import { Finding, Step } from "../types.js" */
+/** @import { Attachment, Finding, Step } from "../types.js" */
 
 const FOLDED_SHOWN = 8;
 const NODES_NAMED = 3;
-const ENDINGS = {
-  gone: "Stopped or replaced",
-  expired: "Gone quiet",
-  unwatched: "No longer watched",
-};
+const ATTACHMENTS_SHOWN = 4;
 const COPIED_MS = 2000;
 
 /** @type {string | null} */
@@ -32,7 +28,7 @@ let justCopied = null;
  */
 export function incidentRow(incident, fold, below) {
   const { lead } = incident;
-  const tone = isOver(lead) ? endingOf(lead)[0] : classOf(incident);
+  const tone = isOver(lead) ? endingOf(endOf(lead).resolution)[0] : classOf(incident);
   const title = fold
     ? h(
         "button.title",
@@ -40,7 +36,8 @@ export function incidentRow(incident, fold, below) {
         titleOf(lead),
       )
     : findingLink(lead);
-  const age = moment(lead.started_at, span(now() - incident.startedAt));
+  const end = endOf(lead).resolved_at;
+  const age = moment(lead.started_at, span((end ? Date.parse(end) : now()) - incident.startedAt));
   return h(
     `li.incident.${tone}`,
     { key: lead.id },
@@ -60,7 +57,9 @@ export function incidentRow(incident, fold, below) {
 
 /** @param {Finding} finding */
 export function findingRow(finding, /** @type {Child} */ below = null) {
-  return incidentRow(incidentOf(finding), null, below);
+  const lead = incidentWith(finding)?.lead;
+  const whole = lead && lead !== finding && h("p.marks.muted", {}, "Part of ", findingLink(lead));
+  return incidentRow(incidentLedBy(finding), null, [whole, below]);
 }
 
 /** @param {Finding} finding */
@@ -73,14 +72,9 @@ export function isOver(finding) {
   return !state.findings.has(finding.id);
 }
 
-/**
- * @param {Finding} finding One that is over.
- * @returns {["good" | "unknown", string]}
- */
-function endingOf(finding) {
-  const resolution = state.endings.get(finding)?.resolution;
-  if (resolution === "recovered") return ["good", "Resolved"];
-  return ["unknown", resolution ? ENDINGS[resolution] : "Ended"];
+/** @param {Finding} finding */
+function endOf(finding) {
+  return state.endings.get(finding) ?? {};
 }
 
 /** @param {Incident} incident */
@@ -88,12 +82,16 @@ export function marks(incident) {
   const { lead, folded, severity, isSilenced } = incident;
   const decision = decisionOf(incident);
   const aboutNodes = [lead, ...folded].filter(({ rule }) => rule === "node_stuck");
-  const nodes = [...new Set(aboutNodes.map(({ node }) => node))];
-  const named = nodes.slice(0, NODES_NAMED).join(", ") + (nodes.length > NODES_NAMED ? ", …" : "");
+  const nodes = [...new Set(aboutNodes.flatMap(({ node }) => node ?? []))];
+  const named = nodes.slice(0, NODES_NAMED).map((node) => nodeLink(node));
+  const { resolution, resolved_at } = endOf(lead);
   return [
-    isOver(lead) ? badge(...endingOf(lead)) : h(`span.badge.${severity}`, {}, labelOf(severity)),
+    isOver(lead)
+      ? badge(...endingOf(resolution))
+      : h(`span.badge.${severity}`, {}, labelOf(severity)),
+    resolved_at && h("span.muted", {}, "Ended ", dated(resolved_at)),
     nodes.length > 1
-      ? badge("unknown", `${nodes.length} nodes: ${named}`, "layers")
+      ? [badge("unknown", `${nodes.length} nodes`, "layers"), named, nodes[NODES_NAMED] && "…"]
       : placeOf(lead),
     folded.length > 0 && badge("unknown", counted(folded.length, "more finding"), "layers"),
     (isSilenced || lead.silenced_by) &&
@@ -115,6 +113,7 @@ function decisionOf({ lead, folded }) {
 export function incidentDetails(incident) {
   const { lead, folded } = incident;
   const own = addressOf("finding", { id: lead.id });
+  const lasting = lead.incident_id && addressOf("incident", { occurrence: lead.incident_id });
   const members = folded
     .slice(0, FOLDED_SHOWN)
     .map((it) => h(`li.${it.severity}`, { key: it.id }, icon(it.severity), memberText(it)));
@@ -125,7 +124,7 @@ export function incidentDetails(incident) {
     {},
     explanation(incident),
     folded.length > 0 && part("With the same cause", [h("ul.members", {}, members), rest]),
-    h("div.row", {}, actions(lead), h("a.button", { href: own }, "Permalink")),
+    h("div.row", {}, actions(lead), h("a.button", { href: lasting || own }, "Permalink")),
   );
 }
 
@@ -144,19 +143,39 @@ export function actions({ id, url }) {
 /**
  * @param {Incident} incident
  * @param {string} level The tag of its headings.
+ * @param {Attachment[]} recorded For when its findings have none.
  */
-export function explanation(incident, level = "h4") {
-  const { evidence, steps, silenced_by } = incident.lead;
+export function explanation(incident, level = "h4", recorded = []) {
+  const { lead, folded } = incident;
+  const { steps, silenced_by } = lead;
+  const attached = [lead, ...folded].flatMap((finding) => finding.attachments ?? []);
   const decision = decisionOf(incident);
   const silence = state.status?.silences.find(({ id }) => id === silenced_by);
-  const lines = evidence.map((line) => h("li", {}, line));
   return [
-    lines.length > 0 && part("Evidence", h("ul.evidence", {}, lines), level),
+    evidenceOf(lead, attached.length ? attached : recorded, level),
     steps.length > 0 && part("Next steps", h("ul.steps", {}, steps.map(step)), level),
     decision && part("Remediation", h("p", {}, decision.summary, " · ", ago(decision.at)), level),
     silence &&
       part("Silence", h("p", {}, silence.comment, " · ends ", ahead(silence.ends_at)), level),
   ];
+}
+
+/**
+ * @param {Finding} finding
+ * @param {Attachment[]} attachments
+ * @param {string} level
+ */
+export function evidenceOf({ evidence }, attachments, level) {
+  const lines = evidence.map((line) => h("li", {}, line));
+  // The findings of one incident often quote the same log.
+  const distinct = [...new Map(attachments.map((it) => [it.text, it])).values()];
+  const quotes = distinct
+    .slice(0, ATTACHMENTS_SHOWN)
+    .map(({ title, text }) =>
+      h("figure.attachment", {}, h("figcaption", {}, title), h("pre", {}, h("code", {}, text))),
+    );
+  const content = [lines.length > 0 && h("ul.evidence", {}, lines), quotes];
+  return lines.length + quotes.length > 0 && part("Evidence", content, level);
 }
 
 /**

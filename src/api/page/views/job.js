@@ -1,88 +1,53 @@
 // One job: what happened to it, and why an alert did or did not go out.
 
 import { Polled } from "../api.js";
+import { barList } from "../charts.js";
 import { h } from "../dom.js";
-import { icon } from "../icons.js";
 import { ago, ahead, badge, card, columns, complaint, empty, heading } from "../parts.js";
-import { facts, moment, nomadLink, paged } from "../parts.js";
+import { facts, nomadLink } from "../parts.js";
+import { absence } from "../past.js";
 import { addressOf, parameter } from "../route.js";
 import { isCurrent, state } from "../state.js";
-import {
-  capitalised,
-  clockTime,
-  counted,
-  duration,
-  isPast,
-  labelOf,
-  number,
-  spoken,
-} from "../words.js";
-import { findingRow } from "./incident.js";
+import { capitalised, counted, duration, isPast, labelOf, number } from "../words.js";
+import { activity } from "./activity.js";
+import { openFindings } from "./open-findings.js";
 import { rolloutList } from "./rollouts.js";
+import { recentRuns } from "./runs.js";
+import { timeline } from "./timeline.js";
 
 /** @import { Child } from "../dom.js" */
-/** @import { Icon } from "../icons.js" */
-/** @import { Tone } from "../parts.js" */
-/** @import { GroupChecks, Job, Notification, Runs, Status, TimelineEntry } from "../types.js" */
-
-const FINDINGS_SHOWN = 50;
-
-/** @type {Record<string, Icon>} */
-const SHAPES = {
-  version: "tag",
-  scale: "scale",
-  stop: "stop",
-  deployment: "rollout",
-  run: "run",
-  restart: "restart",
-  replacement: "swap",
-  finding: "warning",
-  notification: "bell",
-  remediation: "mend",
-};
-/** @type {Record<string, [Tone, Icon]>} */
-const OUTCOMES = {
-  sent: ["good", "bell"],
-  waiting: ["info", "clock"],
-  failing: ["critical", "critical"],
-  refused: ["critical", "critical"],
-  folded: ["unknown", "layers"],
-  digested: ["unknown", "layers"],
-  routed_nowhere: ["warning", "silenced"],
-};
-const ENDS_WELL = new Set(["successful", "succeeded", "resolved", "helped", "sent"]);
-const HARMLESS = new Set(["operator", "job_update", "drain", "below_threshold", "stopped"]);
+/** @import { GroupChecks, Job, Runs, Status } from "../types.js" */
 
 const polled = new Polled();
 
 /**
  * @param {string} namespace
  * @param {string} job
- * @returns {{job: Job | null, status?: number, error?: string | null}}
  */
 export function readJob(namespace, job) {
-  const path = `job?${new URLSearchParams({ namespace, job })}`;
-  const answer = polled.read(path);
-  return answer?.path === path ? { ...answer, job: answer.body } : { job: null };
+  const answer = polled.answerTo(`job?${new URLSearchParams({ namespace, job })}`);
+  return { answer, job: /** @type {Job | null} */ (answer?.body ?? null) };
 }
 
 /** @param {Status} status */
 export function jobView({ rollouts, unjudged }) {
   const [namespace, id] = [parameter("namespace") || "default", parameter("job")];
-  const { job, status, error = null } = readJob(namespace, id);
+  const { job, answer } = readJob(namespace, id);
   const title = h("span.clamped", {}, h("span.muted", {}, `${namespace}/`), id);
   if (!job) {
     const others = h("a", { href: "#/jobs" }, "Go to the jobs that it knows");
     const notice =
-      status === 404
+      answer?.status === 404
         ? empty("unknown", "The watchdog knows no such job", others)
-        : complaint(error) || empty("clock", "Loading…", null);
+        : absence(answer);
     return [heading(title, null), h("div.card", {}, notice)];
   }
   const about = [
     job.kind && `${labelOf(job.kind)} job`,
     job.version !== null && `version ${job.version}`,
-    job.stopped && "stopped",
+    job.exists === false
+      ? "Purged from Nomad, and known only from the history"
+      : job.stopped && "stopped",
   ];
   const silence = h(
     "a.button",
@@ -90,46 +55,34 @@ export function jobView({ rollouts, unjudged }) {
     "Silence…",
   );
   const active = rollouts.filter((it) => it.namespace === job.namespace && it.job === job.job);
+  const dropped =
+    job.timeline_dropped > 0 && ` ${counted(job.timeline_dropped, "older event")} dropped.`;
+  const reach = ["Watching began ", ago(job.watched_since), ".", dropped];
   return [
-    heading(title, about.filter(Boolean).join(" · "), nomadLink(job.url), silence),
-    complaint(state.connection === "live" ? error : null),
+    heading(
+      title,
+      about.filter(Boolean).join(" · "),
+      job.exists !== false && nomadLink(job.url),
+      silence,
+    ),
+    complaint(state.connection === "live" ? (answer?.error ?? null) : null),
     columns(
-      [findings(job), timeline(job)],
+      [
+        openFindings(job.findings),
+        recentRuns(job),
+        activity(job),
+        timeline({ namespace: job.namespace, job: job.job }, job.timeline, reach),
+      ],
       [
         active.length > 0 && card("Rollout", null, rolloutList(active, false)),
         pending(job),
         checks(job, unjudged),
         job.runs && runs(job.runs),
         restarts(job),
+        job.logs && card("Logs", null, h("p.padded.muted.small", {}, capitalised(job.logs))),
       ],
     ),
   ];
-}
-
-/** @param {Job} job */
-function findings(job) {
-  // The stream is ahead of what was polled.
-  const rows = job.findings.slice(0, FINDINGS_SHOWN).flatMap(({ finding, notifications }) => {
-    const latest = state.findings.get(finding.id);
-    return latest ? findingRow(latest, notificationsOf(notifications)) : [];
-  });
-  const more = job.findings.length - FINDINGS_SHOWN;
-  const none = h("p.padded.muted", {}, isCurrent() ? "None is open." : "Unknown just now.");
-  return card(
-    "Findings",
-    null,
-    rows.length ? h("ul.list", {}, rows) : none,
-    more > 0 && h("p.footnote", {}, `And ${number(more)} more.`),
-  );
-}
-
-/** @param {Notification[]} notifications */
-export function notificationsOf(notifications) {
-  const line = (/** @type {Notification} */ { outcome, summary }) => {
-    const [tone, shape] = OUTCOMES[outcome] ?? ["unknown", "silenced"];
-    return h("li", {}, badge(tone, labelOf(outcome), shape), h("p.grow", {}, summary));
-  };
-  return h("ul.notifications.small", {}, notifications.map(line));
 }
 
 /** @param {Job} job */
@@ -194,81 +147,14 @@ function runs({ outcomes, last_success_at, last_duration_seconds, next_launch_at
   }
   const hasAny = Object.values(outcomes).some((count) => count > 0);
   const note = hasAny ? "Counted since watching began." : "None has ended since watching began.";
-  return card("Runs", null, facts(pairs.filter(([, value]) => value)), h("p.footnote", {}, note));
-}
-
-/** @param {Job} job */
-function timeline(job) {
-  const [entries, pager] = paged(job.timeline.toReversed());
-  const dropped =
-    job.timeline_dropped > 0 && ` ${counted(job.timeline_dropped, "older event")} dropped.`;
-  // Several can share an instant and a kind.
-  const seen = new Map();
-  const rows = entries.map((entry) => {
-    const key = `${entry.at} ${entry.kind} ${entry.cause}`;
-    seen.set(key, (seen.get(key) ?? 0) + 1);
-    return timelineEntry(entry, `${key} ${seen.get(key)}`);
-  });
-  return card(
-    "Timeline",
-    h("span.muted.small", {}, "Newest first"),
-    rows.length
-      ? h("ol.timeline", {}, rows)
-      : empty(
-          "clock",
-          "Nothing has happened yet",
-          "Versions, scales, runs and restarts appear here.",
-        ),
-    pager,
-    h("p.footnote", {}, "Watching began ", ago(job.watched_since), ".", dropped),
-  );
-}
-
-/**
- * @param {TimelineEntry} entry
- * @param {string} key
- */
-function timelineEntry(entry, key) {
-  const { at, last_at, count, kind, cause, summary } = entry;
-  const tone = toneOf(entry);
-  const shape = kind === "finding" && tone === "good" ? "good" : (SHAPES[kind] ?? "info");
-  return h(
-    `li.${tone}`,
-    { key },
-    h("span.dot", {}, icon(shape)),
-    h(
-      "div.row",
-      {},
-      h("span.strong", {}, labelOf(kind)),
-      cause && h(`span.badge.${tone}`, {}, spoken(cause)),
-      count > 1 && h("span.muted.small", {}, `${number(count)} times, last `, ago(last_at)),
-      h("span.age", {}, moment(at, clockTime(at)), " · ", ago(at)),
-    ),
-    h("p.summary", {}, summary),
-  );
-}
-
-/** @param {TimelineEntry} entry */
-function toneOf({ kind, cause }) {
-  if (ENDS_WELL.has(cause ?? "")) return "good";
-  if (cause === "failed" || cause === "failing") return "critical";
-  const isTrouble = ["run", "restart", "replacement", "finding"].includes(kind);
-  return isTrouble && !HARMLESS.has(cause ?? "") ? "warning" : "unknown";
+  return card("Runs", null, facts(pairs), h("p.footnote", {}, note));
 }
 
 /** @param {Job} job */
 function restarts(job) {
   const causes = Object.entries(job.restarts).filter(([, count]) => count > 0);
   causes.sort(([, a], [, b]) => b - a);
-  const most = causes[0]?.[1] ?? 1;
-  const rows = causes.map(([cause, count]) =>
-    h(
-      "li.progress",
-      { key: cause },
-      h("div.row", {}, h("span.grow", {}, labelOf(cause)), number(count)),
-      h("div.bar", {}, h("span", { "--share": count / most })),
-    ),
-  );
+  const bars = barList(causes.map(([cause, count]) => [labelOf(cause), count]));
   const none = h("p.padded.muted", {}, "None since watching began.");
-  return card("Restarts by cause", null, rows.length ? h("ul.padded.causes", {}, rows) : none);
+  return card("Restarts by cause", null, causes.length ? bars : none);
 }

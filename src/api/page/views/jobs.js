@@ -2,30 +2,42 @@
 
 import { Polled } from "../api.js";
 import { h } from "../dom.js";
-import { bySeverity } from "../incidents.js";
+import { classOf, incidents } from "../incidents.js";
 import { ago, badge, card, complaint, empty, heading, placeOf, searchBox } from "../parts.js";
 import { parameter } from "../route.js";
-import { state } from "../state.js";
+import { namesOfJob } from "../search.js";
 import { counted, number } from "../words.js";
 
 /** @import { Jobs, Place } from "../types.js" */
 
 const LIMIT = "100";
+const MOST = "1000";
 const polled = new Polled();
 
 export function jobsView() {
-  const answer = polled.read(
-    `jobs?${new URLSearchParams({ search: parameter("q"), limit: LIMIT })}`,
-  );
+  const [, exact] = /^\s*job:(\S*)\s*$/.exec(parameter("q")) ?? [];
+  const query = { search: exact ?? parameter("q"), limit: exact ? MOST : LIMIT };
+  const answer = polled.read(`jobs?${new URLSearchParams(query)}`);
   return [
     heading("Jobs", "Those with findings come first, then those that changed last"),
     card(
       "Timelines",
       searchBox("Search jobs"),
       complaint(answer?.error ?? null),
-      answer ? answer.body && list(answer.body) : empty("clock", "Loading…", null),
+      answer
+        ? answer.body && list(exact ? named(answer.body, exact) : answer.body)
+        : empty("clock", "Loading…", null),
     ),
   ];
+}
+
+/**
+ * @param {Jobs} found
+ * @param {string} name
+ */
+function named(found, name) {
+  const jobs = found.jobs.filter((job) => namesOfJob(job).includes(name));
+  return { jobs, total: jobs.length };
 }
 
 /** @param {Place} place */
@@ -40,8 +52,11 @@ function list({ jobs, total }) {
       ? empty("search", "No job matches", h("a", { href: "#/jobs" }, "Show them all"))
       : empty("layers", "No job is known", "Jobs appear here once the watchdog has seen them.");
   }
-  const mildestFirst = [...state.findings.values()].sort((a, b) => bySeverity(b, a));
-  const worst = new Map(mildestFirst.map((finding) => [nameOf(finding), finding.severity]));
+  const worst = new Map(
+    incidents()
+      .toReversed()
+      .flatMap((it) => [it.lead, ...it.folded].map((finding) => [nameOf(finding), classOf(it)])),
+  );
   const rows = jobs.map((job) =>
     h(
       "li.row",

@@ -2,9 +2,10 @@
 
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
-import { byUrgency, classOf, countByClass, incidents, matcherOf } from "../incidents.js";
+import { byUrgency, classOf, countByClass, incidents } from "../incidents.js";
 import { card, columns, empty, heading, paged, searchBox } from "../parts.js";
 import { parameter, refine } from "../route.js";
+import { matcherOf } from "../search.js";
 import { isCurrent, redraw, state } from "../state.js";
 import { counted, labelOf, number, spoken } from "../words.js";
 import { healthGlance, unjudgedCard, watched } from "./health.js";
@@ -12,7 +13,7 @@ import { incidentDetails, incidentRow } from "./incident.js";
 import { rolloutsGlance } from "./rollouts.js";
 
 /** @import { Incident } from "../incidents.js" */
-/** @import { Status } from "../types.js" */
+/** @import { Finding, Status } from "../types.js" */
 
 /** @type {Map<string, Incident>} Each unfolded incident, as it was last seen. */
 const unfolded = new Map();
@@ -20,10 +21,12 @@ let unfoldedAt = "";
 
 /** @param {Status} status */
 export function overview(status) {
+  const matches = matcherOf(parameter("q"));
+  const found = incidents().filter((it) => matches(it.lead) || it.folded.some(matches));
   return [
     heading(verdict(), watched(status)),
     columns(
-      [filters(), list()],
+      [filters(found), list(found, matches)],
       [unjudgedCard(status), rolloutsGlance(status), healthGlance(status)],
     ),
   ];
@@ -49,8 +52,9 @@ function countUnjudged() {
   return new Set(state.status?.unjudged.map(({ rule }) => rule)).size;
 }
 
-function filters() {
-  const counts = countByClass();
+/** @param {Incident[]} found */
+function filters(found) {
+  const counts = countByClass(found);
   const tiles = /** @type {const} */ (["critical", "warning", "info", "silenced"]).map((name) => {
     const isChosen = parameter("show") === name;
     return h(
@@ -64,11 +68,13 @@ function filters() {
   return h("div.tiles", { role: "group", "aria-label": "Show only" }, tiles);
 }
 
-function list() {
-  const [show, matches] = [parameter("show"), matcherOf(parameter("q"))];
-  const matching = incidents().filter(
-    (it) => (!show || classOf(it) === show) && (matches(it.lead) || it.folded.some(matches)),
-  );
+/**
+ * @param {Incident[]} found
+ * @param {(finding: Finding) => boolean} matches
+ */
+function list(found, matches) {
+  const show = parameter("show");
+  const matching = found.filter((it) => !show || classOf(it) === show);
   const [page, pager] = paged(matching);
   const rows = withUnfolded(page).map((incident) => {
     const { id } = incident.lead;
@@ -82,7 +88,10 @@ function list() {
     return incidentRow(incident, { isUnfolded, toggle }, details);
   });
   const content = rows.length ? h("ul.list", {}, rows) : nothingToList();
-  return card("Incidents", searchBox("Search incidents"), content, pager);
+  const all = incidents().length;
+  const share = `${number(matching.length)} of ${counted(all, "incident")} shown by this filter`;
+  const note = matching.length < all && h("p.footnote", {}, share);
+  return card("Incidents", searchBox("Search incidents"), content, note, pager);
 }
 
 /**

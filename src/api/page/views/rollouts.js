@@ -1,6 +1,7 @@
 // Active deployments, each group with its progress and deadline.
 
 import { h } from "../dom.js";
+import { severityOf } from "../incidents.js";
 import { ago, ahead, badge, card, empty, heading, nomadLink, paged, placeOf } from "../parts.js";
 import { addressOf } from "../route.js";
 import { isCurrent, state } from "../state.js";
@@ -51,7 +52,7 @@ export function rolloutList(rollouts, isInFull) {
       ? h(
           "a.plain",
           { href: addressOf("finding", { id: stall.id }) },
-          badge(stall.severity, isInFull ? `Stalled: ${spoken(stall.reason)}` : "Stalled"),
+          badge(severityOf(stall), isInFull ? `Stalled: ${spoken(stall.reason)}` : "Stalled"),
         )
       : badge("unknown", labelOf(status), status === "running" ? "rollout" : "clock");
     const name = [placeOf(rollout), h("span.muted.version", {}, `v${job_version}`)];

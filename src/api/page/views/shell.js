@@ -23,6 +23,7 @@ const CONNECTIONS = {
 /** The tab under which a view without its own belongs. */
 const PARENTS = new Map([
   ["finding", ""],
+  ["incident", "history"],
   ["job", "jobs"],
 ]);
 
@@ -71,6 +72,8 @@ function tabs() {
   /** @type {[string, string, number?][]} */
   const all = [
     ["", "Incidents", critical + warning + info],
+    ["history", "History"],
+    ["report", "Report"],
     ["rollouts", "Rollouts", status?.rollouts_total],
     ["jobs", "Jobs"],
     ["silences", "Silences", status?.silences.length],
