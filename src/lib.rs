@@ -21,6 +21,8 @@ mod consul;
 
 mod store;
 
+mod history;
+
 mod notify;
 
 mod telemetry;

@@ -11,6 +11,7 @@ use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
 use crate::consul::{self, Consul};
 use crate::engine::{DeliveryOutcome, Settings};
+use crate::history::{self, History};
 use crate::model::text::{counted, printable};
 use crate::model::{
     Finding, FindingId, Message, Notification, NotificationKind, Observation, Resolution, Severity,
@@ -90,6 +91,7 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         Some(ha) => shared_ledger(&ha, &parts.client).await,
         None => ledger(config),
     });
+    checkups.push(history(config).await);
     checkups.extend(examine(&parts.client, &parts.feed).await);
     checkups.push(consul(parts.consul.as_ref()).await);
     if parts.settings.check_requests_per_second == 0 {
@@ -109,6 +111,14 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         });
     }
     checkups
+}
+
+async fn history(config: &Config) -> Checkup {
+    let checked = async { History::new(config.history(true)?)?.check().await };
+    match checked.await {
+        Ok(place) => Checkup::ok("history", format!("in {place}")),
+        Err(error) => Checkup::warning("history", history::describe(&error), "check history.url, or else state_dir; alerts work without it"),
+    }
 }
 
 async fn consul(consul: Option<&Consul>) -> Checkup {

@@ -6,24 +6,30 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use reqwest::Method;
+use serde::Serialize;
 
 use super::output::{self, BOLD, DIM};
 use super::remote::Remote;
-use crate::api::JobAccount;
-use crate::engine::{ExplainedFinding, Explanation, NotificationOutcome};
+use crate::api::{Blind, JobAccount, NodeAccount};
+use crate::engine::{ExplainedFinding, Explanation, NodeExplanation, NotificationOutcome};
 use crate::model::text::{counted, listed, printable};
 use crate::model::{EntryKind, TimelineEntry};
 
-/// Show a job's timeline and findings, and why each did or did not alert
+/// Show a job's or a node's timeline and findings, and why each did or did not alert
 #[derive(clap::Args)]
 #[command(after_help = "It asks a running watchdog, since Nomad does not keep this history.
 
 Examples:
   nomad-watchdog explain shop
+  nomad-watchdog explain --node worker-3
   nomad-watchdog explain payments/ledger --url http://watchdog.example.com:9646 --json")]
 pub struct Explain {
     /// The job's ID, or NAMESPACE/ID
-    job: String,
+    #[arg(required_unless_present = "node")]
+    job: Option<String>,
+    /// A node's name, or the start of its ID, instead of a job
+    #[arg(long, value_name = "NAME", conflicts_with = "job")]
+    node: Option<String>,
     /// The job's namespace [default: whichever has such a job]
     #[arg(long, env = "NOMAD_NAMESPACE")]
     namespace: Option<String>,
@@ -33,17 +39,25 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self) -> Result<ExitCode> {
+        if let Some(node) = &self.node {
+            let account: NodeAccount = self.remote.api()?.call(Method::GET, &["node"], |it| it.query(&[("node", node)]))?;
+            return self.show(&account, &account.blind, || print_node(&account.explanation));
+        }
         let namespace = self.namespace.as_deref().filter(|name| !["", "*"].contains(name));
-        let query = [("job", Some(&*self.job)), ("namespace", namespace)];
+        let query = [("job", self.job.as_deref()), ("namespace", namespace)];
         let account: JobAccount =
             self.remote.api()?.call(Method::GET, &["job"], |request| request.query(&query))?;
-        if let Some(blind) = &account.blind {
+        self.show(&account, &account.blind, || print(&account.explanation))
+    }
+
+    fn show(&self, account: &impl Serialize, blind: &Option<Blind>, print: impl FnOnce() -> io::Result<()>) -> Result<ExitCode> {
+        if let Some(blind) = blind {
             output::remark("warning", format_args!("this may be out of date: {}", blind.detail));
         }
         if self.remote.common.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string(&account)?)?;
+            writeln!(io::stdout(), "{}", serde_json::to_string(account)?)?;
         } else {
-            print(&account.explanation)?;
+            print()?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -56,6 +70,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
         kind.as_ref().map(|kind| format!("{kind} job")),
         version.map(|version| format!("version {version}")),
         stopped.then(|| "stopped".into()),
+        (!explanation.exists).then(|| "no longer in Nomad".into()),
     ];
     let name = format!("{namespace}/{job}");
     let facts = listed(facts.into_iter().flatten(), usize::MAX);
@@ -94,6 +109,10 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     }
     explanation.findings.iter().try_for_each(|finding| print_finding(&mut out, finding))?;
 
+    if let Some(why) = &explanation.logs {
+        writeln!(out, "{DIM}Logs: {}{DIM:#}\n", printable(why))?;
+    }
+
     if !explanation.pending.is_empty() {
         writeln!(out, "{BOLD}Not reported{BOLD:#}")?;
     }
@@ -105,12 +124,32 @@ fn print(explanation: &Explanation) -> io::Result<()> {
     Ok(())
 }
 
+fn print_node(node: &NodeExplanation) -> io::Result<()> {
+    let mut out = anstream::stdout();
+    let facts = [
+        Some(node.status.map_or("no longer in Nomad", Into::into).to_owned()),
+        (node.eligible == Some(false)).then(|| "ineligible".into()),
+        (node.draining == Some(true)).then(|| "draining".into()),
+        node.pool.as_ref().map(|pool| format!("{} in pool {pool}", counted(node.allocations, "allocation"))),
+    ];
+    let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
+    writeln!(out, "{BOLD}node {}{BOLD:#}  {}", printable(&node.node), printable(&facts))?;
+    node.url.iter().try_for_each(|url| writeln!(out, "{DIM}{}{DIM:#}", printable(url)))?;
+    writeln!(out, "\n{BOLD}Timeline{BOLD:#}")?;
+    node.timeline.iter().try_for_each(|entry| print_entry(&mut out, entry))?;
+    match node.findings.is_empty() {
+        true => writeln!(out, "\nNo finding is open."),
+        false => writeln!(out, "\n{BOLD}Open findings{BOLD:#}"),
+    }?;
+    node.findings.iter().try_for_each(|finding| print_finding(&mut out, finding))
+}
+
 fn print_entry(out: &mut impl Write, entry: &TimelineEntry) -> io::Result<()> {
     let style = match entry.kind {
         EntryKind::Version | EntryKind::Scale | EntryKind::Stop => AnsiColor::Cyan.on_default(),
-        EntryKind::Restart | EntryKind::Replacement => AnsiColor::Yellow.on_default(),
+        EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement => AnsiColor::Yellow.on_default(),
         EntryKind::Finding | EntryKind::Remediation => BOLD,
-        EntryKind::Deployment | EntryKind::Run | EntryKind::Notification => Style::new(),
+        EntryKind::Deployment | EntryKind::Node | EntryKind::Run | EntryKind::Notification => Style::new(),
     };
     let TimelineEntry { at, kind, summary, count, last_at, .. } = entry;
     write!(out, "  {DIM}{at}{DIM:#}  {style}{kind:<12}{style:#}  {}", printable(summary))?;

@@ -4,11 +4,14 @@ mod check;
 mod completions;
 mod doctor;
 mod explain;
+mod history;
 mod output;
+mod period;
 mod record;
 mod remediation;
 mod remote;
 mod replay;
+mod report;
 mod run;
 mod silence;
 #[cfg(test)]
@@ -45,6 +48,8 @@ enum Command {
     Run(run::Run),
     Check(check::Check),
     Explain(explain::Explain),
+    History(history::History),
+    Report(report::Report),
     Watch(watch::Watch),
     Record(record::Record),
     Replay(replay::Replay),
@@ -76,6 +81,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Check(check) => check.execute(),
         Command::Explain(explain) => explain.execute(),
+        Command::History(history) => history.execute(),
+        Command::Report(report) => report.execute(),
         Command::Watch(watch) => watch.execute(),
         Command::Record(record) => record.execute(),
         Command::Replay(replay) => replay.execute(),

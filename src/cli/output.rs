@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::model::text::printable;
 use crate::model::{
-    ChangeEvent, Decision, Finding, Notification, Resolution, Severity, Step, Time,
+    Attachment, ChangeEvent, Decision, Finding, Notification, Resolution, Severity, Step, Time,
 };
 use crate::telemetry::progress;
 
@@ -63,13 +63,22 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> 
         if let Some(decision) = &finding.remediation {
             writeln!(out, "    {DIM}-{DIM:#} remediation: {}", printable(&decision.summary))?;
         }
-        for Step { kind, command, effect } in &finding.steps.0 {
+        write_attachments(out, &finding.attachments)?;
+        for Step { kind, command, effect, .. } in &finding.steps.0 {
             writeln!(out, "    {DIM}{kind} ${DIM:#} {}", printable(command))?;
             if let Some(effect) = effect {
                 writeln!(out, "           {DIM}{}{DIM:#}", printable(effect))?;
             }
         }
         writeln!(out, "    {DIM}{}{DIM:#}", finding.url)?;
+    }
+    Ok(())
+}
+
+pub fn write_attachments(out: &mut impl Write, attachments: &[Attachment]) -> io::Result<()> {
+    for Attachment { title, text, .. } in attachments {
+        writeln!(out, "    {DIM}{}:{DIM:#}", printable(title))?;
+        text.lines().try_for_each(|line| writeln!(out, "    {DIM}|{DIM:#} {}", printable(line)))?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use reqwest::Url;
+use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -17,6 +18,7 @@ pub struct ApiTable {
     read_token: Option<Secret>,
     protect_reads: Option<bool>,
     hosts: Vec<String>,
+    url: Option<String>,
     tls_cert: Option<PathBuf>,
     tls_key: Option<PathBuf>,
     tls_ca: Option<PathBuf>,
@@ -35,11 +37,19 @@ impl ApiTable {
         if !self.hosts.iter().all(is_name) {
             return Err(Mistake::new("api.hosts", "expected host names, without a scheme or port"));
         }
+        let is_plain = |it: Url| matches!(it.scheme(), "http" | "https") && it.username().is_empty() && it.query().or(it.fragment()).is_none();
+        if self.url.as_ref().is_some_and(|it| !it.trim().parse().is_ok_and(is_plain)) {
+            return Err(Mistake::new("api.url", "expected an http:// or https:// URL, without a login or a query"));
+        }
         match (&self.tls_cert, &self.tls_key) {
             (Some(_), None) => Err(Mistake::new("api.tls_cert", "it needs api.tls_key")),
             (None, Some(_)) => Err(Mistake::new("api.tls_key", "it needs api.tls_cert")),
             _ => Ok(()),
         }
+    }
+
+    pub fn url(&self) -> Option<String> {
+        Some(self.url.as_ref()?.trim().parse::<Url>().ok()?.as_str().trim_end_matches('/').into())
     }
 
     pub fn warning(&self) -> Option<Mistake> {

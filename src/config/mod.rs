@@ -7,6 +7,7 @@ mod api;
 mod checks;
 mod document;
 mod ha;
+mod history;
 mod nomad;
 mod receivers;
 mod state_dir;
@@ -25,11 +26,12 @@ use self::api::ApiTable;
 use self::checks::{ChecksTable, ConsulTable};
 use self::document::Document;
 use self::ha::HaTable;
+use self::history::HistoryTable;
 pub use self::nomad::NomadOptions;
 use self::receivers::{ReceiverConfig, ReceiverTable, in_table};
 use crate::api::Access;
 use crate::consul::Consul;
-use crate::engine::{self, Levels, Override, Policy, Thresholds, Tuning};
+use crate::engine::{self, EvidencePolicy, Levels, Override, Policy, Thresholds, Tuning};
 use crate::http::Tls;
 use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration, any_case};
@@ -60,6 +62,8 @@ struct File {
     nomad: NomadOptions,
     checks: ChecksTable,
     consul: Option<ConsulTable>,
+    evidence: EvidencePolicy,
+    history: HistoryTable,
     thresholds: Thresholds,
     rules: Levels,
     overrides: Vec<Override>,
@@ -111,6 +115,10 @@ impl File {
         self.api.validate()?;
         self.ha.validate()?;
         self.checks.validate()?;
+        self.history.validate()?;
+        if !(1..=100).contains(&self.evidence.log_lines) {
+            return Err(Mistake::new("evidence.log_lines", "expected 1 to 100"));
+        }
         self.nomad.validate()
     }
 }
@@ -236,6 +244,8 @@ impl Config {
             namespaces: self.feed().namespaces,
             owns_nodes: self.file.ha.owns_nodes(),
             ui_url: self.file.nomad.ui_url(self.variables),
+            page_url: self.file.api.url(),
+            evidence: self.file.evidence.clone(),
             tuning: Tuning {
                 thresholds: thresholds.clone(),
                 rules: rules.clone(),
@@ -283,6 +293,13 @@ impl Config {
         };
         let connection = checks::consul(self.file.consul.as_ref(), self.variables);
         connection.map_err(locate)?.map(Consul::new).transpose()
+    }
+
+    /// Without `has_directory`, SQLite is kept in memory.
+    pub fn history(&self, has_directory: bool) -> Result<crate::history::Settings> {
+        let directory = self.state_dir().filter(|_| has_directory);
+        let settings = self.file.history.settings(self.cluster(), self.file.ha.shard(), directory, self.variables);
+        settings.map_err(|mistake| self.document.locate(mistake))
     }
 
     pub fn feed(&self) -> FeedSettings {

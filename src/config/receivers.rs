@@ -28,6 +28,7 @@ pub struct ReceiverTable {
     group_wait: Option<WrittenDuration>,
     repeat_interval: Option<WrittenDuration>,
     rate_limit: Option<u32>,
+    attachments: Option<bool>,
     /// The rest, which its kind reads or refuses.
     #[serde(flatten)]
     own_keys: Table,
@@ -115,6 +116,7 @@ impl ReceiverTable {
             rate_limit: Some(self.rate_limit.unwrap_or(defaults.rate_limit)).filter(|&it| it > 0),
             batch_size: defaults.batch_size,
             takes_changes: defaults.takes_changes,
+            takes_attachments: self.attachments.unwrap_or(true),
         }
     }
 }

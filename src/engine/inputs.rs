@@ -47,6 +47,7 @@ impl Engine {
                 let attempts = Memory::restore(&mut ledger.reader()).attempts;
                 self.remedy(|remediation, situation| remediation.learn_of(attempts, situation))
             }
+            Input::Precedents(all) => all.into_iter().for_each(|it| self.detector.precedents.add(it)),
             Input::Command(number, command) => match self.obey(command) {
                 Ok(()) => self.saves.hold(
                     Held::Reply(number),
@@ -59,6 +60,7 @@ impl Engine {
             Input::Done(id, response) => self.conclude(id, response),
             Input::Stop => {
                 self.is_stopping = true;
+                self.records.iter_mut().for_each(|records| records.due_at = self.now);
                 // A last save can undo a snapshot restore, and is refused if it comes too late.
                 self.saves.ask(Urgency::Urgent);
             }
@@ -77,6 +79,10 @@ impl Engine {
         (self.remediation.policy, self.remediation.due_at) =
             (settings.remediation.clone(), Some(*now));
         self.has_new_routes = true;
+        self.logs.policy = self.settings.evidence.clone();
+        if let Some(records) = &mut self.records {
+            (records.cluster, records.shard) = (self.settings.cluster.clone(), self.settings.shard.clone());
+        }
         self.poller.rate = self.settings.check_requests_per_second;
         if self.poller.rate == 0 || self.cluster.is_off(Source::NomadChecks) {
             let why = (self.poller.rate == 0).then_some(Unread::Off);
@@ -216,6 +222,14 @@ impl Engine {
                 if self.poller.rate > 0 {
                     self.cluster.apply(self.now, vec![*answer]);
                 }
+            }
+            Response::Log(log, tail) => {
+                let before = std::mem::replace(&mut self.logs.refusal, tail.as_ref().err().cloned());
+                if let Some(why) = self.logs.refusal.clone().filter(|_| before.is_none()) {
+                    self.publish(Event::Warning(format!("no log can be attached: {why}")));
+                }
+                let read = self.logs.conclude(&log, tail.unwrap_or_default(), &self.cluster, self.now);
+                read.into_iter().for_each(|(id, log)| self.detector.attach(&id, log));
             }
             Response::Write(result) => {
                 self.judge();

@@ -7,7 +7,7 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger, Message, Name,
+    Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger, LogTail, Precedent, Record, TaskLog, Message, Name,
     Observation, Sight, Trace, WriteResult,
 };
 
@@ -22,6 +22,7 @@ pub struct Start {
     /// The least time from one save to the next, if a ledger is kept.
     pub save_interval: Option<Duration>,
     pub makes_traces: bool,
+    pub keeps_history: bool,
     /// It has taken the lead among several copies.
     pub is_elected: bool,
     /// Nothing is asked about checks, since a capture brings the results.
@@ -48,6 +49,8 @@ pub enum Input {
     ServiceLedger(Ledger),
     /// The ledger of `check --fix`, whose attempts count against the same limits.
     FixesLedger(Ledger),
+    /// From the history.
+    Precedents(Vec<Precedent>),
     /// Answered by [`Effect::Reply`] with the same number.
     Command(u64, Command),
     Done(RequestId, Response),
@@ -86,6 +89,7 @@ pub enum Rejection {
 pub enum Effect {
     Event(Box<Event>),
     Trace(Trace),
+    Records(Vec<Record>),
     /// Comes once the command's change is saved.
     Reply(u64, Result<(), Rejection>),
     /// To be answered by [`Input::Done`], sooner or later. The engine goes on meanwhile.
@@ -101,6 +105,7 @@ pub enum Request {
     Deliver(Name, Message),
     Look(ActionObject),
     Checks(CheckTarget),
+    Log(TaskLog),
     Write(Action),
     /// One at a time. Changes that could not be saved go along with the next.
     Save {
@@ -113,6 +118,8 @@ pub enum Response {
     Delivery(DeliveryOutcome),
     Look(Result<Vec<Observation>, String>),
     Checks(CheckTarget, Box<Observation>),
+    /// The error is a refusal. A log that cannot be read for any other reason is empty.
+    Log(TaskLog, Result<LogTail, String>),
     Write(WriteResult),
     Save(Result<(), String>),
 }

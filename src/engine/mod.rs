@@ -14,9 +14,13 @@ mod dispatch;
 
 mod remedy;
 
+mod logs;
+
 mod event;
 
 mod timeline;
+
+mod records;
 
 mod traces;
 
@@ -53,7 +57,10 @@ pub use self::event::Event;
 pub use self::interface::{
     Command, Effect, Input, Leadership, Rejection, Request, RequestId, Response, Start,
 };
+pub use self::logs::EvidencePolicy;
+use self::logs::Logs;
 use self::polling::Poller;
+use self::records::Records;
 pub use self::remedy::{Halt, Mode, Policy};
 use self::remedy::{Memory, Remediation};
 use self::saves::Saves;
@@ -63,10 +70,11 @@ pub use self::state::{
 };
 use self::state::{CLOCK_SKEW, Cluster, seen_to};
 use self::timeline::Timelines;
+pub use self::timeline::condense;
 use self::traces::Tracer;
 use self::trail::Trail;
 pub use self::view::{
-    DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, Overview, Snapshot, View,
+    DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, NodeExplanation, Overview, Snapshot, View,
 };
 use crate::model::text::{counted, listed};
 use crate::model::{Cover, Impairment, ImpairmentKind, Name, Time};
@@ -85,8 +93,11 @@ pub struct Engine {
     detector: Detector,
     dispatcher: Dispatcher,
     remediation: Remediation,
+    logs: Logs,
 
     timelines: Timelines,
+    /// `None` if no history is kept.
+    records: Option<Records>,
     tracer: Tracer,
     makes_traces: bool,
     trail: Trail,
@@ -137,7 +148,9 @@ impl Engine {
             detector: Detector::restore(ledger, now),
             dispatcher: Dispatcher::default(),
             remediation: Remediation::default(),
+            logs: Logs::default(),
             timelines: Timelines::default(),
+            records: start.keeps_history.then(Records::default),
             tracer: Tracer::restore(ledger),
             makes_traces: start.makes_traces,
             trail: Trail::restore(ledger),
@@ -174,6 +187,9 @@ impl Engine {
             detector.incidents.values().map(AsRef::as_ref),
         );
         engine.configure();
+        if let Some(records) = &mut engine.records {
+            records.begin(engine.detector.incidents.values(), now);
+        }
         if start.is_elected {
             engine.take_in(Input::CopyLost);
         }
@@ -218,6 +234,8 @@ impl Engine {
             self.detector.next_deadline(),
             self.dispatcher.next_deadline(),
             self.remediation.due_at,
+            self.logs.next_deadline(),
+            self.records.as_ref().and_then(Records::next_deadline),
             with_sight.min().filter(|_| self.cluster.visibility.is_clear()),
         ];
         let work = work.into_iter().flatten().filter(|_| !self.is_stopping);

@@ -11,7 +11,7 @@ use super::remedy::{Output, Remediation, Situation};
 use super::saves::{CHECKPOINT, Urgency};
 use super::state::{Change, DeploymentEvent, DeploymentEventKind, DeploymentState};
 use super::{
-    DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId,
+    DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId, timeline,
 };
 use crate::model::{ChangeEvent, Changes, Decision, FindingId, Name, Outcome, Resolution};
 
@@ -24,6 +24,11 @@ impl Engine {
         }
         self.release();
         self.save();
+        if let Some(records) = &mut self.records {
+            records.flush(self.now);
+            let out = std::mem::take(&mut records.out);
+            self.effects.extend((!out.is_empty()).then_some(Effect::Records(out)));
+        }
     }
 
     /// From the cluster's changes to what each receiver is owed.
@@ -99,6 +104,10 @@ impl Engine {
         for change in changes.iter().filter(|change| change.is_news()) {
             self.publish(Event::Incident(change.clone()));
         }
+        if let Some(records) = &mut self.records {
+            records.add_incidents(&changes, endings, &self.detector.findings, self.now);
+        }
+        self.wait_for_logs(&mut changes);
         // What is about a job waits until it has been labelled for the new routes.
         let is_clear = self.cluster.visibility.is_clear();
         if std::mem::take(&mut self.has_new_routes) || (is_clear && self.has_unoffered) {
@@ -115,6 +124,17 @@ impl Engine {
             &self.settings.ui_url,
             self.now,
         );
+    }
+
+    /// Holds new incidents back while their logs are read, and adds those whose wait is over.
+    fn wait_for_logs(&mut self, changes: &mut Vec<IncidentChange>) {
+        self.logs.follow(changes, &self.cluster, self.now);
+        while !self.is_stopping && let Some(log) = self.logs.poll(&self.detector.findings, self.now) {
+            self.request(Request::Log(log), None);
+        }
+        let released = self.logs.release(&self.detector.findings, self.now);
+        let released = released.iter().filter_map(|id| self.detector.incidents.get(id));
+        changes.extend(released.map(|it| IncidentChange { before: None, incident: it.clone() }));
     }
 
     fn end_foreign_alerts(&mut self) {
@@ -252,7 +272,11 @@ impl Engine {
     }
 
     pub(super) fn publish(&mut self, event: Event) {
-        self.timelines.record(&event, &self.cluster, self.now);
+        let entries = timeline::entries(&event, self.now);
+        self.timelines.record(&event, &entries, &self.cluster);
+        if let Some(records) = &mut self.records {
+            records.add_event(&event, entries, &self.cluster, self.now);
+        }
         self.trail.record(&event);
         if self.makes_traces {
             self.tracer.record(&event, &self.cluster, self.now);

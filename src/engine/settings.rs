@@ -2,6 +2,7 @@
 
 use super::detect::{self, tuning::Tuning};
 use super::dispatch::Route;
+use super::logs::EvidencePolicy;
 use super::remedy::Policy;
 use crate::model::Name;
 
@@ -17,6 +18,9 @@ pub struct Settings {
     pub owns_nodes: bool,
     /// Where people reach Nomad's UI, without a trailing slash.
     pub ui_url: String,
+    /// Where they reach the status page, likewise.
+    pub page_url: Option<String>,
+    pub evidence: EvidencePolicy,
     pub tuning: Tuning,
     pub remediation: Policy,
     pub routes: Vec<Route>,
@@ -34,6 +38,7 @@ impl Settings {
             shard: self.shard.clone(),
             owns_nodes: self.owns_nodes,
             ui_url: self.ui_url.clone(),
+            page_url: self.page_url.clone(),
             tuning: self.tuning.clone(),
             receivers: self.routes.iter().map(|route| route.name.clone()).collect(),
             meta_keys: meta_keys.map(|key| key.as_str().into()).collect(),

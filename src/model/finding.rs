@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::{
-    Decision, Evidence, Id, JobKey, Meta, Name, Resolution, Sentence, Severity, Steps, Time,
+    Attachment, Unsaved, Decision, Evidence, Id, JobKey, Meta, Name, Resolution, Sentence, Severity, Steps, Time,
 };
 
 /// A finding as the engine keeps it. [`FindingData::at`] puts it into words.
-pub type FindingData = Finding<Sentence, Evidence>;
+pub type FindingData = Finding<Sentence, Evidence, Unsaved>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Finding<Summary = String, Item = String> {
+pub struct Finding<Summary = String, Item = String, Attached = Vec<Attachment>> {
     pub id: FindingId,
     pub state: FindingState,
     pub rule: RuleName,
@@ -33,9 +33,13 @@ pub struct Finding<Summary = String, Item = String> {
     pub resolved_at: Option<Time>,
     pub resolution: Option<Resolution>,
     pub evidence: Vec<Item>,
+    #[serde(default)]
+    pub attachments: Attached,
     #[serde(flatten)]
     pub steps: Steps,
     pub url: String,
+    /// Its incident on the status page.
+    pub page_url: Option<String>,
     /// The finding that speaks for this one in notifications, since they share a cause.
     pub folded_into: Option<FindingId>,
     /// The silence that keeps it from notifying.
@@ -85,8 +89,10 @@ impl FindingData {
             resolved_at: it.resolved_at,
             resolution: it.resolution,
             evidence: it.evidence.iter().map(|item| item.at(now)).collect(),
+            attachments: it.attachments.0,
             steps: it.steps,
             url: it.url,
+            page_url: it.page_url,
             folded_into: it.folded_into,
             silenced_by: it.silenced_by,
             remediation: it.remediation,
@@ -96,7 +102,7 @@ impl FindingData {
     }
 }
 
-impl<Summary: From<&'static str> + Extend<Summary>, Item> Finding<Summary, Item> {
+impl<Summary: From<&'static str> + Extend<Summary>, Item, Attached> Finding<Summary, Item, Attached> {
     pub fn resolved(self, at: Time, resolution: Resolution) -> Self {
         let mut summary = Summary::from(resolution.preface());
         summary.extend([self.summary]);
@@ -105,7 +111,7 @@ impl<Summary: From<&'static str> + Extend<Summary>, Item> Finding<Summary, Item>
     }
 }
 
-impl<Summary: Default, Item> Finding<Summary, Item> {
+impl<Summary: Default, Item, Attached: Default> Finding<Summary, Item, Attached> {
     /// A firing warning about nothing in particular, for the caller to fill in.
     pub fn new(id: FindingId, rule: &str, reason: &str, cluster: Name, started_at: Time) -> Self {
         Self {
@@ -128,8 +134,10 @@ impl<Summary: Default, Item> Finding<Summary, Item> {
             resolved_at: None,
             resolution: None,
             evidence: Vec::new(),
+            attachments: Attached::default(),
             steps: Steps::default(),
             url: String::new(),
+            page_url: None,
             folded_into: None,
             silenced_by: None,
             remediation: None,

@@ -17,6 +17,7 @@ pub struct Impairment {
 pub enum ImpairmentKind {
     ReloadRejected,
     LedgerUnsaved,
+    HistoryUnsaved,
     ReceiverFailing,
     TokenExpiring,
     ClockSkew,

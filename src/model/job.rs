@@ -140,6 +140,7 @@ pub struct TaskSpec {
     pub discards_logs: bool,
     /// Captures before version 3 lack it.
     pub driver: Option<Name>,
+    pub image: Option<Name>,
 }
 
 /// When a task runs, in relation to the others of its group.

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::TaskLog;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Step {
     pub kind: StepKind,
@@ -9,6 +11,9 @@ pub struct Step {
     pub command: String,
     /// What one that mends will do.
     pub effect: Option<String>,
+    /// For one that shows a log, which can then be attached.
+    #[serde(skip)]
+    pub log: Option<Box<TaskLog>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
@@ -22,11 +27,11 @@ pub enum StepKind {
 
 impl Step {
     pub fn look(command: impl Into<String>) -> Self {
-        Self { kind: StepKind::Look, command: command.into(), effect: None }
+        Self { kind: StepKind::Look, command: command.into(), effect: None, log: None }
     }
 
     pub fn mend(command: String, effect: impl Into<String>) -> Self {
-        Self { kind: StepKind::Mend, command, effect: Some(effect.into()) }
+        Self { kind: StepKind::Mend, command, effect: Some(effect.into()), log: None }
     }
 
     pub fn mends(&self) -> bool {

@@ -24,6 +24,10 @@ impl Time {
         (nanos < i64::MAX as f64).then(|| Self::from_unix_nanos(nanos as i64))?
     }
 
+    pub fn unix_nanos(self) -> i64 {
+        self.0
+    }
+
     pub fn unix_seconds(self) -> f64 {
         (self.0 / 1_000_000) as f64 / 1e3
     }

@@ -38,8 +38,11 @@ pub enum EntryKind {
     Stop,
     Deployment,
     Restart,
+    /// One that Nomad did not restart the task for.
+    Failure,
     Replacement,
     Run,
+    Node,
     Finding,
     Notification,
     Remediation,

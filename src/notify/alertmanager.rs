@@ -113,6 +113,8 @@ fn alert(incident: &str, finding: &Finding, now: Time, ends_at: Time) -> Value {
             "summary": finding.summary,
             "resolution": finding.resolution.map_or("", Into::into),
             "description": finding.evidence.join("\n"),
+            "attachments": finding.attachments.iter().map(|it| format!("{}:\n{}", it.title, it.text)).collect::<Vec<_>>().join("\n\n"),
+            "page_url": finding.page_url.as_deref().unwrap_or_default(),
             "next_steps": finding.steps.commands().collect::<Vec<_>>().join("\n"),
             "steps": finding.steps.0.iter().map(commented).collect::<Vec<_>>().join("\n"),
         },

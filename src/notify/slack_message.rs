@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 
 use super::trim::{commented, trimmed};
 use crate::model::text::printable;
-use crate::model::{Elapsed, Finding, Notification, NotificationKind, Resolution, Severity};
+use crate::model::{Attachment, Elapsed, Finding, Notification, NotificationKind, Resolution, Severity};
 
 const HEADER: usize = 150;
 /// Slack allows 3,000 in a section. Together these stay well under its cap on a whole message.
 const SECTION: usize = 2500;
+const ATTACHMENT: usize = 1500;
 const CONTEXT: usize = 400;
 
 pub fn incident(notification: &Notification) -> Value {
@@ -24,18 +25,21 @@ pub fn incident(notification: &Notification) -> Value {
         if !evidence.is_empty() {
             blocks.push(json!({ "type": "section", "text": plain(&evidence.join("\n"), SECTION) }));
         }
+        blocks.extend(finding.attachments.iter().flat_map(attachment));
         blocks.extend(commands(&finding).map(|text| json!({ "type": "section", "text": text })));
     }
     let when = match finding.resolved_at {
         Some(at) => format!("ended at {at}, after {}", Elapsed(at.since(finding.started_at))),
         None => format!("since {}", finding.started_at),
     };
-    let link = format!("<{}|Open in Nomad>", escaped(&finding.url.replace('|', "%7C"), SECTION));
+    let link = |url: &str, text| markup(format!("<{}|{text}>", escaped(&url.replace('|', "%7C"), SECTION)));
+    let page = finding.page_url.iter().map(|url| link(url, "Open the incident"));
     let context = plain(
         &format!("cluster {} · {when} · {}", printable(&finding.cluster), finding.id),
         CONTEXT,
     );
-    blocks.push(json!({ "type": "context", "elements": [markup(link), context] }));
+    let elements = Vec::from_iter(page.chain([link(&finding.url, "Open in Nomad"), context]));
+    blocks.push(json!({ "type": "context", "elements": elements }));
     let mut message = reply(notification);
     message["blocks"] = blocks.into();
     message
@@ -62,6 +66,18 @@ fn headline(Notification { kind, finding, .. }: &Notification) -> String {
     };
     let still = if *kind == NotificationKind::Reminder { ", still open" } else { "" };
     format!("{mark} {state}{still} · {}", finding.label())
+}
+
+/// As code, in which a look-alike stands for each backtick, since one could end the block.
+fn attachment(Attachment { title, text, .. }: &Attachment) -> [Value; 2] {
+    let mut text = &*text.replace('`', "ˋ");
+    while let Some((_, rest)) = text.split_once('\n').filter(|_| escaped(text, usize::MAX).len() > ATTACHMENT) {
+        text = rest;
+    }
+    [
+        json!({ "type": "context", "elements": [plain(&printable(title), CONTEXT)] }),
+        json!({ "type": "section", "text": markup(format!("```\n{}\n```", escaped(text, ATTACHMENT))) }),
+    ]
 }
 
 /// As many as fit whole, in a code block unless a backtick could end it.

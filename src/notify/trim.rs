@@ -1,12 +1,13 @@
 //! Cuts a finding down to what every receiver accepts. Names in Nomad have no length limit.
 
 use crate::model::text::{printable, truncate};
-use crate::model::{Decision, Finding, Name, Step, Steps};
+use crate::model::{Attachment, Decision, Finding, Name, Step, Steps};
 
 const NAME: usize = 200;
 const SUMMARY: usize = 1000;
 const LINE: usize = 600;
 const LINES: usize = 16;
+const ATTACHMENT: usize = 2000;
 const URL: usize = 1500;
 
 pub fn trimmed(finding: &Finding) -> Finding {
@@ -31,6 +32,7 @@ pub fn trimmed(finding: &Finding) -> Finding {
             .take(LINES)
             .map(|line| without_long_words(line, LINE))
             .collect(),
+        attachments: finding.attachments.iter().map(attachment).collect(),
         steps: Steps(steps.take(LINES).map(step).collect()),
         url: link(&finding.url).into(),
         remediation: finding.remediation.clone().map(|decision| Decision {
@@ -41,6 +43,20 @@ pub fn trimmed(finding: &Finding) -> Finding {
             ..decision
         }),
         ..finding.clone()
+    }
+}
+
+/// The cause is at the end, so lines go from the start.
+fn attachment(whole: &Attachment) -> Attachment {
+    let mut text = &*whole.text;
+    while let Some((_, rest)) = text.split_once('\n').filter(|_| text.len() > ATTACHMENT) {
+        text = rest;
+    }
+    Attachment {
+        task: whole.task.as_ref().map(|name| truncate(name, NAME).into()),
+        title: without_long_words(&whole.title, LINE).into(),
+        text: truncate(text, ATTACHMENT).into(),
+        ..whole.clone()
     }
 }
 

@@ -83,6 +83,7 @@ impl Audit {
         executor.handle(now(), Input::Observations(vec![servers, critical]))?;
         let mut audit = Self { executor, results, unread_ledger };
         audit.ask_about_checks().await?;
+        audit.settle().await?;
         Ok(audit)
     }
 

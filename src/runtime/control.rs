@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use secrecy::ExposeSecret;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 use tracing::{error, info, warn};
@@ -12,7 +13,9 @@ use super::Parts;
 use super::copies::Others;
 use crate::api::Access;
 use crate::config::Config;
+use crate::history::{self, History, Location};
 use crate::nomad::Client;
+use crate::store::HaSettings;
 use crate::telemetry::ServiceStats;
 use crate::telemetry::traces::Traces;
 
@@ -34,6 +37,9 @@ pub struct Control<'a> {
     pub access: watch::Sender<Access>,
     pub stats: Arc<ServiceStats>,
     pub traces: Traces,
+    pub history: History,
+    /// Where this process serves the page, for want of `api.url`.
+    own_url: Option<String>,
     first: &'a Config,
     reload: &'a dyn Fn() -> Result<Config>,
     interrupt: Signal,
@@ -58,12 +64,23 @@ impl<'a> Control<'a> {
             access,
             stats: Arc::default(),
             traces: Traces::default(),
+            history: History::new(config.history(true)?)?,
+            own_url: None,
             first: config,
             reload,
             interrupt,
             terminate,
             hangup,
         })
+    }
+
+    pub fn ha(&self) -> Option<HaSettings> {
+        self.first.ha()
+    }
+
+    pub fn set_own_url(&mut self, url: String) {
+        self.parts.send_modify(|parts| _ = parts.settings.page_url.get_or_insert(url.clone()));
+        self.own_url = Some(url);
     }
 
     /// Loses nothing if it is dropped.
@@ -106,7 +123,16 @@ impl<'a> Control<'a> {
             self.is_empty || !new.is_empty(),
             "the file is empty, as it may be while it is written"
         );
-        let parts = Parts::new(&new)?;
+        let (old, next) = (self.history.settings(), new.history(true)?);
+        let url = |it: &history::Settings| match &it.location {
+            Location::Postgres(url) => Some(url.expose_secret().to_owned()),
+            _ => None,
+        };
+        if (url(old), old.retention) != (url(&next), next.retention) {
+            warn!("changes to [history] wait for a restart");
+        }
+        let mut parts = Parts::new(&new)?;
+        parts.settings.page_url = parts.settings.page_url.or(self.own_url.clone());
         new.warnings().for_each(|warning| warn!("{warning}"));
         self.client.send_replace(parts.client.clone());
         self.access.send_replace(parts.access.clone());

@@ -69,6 +69,9 @@ impl<O: Observer> Driver<O> {
                 async { while is_busy(self.executor.view()) && self.step().await.is_ok() {} };
             _ = timeout(SHUTDOWN_GRACE, settle).await;
         }
+        if let Some(archive) = self.executor.connections.as_mut().and_then(|it| it.archive.take()) {
+            archive.finish(self.leadership == Leadership::Leading).await;
+        }
         if let Some(lease) = self.lease {
             _ = timeout(SHUTDOWN_GRACE, lease.release()).await;
         }

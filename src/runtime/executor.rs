@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::archive::Archive;
 use super::peer::Peer;
 use super::storage::Saver;
 use crate::engine::{
     Command, DeliveryOutcome, Effect, Engine, Event, Input, Rejection, Request, RequestId,
     Response, Route, View,
 };
-use crate::model::{CheckResult, Message, Name, Observation, Time, WriteResult};
+use crate::model::{CheckResult, LogTail, Message, Name, Observation, Time, WriteResult};
 use crate::nomad::{self, Client};
 use crate::notify::Worker;
 use crate::telemetry::traces::Traces;
@@ -35,6 +36,7 @@ pub struct Connections {
     pub client: Client,
     pub peer: Peer,
     pub saver: Option<Saver>,
+    pub archive: Option<Archive>,
     pub traces: Traces,
     /// With no feed, only another look can show what a write has done.
     pub looks_after_writing: bool,
@@ -79,6 +81,9 @@ impl<O: Observer> Executor<O> {
                 (Effect::Trace(trace), connections) => {
                     _ = connections.as_ref().map(|it| it.traces.send(trace))
                 }
+                (Effect::Records(records), connections) => {
+                    _ = connections.as_ref().and_then(|it| it.archive.as_ref()).map(|it| it.add(records))
+                }
                 (Effect::Request(id, request), Some(connections)) => connections.start(id, request),
                 (Effect::Request(id, request), None) => {
                     answers.push_back(Input::Done(id, pretend(&request)))
@@ -117,6 +122,7 @@ fn pretend(request: &Request) -> Response {
                 Observation::Checked { target: target.clone(), result }.into(),
             )
         }
+        Request::Log(log) => Response::Log(log.clone(), Ok(LogTail::default())),
         Request::Write(_) => Response::Write(WriteResult::NotSent("nothing is connected".into())),
         Request::Save { .. } => Response::Save(Err("nothing is connected".into())),
     }
@@ -126,8 +132,8 @@ impl Connections {
     /// Also returns the results of requests, each to be handed to [`Executor::handle`].
     pub fn new(client: Client, peer: Peer) -> (Self, mpsc::UnboundedReceiver<Input>) {
         let (results, receiver) = mpsc::unbounded_channel();
-        let (saver, traces, looks_after_writing, workers) = Default::default();
-        (Self { client, peer, saver, traces, looks_after_writing, workers, results }, receiver)
+        let (saver, archive, traces, looks_after_writing, workers) = Default::default();
+        (Self { client, peer, saver, archive, traces, looks_after_writing, workers, results }, receiver)
     }
 
     /// A worker that is replaced still finishes the message that it has, and stays to end the alerts
@@ -183,6 +189,12 @@ impl Connections {
                 tokio::spawn(async move {
                     let answer = nomad::read_checks(&client, target.clone()).await;
                     send(Input::Done(id, Response::Checks(target, answer.into())));
+                });
+            }
+            Request::Log(log) => {
+                tokio::spawn(async move {
+                    let tail = nomad::read_log(&client, &log).await;
+                    send(Input::Done(id, Response::Log(log, tail)));
                 });
             }
             Request::Write(action) => {

@@ -1,5 +1,6 @@
 //! Wires the feed, the engine, the receivers and the routes together, and takes them apart again.
 
+mod archive;
 mod audit;
 mod control;
 mod copies;
@@ -19,6 +20,7 @@ mod term;
 #[cfg(test)]
 mod tests;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -38,9 +40,10 @@ use self::storage::Store;
 use self::term::{Announcer, FRAMES_QUEUED, Term};
 use crate::api::{self, Access, Copies, EngineHandle, Events, Reads, Role, Sources};
 use crate::config::Config;
+use crate::history::History;
 use crate::model::{Finding, Time};
 use crate::nomad::{self, FeedStats};
-use crate::store::Election;
+use crate::store::{Election, OpenError, StateDirectory};
 use crate::telemetry::traces::Traces;
 
 /// Frames and pages that may wait for the engine before the feed has to.
@@ -62,6 +65,12 @@ pub async fn run(
         None => Some(Store::open_directory(&config, &control.parts.borrow().clone()).await?),
         Some(_) => None,
     };
+    let is_writable = |path: PathBuf| {
+        !matches!(StateDirectory::open(&path, config.cluster()), Err(OpenError::Unwritable(..)))
+    };
+    if !alone.as_ref().map_or_else(|| config.state_dir().is_some_and(is_writable), Option::is_some) {
+        control.history = History::new(config.history(false)?)?;
+    }
     let listen = config.listen();
     let listener = async { TcpListener::bind(&*listen.addresses()?).await };
     let listener = listener.await.with_context(|| format!("cannot listen on {listen}"))?;
@@ -78,6 +87,13 @@ pub async fn run(
         );
     }
 
+    // A certificate is more likely to have the name than the address.
+    let host = listen.name().map_or(address.to_string(), |it| format!("{it}:{}", address.port()));
+    let advertised = config.ha().and_then(|ha| ha.advertise);
+    let own_url = advertised.unwrap_or(format!("{}://{host}", config.scheme()));
+    // A browser on the same machine is the only one that such an address could mean anything to.
+    control.set_own_url(own_url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:").trim_end_matches('/').into());
+
     let (traces, export) = Traces::start(config.traces());
     let feed = Arc::new(FeedStats::observed_by(traces.listing_observer()));
     control.traces = traces;
@@ -91,6 +107,7 @@ pub async fn run(
             engine,
             events: events.clone(),
             copies: copies.clone(),
+            history: control.history.clone(),
             feed: feed.clone(),
             stats: control.stats.clone(),
             access,
@@ -103,10 +120,6 @@ pub async fn run(
     if let Some(ledger) = alone {
         Term { ledger, lease: None }.serve(&mut control, &role, &feed, announcer).await?;
     } else if let Some(settings) = config.ha() {
-        // A certificate is more likely to have the name than the address.
-        let host =
-            listen.name().map_or(address.to_string(), |it| format!("{it}:{}", address.port()));
-        let own_url = settings.advertise.clone().unwrap_or(format!("{}://{host}", config.scheme()));
         let access = control.access.subscribe();
         let tokens = Box::new(move || access.borrow().tokens().cloned().collect());
         let election = Election { settings, client: control.client.subscribe(), own_url, tokens };

@@ -15,7 +15,7 @@ use super::peer::Peer;
 use super::{FRAMES_QUEUED, now, sources};
 use crate::config::Config;
 use crate::consul::Consul;
-use crate::engine::{Engine, Event, Input, Policy, Response, Settings, Start};
+use crate::engine::{Engine, Event, EvidencePolicy, Input, Policy, Response, Settings, Start};
 use crate::model::{Observation, Time};
 use crate::nomad::{Client, Feed};
 
@@ -41,7 +41,7 @@ impl Observer for Deaf {
 impl Recorder {
     pub fn start(config: &Config) -> Result<Self> {
         let client = Client::new(config.connection()?)?;
-        let settings = Settings { remediation: Policy::default(), ..config.engine() };
+        let settings = Settings { remediation: Policy::default(), evidence: EvidencePolicy::default(), ..config.engine() };
         let engine = Engine::new(settings, Start::default(), now());
         let (connections, results) = Connections::new(client.clone(), Peer::service(config));
         let (sender, batches) = mpsc::channel(FRAMES_QUEUED);

@@ -7,6 +7,7 @@ use anyhow::Result;
 use tokio::sync::{mpsc, watch};
 use tracing::{debug, info, warn};
 
+use super::archive::Archive;
 use super::control::{Control, Order};
 use super::driver::{Driver, Interruption};
 use super::executor::{Connections, Executor, Observer};
@@ -16,6 +17,7 @@ use super::tasks::Tasks;
 use super::{Parts, now};
 use crate::api::{EngineHandle, Events, Role};
 use crate::engine::{Engine, Event, Input, Leadership, Start};
+use crate::history::Mirror;
 use crate::model::text::redact;
 use crate::model::{Decision, Finding, ImpairmentKind, Ledger, Outcome, Time};
 use crate::nomad::FeedStats;
@@ -57,6 +59,7 @@ impl Term {
             save_interval: store.as_ref().map(Store::save_interval),
             is_elected: self.lease.is_some(),
             makes_traces: control.traces.is_on(),
+            keeps_history: true,
             ..Start::default()
         };
         let Parts { settings, client, fixes, .. } = control.parts.borrow().clone();
@@ -73,6 +76,9 @@ impl Term {
         let (mut connections, results) = Connections::new(client, fixes);
         connections.saver =
             store.map(|store| store.spawn(connections.results.clone(), control.stats.clone()));
+        let ha = control.ha().filter(|_| !control.history.is_postgres());
+        let mirror = ha.map(|ha| Mirror::new(&ha, control.client.subscribe()));
+        connections.archive = Some(Archive::start(control.history.clone(), mirror, connections.results.clone()));
         connections.traces = control.traces.clone();
         let ((mut batch_sender, batches), (call_sender, calls)) =
             (mpsc::channel(FRAMES_QUEUED), mpsc::channel(CALLS_QUEUED));

@@ -35,7 +35,7 @@ impl HaSettings {
         self.variable("lock").renew(client, &uuid::Uuid::nil().to_string()).await.map(drop)
     }
 
-    pub(super) fn variable(&self, name: &str) -> VariablePath {
+    pub fn variable(&self, name: &str) -> VariablePath {
         VariablePath { namespace: self.namespace.clone(), path: format!("{}/{name}", self.path) }
     }
 }

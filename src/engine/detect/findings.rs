@@ -9,7 +9,7 @@ use super::incident::Occurrence;
 use super::links::{Links, Tag};
 use super::{Rule, Subject};
 use crate::model::{
-    Changes, FindingData, FindingId, Reader, Resolution, RoutingLabels, Table, Time,
+    AttachmentKind, Changes, FindingData, FindingId, Reader, Resolution, RoutingLabels, Table, Time,
 };
 
 #[derive(Debug)]
@@ -125,6 +125,9 @@ impl Findings {
             let (new, old) = (Arc::make_mut(&mut open.finding), &known.finding);
             new.started_at = new.started_at.min(old.started_at);
             new.remediation.clone_from(&old.remediation);
+            new.page_url.clone_from(&old.page_url);
+            let logs = old.attachments.0.iter().filter(|it| it.kind == AttachmentKind::Log);
+            new.attachments.0.extend(logs.cloned());
             new.folded_into.clone_from(&old.folded_into);
             new.silenced_by.clone_from(&old.silenced_by);
             new.incident_id.clone_from(&old.incident_id);

@@ -64,8 +64,11 @@ impl Detector {
             let folded_into =
                 lead.map_or(old.folded_into.clone(), |it| (it != rank).then(|| ids[it].clone()));
             let new = (folded_into, silenced_by, open.incident.as_ref().map(|it| it.id.clone()));
-            if (&new.0, &new.1, &new.2) != (&old.folded_into, &old.silenced_by, &old.incident_id) {
+            let page = self.settings.page_url.as_ref().zip(new.2.as_ref());
+            let page_url = page.map(|(base, id)| format!("{base}/#/incident?occurrence={id}"));
+            if (&new.0, &new.1, &new.2, &page_url) != (&old.folded_into, &old.silenced_by, &old.incident_id, &old.page_url) {
                 let finding = Arc::make_mut(&mut open.finding);
+                finding.page_url = page_url;
                 (finding.folded_into, finding.silenced_by, finding.incident_id) = new;
                 self.findings.unsaved.insert(ids[rank].clone());
             }

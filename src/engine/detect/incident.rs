@@ -9,6 +9,7 @@ use crate::model::text::{counted, listed};
 use crate::model::{Evidence, FindingData, Name, Severity, Step, Time, sentence};
 
 const MEMBERS_SHOWN: usize = 5;
+const ATTACHMENTS_SHOWN: usize = 2;
 const NAMES_IN_A_LINE: usize = 10;
 const LINES_OF_NAMES: usize = 5;
 
@@ -135,6 +136,12 @@ impl Incident {
             let mending = others.iter().find(|other| other.steps.0.iter().any(Step::mends));
             let steps = mending.into_iter().flat_map(|other| &other.steps.0);
             lead.steps.0.extend(steps.filter(|step| step.mends()).cloned());
+        }
+        let shown = &mut lead.attachments.0;
+        for attachment in others.iter().flat_map(|other| &other.attachments.0) {
+            if shown.len() < ATTACHMENTS_SHOWN && shown.iter().all(|it| it.text != attachment.text) {
+                shown.push(attachment.clone());
+            }
         }
         let decisions = self.unsilenced().filter_map(|finding| finding.remediation.as_ref());
         lead.remediation = decisions.max_by_key(|decision| decision.at).cloned();

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::background::release_before;
 use super::episodes::Episodes;
 use super::links::{Links, Tag};
 use super::tuning::{Level, Target, Thresholds};
 use super::{Detector, Judgement, Open, Rule, Subject};
 use crate::engine::state::{Cluster, Job};
 use crate::model::{
-    Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, JobKind, Name, Resolution,
+    Attachment, Unsaved, Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, JobKind, Name, Resolution,
     RoutingLabels, Sentence, Severity, Step, Steps, Time, Trigger,
 };
 
@@ -63,6 +64,7 @@ pub struct Draft {
     pub summary: Sentence,
     pub started_at: Time,
     pub evidence: Vec<Evidence>,
+    pub attachments: Vec<Attachment>,
     pub steps: Vec<Step>,
     /// Below the UI's address.
     pub path: String,
@@ -349,7 +351,7 @@ impl<'a> Judge<'a> {
         let mut summary =
             shard.map(|shard| Sentence::from(format!("shard {shard}: "))).unwrap_or_default();
         summary += draft.summary;
-        let finding = FindingData {
+        let mut finding = FindingData {
             trigger: draft.trigger,
             severity,
             namespace: self.family.map(|job| job.namespace.clone()),
@@ -361,6 +363,7 @@ impl<'a> Judge<'a> {
             deployment: draft.deployment,
             summary,
             evidence: draft.evidence,
+            attachments: Unsaved(draft.attachments),
             steps: Steps(draft.steps),
             labels: settings
                 .labels(self.cluster, self.family)
@@ -374,6 +377,11 @@ impl<'a> Judge<'a> {
                 draft.started_at,
             )
         };
+        let job = self.family.and_then(|key| self.cluster.job(key));
+        // A trigger has said what changed.
+        let release = job.filter(|_| finding.trigger.is_none()).and_then(|it| release_before(it, finding.started_at));
+        let precedent = self.detector.precedents.of(&finding);
+        finding.evidence.extend(release.into_iter().chain(precedent));
         let mut open = Open::new(rule, self.subject.clone(), finding, draft.links);
         open.thresholds = Some(rule.fingerprint(&self.thresholds));
         self.verdicts.firing.push(open);

@@ -231,6 +231,7 @@ impl Detector {
         {
             self.dirty.insert(Subject::Servers);
         }
+        transitions.iter().for_each(|finding| self.precedents.note_end(finding));
         let resolved = transitions.iter().filter(|finding| !finding.is_firing());
         self.shrunken.extend(resolved.filter_map(|finding| finding.incident_id.clone()));
         self.label(cluster, &subject);

@@ -1,6 +1,7 @@
 //! Judges what has changed by the rules, and folds the findings into incidents.
 
 mod advice;
+mod background;
 mod definition;
 mod episodes;
 mod findings;
@@ -23,13 +24,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::advice::job_page;
+pub use self::advice::{job_page, node_page};
 use self::definition::reasons;
 pub use self::definition::{Definition, Judgement};
 use self::episodes::{Episodes, failure_memory};
 pub use self::findings::{Findings, Open};
 pub use self::folding::Silenced;
-pub use self::incident::{Incident, IncidentChange};
+pub use self::incident::{Ending, Incident, IncidentChange};
 pub use self::judge::Pending;
 use self::judge::{Conditions, Draft, Judge, only_node};
 pub use self::judging::{Judged, NearMiss};
@@ -41,7 +42,7 @@ pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
 use super::state::{Cluster, Timers};
 use crate::model::{
-    Changes, Cover, Decision, FindingData, Impairment, JobKey, Name, Reader, RoutingLabels, Table,
+    Attachment, FindingId, Changes, Cover, Decision, FindingData, Impairment, JobKey, Name, Reader, RoutingLabels, Table,
     Time, content_name,
 };
 
@@ -51,6 +52,7 @@ pub struct Settings {
     pub shard: Option<Name>,
     pub owns_nodes: bool,
     pub ui_url: String,
+    pub page_url: Option<String>,
     pub tuning: Tuning,
     /// The names by which a job can pick receivers.
     pub receivers: Vec<Name>,
@@ -68,6 +70,7 @@ pub struct Detector {
     shrunken: BTreeSet<Name>,
     episodes: Episodes,
     pub runs: Runs,
+    pub precedents: background::Precedents,
     recoveries: Recoveries,
     pub is_single_look: bool,
     pub polling_lag: Duration,
@@ -153,6 +156,15 @@ impl Detector {
     /// For those that a silence has begun or ceased to match.
     pub fn fold_again(&mut self, is_concerned: impl Fn(&FindingData) -> bool) {
         self.findings.fold_again(is_concerned);
+    }
+
+    /// It takes the place of the finding's last log.
+    pub fn attach(&mut self, id: &FindingId, log: Attachment) {
+        self.findings.change(id, |open| {
+            let all = &mut Arc::make_mut(&mut open.finding).attachments.0;
+            all.retain(|it| it.kind != log.kind);
+            all.push(log);
+        });
     }
 
     pub fn note_decision(&mut self, decision: &Decision) {

@@ -6,7 +6,7 @@ use super::rules::job_degraded::JOB_DOWN;
 use crate::engine::state::{
     Allocation, CLOCK_SKEW, Cause, Deployment, Group, Job, Place, Trouble, Wait,
 };
-use crate::model::{GroupProgress, Id, JobKey, JobKind, Lifecycle, Name, Step};
+use crate::model::{GroupProgress, Id, JobKey, JobKind, Lifecycle, Name, Step, TaskLog};
 
 /// Once these are taken, the finding names the next.
 const MOST_STOPS: usize = 5;
@@ -21,13 +21,20 @@ pub fn logs(judge: &Judge<'_>, place: &Place, task: &str, cause: &Cause) -> Opti
         }
         _ => true,
     };
-    has_run.then(|| logs_of(judge, place, task))?
+    has_run.then(|| log_step(judge, place, task, true))?
 }
 
 fn logs_of(judge: &Judge<'_>, place: &Place, task: &str) -> Option<Step> {
-    let spec = judge.cluster.spec_for(&place.job).and_then(|it| it.group(&place.group)?.task(task));
-    spec.is_none_or(|spec| !spec.discards_logs)
-        .then(|| look("alloc logs -stderr -tail", &place.job, &[&place.allocation, &task]))
+    log_step(judge, place, task, false)
+}
+
+fn log_step(judge: &Judge<'_>, place: &Place, task: &str, is_of_failure: bool) -> Option<Step> {
+    let Place { job, group, allocation, .. } = place.clone();
+    let spec = judge.cluster.spec_for(&job).and_then(|it| it.group(&group)?.task(task));
+    spec.is_none_or(|spec| !spec.discards_logs).then_some(())?;
+    let step = look("alloc logs -stderr -tail", &job, &[&allocation, &task]);
+    let log = TaskLog { job, group, allocation, task: task.into(), is_of_failure };
+    Some(Step { log: Some(log.into()), ..step })
 }
 
 /// Its status, and the logs of the task that can tell why it is down.
@@ -56,11 +63,12 @@ pub fn inspect(
 }
 
 /// For one that runs, and so has logs of each main task.
-pub fn inspect_running(judge: &Judge<'_>, key: &JobKey, group: &Name, id: &Id) -> Vec<Step> {
+pub fn inspect_running(judge: &Judge<'_>, key: &JobKey, group: &Name, (id, allocation): (&Id, &Allocation)) -> Vec<Step> {
     let spec = judge.cluster.spec_for(key).and_then(|spec| spec.group(group));
     let mut tasks = spec.into_iter().flat_map(|it| &it.tasks);
-    let main = tasks.find(|it| it.lifecycle == Some(Lifecycle::Main) && !it.discards_logs);
-    let logs = main.map(|task| look("alloc logs -stderr -tail", key, &[id, &task.name]));
+    let main = tasks.find(|it| it.lifecycle == Some(Lifecycle::Main));
+    let place = Place { job: key.clone(), group: group.clone(), allocation: id.clone(), node: allocation.node.clone() };
+    let logs = main.and_then(|task| logs_of(judge, &place, &task.name));
     [look("alloc status", key, &[id])].into_iter().chain(logs).collect()
 }
 

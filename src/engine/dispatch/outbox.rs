@@ -198,7 +198,7 @@ impl Outbox {
         ui_url: &str,
         now: Time,
     ) -> Option<Attempt> {
-        let turns = self.next_turns(ui_url, now);
+        let (turns, takes_attachments) = (self.next_turns(ui_url, now), self.route.takes_attachments);
         let mut id = xxhash_rust::xxh3::Xxh3::new();
         let (mut notifications, mut reports, mut after_save) = (Vec::new(), Vec::new(), 0);
         for turn in turns {
@@ -212,7 +212,11 @@ impl Outbox {
                 );
                 // Several changes can follow each other within a second.
                 alert.told.iter().for_each(|told| id.update(&told.count.to_le_bytes()));
-                notifications.push(alert.notification(key, kind, is_open, now));
+                let mut notification = alert.notification(key, kind, is_open, now);
+                let Notification { finding, superseded, ended, .. } = &mut notification;
+                let shown = [finding].into_iter().chain(superseded).chain(ended);
+                shown.filter(|_| !takes_attachments).for_each(|it| it.attachments.clear());
+                notifications.push(notification);
                 let report = alert.report_for(kind).clone();
                 alert.offer(&report, kind);
                 reports.push(report);

@@ -27,6 +27,7 @@ pub struct Route {
     /// Incidents per message.
     pub batch_size: usize,
     pub takes_changes: bool,
+    pub takes_attachments: bool,
 }
 
 /// What a receiver does with what it is sent.
@@ -107,6 +108,7 @@ impl Route {
             rate_limit: None,
             batch_size: 1,
             takes_changes: false,
+            takes_attachments: true,
         }
     }
 

@@ -15,6 +15,8 @@ pub struct Failure {
     pub at: Time,
     /// Above one only for restarts whose events are gone.
     pub count: u32,
+    /// Nomad did not restart the task.
+    pub is_final: bool,
 }
 
 /// The failures in `report` beyond those of the allocation as it stood. At first sight that is
@@ -35,11 +37,11 @@ pub(super) fn new_failures(
             .flatten();
         let restarts =
             task.count_restarts(reported).into_iter().map(|restart| match restart.cause {
-                Cause::Unknown => (restart.cause, not_before, restart.count),
-                cause => (cause, restart.began_at, restart.count),
+                Cause::Unknown => (restart.cause, not_before, restart.count, false),
+                cause => (cause, restart.began_at, restart.count, false),
             });
-        let all = restarts.chain(gave_up.map(|(cause, at)| (cause, at, 1)));
-        failures.extend(all.filter(|(cause, ..)| cause.is_failure()).map(|(cause, at, count)| {
+        let all = restarts.chain(gave_up.map(|(cause, at)| (cause, at, 1, true)));
+        failures.extend(all.filter(|(cause, ..)| cause.is_failure()).map(|(cause, at, count, is_final)| {
             Failure {
                 place: Place::of(report),
                 slot: report.slot,
@@ -47,6 +49,7 @@ pub(super) fn new_failures(
                 cause,
                 at,
                 count,
+                is_final,
             }
         }));
     }

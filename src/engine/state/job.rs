@@ -53,6 +53,8 @@ pub struct Definition {
     pub spec: Option<Arc<JobSpec>>,
     /// How this version differs from the last one seen.
     pub change: Option<Arc<SpecChange>>,
+    /// The last change to more than a count, and when that was seen.
+    pub release: Option<(Time, Arc<SpecChange>)>,
     /// The last version that was seen to change more than a count.
     changed_in: Option<u64>,
     /// For each group, the version since which it is known to run the same thing.
@@ -61,7 +63,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    fn adopt(&mut self, spec: Option<Arc<JobSpec>>) {
+    fn adopt(&mut self, spec: Option<Arc<JobSpec>>, now: Time) {
         let old = std::mem::replace(&mut self.spec, spec);
         let known = std::mem::take(&mut self.unchanged_since);
         self.change = None;
@@ -70,6 +72,9 @@ impl Definition {
         self.change = old.as_ref().map(|old| Arc::new(SpecChange::between(old, new)));
         if self.change.as_ref().is_some_and(|change| !change.fields.is_empty()) {
             self.changed_in = Some(new.version);
+            // A rollback keeps the time of the version that it copies.
+            let own_time = new.submitted_at.filter(|at| Some(*at) > old.as_ref().and_then(|it| it.submitted_at));
+            self.release = self.change.clone().map(|it| (own_time.unwrap_or(now), it));
         }
         // A version that was missed could have held anything.
         let previous = old.filter(|old| old.version + 1 == new.version);
@@ -259,6 +264,7 @@ impl Job {
             spec_index: report.spec_index,
             spec: None,
             change: None,
+            release: None,
             changed_in: None,
             unchanged_since: BTreeMap::new(),
             stamp: sighting.stamp,
@@ -269,7 +275,7 @@ impl Job {
         definition.spec_index = report.spec_index;
         definition.stamp = sighting.stamp;
         if is_new {
-            definition.adopt(report.spec);
+            definition.adopt(report.spec, sighting.now);
             for group in self.groups.values_mut() {
                 group
                     .unplaced

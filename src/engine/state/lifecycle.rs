@@ -77,6 +77,17 @@ impl Allocation {
         Some(Trouble::Waiting { task: task.name.clone(), wait: task.wait() })
     }
 
+    /// How often the task has been restarted, and from when it runs or may run again.
+    pub fn next_start_of(&self, task: &str) -> Option<(u32, Option<Time>)> {
+        let task = self.tasks.iter().find(|it| &*it.name == task)?;
+        let next = match task.state {
+            TaskState::Running => Some(self.started_at()),
+            TaskState::Starting => Some(task.wait().ends_at().unwrap_or(task.restarted_at)),
+            _ => None,
+        };
+        Some((task.restarts(), next))
+    }
+
     /// Whether it was serving when its node was cut off, and so may well still be.
     pub fn may_serve_unheard(&self) -> bool {
         let needed = || self.tasks.iter().filter(|task| task.is_needed());

@@ -48,7 +48,7 @@ pub use health::{Failing, Health, REGISTRATION};
 pub use hook::{Hook, HookFailure};
 pub use identity::Identity;
 pub use job::Job;
-pub use node::Node;
+pub use node::{Node, NodeChange, NodeChangeKind};
 pub use progress::{DeploymentEvent, DeploymentEventKind, NewVersion};
 pub use replacement::{Replacement, ReplacementCause, ReplacementKind};
 pub use restart::Restart;
@@ -166,7 +166,10 @@ pub enum Change {
     Deployment(DeploymentEvent),
     Restart(Restart),
     Replacement(Replacement),
+    /// One that Nomad did not restart the task for.
+    Failure(Failure),
     Run(RunEnd),
+    Node(NodeChange),
     /// Nothing is left of the job, nor of any child.
     Gone(JobKey),
 }

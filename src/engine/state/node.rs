@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::sighting::{Sighting, Stamp};
-use super::{CLOCK_SKEW, Cause, Cluster, Failure, Place};
+use super::{CLOCK_SKEW, Cause, Change, Cluster, Failure, Place};
 use crate::model::{Drain, Driver, Id, JobKey, Name, NodeEvent, NodeReport, NodeStatus, Time};
 
 const OUTAGES_KEPT: usize = 32;
@@ -27,6 +27,31 @@ pub struct Node {
     /// Its client did not answer when last asked about a check.
     pub is_silent: bool,
     pub(super) stamp: Stamp,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeChange {
+    pub name: Name,
+    pub at: Time,
+    pub kind: NodeChangeKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeChangeKind {
+    Became(NodeStatus),
+    Draining(bool),
+    Eligible(bool),
+    Driver(Driver),
+}
+
+fn changes(old: &NodeReport, new: &NodeReport) -> Vec<NodeChangeKind> {
+    let has_turned = |it: &&Driver| old.drivers.iter().any(|was| was.name == it.name && was.fault.is_some() != it.fault.is_some());
+    let own = [
+        (old.status != new.status).then_some(NodeChangeKind::Became(new.status)),
+        (old.draining != new.draining).then_some(NodeChangeKind::Draining(new.draining)),
+        (old.eligible != new.eligible && !new.draining).then_some(NodeChangeKind::Eligible(new.eligible)),
+    ];
+    own.into_iter().flatten().chain(new.drivers.iter().filter(has_turned).cloned().map(NodeChangeKind::Driver)).collect()
 }
 
 impl Node {
@@ -137,6 +162,8 @@ impl Cluster {
             if node.report == report {
                 return;
             }
+            let change = |kind| Change::Node(NodeChange { name: report.name.clone(), at: sighting.now, kind });
+            self.news.changes.extend(changes(&node.report, &report).into_iter().map(change));
             node.update(report, sighting);
         } else {
             self.nodes.insert(id.clone(), Node::new(report, sighting));

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{Change, Deployment, DeploymentPhase, DeploymentState, Job, SpecChange};
-use crate::model::{Id, JobKey, Name, Time};
+use crate::model::{Id, JobKey, Name, Rollback, Time};
 
 #[derive(Clone, Debug)]
 pub struct NewVersion {
@@ -21,6 +21,7 @@ pub struct DeploymentEvent {
     pub job: JobKey,
     pub id: Id,
     pub job_version: u64,
+    pub started_at: Time,
     pub at: Time,
     pub kind: DeploymentEventKind,
     /// It was seen to happen, and not found to have happened at some time.
@@ -94,7 +95,13 @@ impl Seen {
         self.version =
             Some(SeenVersion { spec_index, is_stopped, submitted_at: submitted_at.max(latest) });
         // A rollback keeps the time of the version that it copies, and so can a scale or a stop.
-        let own_time = submitted_at.filter(|_| submitted_at > latest);
+        let rolled_back_at = job.deployments.iter().rev().find_map(|it| match it.state {
+            DeploymentState::Failed { failure, at } if matches!(failure.rollback, Rollback::To(_)) => {
+                at.filter(|at| Some(it.job_version + 1) == job.version() && Some(*at) > submitted_at)
+            }
+            _ => None,
+        });
+        let own_time = rolled_back_at.or(submitted_at.filter(|_| submitted_at > latest));
         Some(NewVersion {
             job: key.clone(),
             at: own_time.or(before.as_ref().map(|_| now))?,
@@ -116,6 +123,7 @@ impl Seen {
                 job,
                 id,
                 job_version,
+                started_at: deployment.started_at(),
                 at,
                 kind,
                 is_witnessed,

@@ -11,6 +11,8 @@ pub struct SpecChange {
     pub scaled: Vec<Scaled>,
     /// Such as `Meta`, `web.Update` or `web.app.Env`.
     pub fields: Vec<String>,
+    /// The task, and its image before and after.
+    pub images: Vec<[Name; 3]>,
 }
 
 #[derive(Debug)]
@@ -23,12 +25,16 @@ pub struct Scaled {
 impl SpecChange {
     pub fn between(old: &JobSpec, new: &JobSpec) -> Self {
         let mut fields: Vec<String> = old.fields.differences(&new.fields).map(Into::into).collect();
-        let mut scaled = Vec::new();
+        let (mut scaled, mut images) = (Vec::new(), Vec::new());
         for group in &new.groups {
             let Some(before) = old.group(&group.name) else {
                 fields.push(format!("{} (added)", group.name));
                 continue;
             };
+            images.extend(group.tasks.iter().filter_map(|task| {
+                let (from, to) = before.task(&task.name)?.image.clone().zip(task.image.clone())?;
+                (from != to).then(|| [task.name.clone(), from, to])
+            }));
             if before.count != group.count {
                 scaled.push(Scaled {
                     group: group.name.clone(),
@@ -42,7 +48,7 @@ impl SpecChange {
         }
         let removed = old.groups.iter().filter(|group| new.group(&group.name).is_none());
         fields.extend(removed.map(|group| format!("{} (removed)", group.name)));
-        Self { version: new.version, scaled, fields }
+        Self { version: new.version, scaled, fields, images }
     }
 
     pub fn is_scale_only(&self) -> bool {

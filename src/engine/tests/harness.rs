@@ -18,6 +18,8 @@ pub struct Harness {
     pub events: Vec<Event>,
     pub traces: Vec<Trace>,
     pub checks: VecDeque<(RequestId, CheckTarget)>,
+    pub logs: VecDeque<(RequestId, TaskLog)>,
+    pub records: Vec<Record>,
     deliveries: VecDeque<(Name, Message)>,
     receivers: BTreeMap<Name, RequestId>,
     look: Option<(RequestId, ActionObject)>,
@@ -39,6 +41,8 @@ impl Harness {
             events,
             traces,
             checks: VecDeque::new(),
+            logs: VecDeque::new(),
+            records: Vec::new(),
             deliveries,
             receivers,
             look,
@@ -59,6 +63,8 @@ impl Harness {
             match effect {
                 Effect::Event(event) => self.events.push(*event),
                 Effect::Trace(trace) => self.traces.push(trace),
+                Effect::Records(records) => self.records.extend(records),
+                Effect::Request(id, Request::Log(log)) => self.logs.push_back((id, log)),
                 Effect::Reply(..) => {}
                 Effect::Request(id, Request::Deliver(receiver, message)) => {
                     assert!(

@@ -64,6 +64,7 @@ impl World {
             lifecycle: Some(lifecycle),
             discards_logs: false,
             driver: Some("docker".into()),
+            image: None,
         };
         let tasks = [("app", Lifecycle::Main)].iter().chain(others).map(task).collect();
         let groups = vec![GroupSpec {

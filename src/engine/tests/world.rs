@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 pub use super::harness::Harness;
 use crate::engine::{
-    CauseKind, DeliveryOutcome, Levels, Override, Policy, ReplacementKind, RequestId, Response,
+    CauseKind, DeliveryOutcome, EvidencePolicy, Levels, Override, Policy, ReplacementKind, RequestId, Response,
     Route, Settings, Thresholds, Tuning,
 };
 pub use crate::engine::{Command, Input, Rule, Start};
@@ -66,6 +66,8 @@ pub fn settings() -> Settings {
         namespaces: Vec::new(),
         owns_nodes: true,
         ui_url: "http://nomad".into(),
+        page_url: None,
+        evidence: EvidencePolicy::default(),
         tuning: Tuning::default(),
         remediation: Policy::default(),
         routes: Vec::new(),
@@ -83,9 +85,10 @@ pub fn tuned(toml: &str) -> Settings {
         rules: Levels,
         overrides: Vec<Override>,
         remediation: Policy,
+        evidence: EvidencePolicy,
     }
-    let File { thresholds, rules, overrides, remediation } = toml::from_str(toml).unwrap();
-    Settings { tuning: Tuning { thresholds, rules, overrides }, remediation, ..settings() }
+    let File { thresholds, rules, overrides, remediation, evidence } = toml::from_str(toml).unwrap();
+    Settings { tuning: Tuning { thresholds, rules, overrides }, remediation, evidence, ..settings() }
 }
 
 pub fn route(name: &str) -> Route {

@@ -1,11 +1,12 @@
-//! The events of each job, for people to read. No rule depends on it, and the ledger does not
-//! hold it.
+//! The recent events of each job, for people to read. No rule depends on it, and it is there when
+//! the history is not.
 
 mod wording;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+pub use self::wording::entries;
 use super::dispatch::NotificationOutcome;
 use super::event::Event;
 use super::state::{Change, Cluster};
@@ -50,7 +51,7 @@ impl Timeline {
     /// A change to the job ends a run, since what follows may be its doing.
     fn run_of(&mut self, entry: &TimelineEntry) -> Option<&mut TimelineEntry> {
         let repeats =
-            matches!(entry.kind, EntryKind::Restart | EntryKind::Replacement | EntryKind::Run)
+            matches!(entry.kind, EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement | EntryKind::Run)
                 || entry.cause.as_deref() == Some(NotificationOutcome::Failing.into());
         let is_change = |kind| matches!(kind, EntryKind::Version | EntryKind::Scale);
         let since_change =
@@ -61,20 +62,26 @@ impl Timeline {
     }
 }
 
+/// Makes a timeline of entries from the history, which are given oldest first.
+pub fn condense(entries: impl IntoIterator<Item = TimelineEntry>) -> Vec<TimelineEntry> {
+    let mut timeline = Timeline::default();
+    entries.into_iter().for_each(|entry| timeline.add(entry, MOST_PER_JOB));
+    timeline.entries.into()
+}
+
 impl Timelines {
     pub fn of(&self, family: &JobKey) -> Option<&Timeline> {
         self.by_job.get(family)
     }
 
-    pub fn record(&mut self, event: &Event, cluster: &Cluster, now: Time) {
+    pub fn record(&mut self, event: &Event, entries: &[(Option<JobKey>, TimelineEntry)], cluster: &Cluster) {
         if let Event::Cluster(Change::Gone(job)) = event {
             self.by_job.remove(job);
         }
         let limit = (ENTRIES_KEPT / self.by_job.len().max(1)).clamp(FEWEST_PER_JOB, MOST_PER_JOB);
-        for (job, entry) in wording::entries(event, now) {
-            let family = job.family();
-            if cluster.families().contains_key(&family) {
-                self.by_job.entry(family).or_default().add(entry, limit);
+        for (job, entry) in entries {
+            if let Some(family) = job.as_ref().map(JobKey::family).filter(|it| cluster.families().contains_key(it)) {
+                self.by_job.entry(family).or_default().add(entry.clone(), limit);
             }
         }
     }

@@ -6,56 +6,73 @@ use crate::engine::detect::{NearMiss, wording as phrases};
 use crate::engine::dispatch::{DeliveryOutcome, NotificationOutcome, NotificationStatus};
 use crate::engine::event::Event;
 use crate::engine::state::{
-    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, NewVersion,
+    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, Failure, NewVersion, NodeChange, NodeChangeKind,
     Replacement, ReplacementCause, Restart, RunEnd,
 };
 use crate::model::{
-    Decision, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
+    Decision, Driver, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
     Notification, NotificationKind, Resolution, Rollback, Time, TimelineEntry, Trigger,
 };
 
-/// What the event adds to which jobs' timelines.
-pub fn entries(event: &Event, now: Time) -> Vec<(JobKey, TimelineEntry)> {
+/// What the event adds to which jobs' timelines. Without a job, it is about a node or the cluster.
+pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)> {
+    let of = |job: &JobKey, entry| Some((Some(job.clone()), entry));
     Vec::from_iter(match event {
-        Event::Cluster(Change::Version(it)) => Some((it.job.clone(), version(it))),
-        Event::Cluster(Change::Deployment(it)) => Some(it.job.clone()).zip(deployment(it)),
-        Event::Cluster(Change::Restart(it)) => Some((it.place.job.clone(), restart(it))),
-        Event::Cluster(Change::Replacement(it)) => Some((it.place.job.clone(), replacement(it))),
-        Event::Cluster(Change::Run(it)) => Some((it.place.job.clone(), run(it))),
-        Event::Finding { finding, .. } => about(finding, transition(finding, now)),
-        Event::NearMiss(it) => Some((it.job.clone(), near_miss(it, now))),
-        Event::Closing { finding, status } => {
-            withheld(finding, status, now).and_then(|it| about(finding, it))
-        }
-        Event::Decision(it) => decision(it),
-        Event::Notification {
-            receiver,
-            message: Message::Incidents { notifications, .. },
-            outcome,
-        } => {
+        Event::Cluster(Change::Version(it)) => of(&it.job, version(it)),
+        Event::Cluster(Change::Deployment(it)) => deployment(it).and_then(|entry| of(&it.job, entry)),
+        Event::Cluster(Change::Restart(it)) => of(&it.place.job, restart(it)),
+        Event::Cluster(Change::Failure(it)) => of(&it.place.job, failure(it)),
+        Event::Cluster(Change::Replacement(it)) => of(&it.place.job, replacement(it)),
+        Event::Cluster(Change::Run(it)) => of(&it.place.job, run(it)),
+        Event::Cluster(Change::Node(it)) => Some((None, node(it))),
+        Event::Finding { finding, .. } => Some(about(finding, transition(finding, now))),
+        Event::NearMiss(it) => of(&it.job, near_miss(it, now)),
+        Event::Closing { finding, status } => withheld(finding, status, now).map(|it| about(finding, it)),
+        Event::Decision(it) => Some(decision(it)),
+        Event::Notification { receiver, message: Message::Incidents { notifications, .. }, outcome } => {
             let news = notifications.iter().filter(|it| it.kind != NotificationKind::Reminder);
-            return news
-                .filter_map(|it| about(&it.finding, delivery(receiver, it, outcome, now)))
-                .collect();
+            return news.map(|it| about(&it.finding, delivery(receiver, it, outcome, now))).collect();
         }
-        Event::Cluster(Change::Gone(_))
-        | Event::Notification { .. }
-        | Event::Incident(_)
-        | Event::Warning(_) => None,
+        Event::Cluster(Change::Gone(job)) => {
+            of(job, TimelineEntry::new(now, EntryKind::Stop, "the job was purged or collected".into()))
+        }
+        Event::Notification { .. } | Event::Incident(_) | Event::Warning(_) => None,
     })
 }
 
-fn about<Summary: Default, Item>(
-    finding: &Finding<Summary, Item>,
+fn about<Summary: Default, Item, Attached: Default>(
+    finding: &Finding<Summary, Item, Attached>,
     entry: TimelineEntry,
-) -> Option<(JobKey, TimelineEntry)> {
+) -> (Option<JobKey>, TimelineEntry) {
     let (group, task) = (finding.group.clone(), finding.task.clone());
-    Some((finding.job_key()?, TimelineEntry { group, task, ..entry }))
+    (finding.job_key(), TimelineEntry { group, task, ..entry })
 }
 
-fn decision(decision: &Decision) -> Option<(JobKey, TimelineEntry)> {
+fn failure(Failure { place, task, cause, at, .. }: &Failure) -> TimelineEntry {
+    let summary = format!("task {task} of group {} failed {}, and was not restarted", place.group, phrases::cause(cause));
+    TimelineEntry {
+        group: Some(place.group.clone()),
+        task: Some(task.clone()),
+        ..TimelineEntry::new(*at, EntryKind::Failure, summary).because(cause.kind())
+    }
+}
+
+fn node(NodeChange { at, kind, .. }: &NodeChange) -> TimelineEntry {
+    let (cause, summary) = match kind {
+        NodeChangeKind::Became(status) => (status.into(), format!("the node became {}", <&str>::from(status))),
+        NodeChangeKind::Draining(true) => ("drain", "its drain began".into()),
+        NodeChangeKind::Draining(false) => ("drain", "its drain ended".into()),
+        NodeChangeKind::Eligible(true) => ("eligible", "it was made eligible".into()),
+        NodeChangeKind::Eligible(false) => ("ineligible", "it was made ineligible".into()),
+        NodeChangeKind::Driver(Driver { name, fault: Some(why), .. }) => ("driver", format!("its {name} driver stopped working: {why}")),
+        NodeChangeKind::Driver(Driver { name, .. }) => ("driver", format!("its {name} driver began to work")),
+    };
+    TimelineEntry::new(*at, EntryKind::Node, summary).because(cause)
+}
+
+fn decision(decision: &Decision) -> (Option<JobKey>, TimelineEntry) {
     let entry = TimelineEntry::new(decision.at, EntryKind::Remediation, decision.summary.clone());
-    Some((decision.job_key()?, entry.because(decision.outcome)))
+    (decision.job_key(), entry.because(decision.outcome))
 }
 
 fn version(
@@ -176,7 +193,7 @@ fn transition(finding: &FindingData, now: Time) -> TimelineEntry {
     }
 }
 
-fn ending<Summary: Default, Item>(finding: &Finding<Summary, Item>) -> String {
+fn ending<Summary: Default, Item, Attached: Default>(finding: &Finding<Summary, Item, Attached>) -> String {
     match finding.resolution {
         Some(Resolution::Recovered) | None => format!("{} resolved", finding.label()),
         Some(other) => format!("{} ended ({})", finding.label(), other.title().to_lowercase()),

@@ -8,11 +8,11 @@ use strum::VariantArray;
 
 use super::{ChecksSummary, RunsSummary, View};
 use crate::engine::detect::tuning::{Level, Target};
-use crate::engine::detect::{Judgement, Pending, Rule, Subject, job_page};
+use crate::engine::detect::{Judgement, Pending, Rule, Subject, job_page, node_page};
 use crate::engine::dispatch::NotificationStatus;
 use crate::engine::state::{CauseKind, Job};
 use crate::model::text::listed;
-use crate::model::{Finding, FindingData, JobKey, Name, Time, TimelineEntry};
+use crate::model::{Finding, FindingData, Id, JobKey, Name, NodeStatus, Time, TimelineEntry};
 
 /// A parameterized job can have any number of children.
 const CHILDREN_JUDGED: usize = 50;
@@ -26,7 +26,12 @@ pub struct Explanation {
     pub kind: Option<Name>,
     pub version: Option<u64>,
     pub stopped: bool,
-    /// Restarts and findings from before this are not in the timeline.
+    /// Nomad still has it, or a child of it.
+    #[serde(default)]
+    pub exists: bool,
+    /// Why no log is attached to its findings.
+    pub logs: Option<String>,
+    /// When this process began to watch.
     pub watched_since: Time,
     pub timeline: Vec<TimelineEntry>,
     pub timeline_dropped: u64,
@@ -42,6 +47,22 @@ pub struct Explanation {
 pub struct ExplainedFinding {
     pub finding: Finding,
     pub notifications: Vec<NotificationStatus>,
+}
+
+/// Its fields other than the name are `None` for a node that Nomad no longer has.
+#[derive(Serialize, Deserialize)]
+pub struct NodeExplanation {
+    pub node: Name,
+    pub id: Option<Id>,
+    pub url: Option<String>,
+    pub status: Option<NodeStatus>,
+    pub eligible: Option<bool>,
+    pub draining: Option<bool>,
+    pub pool: Option<Name>,
+    /// Those that have not ended.
+    pub allocations: usize,
+    pub findings: Vec<ExplainedFinding>,
+    pub timeline: Vec<TimelineEntry>,
 }
 
 #[derive(Serialize)]
@@ -86,6 +107,14 @@ impl<'a> View<'a> {
             kind: job.and_then(Job::kind).map(|kind| <&str>::from(kind).into()),
             version: job.and_then(Job::version),
             stopped: job.is_some_and(Job::is_stopped),
+            exists: self.engine.cluster.families().contains_key(key),
+            logs: match self.engine.settings.evidence.allows(key) {
+                true => self.engine.logs.refusal.as_ref().map(|why| format!("no log can be attached: {why}")),
+                false => Some(format!(
+                    "no log is attached to its findings; for that, add \"{}/{}\" to evidence.logs and apply deploy/logs.policy.hcl",
+                    key.namespace, key.id
+                )),
+            },
             watched_since: self.engine.timelines.since,
             timeline: timeline.map(|it| it.entries.clone().into()).unwrap_or_default(),
             timeline_dropped: timeline.map_or(0, |it| it.dropped),
@@ -94,6 +123,28 @@ impl<'a> View<'a> {
             checks: job.map(|job| self.checks(job)).unwrap_or_default(),
             findings: self.explain_findings(key),
             pending: self.pending(key),
+        }
+    }
+
+    /// By its name, or by the start of its ID. The timeline is left to the history.
+    pub fn explain_node(self, wanted: &str) -> NodeExplanation {
+        let nodes = || self.engine.cluster.nodes().values().map(|node| &node.report);
+        // A machine that was set up again leaves a namesake behind.
+        let named = nodes().filter(|it| &*it.name == wanted).max_by_key(|it| it.create_index);
+        let node = named.or_else(|| nodes().find(|it| wanted.len() >= 8 && it.id.to_string().starts_with(wanted)));
+        let name = node.map_or(wanted.into(), |it| it.name.clone());
+        let groups = self.engine.cluster.jobs().flat_map(|(_, job)| job.groups.values());
+        NodeExplanation {
+            id: node.map(|it| it.id.clone()),
+            url: node.map(|it| format!("{}/ui/{}", self.engine.settings.ui_url, node_page(&it.id))),
+            status: node.map(|it| it.status),
+            eligible: node.map(|it| it.eligible),
+            draining: node.map(|it| it.draining),
+            pool: node.map(|it| it.pool.clone()),
+            allocations: node.map_or(0, |node| groups.map(|it| it.remaining_on(&node.id).len()).sum()),
+            findings: self.explain_each(|finding| finding.node.as_ref() == Some(&name)),
+            timeline: Vec::new(),
+            node: name,
         }
     }
 
@@ -109,10 +160,10 @@ impl<'a> View<'a> {
     }
 
     fn explain_findings(self, key: &JobKey) -> Vec<ExplainedFinding> {
-        let is_its = |finding: &&FindingData| {
-            finding.job.as_ref() == Some(&key.id)
-                && finding.namespace.as_ref() == Some(&key.namespace)
-        };
+        self.explain_each(|it| it.job.as_ref() == Some(&key.id) && it.namespace.as_ref() == Some(&key.namespace))
+    }
+
+    fn explain_each(self, is_its: impl Fn(&&FindingData) -> bool) -> Vec<ExplainedFinding> {
         let mut findings: Vec<&FindingData> = self.finding_data().filter(is_its).collect();
         findings.sort_by_key(|finding| finding.urgency());
         let explain = |finding: &FindingData| ExplainedFinding {

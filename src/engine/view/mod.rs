@@ -7,7 +7,7 @@ mod overview;
 mod snapshot;
 
 pub use self::coverage::{ChecksSummary, RunsSummary, ServersSummary};
-pub use self::explanation::{ExplainedFinding, Explanation, JobSummary};
+pub use self::explanation::{ExplainedFinding, Explanation, JobSummary, NodeExplanation};
 pub use self::overview::Overview;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use super::dispatch::NotificationStatus;

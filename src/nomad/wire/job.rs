@@ -11,6 +11,7 @@ use super::names::{self, WireMeta, job_key, name};
 use super::node_class::NODE_ADDRESSES;
 use super::services::{self, Service, Update};
 use super::{Malformed, Reduced, Wire, count, required};
+use crate::model::text::redact;
 use crate::model::{
     GroupSpec, JobKind, JobReport, JobSpec, Lifecycle, Object, Schedule, TaskSpec, Time,
 };
@@ -62,6 +63,7 @@ struct TaskFields<'a> {
     hook: Hook<'a>,
     logs: Logs,
     driver: Text<'a>,
+    config: Config<'a>,
     restart: Option<Restart<'a>>,
     services: Vec<Service<'a>>,
 }
@@ -128,6 +130,7 @@ impl<'a> Fields<'a> for TaskFields<'a> {
         match key {
             "Constraints" => self.is_particular |= names_a_node(json),
             "Lifecycle" => self.hook = json::read(json).unwrap_or_default(),
+            "Config" => self.config = json::read(json).unwrap_or_default(),
             "Driver" => self.driver = json::read(json).unwrap_or_default(),
             "RestartPolicy" => self.restart = json::read(json),
             "Services" => self.services = json::read(json).unwrap_or_default(),
@@ -164,6 +167,12 @@ wire_struct! {
 wire_struct! {
     struct Restart<'a> {
         "Mode" => mode: Text<'a>,
+    }
+}
+
+wire_struct! {
+    struct Config<'a> {
+        "image" => image: Option<Text<'a>>,
     }
 }
 
@@ -237,6 +246,7 @@ impl Group<'_> {
                 lifecycle: task.hook.lifecycle(),
                 discards_logs: task.logs.disabled,
                 driver: Some(name(&task.driver)),
+                image: task.config.image.as_ref().map(|it| redact(it).into()),
             })
         };
         let tasks = || group.tasks.iter().map(|task| &task.kept);

@@ -10,7 +10,8 @@ use crate::engine::detect::{
     Definition, Draft, Judge, Judgement, only_node, reasons, ways_out, wording,
 };
 use crate::engine::state::{Allocation, Failing, Group, Health, Job, REGISTRATION};
-use crate::model::{
+use crate::model::text::printable;
+use crate::model::{Attachment, AttachmentKind, 
     ChecksSpec, Elapsed, Evidence, Id, JobKey, Name, Resolution, Severity, Since, Source, Time,
     sentence,
 };
@@ -249,7 +250,7 @@ impl Checked<'_> {
         }
         let mut steps =
             Vec::from_iter(self.spec.in_nomad.then(|| look("alloc checks", key, &[id])));
-        steps.extend(ways_out::inspect_running(judge, key, name, id));
+        steps.extend(ways_out::inspect_running(judge, key, name, (id, allocation)));
         let is_new =
             |it: &Allocation| it.job_version == self.job.version() && it.healthy != Some(true);
         let deployment =
@@ -273,6 +274,13 @@ impl Checked<'_> {
             ],
             started_at: since,
             evidence,
+            attachments: Vec::from_iter((!first.check.output.is_empty()).then(|| Attachment {
+                kind: AttachmentKind::Check,
+                allocation: id.clone(),
+                task: None,
+                title: format!("the output of a check of service {} in allocation {}", first.check.service, id.short()).into(),
+                text: printable(&first.check.output).into(),
+            })),
             steps,
             path: job_page(key, "services"),
             links,

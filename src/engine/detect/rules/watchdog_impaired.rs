@@ -26,7 +26,7 @@ fn judge(judge: &mut Judge<'_>) {
         let within = [kind.into(), receiver.as_deref().unwrap_or_default()];
         let may_pass = matches!(
             kind,
-            ImpairmentKind::LedgerUnsaved
+            ImpairmentKind::LedgerUnsaved | ImpairmentKind::HistoryUnsaved
                 | ImpairmentKind::ReceiverFailing
                 | ImpairmentKind::ConsulUnreachable
         );
@@ -42,6 +42,10 @@ fn judge(judge: &mut Judge<'_>) {
             ImpairmentKind::LedgerUnsaved => (
                 "has not been able to save its ledger".into(),
                 "a restart would repeat alerts and forget silences, and remediation does nothing",
+            ),
+            ImpairmentKind::HistoryUnsaved => (
+                "has not been able to write its history".into(),
+                "alerts go on, and what happens is queued for as long as there is room",
             ),
             ImpairmentKind::ReceiverFailing => (
                 format!("has not been able to notify {}", within[1]),
