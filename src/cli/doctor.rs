@@ -13,8 +13,8 @@ use crate::consul::{self, Consul};
 use crate::engine::{DeliveryOutcome, Settings};
 use crate::model::text::{counted, printable};
 use crate::model::{
-    Finding, FindingId, Message, Notification, NotificationKind, Observation, Resolution, Severity,
-    Unread,
+    ConsulReport, Finding, FindingId, Message, Notification, NotificationKind, Observation,
+    Resolution, Severity, Unread,
 };
 use crate::nomad::{Checkup, Client, Status, examine};
 use crate::notify::Worker;
@@ -119,6 +119,9 @@ async fn consul(consul: Option<&Consul>) -> Checkup {
                 format!("its checks are not judged: {why}"),
                 "check [consul] and the CONSUL_* variables; `consul catalog services` should work with the same ones",
             )
+        }
+        (Observation::Consul(ConsulReport { is_partial: true, .. }), _) => {
+            Checkup::warning("Consul", ConsulReport::PARTIAL, &format!("give it {}", consul::NEEDS))
         }
         (_, Some(consul)) => {
             Checkup::ok("Consul", format!("its checks can be read at {}", consul.address()))

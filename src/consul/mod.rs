@@ -2,6 +2,7 @@
 
 mod wire;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,11 +10,11 @@ use reqwest::header::HeaderValue;
 use reqwest::{StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::http::{self, Tls};
 use crate::model::text::root_cause;
-use crate::model::{CriticalCheck, Observation, Source, Unread};
+use crate::model::{ConsulReport, CriticalCheck, Id, Observation, Source, Unread};
 use crate::nomad::Address;
 
 /// Short, since nothing else shows that a connection has died.
@@ -22,8 +23,14 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A check's output can change on every run, and each change ends the wait.
 const REST: Duration = Duration::from_secs(1);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(3);
+/// For how long an allocation whose failing checks were taken out of Consul is looked for.
+const SOUGHT_FOR: Duration = Duration::from_hours(1);
+/// Most of those have been stopped, so they are looked for no more often.
+const SOUGHT_EVERY: Duration = Duration::from_secs(10);
+/// Keeps a URL within what proxies take.
+const SOUGHT_AT_ONCE: usize = 100;
 const SIZE_LIMIT: usize = 64 << 20;
-const NEEDS: &str = r#"service_prefix "" and node_prefix "" with policy = "read""#;
+pub const NEEDS: &str = r#"service_prefix "" and node_prefix "" with policy = "read""#;
 
 pub struct Connection {
     pub address: Address,
@@ -42,6 +49,46 @@ pub struct Consul {
     token: Option<HeaderValue>,
     login: Option<SecretString>,
     namespace: Option<String>,
+}
+
+struct Answer {
+    index: u64,
+    is_filtered: bool,
+    body: Vec<u8>,
+}
+
+/// Nomad takes a task's checks out of Consul before it kills the task, and an agent that leaves takes
+/// all of its own. Neither is a pass.
+#[derive(Default)]
+struct Departures {
+    critical: BTreeSet<Id>,
+    /// With since when.
+    unregistered: BTreeMap<Id, Instant>,
+    sought_at: Option<Instant>,
+}
+
+impl Departures {
+    async fn follow(&mut self, consul: &Consul, report: &mut ConsulReport) -> Result<(), Unread> {
+        let critical = BTreeSet::from_iter(report.critical.iter().map(|it| it.allocation.clone()));
+        self.unregistered.retain(|id, at| !critical.contains(id) && at.elapsed() < SOUGHT_FOR);
+        let mut sought = Vec::from_iter(self.critical.difference(&critical).cloned());
+        if self.sought_at.is_none_or(|at| at.elapsed() >= SOUGHT_EVERY) {
+            sought.extend(self.unregistered.keys().cloned());
+            self.sought_at = Some(Instant::now());
+        }
+        for ids in sought.chunks(SOUGHT_AT_ONCE) {
+            let passing = consul.passing(ids).await?;
+            for id in ids {
+                match passing.contains(id) {
+                    true => _ = self.unregistered.remove(id),
+                    false => _ = self.unregistered.entry(id.clone()).or_insert(Instant::now()),
+                }
+            }
+        }
+        self.critical = critical;
+        report.unregistered = self.unregistered.keys().cloned().collect();
+        Ok(())
+    }
 }
 
 impl Consul {
@@ -74,31 +121,35 @@ impl Consul {
         &self.address
     }
 
-    async fn critical(
-        &self,
-        after: u64,
-        was_empty: bool,
-    ) -> Result<(u64, Vec<CriticalCheck>), Unread> {
-        let (index, body) = self.get("health/state/critical", after).await?;
-        let critical =
-            wire::decode(&body).ok_or_else(|| self.failure("its answer is not Consul's"))?;
-        // What a token may not read is left out in silence, which would look like health.
+    async fn critical(&self, after: u64) -> Result<(u64, ConsulReport), Unread> {
+        let answer = self.get("health/state/critical", &[], after).await?;
+        let critical = self.decode(&answer)?;
+        // What a token may not read is left out, before Consul 1.11 in silence. That looks like health.
         if critical.is_empty()
-            && !was_empty
-            && self
-                .get("health/service/consul", 0)
-                .await
-                .is_ok_and(|(_, it)| it.trim_ascii() == b"[]")
+            && self.get("health/service/consul", &[], 0).await?.body.trim_ascii() == b"[]"
         {
             return Err(self.lacks_access());
         }
-        Ok((index, critical))
+        let is_partial = answer.is_filtered;
+        Ok((answer.index, ConsulReport { critical, is_partial, ..ConsulReport::default() }))
     }
 
-    async fn get(&self, path: &str, after: u64) -> Result<(u64, Vec<u8>), Unread> {
+    /// Those of the allocations that have a check which is not critical.
+    async fn passing(&self, allocations: &[Id]) -> Result<BTreeSet<Id>, Unread> {
+        let ids = Vec::from_iter(allocations.iter().map(Id::to_string)).join("|");
+        let filter = format!(r#"Status != "critical" and ServiceID matches "{ids}""#);
+        let answer = self.get("health/state/any", &[("filter", &filter)], 0).await?;
+        Ok(self.decode(&answer)?.into_iter().map(|it| it.allocation).collect())
+    }
+
+    fn decode(&self, answer: &Answer) -> Result<Vec<CriticalCheck>, Unread> {
+        wire::decode(&answer.body).ok_or_else(|| self.failure("its answer is not Consul's"))
+    }
+
+    async fn get(&self, path: &str, query: &[(&str, &str)], after: u64) -> Result<Answer, Unread> {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
-        let mut request = self.http.get(url).timeout(TIMEOUT);
+        let mut request = self.http.get(url).query(query).timeout(TIMEOUT);
         if after > 0 {
             let query = [("index", after.to_string()), ("wait", format!("{}s", WAIT.as_secs()))];
             request = request.query(&query).timeout(WAIT + TIMEOUT);
@@ -120,12 +171,13 @@ impl Consul {
             })?;
         let index =
             response.headers().get("X-Consul-Index").and_then(|it| it.to_str().ok()?.parse().ok());
+        let is_filtered = response.headers().contains_key("X-Consul-Results-Filtered-By-ACLs");
         let body = http::read_up_to(&mut response, SIZE_LIMIT).await;
         match body.map_err(|error| self.failure(&root_cause(&error)))? {
             body if body.len() > SIZE_LIMIT => {
                 Err(self.failure(&format!("its answer is over {} MiB", SIZE_LIMIT >> 20)))
             }
-            body => Ok((index.unwrap_or_default(), body)),
+            body => Ok(Answer { index: index.unwrap_or_default(), is_filtered, body }),
         }
     }
 
@@ -144,7 +196,7 @@ impl Consul {
 
 pub async fn read(consul: Option<&Consul>) -> Observation {
     let Some(consul) = consul else { return observation(Err(Unread::Off)) };
-    observation(consul.critical(0, false).await.map(|(_, critical)| critical))
+    observation(consul.critical(0).await.map(|(_, report)| report))
 }
 
 /// Runs until dropped, and tells of each change.
@@ -153,13 +205,17 @@ pub async fn watch(consul: Option<Consul>, engine: mpsc::Sender<Vec<Observation>
         _ = engine.send(vec![read(None).await]).await;
         return std::future::pending().await;
     };
-    let (mut index, mut told) = (0, None);
+    let (mut index, mut told, mut departures) = (0, None, Departures::default());
     loop {
-        let was_empty = told == Some(Ok(Vec::new()));
-        let answer = consul.critical(index, was_empty).await;
+        let answer = async {
+            let (index, mut report) = consul.critical(index).await?;
+            departures.follow(&consul, &mut report).await?;
+            Ok((index, report))
+        };
+        let answer = answer.await;
         // An index that falls, as after a restore, starts the wait afresh.
         index = answer.as_ref().map_or(0, |&(next, _)| if next < index { 0 } else { next });
-        let state = answer.map(|(_, critical)| critical);
+        let state = answer.map(|(_, report)| report);
         let rest = if state.is_ok() { REST } else { REST_AFTER_FAILURE };
         if told.replace(state.clone()).as_ref() != Some(&state) {
             _ = engine.send(vec![observation(state)]).await;
@@ -168,9 +224,9 @@ pub async fn watch(consul: Option<Consul>, engine: mpsc::Sender<Vec<Observation>
     }
 }
 
-fn observation(state: Result<Vec<CriticalCheck>, Unread>) -> Observation {
+fn observation(state: Result<ConsulReport, Unread>) -> Observation {
     match state {
-        Ok(critical) => Observation::Consul { critical },
+        Ok(report) => Observation::Consul(report),
         Err(why) => Observation::Unread { source: Source::Consul, why },
     }
 }

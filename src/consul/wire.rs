@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::{CriticalCheck, FailedCheck};
+use crate::model::{CriticalCheck, FailedCheck, Id};
 
 const ID_LENGTH: usize = 36;
 
@@ -19,7 +19,8 @@ struct Check {
 pub fn decode(body: &[u8]) -> Option<Vec<CriticalCheck>> {
     let checks: Vec<Check> = serde_json::from_slice(body).ok()?;
     let mut critical = Vec::from_iter(checks.iter().filter_map(|it| {
-        let allocation = it.service_id.strip_prefix("_nomad-task-")?.get(..ID_LENGTH)?.into();
+        let id = it.service_id.strip_prefix("_nomad-task-")?.get(..ID_LENGTH)?;
+        let allocation = Id::Uuid(id.parse().ok()?);
         let (code, output) = split_http(&it.output).unzip();
         let check =
             FailedCheck::new(&it.service_name, &it.name, code, output.unwrap_or(&it.output));

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::state::{Allocation, AllocationState, Cluster, Group, News, Timers};
+use super::state::{Allocation, AllocationState, Cluster, Group, News, RECOVERY, Timers};
 use crate::model::{CheckResult, CheckTarget, Id, JobKey, Name, Observation, Time};
 
 /// Between a group's turns, if the budget allows.
@@ -19,6 +19,7 @@ const WHILE_SUSPECT: Duration = Duration::from_secs(3);
 const SUSPECT_FOR: Duration = Duration::from_mins(2);
 /// While turns are overdue, suspects get one request in this many.
 const SUSPECTS_SHARE: u32 = 5;
+const WIDE: u32 = 100;
 /// Well below Nomad's limit of 100 connections from one address.
 const MOST_UNDER_WAY: usize = 32;
 const MOST_PER_NODE: usize = 4;
@@ -74,6 +75,14 @@ impl Poller {
                 let key = (key.clone(), name.clone());
                 self.turns.set(&key, Some(now));
                 self.groups.insert(key, None);
+            }
+        }
+        if news.checks_outdated && !self.is_idle {
+            for key in self.groups.keys() {
+                let running = group(cluster, key).into_iter().flat_map(Group::running);
+                for (id, _) in running.filter(|(_, it)| it.failing_check().is_some()) {
+                    self.suspects.no_later_than(&(key.clone(), id.clone()), now);
+                }
             }
         }
         for CheckTarget { job, group, allocation } in
@@ -136,7 +145,7 @@ impl Poller {
 
     fn is_free(&self, cluster: &Cluster, id: &Id, allocation: &Allocation, now: Time) -> bool {
         let node = cluster.nodes().get(&allocation.node);
-        let most = if node.is_some_and(|it| it.is_silent) { 1 } else { MOST_PER_NODE };
+        let most = if node.is_some_and(|it| it.unanswered > 0) { 1 } else { MOST_PER_NODE };
         !self.under_way.contains_key(id)
             && node.is_none_or(|it| !it.report.is_out_of_touch())
             && self.resting.get(&allocation.node).is_none_or(|until| *until <= now)
@@ -210,7 +219,9 @@ impl Poller {
         let Some(allocation) = group.allocation(&target.allocation) else { return };
         let is_failing = matches!(result, CheckResult::Failing(_));
         let failing_since = allocation.failing_check().map(|it| it.since);
-        if is_failing && failing_since.is_none() {
+        // A wide group is gone through once, and not for each of its failures.
+        let were_called = group.live() > WIDE && group.last_began_failing_at + WHILE_SUSPECT > now;
+        if is_failing && failing_since.is_none() && !were_called {
             let is_doubtful = |it: &Allocation| {
                 it.failing_check().is_none()
                     && it.last_passed_at().is_none_or(|at| at + WHILE_SUSPECT < now)
@@ -232,10 +243,16 @@ impl Poller {
                 is_starting && *checked_at < allocation.started_at()
             }
             CheckResult::Pending => is_starting,
-            CheckResult::Unanswered => false,
+            CheckResult::Unanswered | CheckResult::Refused(_) => false,
         };
-        if is_suspect && !self.is_single_look {
-            self.suspects.no_later_than(&(key, target.allocation.clone()), now + WHILE_SUSPECT);
+        let is_first_pass = matches!(result, CheckResult::Passing { .. })
+            && (failing_since.is_some() || is_starting);
+        let suspect = (key, target.allocation.clone());
+        match (is_suspect, is_first_pass) {
+            _ if self.is_single_look => {}
+            (true, _) => self.suspects.no_later_than(&suspect, now + WHILE_SUSPECT),
+            (false, true) => self.suspects.set(&suspect, Some(now + RECOVERY)),
+            (false, false) => {}
         }
     }
 

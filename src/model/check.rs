@@ -1,10 +1,12 @@
 //! The results of health checks, which no event or list has.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::capture_form::exact_time;
 use super::text::{redact, truncate};
-use super::{Id, JobKey, Name, Time};
+use super::{ChecksSpec, Id, JobKey, Name, Time};
 
 const LONGEST_NAME: usize = 100;
 
@@ -29,6 +31,8 @@ pub enum CheckResult {
     Pending,
     /// The client could not be asked.
     Unanswered,
+    /// With what the token lacks.
+    Refused(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,8 +53,39 @@ impl FailedCheck {
     }
 }
 
+impl ChecksSpec {
+    pub fn ignores(&self, check: &FailedCheck) -> bool {
+        let mut all = self.ignored.iter();
+        all.any(|(service, name)| {
+            may_become(service, &check.service) && may_become(name, &check.name)
+        })
+    }
+}
+
+/// Nomad fills in each `${variable}` on the client.
+fn may_become(declared: &str, registered: &str) -> bool {
+    let Some((before, rest)) = declared.split_once("${") else { return declared == registered };
+    let after = rest.rsplit_once('}').map_or("", |(_, it)| it);
+    registered.strip_prefix(before).is_some_and(|it| it.ends_with(after))
+}
+
 pub fn check_name(name: &str) -> Name {
     truncate(name, LONGEST_NAME).into()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ConsulReport {
+    /// All that are of Nomad's allocations.
+    pub critical: Vec<CriticalCheck>,
+    /// Allocations whose critical checks have not passed, but were taken out of Consul.
+    pub unregistered: BTreeSet<Id>,
+    /// Consul has left out what the token may not read.
+    pub is_partial: bool,
+}
+
+impl ConsulReport {
+    pub const PARTIAL: &str = "some Consul checks are not judged: the token may not read them";
 }
 
 /// A check that Consul has as critical.

@@ -117,9 +117,9 @@ pub struct ChecksSpec {
     pub in_nomad: bool,
     #[serde(default)]
     pub in_consul: bool,
-    /// The names of Consul's checks with `on_update = "ignore"`, which may fail by design.
+    /// Consul's checks with `on_update = "ignore"`, which may fail by design: service and name.
     #[serde(default)]
-    pub ignored: Vec<Name>,
+    pub ignored: Vec<(Name, Name)>,
     #[serde(rename = "healthy_deadline_ms", with = "milliseconds")]
     pub healthy_deadline: Duration,
 }

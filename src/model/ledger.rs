@@ -25,6 +25,8 @@ pub enum Table {
     Recovery,
     /// How a batch job's runs have ended.
     Runs,
+    /// How long a job's groups take to turn healthy.
+    Starts,
     Silence,
     /// Where a receiver sends, as a hash.
     Receiver,

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AllocationReport, CheckResult, CheckTarget, CriticalCheck, DeploymentReport, EvaluationReport,
+    AllocationReport, CheckResult, CheckTarget, ConsulReport, DeploymentReport, EvaluationReport,
     JobKey, JobReport, Name, NodeReport, ServersReport, Source, Unread,
 };
 
@@ -46,11 +46,7 @@ pub enum Observation {
         target: CheckTarget,
         result: CheckResult,
     },
-    /// All of Nomad's allocations that Consul has a critical check of.
-    Consul {
-        #[serde(default)]
-        critical: Vec<CriticalCheck>,
-    },
+    Consul(ConsulReport),
     Servers(ServersReport),
     Unread {
         source: Source,
@@ -85,7 +81,7 @@ impl Observation {
             Self::Changed { object, .. } | Self::Listed { object, .. } => object.job(),
             Self::JobDeleted { job, .. } => Some(job),
             Self::Checked { target, .. } => Some(&target.job),
-            Self::Consul { .. }
+            Self::Consul(_)
             | Self::Servers(_)
             | Self::Unread { .. }
             | Self::ListingStarted

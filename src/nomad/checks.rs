@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::client::Request;
 use super::{Client, Error};
-use crate::model::{CheckResult, CheckTarget, FailedCheck, Observation, Source, Time, Unread};
+use crate::model::{CheckResult, CheckTarget, FailedCheck, Observation, Time};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Nomad keeps 3 KiB of each check's output.
@@ -32,10 +32,7 @@ pub async fn read_checks(client: &Client, target: CheckTarget) -> Observation {
         .with("namespace", &target.job.namespace);
     let result = match client.get(&request.within(TIMEOUT).up_to(SIZE_LIMIT)).await {
         Ok(answer) => decode(&answer.body),
-        Err(Error::Forbidden(why)) => {
-            let why = Unread::Forbidden(why.into());
-            return Observation::Unread { source: Source::NomadChecks, why };
-        }
+        Err(Error::Forbidden(why)) => CheckResult::Refused(why.into()),
         Err(_) => CheckResult::Unanswered,
     };
     Observation::Checked { target, result }

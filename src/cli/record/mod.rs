@@ -186,7 +186,7 @@ impl Summary {
                 Observation::ListingStarted
                 | Observation::Watching(_)
                 | Observation::Checked { .. }
-                | Observation::Consul { .. }
+                | Observation::Consul(_)
                 | Observation::Servers(_)
                 | Observation::Unread { .. } => {}
                 Observation::ListingFinished(_) => self.listings += 1,

@@ -193,7 +193,7 @@ impl Episodes {
             let is_unready = |it| matches!(cluster.health(spec, it, now), Health::Failing(_));
             let mut running = group.running().peekable();
             if running.peek().is_none()
-                || !running.all(|(_, it)| !it.has_passed_since_start() && is_unready(it))
+                || !running.all(|it| !it.1.has_passed_since_start() && is_unready(it))
             {
                 continue;
             }

@@ -87,7 +87,7 @@ impl Detector {
 fn fails_checks(cluster: &Cluster, job: &Job, finding: &FindingData, now: Time) -> bool {
     let group = job.checked_groups().find(|(name, ..)| Some(*name) == finding.group.as_ref());
     group.is_some_and(|(_, spec, group)| {
-        let mut all = group.running().map(|(_, it)| cluster.health(spec, it, now));
+        let mut all = group.running().map(|it| cluster.health(spec, it, now));
         all.clone().any(|it| matches!(it, Health::Failing(_)))
             && !all.any(|it| matches!(it, Health::Passing))
     })

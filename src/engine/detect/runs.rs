@@ -11,7 +11,7 @@ use crate::model::{Changes, Id, JobKey, Name, Reader, Table, Time, content_name}
 
 const DURATIONS_KEPT: usize = 32;
 /// The ledger rounds times down to this.
-const PRECISION: Duration = Duration::from_millis(1);
+pub const PRECISION: Duration = Duration::from_millis(1);
 
 /// By job, with children under their parent.
 #[derive(Debug, Default)]
@@ -35,9 +35,14 @@ pub struct JobRuns {
     durations: VecDeque<u64>,
     pub first_began_at: Option<Time>,
     last_ended_at: Time,
-    /// What an earlier process had counted.
+    /// A failure takes a moment to settle, in which a later success can be saved.
+    last_failed_at: Time,
+    /// What an earlier process had counted: of the other ends, and of the failures.
     #[serde(skip)]
-    inherited_to: Time,
+    inherited_to: [Time; 2],
+    /// When the last were added, when the oldest of those began, and how it ended.
+    #[serde(skip)]
+    just_ended: Option<(Time, Time, RunOutcome)>,
     /// Nomad has shown this process a run, and so all that came after that one.
     #[serde(skip)]
     pub is_current: bool,
@@ -57,6 +62,8 @@ pub struct Failing {
     pub last: FailedRun,
     /// Of later runs than the last failure.
     pub successes: u64,
+    /// When the latest of those began.
+    pub succeeded_from: Option<Time>,
     /// The most that have come between two failures.
     pub longest_gap: u64,
     /// Its finding has ended. It is kept to tell a job that fails now and then.
@@ -80,6 +87,12 @@ impl JobRuns {
         Some((Duration::from_secs(*self.durations.iter().max()?), self.durations.len()))
     }
 
+    /// When the oldest of the runs that ended at `now` began, if it succeeded.
+    pub fn just_succeeded(&self, now: Time) -> Option<Time> {
+        let (at, began_at, outcome) = self.just_ended?;
+        (at == now && outcome == RunOutcome::Succeeded).then_some(began_at)
+    }
+
     /// Returns whether a failure has begun, gone on or been followed by its first success.
     fn add(&mut self, run: &RunEnd) -> bool {
         let (on, outcome) = (run.node(), run.end.outcome());
@@ -95,15 +108,20 @@ impl JobRuns {
             self.succeeded_from = self.succeeded_from.max(on.is_none().then_some(run.began_at));
             self.durations.push_back(run.at.since(run.began_at).as_secs());
             self.durations.drain(..self.durations.len().saturating_sub(DURATIONS_KEPT));
-            let is_later = |it: &&mut Failing| match is_dispatched {
-                true => run.at >= it.last.at,
-                false => run.began_at > it.last.began_at,
+            let is_later = |Failing { last, .. }: &&mut Failing| {
+                // A part that is rescheduled by hand goes on with the same run.
+                let is_same = run.place.job == last.job && run.at > last.at;
+                is_same || (run.began_at > last.began_at && (run.at >= last.at || !is_dispatched))
             };
             let Some(failing) = failing.map(|it| &mut self.failing[it]).filter(is_later) else {
                 return false;
             };
             (failing.runs, failing.successes) = (failing.runs + 1, failing.successes + 1);
+            failing.succeeded_from = failing.succeeded_from.max(Some(run.began_at));
             return failing.successes == 1;
+        }
+        if outcome.is_failure() {
+            self.last_failed_at = self.last_failed_at.max(run.at);
         }
         let is_outdated = !is_dispatched && self.succeeded_from > Some(run.began_at);
         if !outcome.is_failure() || is_outdated {
@@ -132,6 +150,7 @@ impl JobRuns {
             runs: runs + 1,
             last,
             successes: 0,
+            succeeded_from: None,
             longest_gap,
             is_over: false,
         });
@@ -143,7 +162,8 @@ impl Runs {
     pub fn restore(ledger: &mut Reader<'_>) -> Self {
         let records = ledger.all::<(JobKey, JobRuns)>(Table::Runs).into_iter();
         let inherit = |(_, (key, runs)): (_, (JobKey, JobRuns))| {
-            (key, JobRuns { inherited_to: runs.last_ended_at + PRECISION, ..runs })
+            let inherited_to = [runs.last_ended_at, runs.last_failed_at].map(|at| at + PRECISION);
+            (key, JobRuns { inherited_to, ..runs })
         };
         Self { by_job: records.map(inherit).collect(), ..Self::default() }
     }
@@ -162,14 +182,18 @@ impl Runs {
         let family = run.place.job.family();
         let runs = self.by_job.entry(family.clone()).or_default();
         runs.is_current = true;
-        if run.at <= runs.inherited_to {
+        let outcome = run.end.outcome();
+        if run.at <= runs.inherited_to[usize::from(outcome.is_failure())] {
             return;
         }
-        if run.at >= watched_from {
-            runs.counters.get_or_insert(Counters::new(now)).by_cause[run.end.outcome() as usize] +=
-                1;
+        if runs.just_ended.is_none_or(|(at, began_at, _)| at != now || run.began_at < began_at) {
+            runs.just_ended = Some((now, run.began_at, outcome));
         }
-        self.is_unsaved |= runs.add(&RunEnd { at: run.at.min(now), ..run.clone() });
+        if run.at >= watched_from {
+            runs.counters.get_or_insert(Counters::new(now)).by_cause[outcome as usize] += 1;
+        }
+        let (began_at, at) = (run.began_at.min(now), run.at.min(now));
+        self.is_unsaved |= runs.add(&RunEnd { began_at, at, ..run.clone() });
         self.unsaved.insert(family);
     }
 
@@ -187,9 +211,19 @@ impl Runs {
     }
 
     pub fn turn_back(&mut self, now: Time) {
-        for runs in self.by_job.values_mut() {
-            runs.inherited_to = runs.inherited_to.min(now);
-            runs.last_ended_at = runs.last_ended_at.min(now);
+        for (key, runs) in &mut self.by_job {
+            let failing = runs.failing.iter_mut();
+            let times = failing
+                .flat_map(|it| [&mut it.since, &mut it.last.began_at, &mut it.last.at])
+                .chain([&mut runs.last_ended_at, &mut runs.last_failed_at])
+                .chain(&mut runs.inherited_to)
+                .chain(&mut runs.last_success)
+                .chain(&mut runs.succeeded_from)
+                .chain(&mut runs.first_began_at);
+            for at in times.filter(|at| **at > now) {
+                *at = now;
+                self.unsaved.insert(key.clone());
+            }
         }
     }
 

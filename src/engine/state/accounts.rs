@@ -150,7 +150,8 @@ impl Cluster {
         self.accounts.as_ref().is_some_and(|accounts| !accounts.unsaved.is_empty())
     }
 
-    pub fn save(&mut self, changes: Option<&mut Changes>) {
+    pub fn save(&mut self, mut changes: Option<&mut Changes>) {
+        self.starts.save(changes.as_deref_mut());
         let is_new = self.visibility.is_clear()
             && self.accounts.as_ref().is_some_and(|it| it.identified_in != self.listing);
         let identity = is_new.then(|| self.identity());

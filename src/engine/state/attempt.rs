@@ -109,6 +109,14 @@ impl End {
     }
 }
 
+/// For an end that was not seen to happen. Nomad rewrites ended allocations, which moves their time.
+pub(super) fn ended_at(report: &AllocationReport) -> Time {
+    let events = report.tasks.iter().filter_map(|task| Some(task.events.last()?.at));
+    let last =
+        events.max().filter(|at| report.status != ClientStatus::Lost && *at >= report.created_at);
+    last.map_or(report.modified_at, |at| at.min(report.modified_at))
+}
+
 fn is_main(task: &TaskReport, spec: Option<&GroupSpec>) -> bool {
     spec.and_then(|it| it.task(&task.name)?.lifecycle).is_none_or(|it| it == Lifecycle::Main)
 }

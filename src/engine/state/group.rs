@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Bound;
-use std::time::Duration;
 
 use strum::EnumCount;
 
@@ -20,8 +19,8 @@ pub struct Group {
     allocations: BTreeMap<Id, Box<Allocation>>,
     census: Box<Census>,
     pub unplaced: Option<Box<Unplaced>>,
-    /// How long its allocations have lately taken from their start to being healthy.
-    pub usual_start: Option<Duration>,
+    /// When Nomad's checks of one of its allocations were last seen to begin failing.
+    pub last_began_failing_at: Time,
     pub(super) forgotten_to: Watermark,
 }
 
@@ -96,6 +95,7 @@ impl Group {
     pub(super) fn turn_back(&mut self, now: Time) {
         let checked = self.allocations.values_mut().filter_map(|it| it.checks.as_mut());
         checked.for_each(|checks| checks.turn_back(now));
+        self.last_began_failing_at = self.last_began_failing_at.min(now);
     }
 
     /// Those that are pending or stopping.

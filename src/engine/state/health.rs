@@ -1,18 +1,22 @@
 //! What health checks say of allocations. Nomad's servers know none of it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Allocation, AllocationState, Cluster, Group, Job};
+use super::{Allocation, AllocationState, Cluster, Group, Job, Node};
 use crate::model::{
-    CheckResult, CheckTarget, ChecksSpec, CriticalCheck, FailedCheck, Id, JobKind, Name, Source,
-    Time,
+    CheckResult, CheckTarget, ChecksSpec, FailedCheck, Id, JobKind, Name, Source, Time, Unread,
 };
 
 /// Nomad registers a service with Consul a moment after its task has started.
 pub const REGISTRATION: Duration = Duration::from_secs(10);
 /// A first pass that was not watched for says little about how long the start took.
 const WATCHED_CLOSELY: Duration = Duration::from_secs(15);
+/// Checks must pass for this long before they are believed.
+pub const RECOVERY: Duration = Duration::from_secs(10);
+/// One request that goes unanswered may be that allocation's trouble alone.
+const SILENT_AFTER: u8 = 2;
+/// A refusal is that client's alone while others have answered within this.
+const OTHERS_ANSWER: Duration = Duration::from_secs(30);
 
 /// Only allocations with checks have one.
 #[derive(Debug, Default)]
@@ -21,14 +25,15 @@ pub struct Checks {
     polled: Option<Polled>,
     answered_at: Time,
     passed_at: Time,
-    in_consul: Option<Failing>,
+    is_unanswered: bool,
+    pub(super) in_consul: Option<Failing>,
     /// Its checks have passed since its tasks last started.
     has_passed: bool,
 }
 
 #[derive(Debug)]
 enum Polled {
-    Passing,
+    Passing { since: Time },
     Failing(Failing),
     Pending,
 }
@@ -45,10 +50,18 @@ pub enum Health<'a> {
     Passing,
     Failing(&'a Failing),
     Unknown,
+    /// Unknown, and to ask again may not help.
+    Unanswered,
+}
+
+impl Node {
+    pub fn is_silent(&self) -> bool {
+        self.unanswered >= SILENT_AFTER
+    }
 }
 
 impl Failing {
-    fn after(earlier: Option<&Self>, check: FailedCheck, now: Time) -> Self {
+    pub(super) fn after(earlier: Option<&Self>, check: FailedCheck, now: Time) -> Self {
         Self { check, since: earlier.map_or(now, |it| it.since.min(now)) }
     }
 }
@@ -57,7 +70,47 @@ impl Checks {
     /// A failure stands until a check has passed.
     pub(super) fn restart(&mut self) {
         self.has_passed = false;
-        self.polled.take_if(|it| matches!(it, Polled::Passing));
+        self.polled.take_if(|it| matches!(it, Polled::Passing { .. }));
+    }
+
+    /// Returns how long the start took, if this is its first pass and that was watched for.
+    fn take(
+        &mut self,
+        result: CheckResult,
+        started_at: Time,
+        is_in_sequence: bool,
+        now: Time,
+    ) -> Option<Duration> {
+        let mut took = None;
+        match result {
+            // Nomad keeps a result through a restart, and dates it to the second.
+            CheckResult::Passing { checked_at }
+                if checked_at + Duration::from_secs(1) < started_at =>
+            {
+                self.polled.get_or_insert(Polled::Pending);
+            }
+            CheckResult::Passing { .. } => {
+                let was_watched = !self.has_passed && self.answered_at + WATCHED_CLOSELY > now;
+                took = was_watched.then(|| now.since(started_at));
+                let since = match self.polled {
+                    Some(Polled::Passing { since }) if is_in_sequence => since,
+                    _ => now,
+                };
+                (self.polled, self.has_passed, self.passed_at) =
+                    (Some(Polled::Passing { since }), true, now);
+            }
+            CheckResult::Failing(check) => {
+                self.polled =
+                    Some(Polled::Failing(Failing::after(self.polled_failure(), check, now)));
+            }
+            CheckResult::Pending => self.polled = Some(Polled::Pending),
+            CheckResult::Unanswered | CheckResult::Refused(_) => {
+                self.is_unanswered = true;
+                return None;
+            }
+        }
+        (self.answered_at, self.is_unanswered) = (now, false);
+        took
     }
 
     fn polled_failure(&self) -> Option<&Failing> {
@@ -81,6 +134,13 @@ impl Allocation {
         self.checks.as_ref().map(|it| it.passed_at)
     }
 
+    /// Whether two of its client's answers, [`RECOVERY`] apart, were passes with none other between.
+    pub fn passes_steadily(&self) -> bool {
+        self.checks.as_ref().is_some_and(|it| {
+            matches!(it.polled, Some(Polled::Passing { since }) if since + RECOVERY <= it.passed_at)
+        })
+    }
+
     pub fn started_at(&self) -> Time {
         self.task_started_at.unwrap_or(self.created_at)
     }
@@ -102,32 +162,34 @@ impl Group {
     pub fn running(&self) -> impl Iterator<Item = (&Id, &Allocation)> + Clone {
         self.allocations().filter(|(_, it)| it.state == AllocationState::Running)
     }
-
-    /// One quick start does not make a slow one unusual.
-    pub(super) fn note_start(&mut self, took: Duration) {
-        self.usual_start = Some(self.usual_start.map_or(took, |usual| took.max(usual * 3 / 4)));
-    }
 }
 
 impl Cluster {
     pub fn health<'a>(
         &self,
         spec: &ChecksSpec,
-        allocation: &'a Allocation,
+        (id, allocation): (&Id, &'a Allocation),
         now: Time,
     ) -> Health<'a> {
         let checks = allocation.checks.as_deref();
-        let is_heard = self.nodes.get(&allocation.node).is_none_or(|node| !node.is_silent);
-        let polled = spec.in_nomad.then(|| {
-            let is_read = is_heard && self.unread(Source::NomadChecks).is_none();
-            match checks.and_then(|it| it.polled.as_ref()).filter(|_| is_read) {
-                Some(Polled::Passing) => Health::Passing,
-                Some(Polled::Failing(failing)) => Health::Failing(failing),
-                Some(Polled::Pending) | None => Health::Unknown,
+        let polled = spec.in_nomad.then(|| match checks.and_then(|it| it.polled.as_ref()) {
+            _ if self.unread(Source::NomadChecks).is_some() => Health::Unknown,
+            _ if checks.is_some_and(|it| it.is_unanswered)
+                || self.nodes.get(&allocation.node).is_some_and(Node::is_silent) =>
+            {
+                Health::Unanswered
             }
+            _ if checks.is_some_and(|it| it.answered_at < self.visibility.checks_from) => {
+                Health::Unknown
+            }
+            Some(Polled::Passing { .. }) => Health::Passing,
+            Some(Polled::Failing(failing)) => Health::Failing(failing),
+            Some(Polled::Pending) | None => Health::Unknown,
         });
         let in_consul = spec.in_consul.then(|| match checks.and_then(|it| it.in_consul.as_ref()) {
-            _ if self.critical.is_none() => Health::Unknown,
+            _ if self.consul.as_ref().is_none_or(|it| it.unregistered.contains(id)) => {
+                Health::Unknown
+            }
             Some(failing) => Health::Failing(failing),
             None if allocation.started_at() + REGISTRATION > now => Health::Unknown,
             None => Health::Passing,
@@ -139,6 +201,7 @@ impl Cluster {
             // A source that is turned off must not keep the other from ever passing.
             (Some(Health::Passing), _) if self.is_off(Source::Consul) => Health::Passing,
             (_, Some(Health::Passing)) if self.is_off(Source::NomadChecks) => Health::Passing,
+            (Some(Health::Unanswered), _) => Health::Unanswered,
             (Some(Health::Unknown), _) | (_, Some(Health::Unknown)) => Health::Unknown,
             _ => Health::Passing,
         }
@@ -147,71 +210,70 @@ impl Cluster {
     /// Whether a result would tell nothing new, so that a capture can do without it.
     pub fn is_known(&self, target: &CheckTarget, result: &CheckResult) -> bool {
         let group = self.jobs.get(&target.job).and_then(|job| job.groups.get(&target.group));
-        let Some(allocation) = group.and_then(|it| it.allocation(&target.allocation)) else {
+        let Some((group, allocation)) =
+            group.and_then(|it| Some((it, it.allocation(&target.allocation)?)))
+        else {
             return true;
         };
-        let is_silent = self.nodes.get(&allocation.node).is_some_and(|node| node.is_silent);
-        let polled = allocation.checks.as_ref().and_then(|it| it.polled.as_ref());
-        self.unread(Source::NomadChecks).is_none()
-            && match (result, polled) {
-                (CheckResult::Unanswered, _) => is_silent,
-                _ if is_silent => false,
-                (CheckResult::Passing { .. }, Some(Polled::Passing))
-                | (CheckResult::Pending, Some(Polled::Pending)) => true,
-                (CheckResult::Failing(check), Some(Polled::Failing(known))) => {
-                    *check == known.check
-                }
-                _ => false,
+        let Some(checks) = allocation.checks.as_deref() else { return false };
+        let unanswered = self.nodes.get(&allocation.node).map_or(0, |node| node.unanswered);
+        let is_unread = self.unread(Source::NomadChecks).is_some();
+        match (result, &checks.polled) {
+            (CheckResult::Refused(_), _) => is_unread,
+            (CheckResult::Unanswered, _) => checks.is_unanswered && unanswered >= SILENT_AFTER,
+            _ if is_unread
+                || checks.is_unanswered
+                || unanswered > 0
+                || checks.answered_at < self.visibility.checks_from =>
+            {
+                false
             }
+            (CheckResult::Passing { .. }, _) => {
+                allocation.passes_steadily() && checks.passed_at > group.last_began_failing_at
+            }
+            (CheckResult::Pending, Some(Polled::Pending)) => true,
+            (CheckResult::Failing(check), Some(Polled::Failing(known))) => *check == known.check,
+            _ => false,
+        }
     }
 
     pub(super) fn apply_check(&mut self, target: CheckTarget, result: CheckResult, now: Time) {
         let is_known = self.is_known(&target, &result);
-        self.set_unread(Source::NomadChecks, None, now);
+        match &result {
+            CheckResult::Refused(why) if self.checks_answered_at + OTHERS_ANSWER < now => {
+                let why = Unread::Forbidden(why.clone());
+                return self.set_unread(Source::NomadChecks, Some(why), now);
+            }
+            CheckResult::Refused(_) | CheckResult::Unanswered => {}
+            _ => {
+                self.checks_answered_at = now;
+                self.set_unread(Source::NomadChecks, None, now);
+            }
+        }
         let Some(job) = self.jobs.get_mut(&target.job) else { return };
+        let spec = job.spec().and_then(|it| it.group(&target.group)?.checks.as_ref());
+        let deadline = spec.map(|it| it.healthy_deadline);
         let Some(group) = job.groups.get_mut(&target.group) else { return };
         let Some(allocation) = group.allocation(&target.allocation) else { return };
         let (started_at, node) = (allocation.started_at(), allocation.node.clone());
         let Some(checks) = group.checks_mut(&target.allocation) else { return };
-        let is_silent = result == CheckResult::Unanswered;
-        let mut took = None;
-        match result {
-            // Nomad keeps a result through a restart, and dates it to the second.
-            CheckResult::Passing { checked_at }
-                if checked_at + Duration::from_secs(1) < started_at =>
-            {
-                checks.polled.get_or_insert(Polled::Pending);
-            }
-            CheckResult::Passing { .. } => {
-                let was_watched = !checks.has_passed && checks.answered_at + WATCHED_CLOSELY > now;
-                took = was_watched.then(|| now.since(started_at));
-                (checks.polled, checks.has_passed, checks.passed_at) =
-                    (Some(Polled::Passing), true, now);
-            }
-            CheckResult::Failing(check) => {
-                checks.polled =
-                    Some(Polled::Failing(Failing::after(checks.polled_failure(), check, now)));
-            }
-            CheckResult::Pending => checks.polled = Some(Polled::Pending),
-            CheckResult::Unanswered => {}
+        let (was_failing, is_in_sequence) =
+            (checks.polled_failure().is_some(), checks.answered_at >= self.visibility.checks_from);
+        let took = checks.take(result, started_at, is_in_sequence, now);
+        let is_unanswered = checks.is_unanswered;
+        if !was_failing && checks.polled_failure().is_some() {
+            group.last_began_failing_at = now;
         }
-        if !is_silent {
-            checks.answered_at = now;
-        }
-        let deadline = job
-            .spec()
-            .and_then(|it| it.group(&target.group)?.checks.as_ref())
-            .map(|it| it.healthy_deadline);
         // A longer wait was an outage, and no start.
-        if let Some((took, group)) =
-            took.filter(|it| Some(*it) <= deadline).zip(job.groups.get_mut(&target.group))
-        {
-            group.note_start(took);
+        if let Some(took) = took.filter(|it| Some(*it) <= deadline) {
+            self.starts.note(&target.job, &target.group, took);
         }
-        if let Some(known) = self.nodes.get_mut(&node)
-            && std::mem::replace(&mut known.is_silent, is_silent) != is_silent
-        {
-            self.mark_checked(|group| !group.remaining_on(&node).is_empty());
+        if let Some(known) = self.nodes.get_mut(&node) {
+            let was_silent = known.is_silent();
+            known.unanswered = if is_unanswered { known.unanswered.saturating_add(1) } else { 0 };
+            if known.is_silent() != was_silent {
+                self.mark_checked(|group| !group.remaining_on(&node).is_empty());
+            }
         }
         if !is_known {
             self.news.checked.insert(target.job);
@@ -224,73 +286,16 @@ impl Cluster {
             jobs.filter(|(_, job)| job.checked_groups().any(|(.., it)| is_concerned(it)));
         self.news.checked.extend(concerned.map(|(key, _)| key.clone()));
     }
-
-    pub(super) fn apply_consul(&mut self, checks: Vec<CriticalCheck>, now: Time) {
-        self.set_unread(Source::Consul, None, now);
-        let mut critical = BTreeMap::<Id, Vec<FailedCheck>>::new();
-        checks.into_iter().for_each(|it| critical.entry(it.allocation).or_default().push(it.check));
-        if self.critical.replace(critical).is_none() {
-            self.mark_checked(|_| true);
-        }
-        let Self { jobs, critical: Some(critical), news, .. } = self else { return };
-        for (key, job) in jobs {
-            let Some(spec) = job.definition.as_ref().and_then(|it| it.spec.clone()) else {
-                continue;
-            };
-            for group in &spec.groups {
-                let checks = group.checks.as_deref().filter(|it| it.in_consul);
-                let Some((checks, group)) = checks.zip(job.groups.get_mut(&group.name)) else {
-                    continue;
-                };
-                let is_concerned = |(id, it): &(&Id, &Allocation)| {
-                    it.state.is_live()
-                        && (it.failing_check().is_some() || critical.contains_key(id))
-                };
-                for id in Vec::from_iter(
-                    group.allocations().filter(is_concerned).map(|(id, _)| id.clone()),
-                ) {
-                    if group
-                        .checks_mut(&id)
-                        .is_some_and(|it| it.follow_consul(critical.get(&id), checks, now))
-                    {
-                        news.checked.insert(key.clone());
-                    }
-                }
-            }
-        }
-    }
-
-    /// For an allocation that Consul's answer may have come before.
-    pub(super) fn look_up_consul(&mut self, target: &CheckTarget, spec: &ChecksSpec, now: Time) {
-        let Some(critical) = self.critical.as_ref().and_then(|it| it.get(&target.allocation))
-        else {
-            return;
-        };
-        let group =
-            self.jobs.get_mut(&target.job).and_then(|job| job.groups.get_mut(&target.group));
-        if let Some(checks) = group.and_then(|it| it.checks_mut(&target.allocation)) {
-            checks.follow_consul(Some(critical), spec, now);
-        }
-    }
 }
 
 impl Checks {
-    /// Returns whether that has changed anything.
-    fn follow_consul(
-        &mut self,
-        critical: Option<&Vec<FailedCheck>>,
-        spec: &ChecksSpec,
-        now: Time,
-    ) -> bool {
-        let check = critical.into_iter().flatten().find(|it| !spec.ignored.contains(&it.name));
-        let before = self.in_consul.take();
-        self.in_consul = check.map(|it| Failing::after(before.as_ref(), it.clone(), now));
-        before.as_ref().map(|it| &it.check) != check
-    }
-
     pub(super) fn turn_back(&mut self, now: Time) {
         (self.answered_at, self.passed_at) = (self.answered_at.min(now), self.passed_at.min(now));
-        let polled = if let Some(Polled::Failing(it)) = &mut self.polled { Some(it) } else { None };
-        polled.into_iter().chain(&mut self.in_consul).for_each(|it| it.since = it.since.min(now));
+        if let Some(Polled::Passing { since } | Polled::Failing(Failing { since, .. })) =
+            &mut self.polled
+        {
+            *since = now.min(*since);
+        }
+        self.in_consul.iter_mut().for_each(|it| it.since = it.since.min(now));
     }
 }

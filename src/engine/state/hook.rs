@@ -12,6 +12,8 @@ pub struct HookFailure {
     pub at: Time,
     /// It took the allocation with it.
     pub is_fatal: bool,
+    /// When the task last failed before, and was restarted.
+    pub retried_at: Option<Time>,
 }
 
 #[derive(Clone, Debug)]
@@ -47,6 +49,9 @@ pub(super) fn failures<'a>(
         };
         let (hook, at) = task.failed.then(as_a_task).flatten().or(script)?;
         let is_fatal = task.failed && !matches!(hook, Hook::Poststop(_));
-        Some(HookFailure { place: Place::of(report), task: task.name.clone(), hook, at, is_fatal })
+        let restarts = cause::read(&task.events).restarts;
+        let retried_at = restarts.iter().rfind(|it| it.cause.is_failure()).map(|it| it.began_at);
+        let (place, task) = (Place::of(report), task.name.clone());
+        Some(HookFailure { place, task, hook, at, is_fatal, retried_at })
     })
 }

@@ -5,6 +5,7 @@ mod allocation;
 mod attempt;
 mod bag;
 mod cause;
+mod consul;
 mod deployment;
 mod failure;
 mod group;
@@ -27,6 +28,7 @@ mod run;
 mod sighting;
 mod sources;
 mod spec_change;
+mod starts;
 mod tally;
 mod task;
 mod timers;
@@ -44,7 +46,7 @@ pub use cause::{Cause, CauseKind};
 pub use deployment::{Deployment, DeploymentPhase, DeploymentState};
 pub use failure::Failure;
 pub use group::{Group, Unplaced};
-pub use health::{Failing, Health, REGISTRATION};
+pub use health::{Failing, Health, RECOVERY, REGISTRATION};
 pub use hook::{Hook, HookFailure};
 pub use identity::Identity;
 pub use job::Job;
@@ -59,9 +61,9 @@ pub use tally::{Counters, Family};
 pub use task::Wait;
 
 use crate::model::{
-    self, AllocationReport, Blindness, CheckTarget, FailedCheck, Id, JobKey, JobKind, JobReport,
-    JobSpec, ListIndexes, Name, NodeReport, Object, Observation, Reader, ServersReport, Sight,
-    Time, Topic, Unread,
+    self, AllocationReport, Blindness, CheckTarget, Id, JobKey, JobKind, JobReport, JobSpec,
+    ListIndexes, Name, NodeReport, Object, Observation, Reader, ServersReport, Sight, Time, Topic,
+    Unread,
 };
 pub use timers::Timers;
 
@@ -78,8 +80,11 @@ pub struct Cluster {
     pub servers: Option<ServersReport>,
     pub queue: queue::Queue,
     runs: run::Runs,
-    /// Consul's critical checks by allocation, while it can be read.
-    critical: Option<BTreeMap<Id, Vec<FailedCheck>>>,
+    /// `None` unless it can be read.
+    pub consul: Option<consul::Consul>,
+    /// When any client last answered about its checks.
+    checks_answered_at: Time,
+    pub starts: starts::Starts,
     unread: BTreeMap<model::Source, (Unread, Time)>,
     /// Those that are watched, if the feed has said.
     namespaces: Option<BTreeSet<Name>>,
@@ -158,6 +163,8 @@ pub struct News {
     pub sight_changed: bool,
     pub was_blind: bool,
     pub was_long_blind: bool,
+    /// What was known of Nomad's checks no longer counts.
+    pub checks_outdated: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -176,7 +183,7 @@ impl Cluster {
     /// stream, which is taken to be complete.
     pub fn live(ledger: &mut Reader<'_>, now: Time) -> Self {
         let accounts = Accounts::restore(ledger, now);
-        let mut cluster = Self::default();
+        let mut cluster = Self { starts: starts::Starts::restore(ledger), ..Self::default() };
         (cluster.visibility.last_seen_at, cluster.visibility.has_seen) = (accounts.to, false);
         cluster.accounts = Some(accounts);
         let detail = "the first listing is not in yet".into();
@@ -209,8 +216,8 @@ impl Cluster {
                     self.apply_check(target, result, now);
                     continue;
                 }
-                Observation::Consul { critical } => {
-                    self.apply_consul(critical, now);
+                Observation::Consul(report) => {
+                    self.apply_consul(report, now);
                     continue;
                 }
                 Observation::Servers(report) => {
@@ -303,6 +310,9 @@ impl Cluster {
         {
             self.news.new_meta.push(key.clone());
         }
+        if is_new_spec {
+            self.look_up_job_in_consul(&key, sighting.now);
+        }
         if kind == JobKind::System {
             self.system_jobs.insert(key.clone());
         }
@@ -340,6 +350,9 @@ impl Cluster {
             self.count_the_rest(now);
             let exists = |job: &JobKey| self.families.contains_key(job);
             self.accounts.iter_mut().for_each(|accounts| accounts.catch_up(exists, now));
+            if news.sight_changed {
+                self.starts.retain(exists);
+            }
         }
         news
     }
@@ -354,6 +367,7 @@ impl Cluster {
                 seen.catch_up(&key, job, now, &mut changes);
                 job.seen = Some(seen);
             } else if !self.families.contains_key(&key) {
+                self.starts.remove(&key);
                 changes.push(Change::Gone(key));
             }
         }
@@ -366,6 +380,8 @@ impl Cluster {
         visibility.blind_since = visibility.blind_since.map(|since| since.min(now));
         visibility.clear_since = visibility.clear_since.min(now);
         visibility.last_seen_at = visibility.last_seen_at.min(now);
+        visibility.checks_from = visibility.checks_from.min(now);
+        self.checks_answered_at = self.checks_answered_at.min(now);
         self.accounts.iter_mut().for_each(|accounts| accounts.turn_back(now));
         self.families.values_mut().for_each(|family| family.turn_back(now));
         self.queue.turn_back(now);

@@ -24,8 +24,8 @@ pub struct Node {
     had: Vec<Name>,
     /// The last of each job that failed to start here.
     pub failed_starts: BTreeMap<JobKey, Failure>,
-    /// Its client did not answer when last asked about a check.
-    pub is_silent: bool,
+    /// Requests about checks that its client has left unanswered in a row.
+    pub unanswered: u8,
     pub(super) stamp: Stamp,
 }
 
@@ -57,7 +57,7 @@ impl Node {
             losses,
             had,
             failed_starts,
-            is_silent: false,
+            unanswered: 0,
             stamp: sighting.stamp,
         };
         node.note_drivers();

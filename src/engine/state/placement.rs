@@ -159,7 +159,6 @@ impl Cluster {
         });
         let group = job.groups.entry(report.group.clone()).or_default();
         group.put(report.id.clone(), allocation);
-        took.into_iter().for_each(|took| group.note_start(took));
         let is_overfull =
             report.status == ClientStatus::Complete && job.surplus_beyond(&report.group).is_some();
 
@@ -173,6 +172,10 @@ impl Cluster {
             }
         }
         self.accounts = accounts;
+        let has_checks = !report.job.is_child() && spec.is_some_and(|it| it.checks.is_some());
+        if let Some(took) = took.filter(|_| has_checks) {
+            self.starts.note(&report.job, &report.group, took);
+        }
         self.news.hooks.extend(hook::failures(&report, spec));
         if let Some(spec) = spec.filter(|_| !is_known && is_current) {
             self.note_drivers_used(

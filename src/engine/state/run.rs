@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::attempt::{Attempt, End, RunOutcome};
+use super::attempt::{Attempt, End, RunOutcome, ended_at};
 use super::sighting::Sighting;
 use super::{Change, Cluster, Job, Place, Timers};
 use crate::model::{AllocationReport, Desire, Id, JobKey, JobKind, Name, Time};
@@ -11,15 +11,20 @@ use crate::model::{AllocationReport, Desire, Id, JobKey, JobKind, Name, Time};
 /// Nomad writes a failure and the evaluation that may retry it one after the other.
 const SETTLING: Duration = Duration::from_secs(2);
 
+/// For a sysbatch job a node, then a group and a slot.
+type Part = (Option<Id>, Name, u32);
+
 /// It is kept apart from the allocations, which are forgotten sooner than a run's end matters.
 #[derive(Debug, Default)]
 pub struct Run {
-    /// The latest of each part: a group, a slot and for a sysbatch job a node.
-    attempts: BTreeMap<(Name, u32, Option<Id>), Attempt>,
+    /// The latest of each part.
+    attempts: BTreeMap<Part, Attempt>,
     /// Allocations created up to this index belong to runs that have ended.
     ended_to: u64,
-    /// Those of which Nomad gave up a part while others went on: by node, or `None` for all.
+    /// Those whose end was certain while other parts went on: by node, or `None` for all.
     reported: BTreeSet<Option<Id>>,
+    /// The nodes of a sysbatch job on which a part has just succeeded.
+    just_succeeded: BTreeSet<Id>,
     has_failed_part: bool,
 }
 
@@ -52,21 +57,22 @@ impl RunEnd {
 impl Run {
     /// When it was first placed, while any part of it is under way.
     pub fn under_way_since(&self) -> Option<(Time, &Name, &Attempt)> {
-        let going = self.attempts.iter().filter(|(_, it)| it.end.is_none());
-        going.map(|((group, ..), it)| (it.began_at, group, it)).min_by_key(|(at, ..)| *at)
+        let going = self.attempts.iter().filter(|((node, ..), it)| {
+            // A failure may yet be retried.
+            let is_open = |(_, end): &(Time, End)| end.outcome().is_failure();
+            it.end.as_ref().is_none_or(|end| is_open(end) && !self.reported.contains(node))
+        });
+        going.map(|((_, group, _), it)| (it.began_at, group, it)).min_by_key(|(at, ..)| *at)
     }
 
     /// A new version runs everything again.
     pub(super) fn begin_again(&mut self) {
         let ended = self.attempts.extract_if(.., |_, it| it.end.is_some());
         self.ended_to = ended.map(|(_, it)| it.create_index).fold(self.ended_to, u64::max);
-        (self.reported, self.has_failed_part) = Default::default();
+        (self.reported, self.has_failed_part, self.just_succeeded) = Default::default();
     }
 
-    fn end_of(
-        key: &JobKey,
-        ((group, _, node), attempt): (&(Name, u32, Option<Id>), &Attempt),
-    ) -> Option<RunEnd> {
+    fn end_of(key: &JobKey, ((node, group, _), attempt): (&Part, &Attempt)) -> Option<RunEnd> {
         let (at, end) = attempt.end.clone()?;
         let (job, group, allocation) = (key.clone(), group.clone(), attempt.allocation.clone());
         let place = Place { job, group, allocation, node: attempt.node.clone() };
@@ -77,11 +83,34 @@ impl Run {
     fn finish(&mut self, key: &JobKey, is_stopped: bool) -> Vec<RunEnd> {
         let attempts = std::mem::take(&mut self.attempts);
         self.ended_to = attempts.values().map(|it| it.create_index).fold(self.ended_to, u64::max);
-        self.has_failed_part = false;
+        (self.has_failed_part, self.just_succeeded) = Default::default();
         let reported = std::mem::take(&mut self.reported);
+        let unreported = attempts.iter().filter(|((node, ..), _)| !reported.contains(node));
+        Self::join(key, unreported, is_stopped)
+    }
+
+    /// The nodes of a sysbatch job that are done do not wait for the others.
+    fn finish_nodes(&mut self, key: &JobKey) -> Vec<RunEnd> {
+        let mut ends = Vec::new();
+        for node in std::mem::take(&mut self.just_succeeded).into_iter().map(Some) {
+            let parts = self.attempts.range((node.clone(), Name::default(), 0)..);
+            let parts = parts.take_while(|((it, ..), _)| *it == node);
+            if parts.clone().all(|(_, it)| matches!(it.end, Some((_, End::Succeeded))))
+                && self.reported.insert(node.clone())
+            {
+                ends.extend(Self::join(key, parts, false));
+            }
+        }
+        ends
+    }
+
+    fn join<'a>(
+        key: &JobKey,
+        parts: impl Iterator<Item = (&'a Part, &'a Attempt)>,
+        is_stopped: bool,
+    ) -> Vec<RunEnd> {
         let mut ends = BTreeMap::<Option<Id>, RunEnd>::new();
-        let unreported = attempts.iter().filter(|((.., node), _)| !reported.contains(node));
-        for mut part in unreported.filter_map(|it| Self::end_of(key, it)) {
+        for mut part in parts.filter_map(|it| Self::end_of(key, it)) {
             if is_stopped && part.end != End::Succeeded {
                 part.end = End::Stopped;
             }
@@ -107,7 +136,7 @@ impl Cluster {
         let spec = self.spec_for(&report.job).and_then(|spec| spec.group(&report.group));
         let end = End::of(report, spec, self.node(&report.node));
         let node = (definition.kind == JobKind::SystemBatch).then(|| report.node.clone());
-        let (born_in, part) = (definition.create_index, (report.group.clone(), report.slot, node));
+        let (born_in, part) = (definition.create_index, (node, report.group.clone(), report.slot));
         let Some(job) = self.jobs.get_mut(&report.job) else { return };
         let run = job.run.get_or_insert_default();
         let known = run.attempts.get(&part);
@@ -122,25 +151,31 @@ impl Cluster {
         }
         // Nomad rewrites ended allocations, and a lost one's node can come back and stop it.
         let first_end = known.filter(|_| is_known && end.is_some()).and_then(|it| it.end.clone());
+        let ended_at = match is_known && sighting.is_live() {
+            true => report.modified_at,
+            false => ended_at(report),
+        };
         let attempt = Attempt {
             allocation: report.id.clone(),
             node: report.node.clone(),
             create_index: report.create_index,
             began_at: known.map_or(report.created_at, |it| it.began_at.min(report.created_at)),
-            end: first_end.or(end.map(|it| (report.modified_at, it))),
+            end: first_end.or(end.map(|it| (ended_at, it))),
             is_followed: report.has_follow_up || report.next.is_some(),
         };
         let was_failed =
             known.and_then(|it| it.end.as_ref()).is_some_and(|(_, it)| it.outcome().is_failure());
-        if was_failed && !is_known {
-            run.reported.remove(&part.2);
+        if !is_known && (was_failed || part.0.is_some()) {
+            run.reported.remove(&part.0);
         }
+        let has_succeeded = matches!(attempt.end, Some((_, End::Succeeded)));
+        run.just_succeeded.extend(part.0.clone().filter(|_| has_succeeded));
         run.has_failed_part |=
             attempt.end.as_ref().is_some_and(|(_, it)| it.outcome().is_failure());
         // A lower count leaves it out of the run.
         if report.desire == Desire::NotNeeded
             && !job.definition.as_ref().is_some_and(|it| it.stopped)
-            && part.2.is_none()
+            && part.0.is_none()
         {
             run.attempts.remove(&part);
         } else {
@@ -150,11 +185,18 @@ impl Cluster {
 
     /// Call after each write to a job or to anything of it.
     pub(super) fn note_run(&mut self, key: &JobKey) {
-        let definition = self.jobs.get(key).and_then(|job| job.definition.as_ref());
-        let Some(definition) = definition.filter(|it| it.kind.is_batch()) else { return };
-        let is_unfinished = !definition.dead && !definition.stopped;
-        self.runs.changed.insert(key.clone());
-        self.set_unfinished(key, is_unfinished);
+        if let Some(is_unfinished) = self.is_unfinished(key) {
+            self.runs.changed.insert(key.clone());
+            self.set_unfinished(key, is_unfinished);
+        }
+    }
+
+    /// `None` unless it is a batch job. A dead one is unfinished until its failure has settled.
+    fn is_unfinished(&self, key: &JobKey) -> Option<bool> {
+        let job = self.jobs.get(key)?;
+        let definition = job.definition.as_ref().filter(|it| it.kind.is_batch())?;
+        let is_settling = job.run.as_ref().is_some_and(|it| it.has_failed_part);
+        Some(!definition.stopped && (!definition.dead || is_settling))
     }
 
     fn set_unfinished(&mut self, key: &JobKey, is_unfinished: bool) {
@@ -203,9 +245,28 @@ impl Cluster {
     pub(super) fn end_runs(&mut self, now: Time) -> Vec<RunEnd> {
         let mut changed = std::mem::take(&mut self.runs.changed);
         changed.extend(std::iter::from_fn(|| self.runs.settling.pop_due(now)));
-        let mut ends = Vec::from_iter(changed.iter().flat_map(|key| self.end_run(key, now)));
+        let mut ends = Vec::new();
+        for key in &changed {
+            let mut own = self.end_run(key, now);
+            let run = self.jobs.get_mut(key).and_then(|job| job.run.as_deref_mut());
+            own.extend(run.into_iter().flat_map(|run| run.finish_nodes(key)));
+            if self.is_unfinished(key) == Some(false)
+                && self.runs.unfinished.get(&key.family()).is_some_and(|it| it.contains(key))
+            {
+                self.set_unfinished(key, false);
+            }
+            ends.extend(own.into_iter().filter(|it| !self.is_of_purged_parent(it)));
+        }
         ends.sort_by_key(|it| it.at);
         ends
+    }
+
+    /// A purge leaves the children behind, and they are none of a new job of that name.
+    fn is_of_purged_parent(&self, run: &RunEnd) -> bool {
+        let created_in = |key| Some(self.jobs.get(key)?.definition.as_ref()?.create_index);
+        let (child, parent) = (&run.place.job, run.place.job.family());
+        created_in(child).is_some_and(|own| Some(own) < created_in(&parent))
+            && self.spec_for(&parent).is_some_and(|it| it.submitted_at > Some(run.at))
     }
 
     fn end_run(&mut self, key: &JobKey, now: Time) -> Vec<RunEnd> {
@@ -228,7 +289,7 @@ impl Cluster {
         }
         let is_over = is_dead && run.attempts.values().all(|it| it.end.is_some());
         // Other parts can go on for hours after Nomad has given up on one.
-        let given_up = run.attempts.iter().filter(|((group, _, node), it)| {
+        let given_up = run.attempts.iter().filter(|((node, group, _), it)| {
             !it.is_followed
                 && !run.reported.contains(node)
                 && it.end.as_ref().is_some_and(|(_, end)| end.outcome() > RunOutcome::Interrupted)

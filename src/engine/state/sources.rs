@@ -24,7 +24,7 @@ impl Cluster {
             _ if !has_changed => {}
             Source::Servers => (self.servers, self.news.servers_changed) = (None, true),
             Source::Consul | Source::NomadChecks => {
-                self.critical.take_if(|_| is_unread && source == Source::Consul);
+                self.consul.take_if(|_| is_unread && source == Source::Consul);
                 self.mark_checked(|_| true);
             }
         }

@@ -7,6 +7,8 @@ use crate::model::{Sight, Time};
 
 /// After so long out of sight, Nomad may have collected the evidence that something ended.
 const EVIDENCE_LASTS: Duration = Duration::from_hours(1);
+/// Checks are not asked about while the cluster is out of sight.
+const CHECKS_LAST: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub struct Visibility {
@@ -15,6 +17,8 @@ pub struct Visibility {
     doubt: Option<Sight>,
     pub blind_since: Option<Time>,
     pub clear_since: Time,
+    /// Earlier answers about checks are out of date.
+    pub(super) checks_from: Time,
     /// When a list last brought something.
     pub last_page_at: Option<Time>,
     pub(super) last_seen_at: Time,
@@ -29,6 +33,7 @@ impl Default for Visibility {
             doubt: None,
             blind_since: None,
             clear_since: Time::default(),
+            checks_from: Time::default(),
             last_page_at: None,
             last_seen_at: Time::default(),
             has_seen: true,
@@ -75,6 +80,9 @@ impl Cluster {
         news.sight_changed = true;
         if visibility.is_clear() {
             news.was_long_blind |= visibility.last_seen_at + EVIDENCE_LASTS < now;
+            if visibility.last_seen_at + CHECKS_LAST < now {
+                (visibility.checks_from, news.checks_outdated) = (now, true);
+            }
             (visibility.blind_since, visibility.has_seen) = (None, true);
             visibility.clear_since = now;
         } else {

@@ -78,7 +78,7 @@ impl World {
         self.register(job, JobKind::Service, count);
         self.new_version(job, |spec| {
             let (in_consul, healthy_deadline) = (!in_nomad, MINUTE * 5);
-            let ignored = vec!["is-leader".into()];
+            let ignored = vec![("${NOMAD_JOB_NAME}".into(), "is-${meta.role}er".into())];
             spec.groups[0].checks =
                 Some(ChecksSpec { in_nomad, in_consul, ignored, healthy_deadline }.into());
         });
@@ -101,7 +101,8 @@ impl World {
     pub fn consul(&mut self, critical: &[Id], name: &str) {
         let check = FailedCheck::new("shop", name, Some(503), "no database");
         let each = |id: &Id| CriticalCheck { allocation: id.clone(), check: check.clone() };
-        self.tell(vec![Observation::Consul { critical: critical.iter().map(each).collect() }]);
+        let critical = critical.iter().map(each).collect();
+        self.tell(vec![Observation::Consul(ConsulReport { critical, ..ConsulReport::default() })]);
     }
 
     pub fn set_driver(&mut self, node: &str, is_detected: bool, fault: Option<&str>) {

@@ -33,6 +33,7 @@ mod remediation_simulation;
 mod remedies;
 mod replacements;
 mod restarts;
+mod review;
 mod routing;
 mod seeds;
 mod servers;

@@ -11,7 +11,7 @@ use crate::engine::detect::Rule;
 use crate::engine::state::{Counters, Health, Job, RunOutcome};
 use crate::model::text::{counted, listed};
 use crate::model::{
-    ChecksSpec, JobKey, JobKind, Name, Observation, Source, Time, Unjudged, Unread,
+    ChecksSpec, ConsulReport, JobKey, JobKind, Name, Observation, Source, Time, Unjudged, Unread,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,11 +67,11 @@ impl View<'_> {
         let mut all = Vec::new();
         for (name, spec, group) in job.checked_groups() {
             let mut summary = ChecksSummary { group: name.clone(), ..ChecksSummary::default() };
-            for (_, allocation) in group.running() {
+            for allocation in group.running() {
                 *match self.engine.cluster.health(spec, allocation, self.now()) {
                     Health::Passing => &mut summary.passing,
                     Health::Failing(_) => &mut summary.failing,
-                    Health::Unknown => &mut summary.unknown,
+                    Health::Unknown | Health::Unanswered => &mut summary.unknown,
                 } += 1;
             }
             all.push(summary);
@@ -129,8 +129,11 @@ impl View<'_> {
                 );
             }
         }
+        if cluster.consul.as_ref().is_some_and(|it| it.is_partial) {
+            add(Rule::ServiceUnhealthy, ConsulReport::PARTIAL.into());
+        }
         let silent =
-            cluster.nodes().values().filter(|it| it.is_silent && !it.report.is_out_of_touch());
+            cluster.nodes().values().filter(|it| it.is_silent() && !it.report.is_out_of_touch());
         let has_checks = |id| {
             groups().any(|(_, spec, group)| spec.in_nomad && !group.remaining_on(id).is_empty())
         };

@@ -10,6 +10,7 @@ const HEALTHY_DEADLINE: Duration = Duration::from_mins(5);
 
 wire_struct! {
     pub struct Service<'a> {
+        "Name" => name: Optional<Text<'a>>,
         "Provider" => provider: Optional<Text<'a>>,
         "Checks" => checks: Vec<Check<'a>>,
     }
@@ -42,7 +43,9 @@ pub fn checks<'a>(
             match (&*service.provider.0 == "nomad", &*check.on_update.0 == "ignore") {
                 (true, is_ignored) => spec.in_nomad |= !is_ignored,
                 (false, false) => spec.in_consul = true,
-                (false, true) => spec.ignored.push(check_name(&check.name)),
+                (false, true) => {
+                    spec.ignored.push((check_name(&service.name.0), check_name(&check.name)))
+                }
             }
         }
     }

@@ -45,11 +45,11 @@ fn ending(
     let (spec, forgotten_at) = (job.and_then(Job::spec), *at + thresholds.get(BATCH_FORGET));
     if failing.successes > 0 {
         // One success proves little where most dispatches succeed, unless the job was mended.
+        let submitted_at = spec.and_then(|it| it.submitted_at);
+        let is_mended = submitted_at > Some(*at) && failing.succeeded_from >= submitted_at;
         let recovers_at =
             match failing.successes >= (failing.longest_gap * GAPS).min(MOST_SUCCESSES) {
-                _ if !run.is_dispatched() || spec.and_then(|it| it.submitted_at) > Some(*at) => {
-                    Time::default()
-                }
+                _ if !run.is_dispatched() || is_mended => Time::default(),
                 true => *at + thresholds.get(EVENT_QUIET),
                 false => forgotten_at,
             };

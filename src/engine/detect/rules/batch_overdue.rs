@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::detect::advice::{job_page, look};
 use crate::engine::detect::links::{Links, Tag};
-use crate::engine::detect::runs::JobRuns;
+use crate::engine::detect::runs::{JobRuns, PRECISION};
 use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, reasons, ways_out, wording};
 use crate::engine::state::Job;
@@ -46,8 +46,15 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, runs: Option<&JobRuns>) {
         unfinished(judge, key)
             .any(|(_, it)| it.run.as_ref().is_some_and(|it| it.under_way_since().is_some()))
     };
-    let is_well = runs.last_success >= Some(open.started_at)
-        || (open.reason.parse() == Ok(Reason::Unplaced) && is_placed());
+    // Another run's success says nothing of the one that was late.
+    let succeeded_from = runs.just_succeeded(judge.now);
+    let is_well = match open.reason.parse() {
+        Ok(Reason::Unplaced) => is_placed() || succeeded_from >= Some(open.started_at),
+        Ok(Reason::Overrunning) => {
+            succeeded_from.is_some_and(|at| at <= open.started_at + PRECISION)
+        }
+        _ => runs.last_success >= Some(open.started_at),
+    };
     judge.ends_as(&[], if is_well { Resolution::Recovered } else { Resolution::Gone });
 }
 

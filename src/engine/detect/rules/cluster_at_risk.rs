@@ -48,7 +48,8 @@ fn judge(judge: &mut Judge<'_>) {
 fn judge_servers(judge: &mut Judge<'_>, report: &ServersReport) {
     let ServersReport { healthy, unhealthy, failure_tolerance, .. } = report;
     let total = *healthy as usize + unhealthy.len();
-    let has_no_margin = judge.has_begun(HAD_SEVERAL.into(), total > 1)
+    let has_several = total > 1 || judge.open_within(&[SERVERS]).is_some();
+    let has_no_margin = judge.has_begun(HAD_SEVERAL.into(), has_several)
         && *failure_tolerance == 0
         && judge.allows(Reason::NoFailureTolerance);
     // By server, so that a rolling restart does not add up.
@@ -117,10 +118,11 @@ fn judge_scheduler(judge: &mut Judge<'_>) {
     let is_down = |key: &JobKey| {
         judge.findings_of(&Subject::Allocations(key.clone()), Rule::JobDegraded).next().is_some()
     };
-    let sooner = quiet.min(judge.thresholds.get(JOB_DOWN));
-    let deadlines = waiting
-        .iter()
-        .map(|(since, key, _)| *since + if is_down(key) { sooner * 9 / 10 } else { quiet });
+    let is_paused = cluster.servers.as_ref().is_some_and(|it| it.is_broker_paused);
+    let least = if is_paused { Duration::ZERO } else { FIRST_LOOK };
+    let sooner = quiet.min(least.max(judge.thresholds.get(JOB_DOWN) * 9 / 10));
+    let deadlines =
+        waiting.iter().map(|(since, key, _)| *since + if is_down(key) { sooner } else { quiet });
     let Some(mut deadline) = deadlines.min() else { return };
     if open.is_none() && !judge.is_single_look() && !waiting.iter().any(|(_, key, _)| is_down(key))
     {
@@ -132,7 +134,6 @@ fn judge_scheduler(judge: &mut Judge<'_>) {
         return;
     }
 
-    let is_paused = cluster.servers.as_ref().is_some_and(|it| it.is_broker_paused);
     let mut steps = vec![look("eval status", key, &[&first.evaluation])];
     steps.push(match is_paused {
         true => Step::mend(

@@ -31,6 +31,9 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
     for ((group, task), instances) in &episodes.failures {
         let since = judge.open_within(&[group, task]).map(|finding| finding.started_at);
         let was_looping = since.is_some();
+        let may_end_well =
+            batch_failed::holds_back(judge, key) && !retries_for_ever(judge, key, group);
+        let factor = if may_end_well { BATCH_FACTOR } else { 1 };
         let (mut looping, mut nearest) = (Vec::new(), None);
         for failures in instances.values() {
             let Some(last) = failures.last() else { continue };
@@ -41,17 +44,11 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
                 .iter()
                 .filter(|it| was_looping || it.at + thresholds.get(CRASH_LOOP_WINDOW) >= last.at);
             let count = total(recent);
-            if count < thresholds.get(CRASH_LOOP_COUNT).into() {
-                nearest = nearest.max(Some((
-                    count,
-                    thresholds.get(CRASH_LOOP_COUNT),
-                    thresholds.get(CRASH_LOOP_WINDOW),
-                )));
+            let threshold = thresholds.get(CRASH_LOOP_COUNT);
+            if count < u64::from(threshold) * factor {
+                nearest = nearest.max(Some((count, threshold, thresholds.get(CRASH_LOOP_WINDOW))));
             } else if !judge.is_past(last.at + judge.thresholds.get(EVENT_QUIET))
                 && judge.is_on(last.cause.kind(), &last.place.node)
-                && (count >= u64::from(thresholds.get(CRASH_LOOP_COUNT)) * BATCH_FACTOR
-                    || !batch_failed::holds_back(judge, key)
-                    || retries_for_ever(judge, key, group))
             {
                 looping.push(&failures[..]);
             }
@@ -61,9 +58,11 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
         } else if let Some((count, threshold, window)) = nearest {
             judge.hold_back(None, || {
                 let (times, window) = (counted(count, "time"), Elapsed(window));
+                let more = may_end_well.then(|| format!(", and {factor} times that for a run"));
+                let more = more.unwrap_or_default();
                 format!(
                     "task {task} of group {group} has failed {times} within {window}; \
-                     the threshold crash_loop_count is {threshold}"
+                     the threshold crash_loop_count is {threshold}{more}"
                 )
             });
         }

@@ -30,13 +30,11 @@ fn reason(hook: &Hook) -> Reason {
 }
 
 fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
-    for (name @ (group, task), failures) in &episodes.hooks {
+    for ((group, task), failures) in &episodes.hooks {
         let Some(last) = failures.last() else { continue };
         // Its restarts, or the failure of its run, have said it already.
-        let has_restarts = episodes
-            .restarts
-            .get(name)
-            .is_some_and(|it| it.events().any(|it| it.cause.is_failure()));
+        let has_restarts =
+            last.retried_at.is_some_and(|at| at + judge.thresholds.get(EVENT_QUIET) > last.at);
         let is_told = match last.hook {
             Hook::ChangeScript(_) => last.is_fatal && is_batch(judge.cluster, key),
             _ => has_restarts || is_batch(judge.cluster, key),
@@ -64,7 +62,7 @@ fn what(HookFailure { task, hook, is_fatal, .. }: &HookFailure) -> String {
 }
 
 fn explain(judge: &Judge<'_>, key: &JobKey, failures: &[HookFailure], last: &HookFailure) -> Draft {
-    let HookFailure { place, task, hook, at, is_fatal } = last;
+    let HookFailure { place, task, hook, at, is_fatal, .. } = last;
     let mut summary = format!("{}: {}", wording::group(key, &place.group), what(last));
     if failures.len() > 1 {
         summary += &format!(" (the last of {} or more)", counted(failures.len(), "failure"));

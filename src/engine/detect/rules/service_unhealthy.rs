@@ -5,11 +5,12 @@ use std::time::Duration;
 use super::job_degraded::{self, JOB_DEGRADED};
 use crate::engine::detect::advice::{job_page, look};
 use crate::engine::detect::links::{Links, Tag};
+use crate::engine::detect::resolution::is_whole;
 use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::{
-    Definition, Draft, Judge, Judgement, only_node, reasons, ways_out, wording,
+    Definition, Draft, Judge, Judgement, Rule, only_node, reasons, ways_out, wording,
 };
-use crate::engine::state::{Allocation, Failing, Group, Health, Job, REGISTRATION};
+use crate::engine::state::{Allocation, Failing, Group, Health, Job, RECOVERY, REGISTRATION};
 use crate::model::{
     ChecksSpec, Elapsed, Evidence, Id, JobKey, Name, Resolution, Severity, Since, Source, Time,
     sentence,
@@ -26,8 +27,8 @@ const CHECK_FAILING: Threshold<Duration> = Threshold::minutes("check_failing", 1
 reasons!(SomeFailing, AllFailing);
 
 const ALLOCATIONS_SHOWN: usize = 3;
-/// Checks must pass for this long before they are believed.
-const RECOVERY: Duration = Duration::from_secs(10);
+/// So many of a wide group, found failing one after another, speak for those not yet asked again.
+const SAMPLE: usize = 20;
 const ASKING_SIBLINGS: Duration = Duration::from_secs(30);
 
 struct Checked<'a> {
@@ -38,13 +39,17 @@ struct Checked<'a> {
     group: &'a Group,
     /// The oldest failure first.
     failing: Vec<(&'a Id, &'a Allocation, &'a Failing)>,
-    /// How long a start may take.
-    allowance: Duration,
-    passing: usize,
+    passing: Vec<&'a Allocation>,
     unknown: usize,
+    unanswered: usize,
+    /// They passed when they were last asked, but see [`SAMPLE`].
+    unasked: usize,
 }
 
 fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
+    if job.definition.is_some() && job.spec().is_none() && !job.is_stopped() {
+        return judge.cannot_tell();
+    }
     for open in judge.open() {
         let group = open.group.as_deref().unwrap_or_default();
         match job
@@ -68,14 +73,16 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
             spec,
             group,
             failing: Vec::new(),
-            allowance: Duration::ZERO,
-            passing: 0,
+            passing: Vec::new(),
             unknown: 0,
+            unanswered: 0,
+            unasked: 0,
         };
         for (id, allocation) in group.running() {
-            match judge.cluster.health(spec, allocation, judge.now) {
+            match judge.cluster.health(spec, (id, allocation), judge.now) {
                 Health::Failing(failing) => checked.failing.push((id, allocation, failing)),
-                Health::Passing => checked.passing += 1,
+                Health::Passing => checked.passing.push(allocation),
+                Health::Unanswered => checked.unanswered += 1,
                 Health::Unknown => checked.unknown += 1,
             }
             if spec.in_consul {
@@ -83,8 +90,13 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
             }
         }
         checked.failing.sort_by_key(|(.., it)| it.since);
-        if !checked.failing.is_empty() {
-            checked.allowance = usual_start(job, group, spec);
+        let sampled_from = checked.failing.iter().nth_back(SAMPLE - 1).map(|(.., it)| it.since);
+        if sampled_from.is_some()
+            && !spec.in_consul
+            && checked.passing.iter().all(|it| it.last_passed_at() < sampled_from)
+        {
+            checked.unasked =
+                std::mem::take(&mut checked.passing).len() + std::mem::take(&mut checked.unknown);
         }
         checked.judge(judge);
     }
@@ -97,8 +109,9 @@ impl Checked<'_> {
         let was = open.and_then(|it| it.reason.parse::<Reason>().ok());
         // It lasts across restarts and reschedules, and while nothing is known.
         let condition = format!("none passes {name}");
-        let is_all_failing = !self.failing.is_empty() && self.passing + self.unknown == 0;
-        let down_since = match self.passing {
+        // A few clients that do not answer must not hold up the page.
+        let is_all_failing = self.failing.len() >= self.unanswered.max(1) && self.unknown == 0;
+        let down_since = match self.passing.len() {
             0 if is_all_failing => {
                 let since = judge.held_since(condition.clone(), || None);
                 let since = self.failed_together_at(judge.now).map_or(since, |at| at.min(since));
@@ -121,19 +134,24 @@ impl Checked<'_> {
         }
         if let Some(open) = open {
             // Its absence is now the news.
-            let has_none = judge.verdicts.firing.iter().any(|it| {
-                job_degraded::is_down(&it.finding) && it.finding.group.as_ref() == Some(self.name)
+            let has_left = was != Some(Reason::AllFailing)
+                && self.failing.is_empty()
+                && !is_whole(self.job, name)
+                && open.allocations.iter().any(|id| self.group.running().all(|it| it.0 != id));
+            let is_absent = judge.verdicts.firing.iter().any(|it| {
+                (job_degraded::is_down(&it.finding) || (has_left && it.rule == Rule::JobDegraded))
+                    && it.finding.group.as_ref() == Some(self.name)
             });
-            if has_none {
+            if is_absent {
                 return judge.ends_as(&[name], Resolution::Gone);
             }
-            let is_better = match was {
-                Some(Reason::AllFailing) => self.passing > 0,
-                _ => self.failing.is_empty() && self.passing > 0 && !self.has_doubt(judge),
-            };
+            let is_better = !self.passing.is_empty()
+                && (was == Some(Reason::AllFailing) || (self.failing.is_empty() && !has_left));
             let is_proven = is_better && {
                 let since = judge.held_since(format!("passes again {name}"), || None);
                 judge.is_past(since + RECOVERY)
+                    && self.passing.iter().any(|it| self.is_steady(judge, it))
+                    && (was == Some(Reason::AllFailing) || !self.has_doubt(judge))
             };
             if !is_proven && (was == Some(Reason::AllFailing) || self.failing.is_empty()) {
                 return judge.verdicts.kept.push(open.id.clone());
@@ -155,18 +173,45 @@ impl Checked<'_> {
         times.find(|at| Some(*at) >= passed_at && *at + ASKING_SIBLINGS >= now)
     }
 
-    /// Whether one of those that are unknown may be what failed.
+    /// One lucky answer is no recovery. Consul tells of each change, so there time alone is proof.
+    fn is_steady(&self, judge: &Judge<'_>, allocation: &Allocation) -> bool {
+        !self.spec.in_nomad
+            || judge.cluster.is_off(Source::NomadChecks)
+            || allocation.passes_steadily()
+    }
+
+    /// Whether one that failed is not yet known to pass.
     fn has_doubt(&self, judge: &Judge<'_>) -> bool {
         let named = judge.open_within(&[self.name]).map_or(&[][..], |it| &it.allocations);
         self.group.running().any(|(id, it)| {
-            matches!(judge.cluster.health(self.spec, it, judge.now), Health::Unknown)
-                && (it.failing_check().is_some() || named.contains(id))
+            let health = judge.cluster.health(self.spec, (id, it), judge.now);
+            (it.failing_check().is_some() || named.contains(id))
+                && !(matches!(health, Health::Passing) && self.is_steady(judge, it))
         })
     }
 
-    /// Until when it may take to turn healthy, if it has not passed since it started.
-    fn starting_until(&self, allocation: &Allocation) -> Option<Time> {
-        (!allocation.has_passed_since_start()).then(|| allocation.started_at() + self.allowance)
+    fn is_rollout(&self) -> bool {
+        let version = self.job.version();
+        let is_new = |it: &Allocation| it.job_version == version && it.healthy != Some(true);
+        self.job.latest_deployment().is_some_and(|it| Some(it.job_version) == version)
+            && self.failing.iter().all(|(_, it, _)| is_new(it))
+    }
+
+    /// How long a start may take before its failing checks mean anything.
+    fn allowance(&self, judge: &Judge<'_>) -> Duration {
+        let has_served = || {
+            let mut all = self.group.allocations();
+            self.job.last_good_version().is_some()
+                || all.any(|(_, it)| it.healthy == Some(true) || it.has_passed_since_start())
+        };
+        let failed_first =
+            || self.failing.iter().any(|(_, it, check)| check.since < it.started_at());
+        match judge.cluster.starts.usual(self.key, self.name) {
+            Some(usual) => usual.saturating_mul(3) / 2,
+            None if has_served() && (self.is_rollout() || failed_first()) => Duration::ZERO,
+            // Only Nomad's own deadline says what is too long.
+            None => self.spec.healthy_deadline,
+        }
     }
 
     fn is_down_for_long(&self, judge: &mut Judge<'_>, since: Time) -> bool {
@@ -184,8 +229,9 @@ impl Checked<'_> {
             None => since + threshold - lead,
         };
         // A task that keeps restarting gets its time only once.
-        let starting = self.failing.iter().filter_map(|(_, it, _)| self.starting_until(it)).max();
-        let deadline = failed_at.max(starting.unwrap_or_default().min(since + self.allowance));
+        let allowance = self.allowance(judge);
+        let starting = self.failing.iter().filter_map(|(_, it, _)| starting_since(it)).max();
+        let deadline = failed_at.max(starting.map_or(failed_at, |at| at.min(since) + allowance));
         judge.is_due(deadline, || {
             let check = wording::check(&self.failing[0].2.check);
             format!(
@@ -197,15 +243,16 @@ impl Checked<'_> {
     }
 
     fn some_failing_since(&self, judge: &mut Judge<'_>, is_open: bool) -> Option<Time> {
-        let threshold = judge.thresholds.get(JOB_DEGRADED);
+        let &(id, _, first) = self.failing.first()?;
+        let (threshold, allowance) = (judge.thresholds.get(JOB_DEGRADED), self.allowance(judge));
         let deadlines = self.failing.iter().map(|(_, allocation, failing)| {
             let failed_at = match judge.is_single_look() {
                 true => allocation.started_at() + judge.thresholds.get(CHECK_FAILING),
                 false => failing.since + threshold,
             };
-            failed_at.max(self.starting_until(allocation).unwrap_or_default())
+            failed_at.max(starting_since(allocation).map_or(failed_at, |at| at + allowance))
         });
-        let (deadline, (id, _, first)) = (deadlines.min()?, self.failing[0]);
+        let deadline = deadlines.min()?;
         let so_far = || {
             let check = wording::check(&first.check);
             format!(
@@ -221,7 +268,7 @@ impl Checked<'_> {
     fn explain(&self, judge: &Judge<'_>, reason: Reason, since: Time) -> Draft {
         let Self { key, name, failing, .. } = self;
         let (id, allocation, first) = failing[0];
-        let running = failing.len() + self.passing + self.unknown;
+        let running = self.group.running().count();
         let who = match (failing.len(), running) {
             (1, 1) => "its only allocation is running but unhealthy".into(),
             (count, _) if count == running => {
@@ -237,9 +284,13 @@ impl Checked<'_> {
                 .take(ALLOCATIONS_SHOWN)
                 .map(|(id, it, _)| wording::evidence(judge, id, it)),
         );
-        if let Some(usual) = self
-            .group
-            .usual_start
+        if reason == Reason::AllFailing && self.unanswered + self.unasked > 0 {
+            evidence.push(Evidence::note(match self.unasked {
+                0 => "the clients of the others do not answer",
+                _ => "each that was asked has failed, and the others are still to be asked",
+            }));
+        }
+        if let Some(usual) = (judge.cluster.starts.usual(key, name))
             .filter(|_| !allocation.has_passed_since_start() && self.spec.in_nomad)
         {
             evidence.push(Evidence::note(format!(
@@ -250,13 +301,9 @@ impl Checked<'_> {
         let mut steps =
             Vec::from_iter(self.spec.in_nomad.then(|| look("alloc checks", key, &[id])));
         steps.extend(ways_out::inspect_running(judge, key, name, id));
-        let is_new =
-            |it: &Allocation| it.job_version == self.job.version() && it.healthy != Some(true);
-        let deployment =
-            self.job.latest_deployment().filter(|it| Some(it.job_version) == self.job.version());
-        let is_rollout = deployment.is_some() && failing.iter().all(|(_, it, _)| is_new(it));
+        let is_rollout = self.is_rollout();
         steps.extend(ways_out::revert(key, self.job).filter(|_| is_rollout));
-        let rollout = deployment
+        let rollout = (self.job.latest_deployment())
             .filter(|_| is_rollout)
             .map(|it| format!(" in the rollout of version {}", it.job_version));
         let mut links = Links::default();
@@ -281,18 +328,7 @@ impl Checked<'_> {
     }
 }
 
-/// How long a start may take before its failing checks mean anything.
-fn usual_start(job: &Job, group: &Group, spec: &ChecksSpec) -> Duration {
-    let has_served = || {
-        job.last_good_version().is_some()
-            || group
-                .allocations()
-                .any(|(_, it)| it.healthy == Some(true) || it.has_passed_since_start())
-    };
-    match group.usual_start {
-        Some(usual) => usual.saturating_mul(3) / 2,
-        None if has_served() => Duration::ZERO,
-        // Nothing has gone down, and only Nomad's own deadline says what is too long.
-        None => spec.healthy_deadline,
-    }
+/// When it started, if it has not passed since.
+fn starting_since(allocation: &Allocation) -> Option<Time> {
+    (!allocation.has_passed_since_start()).then(|| allocation.started_at())
 }

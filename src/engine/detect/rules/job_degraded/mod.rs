@@ -144,7 +144,7 @@ fn awaits_checks(judge: &Judge<'_>, job: &Job, name: &str) -> bool {
         return false;
     };
     let is_read = |is_used: bool, source| is_used && judge.cluster.unread(source).is_none();
-    let has_passed = |(_, it)| matches!(judge.cluster.health(spec, it, judge.now), Health::Passing);
+    let has_passed = |it| matches!(judge.cluster.health(spec, it, judge.now), Health::Passing);
     (is_read(spec.in_nomad, Source::NomadChecks) || is_read(spec.in_consul, Source::Consul))
         && !group.running().any(has_passed)
         && !judge.open_of(Rule::ServiceUnhealthy).any(|it| it.group.as_deref() == Some(name))
