@@ -1,8 +1,8 @@
-//! The states of Consul's checks, from one blocking query for the whole datacenter.
+//! The states of Consul's checks, for the whole datacenter. One blocking query tells of each change.
 
 mod wire;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -23,12 +23,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A check's output can change on every run, and each change ends the wait.
 const REST: Duration = Duration::from_secs(1);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(3);
-/// For how long an allocation whose failing checks were taken out of Consul is looked for.
-const SOUGHT_FOR: Duration = Duration::from_hours(1);
-/// Most of those have been stopped, so they are looked for no more often.
-const SOUGHT_EVERY: Duration = Duration::from_secs(10);
-/// Keeps a URL within what proxies take.
-const SOUGHT_AT_ONCE: usize = 100;
+/// The list of the checks that pass is long, so it is read no more often than this for each MiB.
+const PASSING_REST: Duration = Duration::from_secs(3);
+const PASSING: &str = r#"Status != "critical" and ServiceID contains "_nomad-task-""#;
 const SIZE_LIMIT: usize = 64 << 20;
 pub const NEEDS: &str = r#"service_prefix "" and node_prefix "" with policy = "read""#;
 
@@ -55,40 +52,6 @@ struct Answer {
     index: u64,
     is_filtered: bool,
     body: Vec<u8>,
-}
-
-/// Nomad takes a task's checks out of Consul before it kills the task, and an agent that leaves takes
-/// all of its own. Neither is a pass.
-#[derive(Default)]
-struct Departures {
-    critical: BTreeSet<Id>,
-    /// With since when.
-    unregistered: BTreeMap<Id, Instant>,
-    sought_at: Option<Instant>,
-}
-
-impl Departures {
-    async fn follow(&mut self, consul: &Consul, report: &mut ConsulReport) -> Result<(), Unread> {
-        let critical = BTreeSet::from_iter(report.critical.iter().map(|it| it.allocation.clone()));
-        self.unregistered.retain(|id, at| !critical.contains(id) && at.elapsed() < SOUGHT_FOR);
-        let mut sought = Vec::from_iter(self.critical.difference(&critical).cloned());
-        if self.sought_at.is_none_or(|at| at.elapsed() >= SOUGHT_EVERY) {
-            sought.extend(self.unregistered.keys().cloned());
-            self.sought_at = Some(Instant::now());
-        }
-        for ids in sought.chunks(SOUGHT_AT_ONCE) {
-            let passing = consul.passing(ids).await?;
-            for id in ids {
-                match passing.contains(id) {
-                    true => _ = self.unregistered.remove(id),
-                    false => _ = self.unregistered.entry(id.clone()).or_insert(Instant::now()),
-                }
-            }
-        }
-        self.critical = critical;
-        report.unregistered = self.unregistered.keys().cloned().collect();
-        Ok(())
-    }
 }
 
 impl Consul {
@@ -134,12 +97,12 @@ impl Consul {
         Ok((answer.index, ConsulReport { critical, is_partial, ..ConsulReport::default() }))
     }
 
-    /// Those of the allocations that have a check which is not critical.
-    async fn passing(&self, allocations: &[Id]) -> Result<BTreeSet<Id>, Unread> {
-        let ids = Vec::from_iter(allocations.iter().map(Id::to_string)).join("|");
-        let filter = format!(r#"Status != "critical" and ServiceID matches "{ids}""#);
-        let answer = self.get("health/state/any", &[("filter", &filter)], 0).await?;
-        Ok(self.decode(&answer)?.into_iter().map(|it| it.allocation).collect())
+    /// The allocations that have a check which is not critical, and when to ask again at the soonest.
+    async fn passing(&self) -> Result<(BTreeSet<Id>, Instant), Unread> {
+        let answer = self.get("health/state/any", &[("filter", PASSING)], 0).await?;
+        let rest = PASSING_REST.mul_f64(answer.body.len() as f64 / f64::from(1 << 20));
+        let passing = self.decode(&answer)?.into_iter().map(|it| it.allocation);
+        Ok((passing.collect(), Instant::now() + rest))
     }
 
     fn decode(&self, answer: &Answer) -> Result<Vec<CriticalCheck>, Unread> {
@@ -194,9 +157,37 @@ impl Consul {
     }
 }
 
+/// A check that is not critical need not be passing: Nomad takes a task's checks out of Consul before
+/// it kills the task, and an agent that leaves takes all of its own.
+#[derive(Default)]
+struct Reader {
+    index: u64,
+    passing: BTreeSet<Id>,
+    /// The index up to which `passing` is known, and when it may be read again.
+    passing_read: Option<(u64, Instant)>,
+}
+
+impl Reader {
+    async fn next(&mut self, consul: &Consul) -> Result<ConsulReport, Unread> {
+        let Self { index: before, mut passing, mut passing_read } = std::mem::take(self);
+        let is_behind = passing_read.is_none_or(|(to, _)| to != before);
+        let (index, report) = consul.critical(if is_behind { 0 } else { before }).await?;
+        if passing_read.is_none_or(|(to, again_at)| to != index && again_at <= Instant::now()) {
+            let again_at;
+            (passing, again_at) = consul.passing().await?;
+            passing_read = Some((index, again_at));
+        } else if passing_read.is_some_and(|(to, _)| to != index) {
+            // Whether these pass next, or vanish, is for the next reading to say.
+            report.critical.iter().for_each(|it| _ = passing.remove(&it.allocation));
+        }
+        *self = Self { index, passing: passing.clone(), passing_read };
+        Ok(ConsulReport { passing, ..report })
+    }
+}
+
 pub async fn read(consul: Option<&Consul>) -> Observation {
     let Some(consul) = consul else { return observation(Err(Unread::Off)) };
-    observation(consul.critical(0).await.map(|(_, report)| report))
+    observation(Reader::default().next(consul).await)
 }
 
 /// Runs until dropped, and tells of each change.
@@ -205,17 +196,9 @@ pub async fn watch(consul: Option<Consul>, engine: mpsc::Sender<Vec<Observation>
         _ = engine.send(vec![read(None).await]).await;
         return std::future::pending().await;
     };
-    let (mut index, mut told, mut departures) = (0, None, Departures::default());
+    let (mut reader, mut told) = (Reader::default(), None);
     loop {
-        let answer = async {
-            let (index, mut report) = consul.critical(index).await?;
-            departures.follow(&consul, &mut report).await?;
-            Ok((index, report))
-        };
-        let answer = answer.await;
-        // An index that falls, as after a restore, starts the wait afresh.
-        index = answer.as_ref().map_or(0, |&(next, _)| if next < index { 0 } else { next });
-        let state = answer.map(|(_, report)| report);
+        let state = reader.next(&consul).await;
         let rest = if state.is_ok() { REST } else { REST_AFTER_FAILURE };
         if told.replace(state.clone()).as_ref() != Some(&state) {
             _ = engine.send(vec![observation(state)]).await;

@@ -78,8 +78,8 @@ pub fn check_name(name: &str) -> Name {
 pub struct ConsulReport {
     /// All that are of Nomad's allocations.
     pub critical: Vec<CriticalCheck>,
-    /// Allocations whose critical checks have not passed, but were taken out of Consul.
-    pub unregistered: BTreeSet<Id>,
+    /// The allocations that have any check there which is not critical.
+    pub passing: BTreeSet<Id>,
     /// Consul has left out what the token may not read.
     pub is_partial: bool,
 }

@@ -47,6 +47,9 @@ pub struct Finding<Summary = String, Item = String> {
     /// Unknown only for one from a ledger of version 1, until it is judged again.
     #[serde(skip)]
     pub labels: Option<RoutingLabels>,
+    /// Its first notification waits until then for a cause that may be about to show.
+    #[serde(skip)]
+    pub held_until: Option<Time>,
 }
 
 /// What receivers select a job by, as it stood when its finding was judged.
@@ -92,6 +95,7 @@ impl FindingData {
             remediation: it.remediation,
             incident_id: it.incident_id,
             labels: None,
+            held_until: None,
         }
     }
 }
@@ -135,6 +139,7 @@ impl<Summary: Default, Item> Finding<Summary, Item> {
             remediation: None,
             incident_id: None,
             labels: None,
+            held_until: None,
         }
     }
 

@@ -106,9 +106,9 @@ fn place(
     let mut offered = BTreeMap::<Tag, Vec<usize>>::new();
     // By the parent that they have lost, the first of each.
     let mut orphans = BTreeMap::<FindingId, usize>::new();
-    let down = ranked.iter().filter(|open| is_down(&open.finding));
+    let down = ranked.iter().map(|open| &open.finding).filter(|it| is_down(it));
     let down =
-        BTreeSet::from_iter(down.map(|open| (open.finding.job_key(), open.finding.group.clone())));
+        BTreeMap::from_iter(down.map(|it| ((it.job_key(), it.group.clone()), it.started_at)));
     let mut last_outage: Option<(usize, Time)> = None;
     for rank in 0..ranked.len() {
         let Open { finding, links, parent: earlier, .. } = &ranked[rank];
@@ -123,15 +123,16 @@ fn place(
         let own_silence = silence.map(|it| it.by);
         let wave = last_outage
             .filter(|(_, at)| links.is_outage && *at + outage_window >= finding.started_at);
+        let down_since = down.get(&(finding.job_key(), finding.group.clone())).copied();
+        // What befalls a group that was down already is part of that.
+        let began_at = down_since.into_iter().fold(finding.started_at, Time::min);
         // A storm is too weak a cause to speak for a job that is down.
         let may_lead = |&parent: &usize| {
             let lead = places[parent].lead.map(|lead| ranked[lead].rule);
-            !(lead == Some(Rule::RestartStorm)
-                && down.contains(&(finding.job_key(), finding.group.clone())))
+            !(lead == Some(Rule::RestartStorm) && down_since.is_some())
         };
         let may_explain = |parent: &usize| {
-            may_lead(parent)
-                && places[*parent].explains_from <= Some(finding.started_at + CLOCK_SKEW)
+            may_lead(parent) && places[*parent].explains_from <= Some(began_at + CLOCK_SKEW)
         };
         let offers = links.seeks.iter().filter_map(|tag| offered.get(tag));
         let candidates = offers.filter_map(|ranks| ranks.iter().copied().find(may_explain));

@@ -349,7 +349,14 @@ impl<'a> Judge<'a> {
         let mut summary =
             shard.map(|shard| Sentence::from(format!("shard {shard}: "))).unwrap_or_default();
         summary += draft.summary;
+        let is_of_kills = self.family.is_some() || rule == Rule::RestartStorm;
+        let held_until = (is_of_kills && severity < Severity::Critical)
+            .then(|| self.detector.kills.held_until(self.family))
+            .flatten()
+            .filter(|at| *at > self.now)
+            .map(|at| at.min(draft.started_at + REFRESH));
         let finding = FindingData {
+            held_until,
             trigger: draft.trigger,
             severity,
             namespace: self.family.map(|job| job.namespace.clone()),

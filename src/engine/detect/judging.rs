@@ -95,6 +95,13 @@ impl Detector {
         }
         for failure in &news.failures {
             self.episodes.add_failure(failure, cluster, now);
+            if !self.was_blind
+                && let Some(other) =
+                    self.kills.add(cluster, (&failure.place, &failure.task, &failure.cause), now)
+            {
+                self.episodes.forget_verdicts_of(&other);
+                self.dirty.insert(Subject::Job(other));
+            }
             self.dirty.insert(Subject::Job(failure.place.job.family()));
         }
         for key in &news.purged {

@@ -9,6 +9,7 @@ mod incident;
 mod interruption;
 mod judge;
 mod judging;
+mod kills;
 mod links;
 mod recoveries;
 mod resolution;
@@ -67,6 +68,7 @@ pub struct Detector {
     /// Incidents that have lost a finding since the last fold.
     shrunken: BTreeSet<Name>,
     episodes: Episodes,
+    kills: kills::Kills,
     pub runs: Runs,
     recoveries: Recoveries,
     pub is_single_look: bool,

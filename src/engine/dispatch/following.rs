@@ -103,8 +103,11 @@ impl Outbox {
         news: &Developments<'_>,
         now: Time,
     ) {
-        let is_same =
-            self.alerts.get(key).is_some_and(|it| it.is_live() && it.latest.is_like(&report));
+        let is_same = self.alerts.get(key).is_some_and(|it| {
+            it.is_live()
+                && it.latest.is_like(&report)
+                && (it.told.is_some() || it.latest.finding.held_until == report.finding.held_until)
+        });
         let note_endings = |alert: &mut Alert| {
             let announced =
                 alert.told.iter().flat_map(|told| told.former.iter().chain([&told.report]));

@@ -49,8 +49,8 @@ impl Alert {
                 return self.ended_at.map(|at| (at, NotificationKind::Resolved));
             }
             let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
-            return (!self.waits_in_digest())
-                .then_some((self.opened_at + wait, NotificationKind::Opened));
+            let at = self.latest.finding.held_until.unwrap_or_default().max(self.opened_at + wait);
+            return (!self.waits_in_digest()).then_some((at, NotificationKind::Opened));
         };
         let is_muted = self.muted_by.is_some();
         // That would open again what the leader has ended, and this copy may never come back.

@@ -68,8 +68,9 @@ impl Report {
             down: incident.down().map(|finding| finding.id.clone()).collect(),
             hash: content_name(&Vec::from_iter(lost.map(|finding| &finding.summary))),
         };
+        let held_until = incident.unsilenced().map(|it| it.held_until).min().flatten();
         Self {
-            finding: incident.describe(),
+            finding: FindingData { held_until, ..incident.describe() },
             weight: incident.critical_kinds(),
             nodes: incident.nodes().count(),
             extent: Some(extent),

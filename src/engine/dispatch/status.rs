@@ -167,6 +167,12 @@ impl Outbox {
                 NotificationOutcome::TooBrief,
                 format!("not sent to {name}: it ended within the group_wait of {wait}"),
             ),
+            (None, Some((at, _))) if at > now && Some(at) == alert.latest.finding.held_until => (
+                NotificationOutcome::Waiting,
+                format!(
+                    "{name} will be told by {at}, once it is clear whether the driver has failed"
+                ),
+            ),
             (None, Some((at, _))) if at > now => (
                 NotificationOutcome::Waiting,
                 format!("{name} will be told at {at}, after its group_wait of {wait}"),

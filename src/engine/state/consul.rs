@@ -10,13 +10,13 @@ use crate::model::{CheckTarget, ChecksSpec, ConsulReport, FailedCheck, Id, JobKe
 #[derive(Debug, Default)]
 pub struct Consul {
     critical: BTreeMap<Id, Vec<FailedCheck>>,
-    pub(super) unregistered: BTreeSet<Id>,
+    passing: BTreeSet<Id>,
     pub is_partial: bool,
 }
 
 impl Consul {
     /// Returns whether that has changed anything.
-    fn apply_to(&self, job: &mut Job, unregistered_before: &BTreeSet<Id>, now: Time) -> bool {
+    fn apply_to(&self, job: &mut Job, passing_before: &BTreeSet<Id>, now: Time) -> bool {
         let Some(spec) = job.definition.as_ref().and_then(|it| it.spec.clone()) else {
             return false;
         };
@@ -26,16 +26,15 @@ impl Consul {
             let Some((checks, group)) = checks.zip(job.groups.get_mut(&group.name)) else {
                 continue;
             };
+            has_changed |= (group.running())
+                .any(|(id, _)| passing_before.contains(id) != self.passing.contains(id));
             let is_concerned = |(id, it): &(&Id, &Allocation)| {
                 it.state.is_live()
-                    && (it.failing_check().is_some()
-                        || self.critical.contains_key(id)
-                        || unregistered_before.contains(id))
+                    && (it.failing_check().is_some() || self.critical.contains_key(id))
             };
             for id in
                 Vec::from_iter(group.allocations().filter(is_concerned).map(|(id, _)| id.clone()))
             {
-                has_changed |= unregistered_before.contains(&id) != self.unregistered.contains(&id);
                 has_changed |= group
                     .checks_mut(&id)
                     .is_some_and(|it| it.follow_consul(self.critical.get(&id), checks, now));
@@ -48,8 +47,8 @@ impl Consul {
 impl Cluster {
     pub(super) fn apply_consul(&mut self, report: ConsulReport, now: Time) {
         self.set_unread(Source::Consul, None, now);
-        let ConsulReport { critical, unregistered, is_partial } = report;
-        let mut consul = Consul { unregistered, is_partial, ..Consul::default() };
+        let ConsulReport { critical, passing, is_partial } = report;
+        let mut consul = Consul { passing, is_partial, ..Consul::default() };
         for it in critical {
             consul.critical.entry(it.allocation).or_default().push(it.check);
         }
@@ -58,17 +57,21 @@ impl Cluster {
             Consul::default()
         });
         for (key, job) in &mut self.jobs {
-            if consul.apply_to(job, &before.unregistered, now) {
+            if consul.apply_to(job, &before.passing, now) {
                 self.news.checked.insert(key.clone());
             }
         }
         self.consul = Some(consul);
     }
 
+    pub fn is_missing_in_consul(&self, allocation: &Id) -> bool {
+        self.consul.as_ref().is_some_and(|it| !it.passing.contains(allocation))
+    }
+
     /// For a spec that Consul's answer may have come before.
     pub(super) fn look_up_job_in_consul(&mut self, key: &JobKey, now: Time) {
         if let Some((consul, job)) = self.consul.as_ref().zip(self.jobs.get_mut(key)) {
-            consul.apply_to(job, &BTreeSet::new(), now);
+            consul.apply_to(job, &consul.passing, now);
         }
     }
 

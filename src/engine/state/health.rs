@@ -50,7 +50,7 @@ pub enum Health<'a> {
     Passing,
     Failing(&'a Failing),
     Unknown,
-    /// Unknown, and to ask again may not help.
+    /// Its client does not answer, or Consul does not list it.
     Unanswered,
 }
 
@@ -187,11 +187,10 @@ impl Cluster {
             Some(Polled::Pending) | None => Health::Unknown,
         });
         let in_consul = spec.in_consul.then(|| match checks.and_then(|it| it.in_consul.as_ref()) {
-            _ if self.consul.as_ref().is_none_or(|it| it.unregistered.contains(id)) => {
-                Health::Unknown
-            }
+            _ if self.consul.is_none() => Health::Unknown,
             Some(failing) => Health::Failing(failing),
             None if allocation.started_at() + REGISTRATION > now => Health::Unknown,
+            None if self.is_missing_in_consul(id) => Health::Unanswered,
             None => Health::Passing,
         });
         match (polled, in_consul) {
@@ -201,8 +200,8 @@ impl Cluster {
             // A source that is turned off must not keep the other from ever passing.
             (Some(Health::Passing), _) if self.is_off(Source::Consul) => Health::Passing,
             (_, Some(Health::Passing)) if self.is_off(Source::NomadChecks) => Health::Passing,
-            (Some(Health::Unanswered), _) => Health::Unanswered,
             (Some(Health::Unknown), _) | (_, Some(Health::Unknown)) => Health::Unknown,
+            (Some(Health::Unanswered), _) | (_, Some(Health::Unanswered)) => Health::Unanswered,
             _ => Health::Passing,
         }
     }

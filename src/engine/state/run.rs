@@ -247,7 +247,10 @@ impl Cluster {
         changed.extend(std::iter::from_fn(|| self.runs.settling.pop_due(now)));
         let mut ends = Vec::new();
         for key in &changed {
-            let mut own = self.end_run(key, now);
+            if self.is_settling(key, now) {
+                continue;
+            }
+            let mut own = self.end_run(key);
             let run = self.jobs.get_mut(key).and_then(|job| job.run.as_deref_mut());
             own.extend(run.into_iter().flat_map(|run| run.finish_nodes(key)));
             if self.is_unfinished(key) == Some(false)
@@ -269,7 +272,21 @@ impl Cluster {
             && self.spec_for(&parent).is_some_and(|it| it.submitted_at > Some(run.at))
     }
 
-    fn end_run(&mut self, key: &JobKey, now: Time) -> Vec<RunEnd> {
+    /// If so, it is looked at again when that is over.
+    fn is_settling(&mut self, key: &JobKey, now: Time) -> bool {
+        let Some(job) = self.jobs.get(key) else { return false };
+        let is_dead = job.definition.as_ref().is_some_and(|it| it.dead);
+        let run = job.run.as_deref().filter(|it| is_dead || it.has_failed_part);
+        let ends =
+            run.into_iter().flat_map(|it| it.attempts.values()).filter_map(|it| it.end.as_ref());
+        let unwell_at = ends.filter(|(_, it)| *it != End::Succeeded).map(|(at, _)| *at).max();
+        let until =
+            unwell_at.map(|at| at + SETTLING).filter(|at| now < *at && *at <= now + SETTLING * 2);
+        self.runs.settling.set(key, until);
+        until.is_some()
+    }
+
+    fn end_run(&mut self, key: &JobKey) -> Vec<RunEnd> {
         let Some(job) = self.jobs.get(key) else { return Vec::new() };
         let Some((run, definition)) = job.run.as_deref().zip(job.definition.as_ref()) else {
             return Vec::new();
@@ -279,20 +296,16 @@ impl Cluster {
         if !is_dead && (!run.has_failed_part || is_stopped || is_awaited) {
             return Vec::new();
         }
-        let ends = || run.attempts.values().filter_map(|it| it.end.as_ref());
-        let unwell_at = ends().filter(|(_, it)| *it != End::Succeeded).map(|(at, _)| *at).max();
-        if let Some(at) =
-            unwell_at.map(|at| at + SETTLING).filter(|at| now < *at && *at <= now + SETTLING * 2)
-        {
-            self.runs.settling.set(key, Some(at));
-            return Vec::new();
-        }
         let is_over = is_dead && run.attempts.values().all(|it| it.end.is_some());
         // Other parts can go on for hours after Nomad has given up on one.
         let given_up = run.attempts.iter().filter(|((node, group, _), it)| {
             !it.is_followed
                 && !run.reported.contains(node)
-                && it.end.as_ref().is_some_and(|(_, end)| end.outcome() > RunOutcome::Interrupted)
+                && it.end.as_ref().is_some_and(|(_, end)| match node {
+                    // A node's own part is never moved to another.
+                    Some(_) => end.outcome().is_failure(),
+                    None => end.outcome() > RunOutcome::Interrupted,
+                })
                 && job.placement_failure(group).is_none()
         });
         let given_up = Vec::from_iter(

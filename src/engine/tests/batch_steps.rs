@@ -101,8 +101,10 @@ impl World {
     pub fn consul(&mut self, critical: &[Id], name: &str) {
         let check = FailedCheck::new("shop", name, Some(503), "no database");
         let each = |id: &Id| CriticalCheck { allocation: id.clone(), check: check.clone() };
+        let passes = |id: &&Id| name == "is-leader" || !critical.contains(id);
+        let passing = self.allocations.keys().filter(passes).cloned().collect();
         let critical = critical.iter().map(each).collect();
-        self.tell(vec![Observation::Consul(ConsulReport { critical, ..ConsulReport::default() })]);
+        self.tell(vec![Observation::Consul(ConsulReport { critical, passing, is_partial: false })]);
     }
 
     pub fn set_driver(&mut self, node: &str, is_detected: bool, fault: Option<&str>) {
@@ -130,6 +132,12 @@ impl World {
     pub fn serve(&mut self, queued: EvaluationReport) {
         let report = EvaluationReport { is_complete: true, is_queued: false, ..queued };
         self.write(vec![Object::Evaluation(report)]);
+    }
+
+    #[track_caller]
+    pub fn assert_no_recovery(&mut self) {
+        let endings = self.take_endings();
+        assert!(endings.iter().all(|it| !it.ends_with("recovered")), "{endings:?}");
     }
 
     /// `label resolution` of each finding that has ended since the last call.

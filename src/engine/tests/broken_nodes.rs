@@ -107,3 +107,48 @@ fn jobs_that_start_only_elsewhere_blame_the_node() {
         }
     }
 }
+
+#[test]
+fn containers_that_die_together_wait_for_word_of_their_engine() {
+    let (crash, driver) = ("Opened unexpected_restart/crash", format!("Opened {DRIVER}"));
+    for (killed, is_engine_down) in [(1, false), (3, false), (6, true)] {
+        let mut world = World::routed([route("chat")]);
+        let ids =
+            Vec::from_iter((0..killed).map(|it| world.service(&format!("j{it}"), 1).remove(0)));
+        world.wait(HOUR);
+        for id in &ids {
+            world.task_events(id, [exit(137), RESTARTING]);
+            if !is_engine_down {
+                world.task_events(id, [TaskEventKind::Started]);
+            }
+        }
+        world.wait(SECOND * 29);
+        assert_eq!(world.take_sent(), vec![crash; usize::from(killed == 1)]);
+        if is_engine_down {
+            world.set_driver("node-a", true, NO_DOCKER);
+        }
+        world.wait(SECOND * 15);
+        match killed {
+            1 => assert_eq!(world.take_sent(), NOTHING),
+            3 => assert_eq!(world.take_sent(), [crash; 3]),
+            _ => assert_eq!(world.take_sent(), [&*driver]),
+        }
+    }
+}
+
+#[test]
+fn starts_that_failed_for_a_driver_are_not_held_against_the_node_later() {
+    let mut world = World::new();
+    world.add_node("node-b");
+    world.set_driver("node-b", true, NO_DOCKER);
+    for job in ["a", "b", "c"] {
+        world.register(job, JobKind::Service, 1);
+        let id = world.place(job, 0, "node-b");
+        fail_to_start(&mut world, &id);
+        world.replace(&id, "node-a", |it| it.desire = Desire::Stop);
+    }
+    world.wait(MINUTE);
+    world.set_driver("node-b", true, None);
+    world.wait(MINUTE);
+    assert!(!world.firing().contains(&"node_stuck/failing_starts".into()));
+}

@@ -82,3 +82,24 @@ fn a_hook_whose_restarts_are_reported_is_not_reported_again() {
     fail_task(&mut world, &id, "warm");
     assert_eq!(world.firing(), ["unexpected_restart/crash"]);
 }
+
+#[test]
+fn a_hook_whose_restarts_were_told_is_not_told_again_when_they_expire() {
+    let mut world = World::routed([route("chat")]);
+    world.register_with("shop", JobKind::Service, 1, &EVERY_LIFECYCLE);
+    let id = world.place("shop", 0, "node-a");
+    world.task_events(&id, [TaskEventKind::Started]);
+    world.events_of(&id, "warm", [TaskEventKind::Started, exit(9), RESTARTING]);
+    world.wait(SECOND * 90);
+    world.events_of(&id, "warm", [TaskEventKind::Started, exit(9)]);
+    world.allocation(&id, |it| {
+        let task = it.tasks.iter_mut().find(|it| &*it.name == "warm").unwrap();
+        (task.failed, task.status, it.status) =
+            (true, Some(TaskStatus::Dead), ClientStatus::Failed);
+    });
+    world.wait(SECOND * 5);
+    world.replace(&id, "node-a", |it| it.desire = Desire::Stop);
+    world.wait(MINUTE * 20);
+    let hooks = world.said.iter().filter(|it| it.rule == Rule::HookFailed).count();
+    assert_eq!(hooks, 0, "{:?}", world.take_sent());
+}

@@ -108,3 +108,17 @@ fn a_scheduler_that_is_only_behind_is_not_stalled_and_a_deleted_evaluation_waits
     world.wait(HOUR);
     assert_eq!(world.said.len(), 0);
 }
+
+#[test]
+fn a_cluster_that_is_rebuilt_with_one_server_has_not_recovered() {
+    let mut world = World::routed([route("chat")]);
+    world.servers(2, &["s1"], 0);
+    world.wait(MINUTE * 3);
+    world.go_blind();
+    world.wait(HOUR * 2);
+    world.servers(1, &[], 0);
+    world.list();
+    world.wait(MINUTE * 5);
+    world.said.retain(|it| it.rule == Rule::ClusterAtRisk);
+    world.assert_no_recovery();
+}

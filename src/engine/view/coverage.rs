@@ -2,17 +2,21 @@
 //! interface.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
 use super::View;
-use crate::engine::detect::Rule;
-use crate::engine::state::{Counters, Health, Job, RunOutcome};
+use crate::engine::detect::{Rule, wording};
+use crate::engine::state::{Allocation, Counters, Health, Job, RunOutcome};
 use crate::model::text::{counted, listed};
 use crate::model::{
-    ChecksSpec, ConsulReport, JobKey, JobKind, Name, Observation, Source, Time, Unjudged, Unread,
+    ChecksSpec, ConsulReport, Id, JobKey, JobKind, Name, Observation, Source, Time, Unjudged,
+    Unread,
 };
+
+const REGISTERED_BY: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunsSummary {
@@ -131,6 +135,22 @@ impl View<'_> {
         }
         if cluster.consul.as_ref().is_some_and(|it| it.is_partial) {
             add(Rule::ServiceUnhealthy, ConsulReport::PARTIAL.into());
+        }
+        let is_missing = |(id, it): (&Id, &Allocation)| {
+            cluster.is_missing_in_consul(id)
+                && it.failing_check().is_none()
+                && it.started_at() + REGISTERED_BY < self.now()
+        };
+        let missing = cluster.jobs().filter(|(_, job)| {
+            job.checked_groups().any(|(_, spec, it)| spec.in_consul && it.running().any(is_missing))
+        });
+        let missing = Vec::from_iter(missing.map(|(key, _)| wording::job(key)));
+        if !missing.is_empty() {
+            let jobs = listed(missing, 5);
+            add(
+                Rule::ServiceUnhealthy,
+                format!("checks of {jobs} are not judged: Consul does not list them"),
+            );
         }
         let silent =
             cluster.nodes().values().filter(|it| it.is_silent() && !it.report.is_out_of_touch());

@@ -74,7 +74,10 @@ impl<'a> View<'a> {
 
     /// Of every job but children.
     pub fn job_keys(self) -> impl Iterator<Item = &'a JobKey> {
-        self.engine.cluster.families().keys()
+        let families = self.engine.cluster.families();
+        // A failed run's finding outlasts what Nomad collects.
+        let collected = self.engine.detector.runs.jobs().filter(|it| !families.contains_key(it));
+        families.keys().chain(collected)
     }
 
     pub fn explain(self, key: &JobKey) -> Explanation {

@@ -164,8 +164,10 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
             format!("{child}on {} {}", judge.node_name(&last.node), wording::run_end(&last.end));
         Evidence::event(last.at, &last.allocation, what)
     });
-    let success =
-        runs.last_success.map(|at| Evidence::note(format!("the last success was at {at}")));
+    let anywhere = if on.is_some() { " on any node" } else { "" };
+    let success = runs
+        .last_success
+        .map(|at| Evidence::note(format!("the last success{anywhere} was at {at}")));
 
     let place = Place {
         job: job.clone(),
@@ -193,8 +195,13 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
             "launches one run now; mend the cause first",
         ));
     }
-    let collected =
-        (!is_kept).then(|| Evidence::note("Nomad no longer has that run, nor its logs"));
+    let collected = (!is_kept).then(|| match judge.cluster.job(key) {
+        Some(_) => Evidence::note("Nomad no longer has that run, nor its logs"),
+        None => Evidence::note(format!(
+            "Nomad no longer has the job, nor its logs; run it again, or this ends by itself at {}",
+            last.at + judge.thresholds.get(BATCH_FORGET)
+        )),
+    });
 
     let mut links = Links { offers: vec![Tag::Runs(key.clone())], ..Links::default() };
     let groups = judge.cluster.spec_for(key).into_iter().flat_map(|spec| &spec.groups);

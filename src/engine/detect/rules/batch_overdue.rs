@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use crate::engine::detect::advice::{job_page, look};
+use crate::engine::detect::advice::{job_page, look, mend};
 use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::runs::{JobRuns, PRECISION};
 use crate::engine::detect::tuning::Threshold;
-use crate::engine::detect::{Definition, Draft, Judge, Judgement, reasons, ways_out, wording};
+use crate::engine::detect::{
+    Definition, Draft, Judge, Judgement, Rule, reasons, ways_out, wording,
+};
 use crate::engine::state::Job;
 use crate::model::{Elapsed, Evidence, JobKey, Resolution, Since, sentence};
 
@@ -42,6 +44,13 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, runs: Option<&JobRuns>) {
         return judge.fire(&[], Draft { path: job_page(key, ""), ..draft });
     }
     let Some(open) = judge.open_within(&[]) else { return };
+    // A late run that fails is one incident, for which both findings must be open at once.
+    if judge.verdicts.firing.iter().any(|it| it.rule == Rule::BatchFailed)
+        && judge.open_of(Rule::BatchFailed).next().is_none()
+    {
+        judge.recheck_at(judge.now + PRECISION);
+        return judge.cannot_tell();
+    }
     let is_placed = || {
         unfinished(judge, key)
             .any(|(_, it)| it.run.as_ref().is_some_and(|it| it.under_way_since().is_some()))
@@ -149,9 +158,10 @@ fn overrunning(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dr
     let trouble =
         allocation.and_then(|it| it.trouble()).map(|it| format!("; {}", wording::trouble(&it)));
     let mut steps = vec![look("job status", key, &[&run.id])];
-    steps.extend(
-        allocation.into_iter().flat_map(|it| ways_out::inspect(judge, run, group, (id, it))),
-    );
+    steps.extend(allocation.into_iter().flat_map(|it| match it.trouble() {
+        Some(_) => ways_out::inspect(judge, run, group, (id, it)),
+        None => ways_out::inspect_running(judge, run, group, id),
+    }));
     let mut links = Links::default();
     links.share(Tag::group(key, group));
     Some(Draft {
@@ -163,7 +173,14 @@ fn overrunning(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dr
             format!(", and {basis}{}{}", trouble.unwrap_or_default(), others(late))
         ],
         started_at: since,
-        evidence: Vec::from_iter(allocation.map(|it| wording::evidence(judge, id, it))),
+        evidence: Vec::from_iter(allocation.map(|it| match it.trouble() {
+            Some(_) => wording::evidence(judge, id, it),
+            None => Evidence::event(
+                it.started_at(),
+                id,
+                format!("started on {}", judge.node_name(&it.node)),
+            ),
+        })),
         steps,
         links,
         ..Draft::default()
@@ -187,6 +204,9 @@ fn no_success(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dra
     let last = runs
         .last_success
         .map_or("no success is known".into(), |at| format!("the last success was at {at}"));
+    let is_periodic = judge.cluster.spec_for(key).is_some_and(|it| it.schedule.is_some());
+    let force =
+        is_periodic.then(|| mend("job periodic force", key, &[&key.id], "launches one run now"));
     Some(Draft {
         reason: Reason::NoSuccess.into(),
         summary: sentence![
@@ -196,7 +216,7 @@ fn no_success(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dra
         ],
         started_at: since + patience,
         evidence: vec![Evidence::note(last)],
-        steps: vec![look("job status", key, &[&key.id])],
+        steps: [look("job status", key, &[&key.id])].into_iter().chain(force).collect(),
         ..Draft::default()
     })
 }

@@ -77,6 +77,7 @@ fn judge_servers(judge: &mut Judge<'_>, report: &ServersReport) {
         count => format!("the cluster can survive {}", counted(*count, "more failure")),
     };
     let what = match unhealthy.len() {
+        0 if *healthy > 2 => format!("not all of the cluster's {healthy} servers have a vote yet"),
         0 => format!("the cluster has only {}", counted(*healthy, "server")),
         _ => format!("{}, and {healthy} of {total} are healthy", listed(states, NAMES_SHOWN)),
     };

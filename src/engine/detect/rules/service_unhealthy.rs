@@ -10,7 +10,9 @@ use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::{
     Definition, Draft, Judge, Judgement, Rule, only_node, reasons, ways_out, wording,
 };
-use crate::engine::state::{Allocation, Failing, Group, Health, Job, RECOVERY, REGISTRATION};
+use crate::engine::state::{
+    Allocation, DeploymentState, Failing, Group, Health, Job, RECOVERY, REGISTRATION,
+};
 use crate::model::{
     ChecksSpec, Elapsed, Evidence, Id, JobKey, Name, Resolution, Severity, Since, Source, Time,
     sentence,
@@ -38,7 +40,7 @@ struct Checked<'a> {
     spec: &'a ChecksSpec,
     group: &'a Group,
     /// The oldest failure first.
-    failing: Vec<(&'a Id, &'a Allocation, &'a Failing)>,
+    failing: Vec<(&'a Id, &'a Allocation, Failing)>,
     passing: Vec<&'a Allocation>,
     unknown: usize,
     unanswered: usize,
@@ -79,8 +81,17 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
             unasked: 0,
         };
         for (id, allocation) in group.running() {
-            match judge.cluster.health(spec, (id, allocation), judge.now) {
-                Health::Failing(failing) => checked.failing.push((id, allocation, failing)),
+            let health = judge.cluster.health(spec, (id, allocation), judge.now);
+            // As a condition, a failure's beginning outlasts this process.
+            let fails = || format!("fails {id}");
+            if matches!(health, Health::Unknown | Health::Unanswered) {
+                judge.keep_held(fails());
+            }
+            match health {
+                Health::Failing(failing) => {
+                    let since = judge.held_since(fails(), || None).min(failing.since);
+                    checked.failing.push((id, allocation, Failing { since, ..failing.clone() }));
+                }
                 Health::Passing => checked.passing.push(allocation),
                 Health::Unanswered => checked.unanswered += 1,
                 Health::Unknown => checked.unknown += 1,
@@ -109,21 +120,28 @@ impl Checked<'_> {
         let was = open.and_then(|it| it.reason.parse::<Reason>().ok());
         // It lasts across restarts and reschedules, and while nothing is known.
         let condition = format!("none passes {name}");
-        // A few clients that do not answer must not hold up the page.
+        // A few of which nothing can be learnt must not hold up the page.
         let is_all_failing = self.failing.len() >= self.unanswered.max(1) && self.unknown == 0;
-        let down_since = match self.passing.len() {
-            0 if is_all_failing => {
-                let since = judge.held_since(condition.clone(), || None);
-                let since = self.failed_together_at(judge.now).map_or(since, |at| at.min(since));
-                judge.verdicts.conditions.insert(condition, since);
-                Some(since)
-            }
-            0 => {
-                judge.keep_held(condition);
-                None
-            }
-            _ => None,
-        };
+        // A moment of passing neither ends a finding nor starts its clock again.
+        let passes_again = !self.passing.is_empty()
+            && (open.is_some() || judge.has_held(&condition))
+            && (was != Some(Reason::SomeFailing)
+                || self.failing.is_empty()
+                || judge.has_held(&condition))
+            && {
+                let since = judge.held_since(format!("passes again {name}"), || None);
+                judge.is_past(since + RECOVERY)
+                    && self.passing.iter().any(|it| self.is_steady(judge, it))
+            };
+        let down_since = (is_all_failing && self.passing.is_empty()).then(|| {
+            let since = judge.held_since(condition.clone(), || None);
+            let since = self.failed_together_at(judge.now).map_or(since, |at| at.min(since));
+            judge.verdicts.conditions.insert(condition.clone(), since);
+            since
+        });
+        if down_since.is_none() && !passes_again {
+            judge.keep_held(condition);
+        }
         let is_down = |judge: &mut Judge<'_>, since: &Time| {
             judge.allows(Reason::AllFailing)
                 && (was == Some(Reason::AllFailing) || self.is_down_for_long(judge, *since))
@@ -145,14 +163,9 @@ impl Checked<'_> {
             if is_absent {
                 return judge.ends_as(&[name], Resolution::Gone);
             }
-            let is_better = !self.passing.is_empty()
-                && (was == Some(Reason::AllFailing) || (self.failing.is_empty() && !has_left));
-            let is_proven = is_better && {
-                let since = judge.held_since(format!("passes again {name}"), || None);
-                judge.is_past(since + RECOVERY)
-                    && self.passing.iter().any(|it| self.is_steady(judge, it))
-                    && (was == Some(Reason::AllFailing) || !self.has_doubt(judge))
-            };
+            let is_proven = passes_again
+                && (was == Some(Reason::AllFailing)
+                    || (self.failing.is_empty() && !has_left && !self.has_doubt(judge)));
             if !is_proven && (was == Some(Reason::AllFailing) || self.failing.is_empty()) {
                 return judge.verdicts.kept.push(open.id.clone());
             }
@@ -193,7 +206,8 @@ impl Checked<'_> {
     fn is_rollout(&self) -> bool {
         let version = self.job.version();
         let is_new = |it: &Allocation| it.job_version == version && it.healthy != Some(true);
-        self.job.latest_deployment().is_some_and(|it| Some(it.job_version) == version)
+        let deployment = self.job.latest_deployment().filter(|it| Some(it.job_version) == version);
+        deployment.is_some_and(|it| it.state != DeploymentState::Successful)
             && self.failing.iter().all(|(_, it, _)| is_new(it))
     }
 
@@ -243,7 +257,7 @@ impl Checked<'_> {
     }
 
     fn some_failing_since(&self, judge: &mut Judge<'_>, is_open: bool) -> Option<Time> {
-        let &(id, _, first) = self.failing.first()?;
+        let (id, _, first) = self.failing.first()?;
         let (threshold, allowance) = (judge.thresholds.get(JOB_DEGRADED), self.allowance(judge));
         let deadlines = self.failing.iter().map(|(_, allocation, failing)| {
             let failed_at = match judge.is_single_look() {
@@ -267,9 +281,12 @@ impl Checked<'_> {
 
     fn explain(&self, judge: &Judge<'_>, reason: Reason, since: Time) -> Draft {
         let Self { key, name, failing, .. } = self;
-        let (id, allocation, first) = failing[0];
+        let (id, allocation, first) = &failing[0];
         let running = self.group.running().count();
         let who = match (failing.len(), running) {
+            (1, 1) if !is_whole(self.job, name) => {
+                "the one allocation that runs is unhealthy".into()
+            }
             (1, 1) => "its only allocation is running but unhealthy".into(),
             (count, _) if count == running => {
                 format!("all {count} allocations are running but unhealthy")
@@ -286,7 +303,7 @@ impl Checked<'_> {
         );
         if reason == Reason::AllFailing && self.unanswered + self.unasked > 0 {
             evidence.push(Evidence::note(match self.unasked {
-                0 => "the clients of the others do not answer",
+                0 => "nothing can be learnt of the others' checks",
                 _ => "each that was asked has failed, and the others are still to be asked",
             }));
         }

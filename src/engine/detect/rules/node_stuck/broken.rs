@@ -50,7 +50,9 @@ pub(super) fn judge(judge: &mut Judge<'_>, node: &Node) {
             _ => {}
         }
     }
-    if let Some(draft) = (!is_broken).then(|| failing_starts(judge, node)).flatten() {
+    if report.is_out_of_touch() {
+        judge.ends_as(&[STARTS], Resolution::Gone);
+    } else if let Some(draft) = (!is_broken).then(|| failing_starts(judge, node)).flatten() {
         fire(judge, &[STARTS], &report.id, draft);
     } else if judge.open_within(&[STARTS]).is_some() {
         judge.ends_as(&[STARTS], Resolution::Expired);
@@ -151,8 +153,11 @@ fn failing_starts(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
     let (quiet, enough) =
         (judge.thresholds.get(EVENT_QUIET), judge.thresholds.get(NODE_FAILING_JOBS) as usize);
     let is_open = judge.open_within(&[STARTS]).is_some();
-    let recent =
-        Vec::from_iter(node.failed_starts.iter().filter(|(_, it)| it.at + quiet > judge.now));
+    // What failed before a driver came back was that driver's doing, and is over.
+    let mended = node.report.drivers.iter().filter(|it| it.fault.is_none());
+    let mended_at = mended.filter_map(|it| it.changed_at).filter(|at| *at <= judge.now).max();
+    let is_recent = |it: &Failure| it.at + quiet > judge.now && Some(it.at) >= mended_at;
+    let recent = Vec::from_iter(node.failed_starts.iter().filter(|(_, it)| is_recent(it)));
     let fails_elsewhere = |job: &JobKey| {
         let tasks = judge.episodes.of(job).into_iter().flat_map(|it| it.failures.values());
         let mut failures = tasks.flat_map(|copies| copies.values().flatten());
