@@ -16,6 +16,8 @@ const SETTINGS: &str = "cluster = 'east (prod)'
     thresholds.deployment_grace = '2s'
     thresholds.node_ineligible = '2s'
     thresholds.blind = '1s'
+    thresholds.check_failing = '1h'
+    thresholds.job_degraded = '1h'
     rules.watchdog_blind = 'off'";
 
 /// What one dashboard must show with its variables set so.
@@ -76,7 +78,8 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
         .config("ha.shard = 'batch'\nthresholds.job_down = '2s'\nmetrics.max_series = 30")
         .watch();
     // The same jobs under another cluster's name, so that a query that mixes clusters counts double.
-    let west = nomad.watchdog().config("cluster = 'west'\nrules.node_stuck = 'off'").watch();
+    let west = nomad.watchdog().config("cluster = 'west'\nrules.node_stuck = 'off'");
+    let west = west.config("checks.requests_per_second = 0").watch();
     let copies = [("first", &first), ("second", &second), ("batch", &batch), ("west", &west)];
     let prometheus = Prometheus::alerting(&copies.map(|(_, copy)| copy.address()));
     let instances = copies.map(|(name, copy)| (copy.address().to_owned(), name));
@@ -105,6 +108,7 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
         fail_a_deployment(&nomad);
         nomad.submit(&Job::scripted("typo").with("meta", r#"{ watchdog_job_down = "soon" }"#));
         nomad.submit(&odd);
+        fail_a_check_and_a_hook(&nomad);
         nomad.deploy(&Job::service("hushed"));
         let cli = nomad.watchdog().flag("--url", first.url());
         cli.run(&["silence", "add", "--job=hushed", "--for=1h", "--comment=known"]).expect_code(0);
@@ -115,14 +119,15 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
         nomad.crash(&odd);
         nomad.crash(&Job::service("hushed"));
     });
+    fail_a_run_and_mend_it(&nomad, &wait_for_query);
     first.reload(&main_shard, "success");
     first.wait_for_metric("nodes{status=down}", 1.0);
     first.wait_for_metric("deployment_status{job_id=mended,status=successful}", 1.0);
     wait_for_query(r#"sum(nomad_watchdog_remediation_decisions_total{outcome="helped"})"#, 1.0);
-    wait_for_query(r#"count(ALERTS{cluster!="west", job_id="mended"}) or vector(0)"#, 0.0);
+    wait_for_query(r#"count(ALERTS{cluster!="west", job_id=~"mended|backup"}) or vector(0)"#, 0.0);
     wait_for_query(
-        r#"count(ALERTS{cluster!="west", alertname=~"Nomad(NodeStuck|DeploymentStalled)"})"#,
-        2.0,
+        r#"count(ALERTS{cluster!="west", alertname=~"Nomad(NodeStuck|DeploymentStalled|HookFailed)"})"#,
+        3.0,
     );
     let alerts = alerts_on_incidents(&prometheus);
 
@@ -160,6 +165,7 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
         names,
         [
             "NomadDeploymentStalled: The deployment of default/stuck is stalled (canary_wedged)",
+            "NomadHookFailed: A hook of default/stale failed (change_script)",
             "NomadJobDegraded: etl/shop runs fewer allocations than it asks for (none_running)",
             "NomadNodeStuck: Node client-1 needs attention (left_ineligible)",
             "NomadUnexpectedRestart: A task of default/odd restarted unasked (crash)",
@@ -190,6 +196,30 @@ fn fail_a_deployment(nomad: &Cluster) {
         "-namespace=etl",
         deployment["ID"].as_str().unwrap(),
     ]);
+}
+
+fn fail_a_check_and_a_hook(nomad: &Cluster) {
+    let (sick, stale) = (Job::checked("sick"), Job::from_file("reloading", "stale"));
+    nomad.set_variable(&stale, "old");
+    nomad.submit(&stale.with("id", "stale"));
+    nomad.deploy(&sick);
+    nomad.wait_until_deployed(&stale);
+    nomad.sicken(&sick, "no database");
+    nomad.set_variable(&stale, "new");
+}
+
+/// Prometheus sees each count before the next.
+fn fail_a_run_and_mend_it(nomad: &Cluster, wait_for_query: &impl Fn(&str, f64)) {
+    let backup = Job::batch("backup").with("cron", "@yearly");
+    let runs = |outcome| format!("sum(nomad_watchdog_batch_runs_total{{outcome='{outcome}'}})");
+    nomad.submit(&backup);
+    wait_for_query("count(count by (instance) (nomad_watchdog_batch_runs_total))", 2.0);
+    for (script, outcome) in [("exit 7", "failed"), ("true", "succeeded")] {
+        nomad.submit(&backup.with("script", script));
+        nomad.force(&backup);
+        // Once for each cluster's name.
+        wait_for_query(&runs(outcome), 2.0);
+    }
 }
 
 /// The new leader finds the restart in its first listing, before its counters are ever scraped.

@@ -4,7 +4,7 @@ use std::fs;
 
 use jiff::Timestamp;
 
-use crate::support::{Cluster, Docker, Job, LATEST, Webhook, wait_for};
+use crate::support::{Cluster, Docker, Finding, Job, LATEST, Webhook, wait_for};
 
 /// Leaves each test's repeated failures to `unexpected_restart`.
 const ONLY_RESTARTS: &str = "rules = { crash_loop = 'off', job_degraded = 'off' }";
@@ -78,7 +78,7 @@ fn a_refused_pull_is_reported_with_its_image_and_no_advice_to_read_logs() {
 
 #[test]
 #[ignore = "needs Nomad and Docker"]
-fn a_job_is_down_from_when_the_engine_stops_until_its_container_runs_again() {
+fn a_stopped_engine_is_blamed_on_its_node_and_a_job_is_down_until_its_container_runs_again() {
     let mut docker = Docker::start();
     let nomad = Cluster::builder(LATEST).docker(&docker).start();
     // The engine would wait ten seconds for a task that ignores SIGTERM.
@@ -89,14 +89,18 @@ fn a_job_is_down_from_when_the_engine_stops_until_its_container_runs_again() {
     docker.stop();
     let down = watchdog.wait_for_finding("job_degraded/none_running");
     assert!(down.subject().starts_with("default/shop/web"), "{down:#?}");
-    // A replacement that is placed but cannot start must not pass for a recovery. Nomad places
-    // none once it has noticed the engine's absence, for which it looks every 30 s.
-    let has_tried_again = || {
-        let allocations = nomad.api.list(&shop.path("/allocations"));
-        allocations.iter().filter(|it| it["ClientStatus"] == "failed").count() > 1
-            || nomad.api.get(&nomad.node_path(0, ""))["Drivers"]["docker"]["Healthy"] == false
+    // Nomad looks for the engine every 30 s. Until then it places replacements that cannot start,
+    // which must not pass for a recovery.
+    let node = watchdog.wait_for_finding("node_stuck/driver_unhealthy");
+    node.expect_to_say("node client-0 is ready, but its docker driver");
+    node.expect_to_say("shop");
+    nomad.look_into(&node);
+    let is_led = |all: &Vec<Finding>| {
+        all.iter().all(|it| it.id == node.id || it.folded_into.as_ref() == Some(&node.id))
     };
-    wait_for("a replacement to fail, or the driver", has_tried_again, |&done| done);
+    wait_for("the node to lead one incident", || watchdog.open_findings(), is_led);
+    let cold = nomad.watchdog().check_findings();
+    assert!(cold.iter().any(|it| it.id == node.id), "{cold:#?}");
     docker.start_again();
 
     // What it prints would show a resolution however brief.
@@ -107,6 +111,7 @@ fn a_job_is_down_from_when_the_engine_stops_until_its_container_runs_again() {
     let resolved_at = wait_for("it to resolve", first_resolution, Option::is_some).unwrap();
     let started_at: Timestamp = inspect(&docker, ".State.StartedAt").parse().unwrap();
     assert!(resolved_at >= started_at, "resolved at {resolved_at}, but down until {started_at}");
+    assert_eq!(watchdog.wait_for_resolution(&node), "recovered");
 }
 
 #[test]

@@ -57,9 +57,13 @@ fn a_nomad_on_path_is_used_only_if_its_version_suits() {
 
 #[test]
 #[ignore = "needs curl, zip and unzip"]
-fn a_vault_is_fetched_in_the_same_way_and_not_taken_for_nomad() {
+fn vault_and_consul_are_fetched_in_the_same_way_and_not_taken_for_nomad() {
     let machine = Machine::new();
-    for (arguments, title) in [(&["--vault", VERSION][..], "Vault"), (&[VERSION], "Nomad")] {
+    for (arguments, title) in [
+        (&["--vault", VERSION][..], "Vault"),
+        (&["--consul", VERSION], "Consul"),
+        (&[VERSION], "Nomad"),
+    ] {
         let found = machine.find_nomad(arguments).expect_code(0).stdout;
         let version = run(Command::new(found.trim_end()).arg("version")).stdout;
         assert_eq!(version, format!("{title} v{VERSION}\n"));
@@ -85,6 +89,7 @@ impl Machine {
 
         write_fake(&machine.path("nomad"), "Nomad", VERSION);
         write_fake(&machine.path("vault"), "Vault", VERSION);
+        write_fake(&machine.path("consul"), "Consul", VERSION);
         machine.shell(
             r#"
             mkdir bin site
@@ -95,9 +100,11 @@ impl Machine {
             for platform in linux_amd64 linux_arm64 darwin_amd64 darwin_arm64; do
               zip -qj nomad_${VERSION}_$platform.zip ../nomad
               zip -qj vault_${VERSION}_$platform.zip ../vault
+              zip -qj consul_${VERSION}_$platform.zip ../consul
             done
             (sha256sum *.zip || shasum -a 256 *.zip) > nomad_${VERSION}_SHA256SUMS
             cp nomad_${VERSION}_SHA256SUMS vault_${VERSION}_SHA256SUMS
+            cp nomad_${VERSION}_SHA256SUMS consul_${VERSION}_SHA256SUMS
             "#,
         );
         machine

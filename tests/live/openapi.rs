@@ -11,6 +11,7 @@ use crate::support::{
 };
 
 const CONFIG: &str = "ha.enabled = true
+    checks.requests_per_second = 0
     thresholds.deployment_quiet = '1s'
     remediation = { mode = 'dry_run', jobs = ['default/*'], actions = ['fail_unplaced'] }";
 const EVENTS: &str = "/api/v1/events";
@@ -74,6 +75,10 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     let command = command.config(&webhook.receiver_config());
     let (leader, mut exchanges) = (command.watch(), Exchanges::default());
     let mut events = leader.events();
+    let backup = Job::from_file("periodic", "backup");
+    nomad.submit(&backup);
+    nomad.force(&backup);
+    nomad.submit(&Job::checked("search"));
     let billing = Job::service("billing");
     nomad.deploy(&billing);
     nomad.crash(&billing);
@@ -83,6 +88,10 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     nomad.submit(&shop.with("release", 2).with("datacenter", "x"));
     leader.wait_for_finding("unexpected_restart/crash");
     leader.wait_to_decide("fail_unplaced dry_run", "");
+    leader.wait_for_metric("batch_runs_total{outcome=succeeded}", 1.0);
+    leader.wait_for_metric("allocation_checks{state=unknown}", 1.0);
+    leader.wait_for_metric("servers{state=healthy}", 1.0);
+    leader.wait_for_unjudged("service_unhealthy");
 
     let mut ask = |method, target: &str, body| exchanges.ask(&leader, method, target, body);
     let silence = json!({"matchers": {"job": "billing"}, "duration": "1h", "comment": "known"});
@@ -94,9 +103,14 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     ask(Method::POST, "/api/v1/silences", until);
     events.wait_for("update", |finding| finding["silenced_by"] == id);
     ask(Method::POST, "/api/v1/remediation/halt", json!({"by": "ops", "comment": "wait"}));
-    for target in
-        ["status", "jobs?search=s&limit=5", "job?job=billing&namespace=default", "job?job=no"]
-    {
+    for target in [
+        "status",
+        "jobs?search=s&limit=5",
+        "job?job=billing&namespace=default",
+        "job?job=backup",
+        "job?job=search",
+        "job?job=no",
+    ] {
         ask(Method::GET, &format!("/api/v1/{target}"), Value::Null);
     }
     ask(Method::DELETE, &format!("/api/v1/silences/{id}"), Value::Null);

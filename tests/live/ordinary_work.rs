@@ -27,6 +27,56 @@ fn lifecycle_tasks_raise_nothing_under_docker() {
     assert!(watchdog.printed().is_empty(), "{:#?}", watchdog.printed());
 }
 
+#[test]
+#[ignore = "needs Nomad"]
+fn a_healthy_estate_sends_nothing_through_a_rolling_restart_of_servers_and_clients() {
+    let mut nomad = Cluster::builder(LATEST).servers(3).extra_client(&[]).start();
+    let webhook = Webhook::start();
+    let watchdog = nomad.watchdog().config(&webhook.receiver_config()).watch();
+    let services = [Job::checked("shop").with("count", 2), Job::checked("search")];
+    let backup = Job::batch("backup").with("cron", "*/10 * * * * * *");
+    // Of each run's tries, the first is restarted, the second rescheduled, and the third succeeds.
+    let tries = nomad.path("tries").display().to_string();
+    let script = format!("echo >> {tries}; [ $(($(wc -l < {tries}) % 3)) = 0 ]");
+    let report = Job::batch("report").with("parameterized", true).with("script", script);
+    let report = report.with("restarts", 1).with("reschedules", 1);
+    services.iter().chain([&backup, &report]).for_each(|job| nomad.submit(job));
+    nomad.dispatch(&report);
+    services.iter().for_each(|job| nomad.wait_until_deployed(job));
+    watchdog.wait_for_metric("batch_runs_total{job_id=report,outcome=succeeded}", 1.0);
+    watchdog.wait_for_metric("allocation_checks{state=passing}", 3.0);
+
+    nomad.wait_for_servers();
+    for server in 0..3 {
+        nomad.servers[server].restart();
+        nomad.wait_for_leader();
+        nomad.wait_for_servers();
+    }
+    for client in 0..2 {
+        nomad.clients[client].restart();
+        nomad.wait_for_clients();
+    }
+
+    let backups = || watchdog.metrics().sum("batch_runs_total{job_id=backup,outcome=succeeded}");
+    watchdog.wait_until_ready();
+    let backups_before = backups();
+    nomad.dispatch(&report);
+    nomad.deploy(&services[0].with("release", 2));
+    watchdog.wait_for_metric("batch_runs_total{job_id=report,outcome=succeeded}", 2.0);
+    wait_for("another backup", backups, |now| *now > backups_before);
+    watchdog.wait_for_metric("allocation_checks{state=passing}", 3.0);
+    watchdog.wait_for_metric("servers{state=healthy}", 3.0);
+    watchdog.wait_for_metric("servers_failure_tolerance", 1.0);
+    // The default thresholds outlast this test, so nothing may be waiting one out.
+    for job in ["shop", "search", "backup", "report"] {
+        let pending = || watchdog.json_of(&format!("/api/v1/job?job={job}"))["pending"].take();
+        wait_for(&format!("no doubt about {job}"), pending, |it| *it == json!([]));
+    }
+    nomad.watchdog().check_finds_exactly([]);
+    assert!(watchdog.printed().is_empty(), "{:#?}", watchdog.printed());
+    assert_eq!(webhook.story(), [""; 0]);
+}
+
 /// Leaves a service and a system job running.
 fn run_lifecycle_tasks(nomad: &Cluster, command: &WatchdogCommand, driver: &str) {
     // With no patience at all, this shows a finished hook or a waiting poststop task taken for down.

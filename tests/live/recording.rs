@@ -146,7 +146,7 @@ fn standard_output_gets_the_capture_alone_until_the_duration_ends() {
         StandIn::healthy().watchdog().run(&["record", "-", "--duration=3s", "--keep-meta=team"]);
     let outcome = outcome.expect_code(0);
     let lines = objects(&outcome.stdout);
-    assert_eq!((&lines[0]["version"], &lines[0]["meta_keys"]), (&json!(2), &json!(["team"])));
+    assert_eq!((&lines[0]["version"], &lines[0]["meta_keys"]), (&json!(3), &json!(["team"])));
     assert_eq!(lines.last().unwrap()["end"], true);
     assert!(outcome.stderr.starts_with("Recorded "), "{}", outcome.stderr);
 }

@@ -1,4 +1,4 @@
-//! The programs that `scripts/find-*` fetch: Nomad or Vault of a given version, and Docker.
+//! The programs that `scripts/find-*` fetch: Nomad, Vault or Consul of a given version, and Docker.
 
 use std::{
     collections::BTreeMap,
@@ -15,6 +15,10 @@ pub fn nomad_binary(version: &'static str) -> PathBuf {
 
 pub fn vault_binary(version: &'static str) -> PathBuf {
     find_once(vec!["find-nomad", "--vault", version])
+}
+
+pub fn consul_binary(version: &'static str) -> PathBuf {
+    find_once(vec!["find-nomad", "--consul", version])
 }
 
 /// The directory of `dockerd`, what it runs, its client and `busybox`.

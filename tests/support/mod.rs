@@ -6,6 +6,7 @@ mod alertmanager;
 mod binary;
 mod browser;
 mod collector;
+mod consul;
 mod discovery;
 mod docker;
 mod endpoint;
@@ -41,6 +42,7 @@ pub use self::{
     binary::nomad_binary,
     browser::Browser,
     collector::{Collector, Span},
+    consul::Consul,
     docker::Docker,
     endpoint::{Call, Endpoint, Reply},
     finding::Finding,

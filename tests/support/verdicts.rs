@@ -16,6 +16,19 @@ impl Watchdog {
         pick(&open, expected).unwrap()
     }
 
+    /// Waits until it has printed the resolution of `finding`, and returns how that ended.
+    #[track_caller]
+    pub fn wait_for_resolution(&self, finding: &Finding) -> String {
+        let what = format!("{} to resolve", finding.label());
+        let seen = || (self.resolution_of(finding), self.open_findings());
+        wait_for(&what, seen, |(resolution, _)| resolution.is_some()).0.unwrap()
+    }
+
+    /// How `finding` first ended, however briefly.
+    pub fn resolution_of(&self, finding: &Finding) -> Option<String> {
+        self.printed().into_iter().filter(|it| it.id == finding.id).find_map(|it| it.resolution)
+    }
+
     /// Stops it, and fails if it printed a finding, however briefly open, about any of these.
     #[track_caller]
     pub fn expect_never_reported(self, jobs_or_nodes: &[&str]) {

@@ -61,6 +61,14 @@ impl Webhook {
         self.items().into_iter().map(line).collect()
     }
 
+    /// A line of the [`story`](Self::story) for each incident that was opened, sorted.
+    pub fn openings(&self) -> Vec<String> {
+        let mut lines = self.story();
+        lines.retain(|line| line.starts_with("opened"));
+        lines.sort();
+        lines
+    }
+
     /// Waits for a line of the [`story`](Self::story), and returns the story so far.
     #[track_caller]
     pub fn wait_to_hear(&self, line: &str) -> Vec<String> {

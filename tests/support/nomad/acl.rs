@@ -4,10 +4,11 @@ use serde_json::json;
 
 use super::Cluster;
 
-/// The least that the watchdog needs to watch a whole cluster.
+/// The least that the watchdog needs to judge all of a cluster.
 pub const READ_EVERYTHING: &str = r#"
     namespace "*" { capabilities = ["list-jobs", "read-job"] }
     node { policy = "read" }
+    operator { policy = "read" }
 "#;
 
 impl Cluster {

@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::{Cluster, agent::Agent, api::Api, tls::Certificates};
-use crate::support::{Docker, Vault, http, nomad_binary, ports::Ports, scratch_dir, wait_for};
+use crate::support::{
+    Consul, Docker, Vault, http, nomad_binary, ports::Ports, scratch_dir, wait_for,
+};
 
 /// One server and one client, each its own agent, unless told otherwise.
 #[must_use]
@@ -13,6 +15,7 @@ pub struct ClusterBuilder {
     client_configs: Vec<String>,
     server_config: String,
     vault_config: String,
+    consul_config: String,
     docker_config: Option<String>,
     server_agent_config: String,
     acls: bool,
@@ -27,6 +30,7 @@ impl ClusterBuilder {
             client_configs: vec![String::new()],
             server_config: String::new(),
             vault_config: String::new(),
+            consul_config: String::new(),
             docker_config: None,
             server_agent_config: String::new(),
             acls: false,
@@ -63,6 +67,11 @@ impl ClusterBuilder {
 
     pub fn vault(mut self, vault: &Vault) -> Self {
         self.vault_config = vault.agent_config();
+        self
+    }
+
+    pub fn consul(mut self, consul: &Consul) -> Self {
+        self.consul_config = consul.agent_config();
         self
     }
 
@@ -132,7 +141,15 @@ impl ClusterBuilder {
                 directory.path(),
                 &name,
                 ports,
-                &[role_config, extra, &acl, &tls, &self.vault_config, docker_config],
+                &[
+                    role_config,
+                    extra,
+                    &acl,
+                    &tls,
+                    &self.vault_config,
+                    &self.consul_config,
+                    docker_config,
+                ],
             )
         };
 

@@ -55,6 +55,16 @@ impl Job {
         Self::from_file("lifecycles", id).with("id", id)
     }
 
+    /// Batch work with group `work` and task `app`, which runs `script` and is not retried.
+    pub fn batch(id: &str) -> Self {
+        Self::from_file("runs", id).with("id", id)
+    }
+
+    /// A service with group `web`, task `app` and check `ready`, which [`Cluster::sicken`] fails.
+    pub fn checked(id: &str) -> Self {
+        Self::from_file("checked", id).with("id", id)
+    }
+
     pub fn in_namespace(mut self, namespace: &str) -> Self {
         self.namespace = namespace.to_owned();
         self
@@ -81,6 +91,9 @@ impl Cluster {
         arguments.extend(job.variables.iter().map(|(name, value)| format!("-var={name}={value}")));
         if job.file.ends_with("jobs/service.nomad.hcl") {
             arguments.push(format!("-var=crash_file={}", self.crash_file(job).display()));
+        }
+        if job.file.ends_with("jobs/checked.nomad.hcl") {
+            arguments.push(format!("-var=sick_file={}", self.sick_file(job).display()));
         }
         arguments.push(job.file.display().to_string());
         let arguments = arguments.iter().map(String::as_str);
@@ -136,6 +149,28 @@ impl Cluster {
         wait_for("the task to exit", || file.exists(), |exists| !exists);
     }
 
+    /// Makes every task of a [`Job::checked`] answer its check with status 503 and this body.
+    pub fn sicken(&self, job: &Job, body: &str) {
+        let draft = self.sick_file(job).with_added_extension("new");
+        fs::write(&draft, body).unwrap();
+        fs::rename(draft, self.sick_file(job)).unwrap();
+    }
+
+    pub fn cure(&self, job: &Job) {
+        fs::remove_file(self.sick_file(job)).unwrap();
+    }
+
+    /// Launches a run of a periodic job.
+    #[track_caller]
+    pub fn force(&self, job: &Job) {
+        self.api.put(&job.path("/periodic/force"), &json!({}));
+    }
+
+    #[track_caller]
+    pub fn dispatch(&self, job: &Job) {
+        self.api.put(&job.path("/dispatch"), &json!({}));
+    }
+
     #[track_caller]
     pub fn wait_until_deployed(&self, job: &Job) {
         self.wait_for_deployment(job, "succeed", |deployment| deployment["Status"] == "successful");
@@ -162,6 +197,10 @@ impl Cluster {
                 allocations.iter().filter(|allocation| matching(allocation)).count() == count
             },
         );
+    }
+
+    fn sick_file(&self, job: &Job) -> PathBuf {
+        self.path(&format!("sick.{}.{}", job.namespace, job.id))
     }
 
     fn crash_file(&self, job: &Job) -> PathBuf {

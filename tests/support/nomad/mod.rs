@@ -102,6 +102,19 @@ impl Cluster {
         );
     }
 
+    /// Waits until autopilot finds every server healthy and gives each a vote.
+    #[track_caller]
+    pub fn wait_for_servers(&self) {
+        let is_whole = |health: &Value| {
+            let servers = health["Servers"].as_array().into_iter().flatten();
+            let voters = servers.filter(|it| it["Healthy"] == true && it["Voter"] == true);
+            voters.count() == self.servers.len()
+                && health["FailureTolerance"] == (self.servers.len() - 1) / 2
+        };
+        let health = || self.api.try_get("/v1/operator/autopilot/health").unwrap_or_default();
+        wait_for("every server to be healthy", health, is_whole);
+    }
+
     /// Lets Nomad remove what killing its tasks would leave, such as their cgroups.
     fn stop_jobs(&self) -> anyhow::Result<()> {
         let jobs = self.api.try_get("/v1/jobs?namespace=*")?;

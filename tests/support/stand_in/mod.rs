@@ -194,6 +194,13 @@ impl State {
             ("agent", "members") => {
                 json!({"Members": [{"Status": "alive", "Tags": {"build": version}}]})
             }
+            ("operator", "autopilot/health") => {
+                let server = json!({"Name": "server", "Healthy": true, "SerfStatus": "alive"});
+                json!({"Healthy": true, "FailureTolerance": 0, "Servers": [server]})
+            }
+            ("operator", "scheduler/configuration") => {
+                json!({"SchedulerConfig": {"PauseEvalBroker": false}})
+            }
             ("allocations", _) => json!(allocations),
             _ => json!([]),
         };

@@ -81,6 +81,21 @@ impl Watchdog {
         self.get(path).error_for_status().unwrap().text().unwrap()
     }
 
+    pub fn json_of(&self, path: &str) -> Value {
+        serde_json::from_str(&self.text_of(path)).unwrap()
+    }
+
+    /// Waits until `/api/v1/status` says that `rule` leaves something unjudged, and returns why.
+    #[track_caller]
+    pub fn wait_for_unjudged(&self, rule: &str) -> String {
+        let detail = || {
+            let status = self.json_of("/api/v1/status");
+            let found = status["unjudged"].as_array().unwrap().iter().find(|it| it["rule"] == rule);
+            found.map(|it| it["detail"].as_str().unwrap().to_owned())
+        };
+        wait_for(&format!("{rule} to be unjudged"), detail, Option::is_some).unwrap()
+    }
+
     /// What `/api/v1/receivers` says of one receiver.
     #[track_caller]
     pub fn receiver(&self, name: &str) -> Value {
