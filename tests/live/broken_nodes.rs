@@ -2,6 +2,8 @@
 
 use std::{fs, os::unix::fs::symlink};
 
+use serde_json::json;
+
 use crate::support::{Cluster, Finding, Job, Webhook, wait_for};
 
 /// As in hashicorp/nomad#6599.
@@ -12,12 +14,21 @@ fn a_node_on_which_every_start_fails_leads_one_incident() {
     let directory = nomad.path("bin");
     fs::create_dir_all(directory.join("client-0")).unwrap();
     symlink("/bin/sh", directory.join("client-0/sh")).unwrap();
-    let watchdog = nomad.watchdog().config(&webhook.receiver_config()).watch();
+    // The node is blamed only once its jobs have started elsewhere.
+    let command = nomad.watchdog().config(&webhook.receiver_config()).config("group_wait = '15s'");
+    let watchdog = command.watch();
 
     let jobs = ["a", "b", "c", "d", "e", "f"].map(|id| {
         Job::from_file("installed", id).with("id", id).with("directory", directory.display())
     });
+    // So that all six start together, however slowly they are submitted.
+    let set_eligibility = |client, eligibility| {
+        let path = nomad.node_path(client, "/eligibility");
+        nomad.api.put(&path, &json!({"Eligibility": eligibility}));
+    };
+    [0, 1].into_iter().for_each(|client| set_eligibility(client, "ineligible"));
     jobs.iter().for_each(|job| nomad.submit(job));
+    [1, 0].into_iter().for_each(|client| set_eligibility(client, "eligible"));
 
     let node = watchdog.wait_to_say("node_stuck/failing_starts", "6 jobs");
     node.expect_to_say("node client-1");

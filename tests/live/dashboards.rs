@@ -16,6 +16,7 @@ const SETTINGS: &str = "cluster = 'east (prod)'
     thresholds.deployment_grace = '2s'
     thresholds.node_ineligible = '2s'
     thresholds.blind = '1s'
+    thresholds.impaired = '1h'
     thresholds.check_failing = '1h'
     thresholds.job_degraded = '1h'
     rules.watchdog_blind = 'off'";
@@ -98,6 +99,7 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
     batch.wait_for_metric("feed_up", 0.0);
     relay.mend();
     batch.wait_until_ready();
+    fail_a_check_and_a_hook(&nomad);
     let odd = Job::service(ODD_NAME);
     thread::scope(|scope| {
         for id in ["stuck", "mended"] {
@@ -108,7 +110,6 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
         fail_a_deployment(&nomad);
         nomad.submit(&Job::scripted("typo").with("meta", r#"{ watchdog_job_down = "soon" }"#));
         nomad.submit(&odd);
-        fail_a_check_and_a_hook(&nomad);
         nomad.deploy(&Job::service("hushed"));
         let cli = nomad.watchdog().flag("--url", first.url());
         cli.run(&["silence", "add", "--job=hushed", "--for=1h", "--comment=known"]).expect_code(0);

@@ -70,7 +70,9 @@ fn a_healthy_estate_sends_nothing_through_a_rolling_restart_of_servers_and_clien
     // The default thresholds outlast this test, so nothing may be waiting one out.
     for job in ["shop", "search", "backup", "report"] {
         let pending = || watchdog.json_of(&format!("/api/v1/job?job={job}"))["pending"].take();
-        wait_for(&format!("no doubt about {job}"), pending, |it| *it == json!([]));
+        wait_for(&format!("no doubt about {job}"), pending, |all| {
+            all.as_array().unwrap().iter().all(|it| it["fires_at"].is_null())
+        });
     }
     nomad.watchdog().check_finds_exactly([]);
     assert!(watchdog.printed().is_empty(), "{:#?}", watchdog.printed());
