@@ -120,8 +120,8 @@ fn dashboards_and_alerts_show_real_incidents_across_a_change_of_leader() {
         nomad.crash(&odd);
         nomad.crash(&Job::service("hushed"));
     });
-    fail_a_run_and_mend_it(&nomad, &wait_for_query);
     first.reload(&main_shard, "success");
+    fail_a_run_and_mend_it(&nomad, &wait_for_query);
     first.wait_for_metric("nodes{status=down}", 1.0);
     first.wait_for_metric("deployment_status{job_id=mended,status=successful}", 1.0);
     wait_for_query(r#"sum(nomad_watchdog_remediation_decisions_total{outcome="helped"})"#, 1.0);
