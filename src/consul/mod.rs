@@ -1,7 +1,8 @@
-//! The states of Consul's checks, from one blocking query for the whole datacenter.
+//! The states of Consul's checks, for the whole datacenter. One blocking query tells of each change.
 
 mod wire;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,11 +10,11 @@ use reqwest::header::HeaderValue;
 use reqwest::{StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::http::{self, Tls};
 use crate::model::text::root_cause;
-use crate::model::{CriticalCheck, Observation, Source, Unread};
+use crate::model::{ConsulReport, CriticalCheck, Id, Observation, Source, Unread};
 use crate::nomad::Address;
 
 /// Short, since nothing else shows that a connection has died.
@@ -22,8 +23,11 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A check's output can change on every run, and each change ends the wait.
 const REST: Duration = Duration::from_secs(1);
 const REST_AFTER_FAILURE: Duration = Duration::from_secs(3);
+/// The list of the checks that pass is long, so it is read no more often than this for each MiB.
+const PASSING_REST: Duration = Duration::from_secs(3);
+const PASSING: &str = r#"Status != "critical" and ServiceID contains "_nomad-task-""#;
 const SIZE_LIMIT: usize = 64 << 20;
-const NEEDS: &str = r#"service_prefix "" and node_prefix "" with policy = "read""#;
+pub const NEEDS: &str = r#"service_prefix "" and node_prefix "" with policy = "read""#;
 
 pub struct Connection {
     pub address: Address,
@@ -42,6 +46,12 @@ pub struct Consul {
     token: Option<HeaderValue>,
     login: Option<SecretString>,
     namespace: Option<String>,
+}
+
+struct Answer {
+    index: u64,
+    is_filtered: bool,
+    body: Vec<u8>,
 }
 
 impl Consul {
@@ -74,31 +84,35 @@ impl Consul {
         &self.address
     }
 
-    async fn critical(
-        &self,
-        after: u64,
-        was_empty: bool,
-    ) -> Result<(u64, Vec<CriticalCheck>), Unread> {
-        let (index, body) = self.get("health/state/critical", after).await?;
-        let critical =
-            wire::decode(&body).ok_or_else(|| self.failure("its answer is not Consul's"))?;
-        // What a token may not read is left out in silence, which would look like health.
+    async fn critical(&self, after: u64) -> Result<(u64, ConsulReport), Unread> {
+        let answer = self.get("health/state/critical", &[], after).await?;
+        let critical = self.decode(&answer)?;
+        // What a token may not read is left out, before Consul 1.11 in silence. That looks like health.
         if critical.is_empty()
-            && !was_empty
-            && self
-                .get("health/service/consul", 0)
-                .await
-                .is_ok_and(|(_, it)| it.trim_ascii() == b"[]")
+            && self.get("health/service/consul", &[], 0).await?.body.trim_ascii() == b"[]"
         {
             return Err(self.lacks_access());
         }
-        Ok((index, critical))
+        let is_partial = answer.is_filtered;
+        Ok((answer.index, ConsulReport { critical, is_partial, ..ConsulReport::default() }))
     }
 
-    async fn get(&self, path: &str, after: u64) -> Result<(u64, Vec<u8>), Unread> {
+    /// The allocations that have a check which is not critical, and when to ask again at the soonest.
+    async fn passing(&self) -> Result<(BTreeSet<Id>, Instant), Unread> {
+        let answer = self.get("health/state/any", &[("filter", PASSING)], 0).await?;
+        let rest = PASSING_REST.mul_f64(answer.body.len() as f64 / f64::from(1 << 20));
+        let passing = self.decode(&answer)?.into_iter().map(|it| it.allocation);
+        Ok((passing.collect(), Instant::now() + rest))
+    }
+
+    fn decode(&self, answer: &Answer) -> Result<Vec<CriticalCheck>, Unread> {
+        wire::decode(&answer.body).ok_or_else(|| self.failure("its answer is not Consul's"))
+    }
+
+    async fn get(&self, path: &str, query: &[(&str, &str)], after: u64) -> Result<Answer, Unread> {
         let mut url = self.base.clone();
         url.set_path(&format!("{}/v1/{path}", self.base.path().trim_end_matches('/')));
-        let mut request = self.http.get(url).timeout(TIMEOUT);
+        let mut request = self.http.get(url).query(query).timeout(TIMEOUT);
         if after > 0 {
             let query = [("index", after.to_string()), ("wait", format!("{}s", WAIT.as_secs()))];
             request = request.query(&query).timeout(WAIT + TIMEOUT);
@@ -120,12 +134,13 @@ impl Consul {
             })?;
         let index =
             response.headers().get("X-Consul-Index").and_then(|it| it.to_str().ok()?.parse().ok());
+        let is_filtered = response.headers().contains_key("X-Consul-Results-Filtered-By-ACLs");
         let body = http::read_up_to(&mut response, SIZE_LIMIT).await;
         match body.map_err(|error| self.failure(&root_cause(&error)))? {
             body if body.len() > SIZE_LIMIT => {
                 Err(self.failure(&format!("its answer is over {} MiB", SIZE_LIMIT >> 20)))
             }
-            body => Ok((index.unwrap_or_default(), body)),
+            body => Ok(Answer { index: index.unwrap_or_default(), is_filtered, body }),
         }
     }
 
@@ -142,9 +157,37 @@ impl Consul {
     }
 }
 
+/// A check that is not critical need not be passing: Nomad takes a task's checks out of Consul before
+/// it kills the task, and an agent that leaves takes all of its own.
+#[derive(Default)]
+struct Reader {
+    index: u64,
+    passing: BTreeSet<Id>,
+    /// The index up to which `passing` is known, and when it may be read again.
+    passing_read: Option<(u64, Instant)>,
+}
+
+impl Reader {
+    async fn next(&mut self, consul: &Consul) -> Result<ConsulReport, Unread> {
+        let Self { index: before, mut passing, mut passing_read } = std::mem::take(self);
+        let is_behind = passing_read.is_none_or(|(to, _)| to != before);
+        let (index, report) = consul.critical(if is_behind { 0 } else { before }).await?;
+        if passing_read.is_none_or(|(to, again_at)| to != index && again_at <= Instant::now()) {
+            let again_at;
+            (passing, again_at) = consul.passing().await?;
+            passing_read = Some((index, again_at));
+        } else if passing_read.is_some_and(|(to, _)| to != index) {
+            // Whether these pass next, or vanish, is for the next reading to say.
+            report.critical.iter().for_each(|it| _ = passing.remove(&it.allocation));
+        }
+        *self = Self { index, passing: passing.clone(), passing_read };
+        Ok(ConsulReport { passing, ..report })
+    }
+}
+
 pub async fn read(consul: Option<&Consul>) -> Observation {
     let Some(consul) = consul else { return observation(Err(Unread::Off)) };
-    observation(consul.critical(0, false).await.map(|(_, critical)| critical))
+    observation(Reader::default().next(consul).await)
 }
 
 /// Runs until dropped, and tells of each change.
@@ -153,13 +196,9 @@ pub async fn watch(consul: Option<Consul>, engine: mpsc::Sender<Vec<Observation>
         _ = engine.send(vec![read(None).await]).await;
         return std::future::pending().await;
     };
-    let (mut index, mut told) = (0, None);
+    let (mut reader, mut told) = (Reader::default(), None);
     loop {
-        let was_empty = told == Some(Ok(Vec::new()));
-        let answer = consul.critical(index, was_empty).await;
-        // An index that falls, as after a restore, starts the wait afresh.
-        index = answer.as_ref().map_or(0, |&(next, _)| if next < index { 0 } else { next });
-        let state = answer.map(|(_, critical)| critical);
+        let state = reader.next(&consul).await;
         let rest = if state.is_ok() { REST } else { REST_AFTER_FAILURE };
         if told.replace(state.clone()).as_ref() != Some(&state) {
             _ = engine.send(vec![observation(state)]).await;
@@ -168,9 +207,9 @@ pub async fn watch(consul: Option<Consul>, engine: mpsc::Sender<Vec<Observation>
     }
 }
 
-fn observation(state: Result<Vec<CriticalCheck>, Unread>) -> Observation {
+fn observation(state: Result<ConsulReport, Unread>) -> Observation {
     match state {
-        Ok(critical) => Observation::Consul { critical },
+        Ok(report) => Observation::Consul(report),
         Err(why) => Observation::Unread { source: Source::Consul, why },
     }
 }

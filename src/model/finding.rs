@@ -51,6 +51,9 @@ pub struct Finding<Summary = String, Item = String, Attached = Vec<Attachment>> 
     /// Unknown only for one from a ledger of version 1, until it is judged again.
     #[serde(skip)]
     pub labels: Option<RoutingLabels>,
+    /// Its first notification waits until then for a cause that may be about to show.
+    #[serde(skip)]
+    pub held_until: Option<Time>,
 }
 
 /// What receivers select a job by, as it stood when its finding was judged.
@@ -98,6 +101,7 @@ impl FindingData {
             remediation: it.remediation,
             incident_id: it.incident_id,
             labels: None,
+            held_until: None,
         }
     }
 }
@@ -143,6 +147,7 @@ impl<Summary: Default, Item, Attached: Default> Finding<Summary, Item, Attached>
             remediation: None,
             incident_id: None,
             labels: None,
+            held_until: None,
         }
     }
 

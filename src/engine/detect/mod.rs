@@ -10,6 +10,7 @@ mod incident;
 mod interruption;
 mod judge;
 mod judging;
+mod kills;
 mod links;
 mod recoveries;
 mod resolution;
@@ -69,6 +70,7 @@ pub struct Detector {
     /// Incidents that have lost a finding since the last fold.
     shrunken: BTreeSet<Name>,
     episodes: Episodes,
+    kills: kills::Kills,
     pub runs: Runs,
     pub precedents: background::Precedents,
     recoveries: Recoveries,

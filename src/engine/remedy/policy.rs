@@ -72,6 +72,12 @@ pub struct JobPattern {
     pub job: Patterns,
 }
 
+impl JobPattern {
+    pub fn matches(&self, key: &JobKey) -> bool {
+        self.namespace.matches(&key.namespace) && self.job.matches(&key.id)
+    }
+}
+
 impl TryFrom<String> for JobPattern {
     type Error = &'static str;
 

@@ -2,17 +2,21 @@
 //! interface.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumCount, VariantArray};
 
 use super::View;
-use crate::engine::detect::Rule;
-use crate::engine::state::{Counters, Health, Job, RunOutcome};
+use crate::engine::detect::{Rule, wording};
+use crate::engine::state::{Allocation, Counters, Health, Job, RunOutcome};
 use crate::model::text::{counted, listed};
 use crate::model::{
-    ChecksSpec, JobKey, JobKind, Name, Observation, Source, Time, Unjudged, Unread,
+    ChecksSpec, ConsulReport, Id, JobKey, JobKind, Name, Observation, Source, Time, Unjudged,
+    Unread,
 };
+
+const REGISTERED_BY: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunsSummary {
@@ -67,11 +71,11 @@ impl View<'_> {
         let mut all = Vec::new();
         for (name, spec, group) in job.checked_groups() {
             let mut summary = ChecksSummary { group: name.clone(), ..ChecksSummary::default() };
-            for (_, allocation) in group.running() {
+            for allocation in group.running() {
                 *match self.engine.cluster.health(spec, allocation, self.now()) {
                     Health::Passing => &mut summary.passing,
                     Health::Failing(_) => &mut summary.failing,
-                    Health::Unknown => &mut summary.unknown,
+                    Health::Unknown | Health::Unanswered => &mut summary.unknown,
                 } += 1;
             }
             all.push(summary);
@@ -129,8 +133,27 @@ impl View<'_> {
                 );
             }
         }
+        if cluster.consul.as_ref().is_some_and(|it| it.is_partial) {
+            add(Rule::ServiceUnhealthy, ConsulReport::PARTIAL.into());
+        }
+        let is_missing = |(id, it): (&Id, &Allocation)| {
+            cluster.is_missing_in_consul(id)
+                && it.failing_check().is_none()
+                && it.started_at() + REGISTERED_BY < self.now()
+        };
+        let missing = cluster.jobs().filter(|(_, job)| {
+            job.checked_groups().any(|(_, spec, it)| spec.in_consul && it.running().any(is_missing))
+        });
+        let missing = Vec::from_iter(missing.map(|(key, _)| wording::job(key)));
+        if !missing.is_empty() {
+            let jobs = listed(missing, 5);
+            add(
+                Rule::ServiceUnhealthy,
+                format!("checks of {jobs} are not judged: Consul does not list them"),
+            );
+        }
         let silent =
-            cluster.nodes().values().filter(|it| it.is_silent && !it.report.is_out_of_touch());
+            cluster.nodes().values().filter(|it| it.is_silent() && !it.report.is_out_of_touch());
         let has_checks = |id| {
             groups().any(|(_, spec, group)| spec.in_nomad && !group.remaining_on(id).is_empty())
         };

@@ -45,11 +45,11 @@ fn ending(
     let (spec, forgotten_at) = (job.and_then(Job::spec), *at + thresholds.get(BATCH_FORGET));
     if failing.successes > 0 {
         // One success proves little where most dispatches succeed, unless the job was mended.
+        let submitted_at = spec.and_then(|it| it.submitted_at);
+        let is_mended = submitted_at > Some(*at) && failing.succeeded_from >= submitted_at;
         let recovers_at =
             match failing.successes >= (failing.longest_gap * GAPS).min(MOST_SUCCESSES) {
-                _ if !run.is_dispatched() || spec.and_then(|it| it.submitted_at) > Some(*at) => {
-                    Time::default()
-                }
+                _ if !run.is_dispatched() || is_mended => Time::default(),
                 true => *at + thresholds.get(EVENT_QUIET),
                 false => forgotten_at,
             };
@@ -164,8 +164,10 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
             format!("{child}on {} {}", judge.node_name(&last.node), wording::run_end(&last.end));
         Evidence::event(last.at, &last.allocation, what)
     });
-    let success =
-        runs.last_success.map(|at| Evidence::note(format!("the last success was at {at}")));
+    let anywhere = if on.is_some() { " on any node" } else { "" };
+    let success = runs
+        .last_success
+        .map(|at| Evidence::note(format!("the last success{anywhere} was at {at}")));
 
     let place = Place {
         job: job.clone(),
@@ -193,8 +195,13 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
             "launches one run now; mend the cause first",
         ));
     }
-    let collected =
-        (!is_kept).then(|| Evidence::note("Nomad no longer has that run, nor its logs"));
+    let collected = (!is_kept).then(|| match judge.cluster.job(key) {
+        Some(_) => Evidence::note("Nomad no longer has that run, nor its logs"),
+        None => Evidence::note(format!(
+            "Nomad no longer has the job, nor its logs; run it again, or this ends by itself at {}",
+            last.at + judge.thresholds.get(BATCH_FORGET)
+        )),
+    });
 
     let mut links = Links { offers: vec![Tag::Runs(key.clone())], ..Links::default() };
     let groups = judge.cluster.spec_for(key).into_iter().flat_map(|spec| &spec.groups);
