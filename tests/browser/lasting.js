@@ -29,7 +29,7 @@ await withPage({ origins: [url], expected: /status of 404/ }, async (page) => {
   await screenshot(page, "job-purged");
 
   await click(region(page, "Timeline").locator("li", { hasText: "Failure" }), "link", "client-0");
-  await sees(region(page, "State"), "Ready");
+  await sees(page.locator(".heading"), "Ready");
   await sees(region(page, "Timeline"), "default/shop");
   await inspect(page, "node");
 

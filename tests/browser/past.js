@@ -52,7 +52,7 @@ await withPage(options, async (page) => {
 async function list(page) {
   await sees(incident(page, "default/shop"), "8 Mar 2030, 14:20 CET");
   await sees(incident(page, "default/shop"), "lasted 35m");
-  assert.equal(await incident(page, "in cluster far-away").locator("a.place").count(), 0);
+  assert.equal(await incident(page, "Cluster far-away").locator("span.place").count(), 1);
 
   const link = incident(page, "job-41").getByRole("heading").getByRole("link");
   await link.scrollIntoViewIfNeeded();

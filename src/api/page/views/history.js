@@ -119,7 +119,7 @@ export function pastMarks(incident) {
     placeOf(finding, cluster),
     jobs.length > 1 && badge("unknown", `${number(jobs.length)} jobs`, "layers"),
     members_total > 1 && badge("unknown", counted(members_total - 1, "more finding"), "layers"),
-    cluster !== state.status?.cluster && h("span.muted", {}, `in cluster ${cluster}`),
+    cluster !== state.status?.cluster && badge("info", `Cluster ${cluster}`, "outward"),
   ];
 }
 

@@ -35,7 +35,7 @@ export function nodeView({ cluster }) {
   const incidents = polledIncidents.answerTo(pathOf("incidents", { ...filter, limit: "3" }));
   const silence = h("a.button", { href: addressOf("silences", subject) }, "Silence…");
   const about = node.id
-    ? `Client in pool ${node.pool ?? "default"}`
+    ? [statusBadge(node), ` Client in pool ${node.pool ?? "default"}`]
     : "Known only from the history";
   return [
     heading(title, about, node.url && nomadLink(node.url), silence),
@@ -52,15 +52,22 @@ export function nodeView({ cluster }) {
 }
 
 /** @param {Node} node */
-function standing({ id, status, eligible, draining, allocations }) {
-  if (!id || !status) {
+function statusBadge({ status }) {
+  return isCurrent() && status
+    ? badge(TONES[status] ?? "unknown", labelOf(status))
+    : badge("unknown", "Unknown");
+}
+
+/** @param {Node} node */
+function standing({ id, eligible, draining, allocations }) {
+  if (!id) {
     return card("State", null, h("p.padded.muted", {}, "Nomad no longer lists this node."));
   }
   return card(
     "State",
-    isCurrent() ? badge(TONES[status] ?? "unknown", labelOf(status)) : badge("unknown", "Unknown"),
+    null,
     facts([
-      ["Takes new work", eligible ? "yes" : "no"],
+      ["Eligible", eligible ? "yes" : "no"],
       ["Draining", draining ? "yes" : "no"],
       ["Allocations", number(allocations)],
       ["ID", h("code", { title: id }, id.slice(0, 8))],
