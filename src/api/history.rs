@@ -84,14 +84,20 @@ pub struct Runs {
 }
 
 pub fn unavailable(error: anyhow::Error) -> Problem {
-    Problem(StatusCode::SERVICE_UNAVAILABLE, format!("the history cannot be read: {}", history::describe(&error)))
+    Problem(
+        StatusCode::SERVICE_UNAVAILABLE,
+        format!("the history cannot be read: {}", history::describe(&error)),
+    )
 }
 
 fn mistake(why: impl Into<String>) -> Problem {
     Problem(StatusCode::BAD_REQUEST, why.into())
 }
 
-fn period(since: Option<String>, until: Option<String>) -> Result<(Option<Time>, Option<Time>), Problem> {
+fn period(
+    since: Option<String>,
+    until: Option<String>,
+) -> Result<(Option<Time>, Option<Time>), Problem> {
     let read = |name, text: Option<String>, edge| {
         let time = text.map(|it| parse_time(&it, edge, now(), &TimeZone::UTC)).transpose();
         time.map_err(|why| mistake(format!("{name}: {why}")))
@@ -102,15 +108,26 @@ fn period(since: Option<String>, until: Option<String>) -> Result<(Option<Time>,
     }
 }
 
-fn filter(cluster: Option<Name>, (since, until): (Option<Time>, Option<Time>), limit: Option<usize>, cursor: Option<String>) -> Result<Filter, Problem> {
+fn filter(
+    cluster: Option<Name>,
+    (since, until): (Option<Time>, Option<Time>),
+    limit: Option<usize>,
+    cursor: Option<String>,
+) -> Result<Filter, Problem> {
     let limit = Some(limit.unwrap_or(USUALLY_LISTED)).filter(|it| (1..=MOST_LISTED).contains(it));
-    let after = |text: String| text.split_once('_').and_then(|(at, id)| Some((at.parse().ok()?, id.into())));
+    let after = |text: String| {
+        text.split_once('_').and_then(|(at, id)| Some((at.parse().ok()?, id.into())))
+    };
     Ok(Filter {
         cluster,
         since,
         until,
         limit: limit.ok_or_else(|| mistake(format!("limit: expected 1 to {MOST_LISTED}")))?,
-        after: cursor.map(|it| after(it).ok_or_else(|| mistake("cursor: expected the `next` of an earlier answer"))).transpose()?,
+        after: cursor
+            .map(|it| {
+                after(it).ok_or_else(|| mistake("cursor: expected the `next` of an earlier answer"))
+            })
+            .transpose()?,
     })
 }
 
@@ -118,9 +135,13 @@ fn cursor<T>(page: &Page<T>) -> Option<String> {
     page.next.as_ref().map(|(at, id)| format!("{at}_{id}"))
 }
 
-pub async fn incidents(state: State, query: Result<Query<IncidentsQuery>, QueryRejection>) -> Result<Json<Incidents>, Problem> {
+pub async fn incidents(
+    state: State,
+    query: Result<Query<IncidentsQuery>, QueryRejection>,
+) -> Result<Json<Incidents>, Problem> {
     let (Query(query), history) = (query?, &state.history);
-    let filter = filter(query.cluster, period(query.since, query.until)?, query.limit, query.cursor)?;
+    let filter =
+        filter(query.cluster, period(query.since, query.until)?, query.limit, query.cursor)?;
     let (mut about, namespace) = (Vec::new(), query.namespace.as_deref());
     if let Some(job) = &query.job {
         about.push(history.jobs_named(namespace, job).await.map_err(unavailable)?);
@@ -130,7 +151,10 @@ pub async fn incidents(state: State, query: Result<Query<IncidentsQuery>, QueryR
     }
     let is_open = query.state.map(|it| it == IncidentState::Open);
     let namespace = namespace.filter(|_| query.job.is_none());
-    let page = history.incidents(&about, namespace, is_open, query.severity, &filter).await.map_err(unavailable)?;
+    let page = history
+        .incidents(&about, namespace, is_open, query.severity, &filter)
+        .await
+        .map_err(unavailable)?;
     Ok(Json(Incidents { next: cursor(&page), incidents: page.items }))
 }
 
@@ -140,17 +164,27 @@ pub async fn incident(state: State, Path(id): Path<String>) -> Result<Json<PastI
     found.map(Json).ok_or(Problem(StatusCode::NOT_FOUND, why.into()))
 }
 
-pub async fn timeline(state: State, query: Result<Query<TimelineQuery>, QueryRejection>) -> Result<Json<Entries>, Problem> {
+pub async fn timeline(
+    state: State,
+    query: Result<Query<TimelineQuery>, QueryRejection>,
+) -> Result<Json<Entries>, Problem> {
     let page = events(&state, query?.0, false).await?;
     Ok(Json(Entries { next: cursor(&page), entries: page.items }))
 }
 
-pub async fn runs(state: State, query: Result<Query<TimelineQuery>, QueryRejection>) -> Result<Json<Runs>, Problem> {
+pub async fn runs(
+    state: State,
+    query: Result<Query<TimelineQuery>, QueryRejection>,
+) -> Result<Json<Runs>, Problem> {
     let page = events(&state, query?.0, true).await?;
     Ok(Json(Runs { next: cursor(&page), runs: page.items }))
 }
 
-async fn events(state: &State, query: TimelineQuery, only_runs: bool) -> Result<Page<PastEvent>, Problem> {
+async fn events(
+    state: &State,
+    query: TimelineQuery,
+    only_runs: bool,
+) -> Result<Page<PastEvent>, Problem> {
     let filter = filter(None, period(query.since, query.until)?, query.limit, query.cursor)?;
     let found = match (&query.job, &query.node) {
         (Some(job), None) => state.history.jobs_named(query.namespace.as_deref(), job).await,
@@ -158,7 +192,9 @@ async fn events(state: &State, query: TimelineQuery, only_runs: bool) -> Result<
         _ => return Err(mistake("give either job or node")),
     };
     match only(found.map_err(unavailable)?, query.cluster.as_ref().unwrap_or(&state.cluster))? {
-        Some(subject) => state.history.timeline(&subject, only_runs, &filter).await.map_err(unavailable),
+        Some(subject) => {
+            state.history.timeline(&subject, only_runs, &filter).await.map_err(unavailable)
+        }
         None => Ok(Page { items: Vec::new(), next: None }),
     }
 }
@@ -171,16 +207,25 @@ pub fn only(mut found: Vec<Subject>, cluster: &Name) -> Result<Option<Subject>, 
         (None, []) => Ok(None),
         (None, [first, ..]) => {
             let namespaces = listed(found.iter().map(|it| &it.namespace), 5);
-            Err(Problem(StatusCode::CONFLICT, format!("there is a job {} in each of {namespaces}; give a namespace", first.name)))
+            Err(Problem(
+                StatusCode::CONFLICT,
+                format!("there is a job {} in each of {namespaces}; give a namespace", first.name),
+            ))
         }
     }
 }
 
-pub async fn report(state: State, query: Result<Query<ReportQuery>, QueryRejection>) -> Result<impl IntoResponse, Problem> {
+pub async fn report(
+    state: State,
+    query: Result<Query<ReportQuery>, QueryRejection>,
+) -> Result<impl IntoResponse, Problem> {
     let Query(ReportQuery { cluster, since, until, format }) = query?;
     let (since, until) = period(since, until)?;
     let until = until.unwrap_or(now()).max(since.unwrap_or_default());
-    let report = state.history.report(cluster.as_deref(), since.unwrap_or(until - USUAL_PERIOD), until).await;
+    let report = state
+        .history
+        .report(cluster.as_deref(), since.unwrap_or(until - USUAL_PERIOD), until)
+        .await;
     let text = report.and_then(|it| write_report(&it, format)).map_err(unavailable)?;
     let kind = match format {
         ReportFormat::Json => "application/json",

@@ -16,8 +16,8 @@ use super::history::only;
 use super::{Problem, State};
 use crate::engine::{Explanation, JobSummary, View, condense};
 use crate::history::{Filter, Subject};
-use crate::model::{EntryKind, JobKey, PastEvent, Time, TimelineEntry};
 use crate::model::text::listed;
+use crate::model::{EntryKind, JobKey, PastEvent, Time, TimelineEntry};
 
 const USUALLY_LISTED: usize = 100;
 const MOST_LISTED: usize = 1000;
@@ -79,17 +79,28 @@ pub async fn explain(
     query: Result<Query<Wanted>, QueryRejection>,
 ) -> Result<Json<JobAccount>, Problem> {
     let Query(wanted) = query?;
-    let account = |view: View<'_>, key: &JobKey| JobAccount { explanation: view.explain(key), blind: Blind::of(view) };
-    let current = wanted.clone();
-    let mut account = match state.engine.read(move |view| Ok(account(view, current.find(view)?))).await? {
-        Err(unknown @ Problem(StatusCode::NOT_FOUND, _)) => {
-            let found = timeout(HISTORY_PATIENCE, state.history.jobs_named(wanted.namespace.as_deref(), &wanted.job)).await;
-            let found = only(found.ok().and_then(Result::ok).unwrap_or_default(), &state.cluster)?;
-            let key = found.map(|it| JobKey { namespace: it.namespace, id: it.name }).ok_or(unknown)?;
-            state.engine.read(move |view| account(view, &key)).await?
-        }
-        account => account?,
+    let account = |view: View<'_>, key: &JobKey| JobAccount {
+        explanation: view.explain(key),
+        blind: Blind::of(view),
     };
+    let current = wanted.clone();
+    let mut account =
+        match state.engine.read(move |view| Ok(account(view, current.find(view)?))).await? {
+            Err(unknown @ Problem(StatusCode::NOT_FOUND, _)) => {
+                let found = timeout(
+                    HISTORY_PATIENCE,
+                    state.history.jobs_named(wanted.namespace.as_deref(), &wanted.job),
+                )
+                .await;
+                let found =
+                    only(found.ok().and_then(Result::ok).unwrap_or_default(), &state.cluster)?;
+                let key = found
+                    .map(|it| JobKey { namespace: it.namespace, id: it.name })
+                    .ok_or(unknown)?;
+                state.engine.read(move |view| account(view, &key)).await?
+            }
+            account => account?,
+        };
     add_the_past(&state, &mut account.explanation).await;
     Ok(Json(account))
 }
@@ -100,12 +111,19 @@ async fn add_the_past(state: &State, explanation: &mut Explanation) {
     if *timeline_dropped > 0 {
         return;
     }
-    let subject = Subject { cluster: state.cluster.clone(), namespace: namespace.clone(), name: job.clone() };
+    let subject =
+        Subject { cluster: state.cluster.clone(), namespace: namespace.clone(), name: job.clone() };
     let until = timeline.first().map(|first| first.at.max(*watched_since));
     // Times are stored to the millisecond.
     let is_shown = |past: &TimelineEntry| {
-        let is_same = |it: &TimelineEntry| it.kind == past.kind && it.at <= past.at + PRECISION && past.at <= it.last_at + PRECISION;
-        timeline.iter().any(|it| is_same(it) && (it.summary == past.summary || it.kind == EntryKind::Version))
+        let is_same = |it: &TimelineEntry| {
+            it.kind == past.kind
+                && it.at <= past.at + PRECISION
+                && past.at <= it.last_at + PRECISION
+        };
+        timeline
+            .iter()
+            .any(|it| is_same(it) && (it.summary == past.summary || it.kind == EntryKind::Version))
     };
     let events = past_events(state, &subject, until).await.unwrap_or_default();
     let past = condense(events.into_iter().map(|it| it.entry).filter(|it| !is_shown(it)));
@@ -114,7 +132,11 @@ async fn add_the_past(state: &State, explanation: &mut Explanation) {
 }
 
 /// The latest, oldest first.
-pub(super) async fn past_events(state: &State, subject: &Subject, until: Option<Time>) -> anyhow::Result<Vec<PastEvent>> {
+pub(super) async fn past_events(
+    state: &State,
+    subject: &Subject,
+    until: Option<Time>,
+) -> anyhow::Result<Vec<PastEvent>> {
     let filter = Filter { until, limit: EVENTS_READ, ..Filter::default() };
     let page = timeout(HISTORY_PATIENCE, state.history.timeline(subject, false, &filter)).await??;
     Ok(page.items.into_iter().rev().collect())

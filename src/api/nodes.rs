@@ -27,14 +27,24 @@ pub struct NodeAccount {
     pub blind: Option<Blind>,
 }
 
-pub async fn explain(state: State, query: Result<Query<Wanted>, QueryRejection>) -> Result<Json<NodeAccount>, Problem> {
+pub async fn explain(
+    state: State,
+    query: Result<Query<Wanted>, QueryRejection>,
+) -> Result<Json<NodeAccount>, Problem> {
     let Query(Wanted { node }) = query?;
     let read = move |view: View<'_>| (view.explain_node(&node), Blind::of(view));
     let (mut explanation, blind) = state.engine.read(read).await?;
-    let subject = Subject { cluster: state.cluster.clone(), namespace: "".into(), name: explanation.node.clone() };
+    let subject = Subject {
+        cluster: state.cluster.clone(),
+        namespace: "".into(),
+        name: explanation.node.clone(),
+    };
     match (past_events(&state, &subject, None).await, &explanation.id) {
         (Ok(events), None) if events.is_empty() => {
-            return Err(Problem(StatusCode::NOT_FOUND, format!("no node {} is known", subject.name)));
+            return Err(Problem(
+                StatusCode::NOT_FOUND,
+                format!("no node {} is known", subject.name),
+            ));
         }
         (Ok(events), _) => explanation.timeline = condense(events.into_iter().map(naming_its_job)),
         (Err(error), None) => return Err(unavailable(error)),
@@ -45,7 +55,10 @@ pub async fn explain(state: State, query: Result<Query<Wanted>, QueryRejection>)
 
 fn naming_its_job(PastEvent { namespace, job, entry, .. }: PastEvent) -> TimelineEntry {
     match namespace.zip(job).filter(|_| entry.kind != EntryKind::Finding) {
-        Some((namespace, job)) => TimelineEntry { summary: format!("{namespace}/{job}: {}", entry.summary).into(), ..entry },
+        Some((namespace, job)) => TimelineEntry {
+            summary: format!("{namespace}/{job}: {}", entry.summary).into(),
+            ..entry
+        },
         None => entry,
     }
 }

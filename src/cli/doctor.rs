@@ -117,7 +117,11 @@ async fn history(config: &Config) -> Checkup {
     let checked = async { History::new(config.history(true)?)?.check().await };
     match checked.await {
         Ok(place) => Checkup::ok("history", format!("in {place}")),
-        Err(error) => Checkup::warning("history", history::describe(&error), "check history.url, or else state_dir; alerts work without it"),
+        Err(error) => Checkup::warning(
+            "history",
+            history::describe(&error),
+            "check history.url, or else state_dir; alerts work without it",
+        ),
     }
 }
 

@@ -40,7 +40,10 @@ pub struct Explain {
 impl Explain {
     pub fn execute(self) -> Result<ExitCode> {
         if let Some(node) = &self.node {
-            let account: NodeAccount = self.remote.api()?.call(Method::GET, &["node"], |it| it.query(&[("node", node)]))?;
+            let account: NodeAccount = self
+                .remote
+                .api()?
+                .call(Method::GET, &["node"], |it| it.query(&[("node", node)]))?;
             return self.show(&account, &account.blind, || print_node(&account.explanation));
         }
         let namespace = self.namespace.as_deref().filter(|name| !["", "*"].contains(name));
@@ -50,7 +53,12 @@ impl Explain {
         self.show(&account, &account.blind, || print(&account.explanation))
     }
 
-    fn show(&self, account: &impl Serialize, blind: &Option<Blind>, print: impl FnOnce() -> io::Result<()>) -> Result<ExitCode> {
+    fn show(
+        &self,
+        account: &impl Serialize,
+        blind: &Option<Blind>,
+        print: impl FnOnce() -> io::Result<()>,
+    ) -> Result<ExitCode> {
         if let Some(blind) = blind {
             output::remark("warning", format_args!("this may be out of date: {}", blind.detail));
         }
@@ -130,7 +138,9 @@ fn print_node(node: &NodeExplanation) -> io::Result<()> {
         Some(node.status.map_or("no longer in Nomad", Into::into).to_owned()),
         (node.eligible == Some(false)).then(|| "ineligible".into()),
         (node.draining == Some(true)).then(|| "draining".into()),
-        node.pool.as_ref().map(|pool| format!("{} in pool {pool}", counted(node.allocations, "allocation"))),
+        node.pool
+            .as_ref()
+            .map(|pool| format!("{} in pool {pool}", counted(node.allocations, "allocation"))),
     ];
     let facts = Vec::from_iter(facts.into_iter().flatten()).join(", ");
     writeln!(out, "{BOLD}node {}{BOLD:#}  {}", printable(&node.node), printable(&facts))?;
@@ -147,9 +157,13 @@ fn print_node(node: &NodeExplanation) -> io::Result<()> {
 fn print_entry(out: &mut impl Write, entry: &TimelineEntry) -> io::Result<()> {
     let style = match entry.kind {
         EntryKind::Version | EntryKind::Scale | EntryKind::Stop => AnsiColor::Cyan.on_default(),
-        EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement => AnsiColor::Yellow.on_default(),
+        EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement => {
+            AnsiColor::Yellow.on_default()
+        }
         EntryKind::Finding | EntryKind::Remediation => BOLD,
-        EntryKind::Deployment | EntryKind::Node | EntryKind::Run | EntryKind::Notification => Style::new(),
+        EntryKind::Deployment | EntryKind::Node | EntryKind::Run | EntryKind::Notification => {
+            Style::new()
+        }
     };
     let TimelineEntry { at, kind, summary, count, last_at, .. } = entry;
     write!(out, "  {DIM}{at}{DIM:#}  {style}{kind:<12}{style:#}  {}", printable(summary))?;

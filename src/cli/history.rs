@@ -44,13 +44,21 @@ pub struct History {
 
 impl History {
     pub fn execute(self) -> Result<ExitCode> {
-        let (api, period, as_json) = (self.remote.api()?, self.period.query()?, self.remote.common.json);
+        let (api, period, as_json) =
+            (self.remote.api()?, self.period.query()?, self.remote.common.json);
         let usual = if as_json || period[0].1.is_some() { usize::MAX } else { 50 };
         let (limit, mut shown, mut cursor) = (self.limit.map_or(usual, Into::into), 0, None);
         while shown < limit {
             let size = Some(PAGE.min(limit - shown).to_string());
-            let query = [("job", &self.job), ("namespace", &self.namespace), ("node", &self.node), ("limit", &size), ("cursor", &cursor)];
-            let page: Incidents = api.call(Method::GET, &["incidents"], |it| it.query(&query).query(&period))?;
+            let query = [
+                ("job", &self.job),
+                ("namespace", &self.namespace),
+                ("node", &self.node),
+                ("limit", &size),
+                ("cursor", &cursor),
+            ];
+            let page: Incidents =
+                api.call(Method::GET, &["incidents"], |it| it.query(&query).query(&period))?;
             for incident in &page.incidents {
                 if as_json { output::print_json(incident) } else { print(incident) }?;
             }
@@ -77,7 +85,13 @@ fn print(incident: &PastIncident) -> io::Result<()> {
     };
     let (style, mut out) = (colour.on_default().bold(), anstream::stdout().lock());
     let (severity, label) = (severity.to_string().to_uppercase(), finding.label());
-    writeln!(out, "{style}{severity}{style:#} {BOLD}{}{BOLD:#} {DIM}from {started_at}, in cluster {}, incident {}{DIM:#}", printable(&label), printable(cluster), printable(id))?;
+    writeln!(
+        out,
+        "{style}{severity}{style:#} {BOLD}{}{BOLD:#} {DIM}from {started_at}, in cluster {}, incident {}{DIM:#}",
+        printable(&label),
+        printable(cluster),
+        printable(id)
+    )?;
     writeln!(out, "  {}", printable(&finding.summary))?;
     output::write_attachments(&mut out, &finding.attachments)?;
     match ended_at {

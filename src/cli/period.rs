@@ -23,10 +23,18 @@ pub struct Period {
 impl Period {
     pub fn query(&self) -> Result<[(&'static str, Option<String>); 3]> {
         let read = |name, text: &Option<String>, edge| {
-            let time = text.as_ref().map(|it| parse_time(it, edge, now(), &TimeZone::system())).transpose();
-            let exact = |time: Time| serde_json::json!(time).as_str().unwrap_or_default().to_owned();
+            let time = text
+                .as_ref()
+                .map(|it| parse_time(it, edge, now(), &TimeZone::system()))
+                .transpose();
+            let exact =
+                |time: Time| serde_json::json!(time).as_str().unwrap_or_default().to_owned();
             time.map(|it| (name, it.map(exact))).map_err(|why| anyhow!("--{name}: {why}"))
         };
-        Ok([read("since", &self.since, Edge::Since)?, read("until", &self.until, Edge::Until)?, ("cluster", self.cluster.clone())])
+        Ok([
+            read("since", &self.since, Edge::Since)?,
+            read("until", &self.until, Edge::Until)?,
+            ("cluster", self.cluster.clone()),
+        ])
     }
 }

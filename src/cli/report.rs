@@ -12,11 +12,13 @@ use crate::history::{ReportFormat, write_report};
 
 /// Sum up a period: incidents, time to recover, flaky jobs, deployments and batch runs
 #[derive(clap::Args)]
-#[command(after_help = "It asks a running watchdog, and covers the last 7 days unless told otherwise.
+#[command(
+    after_help = "It asks a running watchdog, and covers the last 7 days unless told otherwise.
 
 Examples:
   nomad-watchdog report --since 30d
-  nomad-watchdog report --since yesterday --until yesterday --format markdown")]
+  nomad-watchdog report --since yesterday --until yesterday --format markdown"
+)]
 pub struct Report {
     #[command(flatten)]
     period: Period,

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use reqwest::Url;
-use reqwest::Url;
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -37,9 +36,16 @@ impl ApiTable {
         if !self.hosts.iter().all(is_name) {
             return Err(Mistake::new("api.hosts", "expected host names, without a scheme or port"));
         }
-        let is_plain = |it: Url| matches!(it.scheme(), "http" | "https") && it.username().is_empty() && it.query().or(it.fragment()).is_none();
+        let is_plain = |it: Url| {
+            matches!(it.scheme(), "http" | "https")
+                && it.username().is_empty()
+                && it.query().or(it.fragment()).is_none()
+        };
         if self.url.as_ref().is_some_and(|it| !it.trim().parse().is_ok_and(is_plain)) {
-            return Err(Mistake::new("api.url", "expected an http:// or https:// URL, without a login or a query"));
+            return Err(Mistake::new(
+                "api.url",
+                "expected an http:// or https:// URL, without a login or a query",
+            ));
         }
         match (&self.tls_cert, &self.tls_key) {
             (Some(_), None) => Err(Mistake::new("api.tls_cert", "it needs api.tls_key")),
@@ -80,7 +86,9 @@ impl ApiTable {
             None => Reads::OpenOnLoopback,
         };
         let advertised = advertised.and_then(|url| Some(Url::parse(url).ok()?.domain()?.into()));
-        let hosts = self.hosts.iter().chain(&self.tls_server_name).cloned().chain(advertised);
+        let linked = self.url().and_then(|it| Some(it.parse::<Url>().ok()?.host_str()?.to_owned()));
+        let hosts =
+            self.hosts.iter().chain(&self.tls_server_name).cloned().chain(advertised).chain(linked);
         let tls = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
         let tls = tls.map(|(certificate, key)| server_identity(certificate, key)).transpose();
         let access = Access {

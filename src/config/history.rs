@@ -24,7 +24,11 @@ pub struct HistoryTable {
 
 impl Default for HistoryTable {
     fn default() -> Self {
-        Self { url: None, retention: WrittenDuration(Duration::from_hours(90 * 24)), max_size: ByteSize::mb(250) }
+        Self {
+            url: None,
+            retention: WrittenDuration(Duration::from_hours(90 * 24)),
+            max_size: ByteSize::mb(250),
+        }
     }
 }
 
@@ -39,16 +43,35 @@ impl HistoryTable {
         Ok(())
     }
 
-    pub fn settings(&self, cluster: Name, shard: Option<Name>, directory: Option<PathBuf>, variables: Variables) -> Result<Settings, Mistake> {
-        let url = self.url.as_ref().map(|it| it.read(variables)).transpose().map_err(Mistake::at("history.url"))?;
+    pub fn settings(
+        &self,
+        cluster: Name,
+        shard: Option<Name>,
+        directory: Option<PathBuf>,
+        variables: Variables,
+    ) -> Result<Settings, Mistake> {
+        let url = self
+            .url
+            .as_ref()
+            .map(|it| it.read(variables))
+            .transpose()
+            .map_err(Mistake::at("history.url"))?;
         let (location, max_size) = match (url, directory) {
             (Some(url), _) => {
                 check_url(url.expose_secret()).map_err(|why| Mistake::new("history.url", why))?;
                 (Location::Postgres(url), self.max_size)
             }
-            (None, Some(directory)) => (Location::File(directory.join("history.sqlite")), self.max_size),
+            (None, Some(directory)) => {
+                (Location::File(directory.join("history.sqlite")), self.max_size)
+            }
             (None, None) => (Location::Memory, self.max_size.min(IN_MEMORY)),
         };
-        Ok(Settings { cluster, shard, location, retention: self.retention.0, max_size: max_size.as_u64() })
+        Ok(Settings {
+            cluster,
+            shard,
+            location,
+            retention: self.retention.0,
+            max_size: max_size.as_u64(),
+        })
     }
 }

@@ -298,7 +298,12 @@ impl Config {
     /// Without `has_directory`, SQLite is kept in memory.
     pub fn history(&self, has_directory: bool) -> Result<crate::history::Settings> {
         let directory = self.state_dir().filter(|_| has_directory);
-        let settings = self.file.history.settings(self.cluster(), self.file.ha.shard(), directory, self.variables);
+        let settings = self.file.history.settings(
+            self.cluster(),
+            self.file.ha.shard(),
+            directory,
+            self.variables,
+        );
         settings.map_err(|mistake| self.document.locate(mistake))
     }
 

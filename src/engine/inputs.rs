@@ -47,7 +47,9 @@ impl Engine {
                 let attempts = Memory::restore(&mut ledger.reader()).attempts;
                 self.remedy(|remediation, situation| remediation.learn_of(attempts, situation))
             }
-            Input::Precedents(all) => all.into_iter().for_each(|it| self.detector.precedents.add(it)),
+            Input::Precedents(all) => {
+                all.into_iter().for_each(|it| self.detector.precedents.add(it))
+            }
             Input::Command(number, command) => match self.obey(command) {
                 Ok(()) => self.saves.hold(
                     Held::Reply(number),
@@ -81,7 +83,8 @@ impl Engine {
         self.has_new_routes = true;
         self.logs.policy = self.settings.evidence.clone();
         if let Some(records) = &mut self.records {
-            (records.cluster, records.shard) = (self.settings.cluster.clone(), self.settings.shard.clone());
+            (records.cluster, records.shard) =
+                (self.settings.cluster.clone(), self.settings.shard.clone());
         }
         self.poller.rate = self.settings.check_requests_per_second;
         if self.poller.rate == 0 || self.cluster.is_off(Source::NomadChecks) {
@@ -224,11 +227,13 @@ impl Engine {
                 }
             }
             Response::Log(log, tail) => {
-                let before = std::mem::replace(&mut self.logs.refusal, tail.as_ref().err().cloned());
+                let before =
+                    std::mem::replace(&mut self.logs.refusal, tail.as_ref().err().cloned());
                 if let Some(why) = self.logs.refusal.clone().filter(|_| before.is_none()) {
                     self.publish(Event::Warning(format!("no log can be attached: {why}")));
                 }
-                let read = self.logs.conclude(&log, tail.unwrap_or_default(), &self.cluster, self.now);
+                let read =
+                    self.logs.conclude(&log, tail.unwrap_or_default(), &self.cluster, self.now);
                 read.into_iter().for_each(|(id, log)| self.detector.attach(&id, log));
             }
             Response::Write(result) => {

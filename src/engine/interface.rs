@@ -7,8 +7,8 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger, LogTail, Precedent, Record, TaskLog, Message, Name,
-    Observation, Sight, Trace, WriteResult,
+    Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger, LogTail, Message,
+    Name, Observation, Precedent, Record, Sight, TaskLog, Trace, WriteResult,
 };
 
 /// How an engine begins. By default it watches a live cluster, keeps no ledger, and takes restarts

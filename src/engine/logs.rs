@@ -8,7 +8,9 @@ use serde::Deserialize;
 use super::detect::{Findings, Incident, IncidentChange};
 use super::remedy::JobPattern;
 use super::state::Cluster;
-use crate::model::{Attachment, AttachmentKind, FindingData, FindingId, JobKey, LogTail, Name, TaskLog, Time};
+use crate::model::{
+    Attachment, AttachmentKind, FindingData, FindingId, JobKey, LogTail, Name, TaskLog, Time,
+};
 
 /// With the save that follows, a notification is then on its way within 2 s.
 const LONGEST_HOLD: Duration = Duration::from_millis(1800);
@@ -128,10 +130,21 @@ impl Logs {
     }
 
     /// Returns what to attach to which finding.
-    pub fn conclude(&mut self, log: &TaskLog, mut tail: LogTail, cluster: &Cluster, now: Time) -> Option<(FindingId, Attachment)> {
+    pub fn conclude(
+        &mut self,
+        log: &TaskLog,
+        mut tail: LogTail,
+        cluster: &Cluster,
+        now: Time,
+    ) -> Option<(FindingId, Attachment)> {
         let position = self.under_way.iter().position(|(_, it)| it == log)?;
         let (finding, _) = self.under_way.remove(position);
-        let mut title = format!("{} of task {} in allocation {}", if tail.is_stdout { "stdout" } else { "stderr" }, log.task, log.allocation.short());
+        let mut title = format!(
+            "{} of task {} in allocation {}",
+            if tail.is_stdout { "stdout" } else { "stderr" },
+            log.task,
+            log.allocation.short()
+        );
         // A restart appends to the same file, and nothing marks where.
         if let Some((restarts, Some(at))) = next_start(cluster, log).filter(|_| log.is_of_failure)
             && at <= now + Duration::from_secs(1)
@@ -149,15 +162,25 @@ impl Logs {
         }
         let text = tail.lines[tail.lines.len() - kept..].join("\n");
         let (allocation, task) = (log.allocation.clone(), Some(log.task.clone()));
-        let attachment = Attachment { kind: AttachmentKind::Log, allocation, task, title: title.into(), text: text.into() };
+        let attachment = Attachment {
+            kind: AttachmentKind::Log,
+            allocation,
+            task,
+            title: title.into(),
+            text: text.into(),
+        };
         (kept > 0 && self.policy.allows(&log.job)).then_some((finding, attachment))
     }
 
     /// The incidents whose wait is over.
     pub fn release(&mut self, findings: &Findings, now: Time) -> Vec<Name> {
         let awaited = self.queued.iter().chain(&self.under_way);
-        let awaited = Vec::from_iter(awaited.filter_map(|(id, _)| findings.get(id)?.finding.incident_id.as_ref()));
-        let is_over = |id: &Name, until: &mut Time| *until <= now || *until > now + LONGEST_HOLD || !awaited.contains(&id);
+        let awaited = Vec::from_iter(
+            awaited.filter_map(|(id, _)| findings.get(id)?.finding.incident_id.as_ref()),
+        );
+        let is_over = |id: &Name, until: &mut Time| {
+            *until <= now || *until > now + LONGEST_HOLD || !awaited.contains(&id)
+        };
         self.held.extract_if(.., is_over).map(|(id, _)| id).collect()
     }
 
@@ -171,7 +194,9 @@ impl Logs {
 fn start_of_run(tail: &LogTail, restarts: u32) -> Option<usize> {
     let shape = |line: &String| String::from_iter(line.chars().filter(|it| !it.is_ascii_digit()));
     let first = shape(tail.lines.first().filter(|_| tail.is_whole)?);
-    let starts = Vec::from_iter(tail.lines.iter().enumerate().filter(|(_, it)| shape(it) == first).map(|(at, _)| at));
+    let starts = Vec::from_iter(
+        tail.lines.iter().enumerate().filter(|(_, it)| shape(it) == first).map(|(at, _)| at),
+    );
     match starts.len().checked_sub(restarts as usize)? {
         1 if restarts > 0 => starts.last().copied(),
         _ => None,

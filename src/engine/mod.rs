@@ -74,7 +74,8 @@ pub use self::timeline::condense;
 use self::traces::Tracer;
 use self::trail::Trail;
 pub use self::view::{
-    DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, NodeExplanation, Overview, Snapshot, View,
+    DeploymentSnapshot, ExplainedFinding, Explanation, JobSummary, NodeExplanation, Overview,
+    Snapshot, View,
 };
 use crate::model::text::{counted, listed};
 use crate::model::{Cover, Impairment, ImpairmentKind, Name, Time};

@@ -11,7 +11,8 @@ use super::remedy::{Output, Remediation, Situation};
 use super::saves::{CHECKPOINT, Urgency};
 use super::state::{Change, DeploymentEvent, DeploymentEventKind, DeploymentState};
 use super::{
-    DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId, timeline,
+    DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId,
+    timeline,
 };
 use crate::model::{ChangeEvent, Changes, Decision, FindingId, Name, Outcome, Resolution};
 
@@ -129,7 +130,9 @@ impl Engine {
     /// Holds new incidents back while their logs are read, and adds those whose wait is over.
     fn wait_for_logs(&mut self, changes: &mut Vec<IncidentChange>) {
         self.logs.follow(changes, &self.cluster, self.now);
-        while !self.is_stopping && let Some(log) = self.logs.poll(&self.detector.findings, self.now) {
+        while !self.is_stopping
+            && let Some(log) = self.logs.poll(&self.detector.findings, self.now)
+        {
             self.request(Request::Log(log), None);
         }
         let released = self.logs.release(&self.detector.findings, self.now);

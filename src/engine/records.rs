@@ -8,8 +8,8 @@ use super::detect::{Ending, Findings, Incident, IncidentChange};
 use super::event::Event;
 use super::state::{Change, Cluster, DeploymentEventKind, DeploymentPhase};
 use crate::model::{
-    FindingData, FindingId, JobKey, MEMBERS_KEPT, Message, Name, NotificationKind, PastEvent, PastFinding,
-    PastIncident, Record, Resolution, Time, TimelineEntry, content_name,
+    FindingData, FindingId, JobKey, MEMBERS_KEPT, Message, Name, NotificationKind, PastEvent,
+    PastFinding, PastIncident, Record, Resolution, Time, TimelineEntry, content_name,
 };
 
 /// An open incident is recorded no more often, since a large one changes all the time.
@@ -27,11 +27,19 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn add_event(&mut self, event: &Event, entries: Vec<(Option<JobKey>, TimelineEntry)>, cluster: &Cluster, now: Time) {
+    pub fn add_event(
+        &mut self,
+        event: &Event,
+        entries: Vec<(Option<JobKey>, TimelineEntry)>,
+        cluster: &Cluster,
+        now: Time,
+    ) {
         for (position, (job, mut entry)) in entries.into_iter().enumerate() {
             // What happens in one step keeps its order.
             if entry.at == now {
-                self.last_at = Some(self.last_at + Duration::from_nanos(1)).filter(|at| *at > now && *at < now + GATHERING).unwrap_or(now);
+                self.last_at = Some(self.last_at + Duration::from_nanos(1))
+                    .filter(|at| *at > now && *at < now + GATHERING)
+                    .unwrap_or(now);
                 entry.at = self.last_at;
             }
             let family = job.as_ref().map(JobKey::family);
@@ -46,8 +54,9 @@ impl Records {
                 duration_seconds: None,
                 incident_id: None,
             };
-            let identity = complete(&mut past, event, position, cluster)
-                .unwrap_or_else(|| format!("{} {}", past.entry.at.unix_nanos(), past.entry.summary));
+            let identity = complete(&mut past, event, position, cluster).unwrap_or_else(|| {
+                format!("{} {}", past.entry.at.unix_nanos(), past.entry.summary)
+            });
             past.id = content_name(&(&past.cluster, &job, past.entry.kind, identity)).into();
             self.out.push(Record::Event(past.into()));
         }
@@ -59,11 +68,20 @@ impl Records {
         self.out.push(Record::OnlyOpen { ids: self.changed.keys().cloned().collect(), at: now });
     }
 
-    pub fn add_incidents(&mut self, changes: &[IncidentChange], endings: &BTreeMap<FindingId, Resolution>, findings: &Findings, now: Time) {
+    pub fn add_incidents(
+        &mut self,
+        changes: &[IncidentChange],
+        endings: &BTreeMap<FindingId, Resolution>,
+        findings: &Findings,
+        now: Time,
+    ) {
         for IncidentChange { before, incident } in changes {
             let id = &incident.occurrence.id;
-            let has_new_log = |before: &Arc<Incident>| before.lead().attachments != incident.lead().attachments;
-            let is_eased = |before: &Arc<Incident>| incident.severity() < before.severity() || before.lead().id != incident.lead().id;
+            let has_new_log =
+                |before: &Arc<Incident>| before.lead().attachments != incident.lead().attachments;
+            let is_eased = |before: &Arc<Incident>| {
+                incident.severity() < before.severity() || before.lead().id != incident.lead().id
+            };
             // Its worst state must not be lost to the gathering.
             if incident.end.is_some() || before.as_ref().is_some_and(is_eased) {
                 let unrecorded = self.changed.remove(id).map(|it| self.record(&it, now));
@@ -78,10 +96,17 @@ impl Records {
             let ids = || incident.findings.iter().map(|it| &it.id);
             match incident.end.map(|(_, ending)| ending) {
                 Some(Ending::Merged) => {
-                    record.merged_into = ids().find_map(|id| findings.get(id)?.finding.incident_id.clone());
+                    record.merged_into =
+                        ids().find_map(|id| findings.get(id)?.finding.incident_id.clone());
                 }
                 Some(Ending::Resolved) => {
-                    record.resolution = Some(ids().filter_map(|id| endings.get(id)).copied().max().unwrap_or(Resolution::Expired));
+                    record.resolution = Some(
+                        ids()
+                            .filter_map(|id| endings.get(id))
+                            .copied()
+                            .max()
+                            .unwrap_or(Resolution::Expired),
+                    );
                 }
                 None => {}
             }
@@ -96,7 +121,9 @@ impl Records {
     pub fn flush(&mut self, now: Time) {
         if self.next_deadline().is_some_and(|at| at <= now || at > now + GATHERING) {
             let changed = std::mem::take(&mut self.changed);
-            let records = Vec::from_iter(changed.values().map(|it| Record::Incident(self.record(it, now).into())));
+            let records = Vec::from_iter(
+                changed.values().map(|it| Record::Incident(self.record(it, now).into())),
+            );
             self.out.extend(records);
             self.due_at = now + GATHERING;
         }
@@ -117,8 +144,10 @@ impl Records {
             summary: it.summary.at(now),
             started_at: it.started_at,
         };
-        let (mut jobs, mut nodes): (Vec<_>, Vec<_>) =
-            (all().filter_map(FindingData::job_key).collect(), all().filter_map(|it| it.node.clone()).collect());
+        let (mut jobs, mut nodes): (Vec<_>, Vec<_>) = (
+            all().filter_map(FindingData::job_key).collect(),
+            all().filter_map(|it| it.node.clone()).collect(),
+        );
         jobs.sort();
         jobs.dedup();
         nodes.sort();
@@ -143,10 +172,17 @@ impl Records {
 
 /// Fills in what the event says beside its entry. Returns what tells it from all others, where that
 /// is the same for the next process that sees it.
-fn complete(past: &mut PastEvent, event: &Event, position: usize, cluster: &Cluster) -> Option<String> {
+fn complete(
+    past: &mut PastEvent,
+    event: &Event,
+    position: usize,
+    cluster: &Cluster,
+) -> Option<String> {
     let seconds = |from: Time, to: Time| Some(to.since(from).as_millis() as f64 / 1e3);
     let (place, detail) = match event {
-        Event::Cluster(Change::Restart(it)) => (&it.place, format!("{} {}", it.task, it.at.unix_nanos())),
+        Event::Cluster(Change::Restart(it)) => {
+            (&it.place, format!("{} {}", it.task, it.at.unix_nanos()))
+        }
         Event::Cluster(Change::Failure(it)) => (&it.place, it.task.to_string()),
         Event::Cluster(Change::Replacement(it)) => (&it.place, format!("{:?}", it.next)),
         Event::Cluster(Change::Run(it)) => {
@@ -172,7 +208,12 @@ fn complete(past: &mut PastEvent, event: &Event, position: usize, cluster: &Clus
         }
         Event::Cluster(Change::Node(it)) => {
             past.node = Some(it.name.clone());
-            return Some(format!("{} {} {}", it.name, past.entry.at.unix_nanos(), past.entry.summary));
+            return Some(format!(
+                "{} {} {}",
+                it.name,
+                past.entry.at.unix_nanos(),
+                past.entry.summary
+            ));
         }
         Event::Finding { finding, .. } | Event::Closing { finding, .. } => {
             (past.node, past.incident_id) = (finding.node.clone(), finding.incident_id.clone());

@@ -33,9 +33,12 @@ pub struct Database {
 
 /// The error does not quote it.
 pub fn check_url(url: &str) -> Result<(), &'static str> {
-    let is_postgres = Url::parse(url).is_ok_and(|it| matches!(it.scheme(), "postgres" | "postgresql"));
+    let is_postgres =
+        Url::parse(url).is_ok_and(|it| matches!(it.scheme(), "postgres" | "postgresql"));
     let is_valid = is_postgres && url.parse::<PgConnectOptions>().is_ok();
-    is_valid.then_some(()).ok_or("expected postgres://USER:PASSWORD@HOST/DATABASE, with special characters percent-encoded")
+    is_valid.then_some(()).ok_or(
+        "expected postgres://USER:PASSWORD@HOST/DATABASE, with special characters percent-encoded",
+    )
 }
 
 impl Database {
@@ -44,14 +47,22 @@ impl Database {
         let url = match location {
             Location::File(path) => {
                 let path = std::path::absolute(path)?;
-                let parts = path.iter().skip(1).map(|it| percent_encode(it.as_encoded_bytes(), NON_ALPHANUMERIC).to_string());
+                let parts = path
+                    .iter()
+                    .skip(1)
+                    .map(|it| percent_encode(it.as_encoded_bytes(), NON_ALPHANUMERIC).to_string());
                 format!("sqlite:///{}", Vec::from_iter(parts).join("/"))
             }
             Location::Memory => "sqlite::memory:".into(),
             Location::Postgres(url) => url.expose_secret().into(),
         };
-        let options: AnyConnectOptions = url.parse().map_err(|_| anyhow!("the history's URL cannot be read"))?;
-        Ok(Self { location: location.clone(), options: options.disable_statement_logging(), pool: OnceCell::new() })
+        let options: AnyConnectOptions =
+            url.parse().map_err(|_| anyhow!("the history's URL cannot be read"))?;
+        Ok(Self {
+            location: location.clone(),
+            options: options.disable_statement_logging(),
+            pool: OnceCell::new(),
+        })
     }
 
     pub async fn pool(&self) -> Result<&AnyPool> {
@@ -62,16 +73,19 @@ impl Database {
         let is_postgres = matches!(self.location, Location::Postgres(_));
         if let Location::File(path) = &self.location {
             // It holds the ends of logs.
-            path.parent().map_or(Ok(()), |it| DirBuilder::new().recursive(true).mode(0o700).create(it))?;
+            path.parent()
+                .map_or(Ok(()), |it| DirBuilder::new().recursive(true).mode(0o700).create(it))?;
             OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
         }
         // A pool hides why it cannot connect.
         let first = tokio::time::timeout(CONNECT_TIMEOUT, self.options.connect()).await;
         first.map_err(|_| anyhow!("it did not answer in time"))??.close().await?;
         let set_up = if is_postgres { POSTGRES } else { SQLITE };
-        let pool = AnyPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).after_connect(move |connection, _| {
-            Box::pin(async move { sqlx::raw_sql(set_up).execute(connection).await.map(drop) })
-        });
+        let pool = AnyPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).after_connect(
+            move |connection, _| {
+                Box::pin(async move { sqlx::raw_sql(set_up).execute(connection).await.map(drop) })
+            },
+        );
         let pool = match self.location {
             Location::Memory => pool.max_connections(1).idle_timeout(None).max_lifetime(None),
             _ => pool.max_connections(4).idle_timeout(Duration::from_mins(1)),
@@ -90,13 +104,23 @@ async fn migrate(pool: &AnyPool, is_postgres: bool) -> Result<()> {
             IF to_regnamespace('nomad_watchdog') IS NULL THEN CREATE SCHEMA nomad_watchdog; END IF; END $$";
         sqlx::raw_sql(prepare).execute(&mut *transaction).await?;
     }
-    sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(&mut *transaction).await?;
-    let version: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(&mut *transaction).await?;
+    sqlx::raw_sql("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)")
+        .execute(&mut *transaction)
+        .await?;
+    let version: i64 = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations")
+        .fetch_one(&mut *transaction)
+        .await?;
     let known = MIGRATIONS.len() as i64;
-    ensure!(version <= known, "it has version {version}, and this release reads up to version {known}; run a newer release");
+    ensure!(
+        version <= known,
+        "it has version {version}, and this release reads up to version {known}; run a newer release"
+    );
     for (next, migration) in (1i64..).zip(MIGRATIONS).filter(|(next, _)| *next > version) {
         sqlx::raw_sql(migration).execute(&mut *transaction).await?;
-        sqlx::query("INSERT INTO migrations VALUES ($1)").bind(next).execute(&mut *transaction).await?;
+        sqlx::query("INSERT INTO migrations VALUES ($1)")
+            .bind(next)
+            .execute(&mut *transaction)
+            .await?;
     }
     Ok(transaction.commit().await?)
 }
@@ -106,7 +130,11 @@ impl fmt::Display for Database {
         match &self.location {
             Location::File(path) => path.display().fmt(f),
             Location::Memory => f.write_str("memory"),
-            Location::Postgres(_) => write!(f, "PostgreSQL at {}", self.options.database_url.host_str().unwrap_or("its socket")),
+            Location::Postgres(_) => write!(
+                f,
+                "PostgreSQL at {}",
+                self.options.database_url.host_str().unwrap_or("its socket")
+            ),
         }
     }
 }

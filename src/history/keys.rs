@@ -41,7 +41,9 @@ impl Measure {
     pub fn of(event: &PastEvent) -> Option<Self> {
         Some(match (event.entry.kind, event.entry.cause.as_deref()?) {
             (EntryKind::Restart, "operator") | (EntryKind::Run, "stopped") => return None,
-            (EntryKind::Restart, "template" | "vault" | "identity" | "not_restored") => Self::OtherRestart,
+            (EntryKind::Restart, "template" | "vault" | "identity" | "not_restored") => {
+                Self::OtherRestart
+            }
             (EntryKind::Restart, _) => Self::RestartAfterCrash,
             (EntryKind::Failure, _) => Self::FinalCrash,
             (EntryKind::Deployment, "successful") => Self::GoodDeployment,

@@ -112,14 +112,20 @@ impl History {
                 unpruned += self.write(&batch, now()).await?;
                 if Instant::now() >= prune_at || unpruned > self.0.settings.max_size / 20 {
                     let is_done = self.prune(now()).await?;
-                    (prune_at, unpruned) = (Instant::now() + if is_done { PRUNE_INTERVAL } else { Duration::ZERO }, 0);
+                    (prune_at, unpruned) =
+                        (Instant::now() + if is_done { PRUNE_INTERVAL } else { Duration::ZERO }, 0);
                 }
                 anyhow::Ok(())
             };
-            let result = timeout(WRITE_TIMEOUT, work).await.unwrap_or_else(|_| Err(anyhow::anyhow!("it did not answer in time")));
+            let result = timeout(WRITE_TIMEOUT, work)
+                .await
+                .unwrap_or_else(|_| Err(anyhow::anyhow!("it did not answer in time")));
             let Err(error) = result else {
                 if let dropped @ 1.. = queue.finish() {
-                    warn!("the history lacks {}, for which its queue had no room", counted(dropped, "record"));
+                    warn!(
+                        "the history lacks {}, for which its queue had no room",
+                        counted(dropped, "record")
+                    );
                 }
                 if std::mem::take(&mut is_failing) {
                     info!("the history can be written again");

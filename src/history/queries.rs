@@ -48,7 +48,10 @@ impl<T: DeserializeOwned> Page<T> {
         rows.truncate(limit);
         let next = rows.last().filter(|_| has_more).map(|(at, id, _)| (*at, id.to_string()));
         // What a later release wrote may not be readable.
-        Self { items: rows.iter().filter_map(|(.., data)| serde_json::from_str(data).ok()).collect(), next }
+        Self {
+            items: rows.iter().filter_map(|(.., data)| serde_json::from_str(data).ok()).collect(),
+            next,
+        }
     }
 }
 
@@ -56,9 +59,14 @@ impl History {
     /// The jobs with this ID, or else the one that `NAMESPACE/ID` names, in every cluster.
     pub async fn jobs_named(&self, namespace: Option<&str>, job: &str) -> Result<Vec<Subject>> {
         let job = JobKey::new("", job).family().id;
-        for (namespace, id) in [(namespace, &*job)].into_iter().chain(job.split_once('/').map(|(it, id)| (Some(it), id))) {
+        for (namespace, id) in [(namespace, &*job)]
+            .into_iter()
+            .chain(job.split_once('/').map(|(it, id)| (Some(it), id)))
+        {
             let mut found = self.named(id).await?;
-            found.retain(|it| !it.namespace.is_empty() && namespace.is_none_or(|wanted| *it.namespace == *wanted));
+            found.retain(|it| {
+                !it.namespace.is_empty() && namespace.is_none_or(|wanted| *it.namespace == *wanted)
+            });
             if !found.is_empty() {
                 return Ok(found);
             }
@@ -76,26 +84,49 @@ impl History {
             .with(" ORDER BY cluster, namespace LIMIT ", MOST_NAMESAKES)
             .rows(self.reader().await?)
             .await?;
-        let subject = |(cluster, namespace): (String, String)| Subject { cluster: cluster.into(), namespace: namespace.into(), name: name.into() };
+        let subject = |(cluster, namespace): (String, String)| Subject {
+            cluster: cluster.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        };
         Ok(rows.into_iter().map(subject).collect())
     }
 
-    pub async fn timeline(&self, subject: &Subject, only_runs: bool, filter: &Filter) -> Result<Page<PastEvent>> {
-        let column = if subject.namespace.is_empty() { " WHERE node <> 0 AND node = " } else { " WHERE job = " };
+    pub async fn timeline(
+        &self,
+        subject: &Subject,
+        only_runs: bool,
+        filter: &Filter,
+    ) -> Result<Page<PastEvent>> {
+        let column = if subject.namespace.is_empty() {
+            " WHERE node <> 0 AND node = "
+        } else {
+            " WHERE job = "
+        };
         let mut sql = Sql::new("SELECT at, id, data FROM events")
             .with(column, subject.key())
             .then(if only_runs { " AND is_run = 1" } else { "" })
             .with_any(" AND at >= ", filter.since.map(Time::unix_nanos))
             .with_any(" AND at < ", filter.until.map(Time::unix_nanos));
         if let Some((at, id)) = &filter.after {
-            sql = sql.with_list(" AND (at, id) < ", [(*at).into(), id.parse().unwrap_or(i64::MIN).into()]);
+            sql = sql.with_list(
+                " AND (at, id) < ",
+                [(*at).into(), id.parse().unwrap_or(i64::MIN).into()],
+            );
         }
         let sql = sql.with(" ORDER BY at DESC, id DESC LIMIT ", filter.limit as i64 + 1);
         Ok(Page::of(sql.rows::<(i64, i64, String)>(self.reader().await?).await?, filter.limit))
     }
 
     /// Those that overlap the period. Each list in `about` is one condition, met by any in it.
-    pub async fn incidents(&self, about: &[Vec<Subject>], namespace: Option<&str>, is_open: Option<bool>, severity: Option<Severity>, filter: &Filter) -> Result<Page<PastIncident>> {
+    pub async fn incidents(
+        &self,
+        about: &[Vec<Subject>],
+        namespace: Option<&str>,
+        is_open: Option<bool>,
+        severity: Option<Severity>,
+        filter: &Filter,
+    ) -> Result<Page<PastIncident>> {
         if about.iter().any(Vec::is_empty) {
             return Ok(Page { items: Vec::new(), next: None });
         }
@@ -113,7 +144,9 @@ impl History {
         }
         for subjects in about {
             let keys = subjects.iter().map(|it| Value::from(it.key()));
-            sql = sql.with_list(" AND id IN (SELECT id FROM incident_subjects WHERE subject IN ", keys).then(")");
+            sql = sql
+                .with_list(" AND id IN (SELECT id FROM incident_subjects WHERE subject IN ", keys)
+                .then(")");
         }
         if let Some(namespace) = namespace {
             let exists = " AND EXISTS (SELECT 1 FROM incident_subjects i JOIN subjects USING (subject) WHERE i.id = incidents.id AND namespace = ";
@@ -129,7 +162,10 @@ impl History {
     }
 
     pub async fn incident(&self, id: &str) -> Result<Option<PastIncident>> {
-        let rows: Vec<(String,)> = Sql::new("SELECT data FROM incident_data").with(" WHERE id = ", id).rows(self.reader().await?).await?;
+        let rows: Vec<(String,)> = Sql::new("SELECT data FROM incident_data")
+            .with(" WHERE id = ", id)
+            .rows(self.reader().await?)
+            .await?;
         Ok(rows.first().map(|(data,)| serde_json::from_str(data)).transpose()?)
     }
 
@@ -143,16 +179,17 @@ impl History {
         .with(" ORDER BY ended_at DESC LIMIT ", PRECEDENTS_READ)
         .rows(self.reader().await?)
         .await?;
-        let precedents = rows.into_iter().filter_map(|(namespace, job, rule, reason, from, to, resolution)| {
-            Some(Precedent {
-                job: JobKey::new(&namespace, &job),
-                rule: serde_json::from_value(rule.into()).ok()?,
-                reason: reason.into(),
-                started_at: Time::from_unix_nanos(from)?,
-                ended_at: Time::from_unix_nanos(to)?,
-                resolution: serde_json::from_value(resolution.into()).ok()?,
-            })
-        });
+        let precedents =
+            rows.into_iter().filter_map(|(namespace, job, rule, reason, from, to, resolution)| {
+                Some(Precedent {
+                    job: JobKey::new(&namespace, &job),
+                    rule: serde_json::from_value(rule.into()).ok()?,
+                    reason: reason.into(),
+                    started_at: Time::from_unix_nanos(from)?,
+                    ended_at: Time::from_unix_nanos(to)?,
+                    resolution: serde_json::from_value(resolution.into()).ok()?,
+                })
+            });
         Ok(precedents.collect())
     }
 }

@@ -65,17 +65,23 @@ impl Queue {
             }
         }
         let surplus = waiting.events.len().saturating_sub(MOST_EVENTS);
-        waiting.dropped += waiting.events.drain(..surplus).len();
+        waiting.events.drain(..surplus);
+        waiting.dropped += surplus;
         self.is_busy.send_if_modified(|it| !std::mem::replace(it, true));
     }
 
     /// To be followed by [`Self::finish`] or [`Self::put_back`].
     pub fn take(&self) -> Batch {
         let mut waiting = self.lock();
-        let incidents = std::iter::from_fn(|| waiting.incidents.pop_first()).take(INCIDENTS_PER_BATCH);
+        let incidents =
+            std::iter::from_fn(|| waiting.incidents.pop_first()).take(INCIDENTS_PER_BATCH);
         let incidents = incidents.map(|(_, it)| it).collect();
         let count = waiting.events.len().min(EVENTS_PER_BATCH);
-        Batch { only_open: waiting.only_open.take(), incidents, events: waiting.events.drain(..count).collect() }
+        Batch {
+            only_open: waiting.only_open.take(),
+            incidents,
+            events: waiting.events.drain(..count).collect(),
+        }
     }
 
     /// Returns how many were dropped since the last call.
@@ -93,7 +99,11 @@ impl Queue {
         waiting.only_open = waiting.only_open.take().or(only_open);
         events.into_iter().rev().for_each(|it| waiting.events.push_front(it));
         for mut incident in incidents {
-            waiting.incidents.remove(&incident.id).into_iter().for_each(|later| incident.absorb(later));
+            waiting
+                .incidents
+                .remove(&incident.id)
+                .into_iter()
+                .for_each(|later| incident.absorb(later));
             waiting.incidents.insert(incident.id.clone(), incident);
         }
     }

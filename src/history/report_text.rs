@@ -39,19 +39,34 @@ pub fn write_report(report: &Report, format: ReportFormat) -> Result<String> {
     let name = |text: &str| if is_markdown { escaped(text) } else { printable(text).into_owned() };
     let clusters = listed(report.clusters.iter().map(|it| name(it)), 10);
     let of = if clusters.is_empty() { String::new() } else { format!(" for {clusters}") };
-    writeln!(out, "{}Report{of}, from {} to {}\n", if is_markdown { "# " } else { "" }, report.since, report.until)?;
-    headlines(report).iter().try_for_each(|line| writeln!(out, "{} {line}", if is_markdown { "-" } else { " " }))?;
-    for Table { title, header, mut rows } in tables(report).into_iter().filter(|it| !it.rows.is_empty()) {
+    writeln!(
+        out,
+        "{}Report{of}, from {} to {}\n",
+        if is_markdown { "# " } else { "" },
+        report.since,
+        report.until
+    )?;
+    headlines(report)
+        .iter()
+        .try_for_each(|line| writeln!(out, "{} {line}", if is_markdown { "-" } else { " " }))?;
+    for Table { title, header, mut rows } in
+        tables(report).into_iter().filter(|it| !it.rows.is_empty())
+    {
         let more = rows.drain(ROWS_SHOWN.min(rows.len())..).len();
         rows.iter_mut().for_each(|row| row[0] = name(&row[0]));
         rows.insert(0, header.iter().map(ToString::to_string).collect());
         if is_markdown {
             writeln!(out, "\n## {title}\n")?;
-            rows.insert(1, (0..header.len()).map(|at| if at == 0 { "---" } else { "--:" }.into()).collect());
+            rows.insert(
+                1,
+                (0..header.len()).map(|at| if at == 0 { "---" } else { "--:" }.into()).collect(),
+            );
             rows.iter().try_for_each(|row| writeln!(out, "| {} |", row.join(" | ")))?;
         } else {
             writeln!(out, "\n{title}")?;
-            let width = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or_default().min(60);
+            let width = |at: usize| {
+                rows.iter().map(|row| row[at].chars().count()).max().unwrap_or_default().min(60)
+            };
             for row in &rows {
                 write!(out, "  {:1$}", row[0], width(0))?;
                 (1..row.len()).try_for_each(|at| write!(out, "  {:>1$}", row[at], width(at)))?;
@@ -74,17 +89,43 @@ fn percent(rate: Option<f64>) -> String {
 }
 
 fn headlines(Report { total, time_to_recover, .. }: &Report) -> Vec<String> {
-    let mean = |seconds: Option<f64>| seconds.map(|it| format!("; {} on average", span(it))).unwrap_or_default();
+    let mean = |seconds: Option<f64>| {
+        seconds.map(|it| format!("; {} on average", span(it))).unwrap_or_default()
+    };
     let recovery = time_to_recover.as_ref().map(|it| {
-        let [median, p90, longest] = [it.median_seconds, it.p90_seconds, it.longest_seconds].map(span);
-        format!("{} recovered: half within {median}, nine in ten within {p90}, all within {longest}", it.incidents)
+        let [median, p90, longest] =
+            [it.median_seconds, it.p90_seconds, it.longest_seconds].map(span);
+        format!(
+            "{} recovered: half within {median}, nine in ten within {p90}, all within {longest}",
+            it.incidents
+        )
     });
     [
-        Some(format!("{}: {} critical, {} still open", counted(total.incidents, "incident"), total.critical_incidents, total.open_incidents)),
+        Some(format!(
+            "{}: {} critical, {} still open",
+            counted(total.incidents, "incident"),
+            total.critical_incidents,
+            total.open_incidents
+        )),
         recovery,
-        Some(format!("{} of tasks, and {}", counted(total.crashes, "failure"), counted(total.restarts, "restart"))),
-        Some(format!("{}: {} failed ({}){}", counted(total.deployments, "deployment"), total.failed_deployments, percent(total.deployment_failure_rate), mean(total.mean_deployment_seconds))),
-        Some(format!("{}: {} failed{}", counted(total.runs, "batch run"), total.failed_runs, mean(total.mean_run_seconds))),
+        Some(format!(
+            "{} of tasks, and {}",
+            counted(total.crashes, "failure"),
+            counted(total.restarts, "restart")
+        )),
+        Some(format!(
+            "{}: {} failed ({}){}",
+            counted(total.deployments, "deployment"),
+            total.failed_deployments,
+            percent(total.deployment_failure_rate),
+            mean(total.mean_deployment_seconds)
+        )),
+        Some(format!(
+            "{}: {} failed{}",
+            counted(total.runs, "batch run"),
+            total.failed_runs,
+            mean(total.mean_run_seconds)
+        )),
     ]
     .into_iter()
     .flatten()
@@ -92,11 +133,14 @@ fn headlines(Report { total, time_to_recover, .. }: &Report) -> Vec<String> {
 }
 
 fn tables(report: &Report) -> [Table; 5] {
-    let rows = |jobs: &[JobFigures], rank: fn(&Figures) -> (u64, u64), cells: fn(&Figures) -> Vec<String>| {
+    let rows = |jobs: &[JobFigures],
+                rank: fn(&Figures) -> (u64, u64),
+                cells: fn(&Figures) -> Vec<String>| {
         let mut jobs = Vec::from_iter(jobs.iter().filter(|it| rank(&it.figures) != (0, 0)));
         jobs.sort_by_key(|it| std::cmp::Reverse(rank(&it.figures)));
         let row = |it: &JobFigures| {
-            let cluster = if report.clusters.len() > 1 { format!("{}: ", it.cluster) } else { String::new() };
+            let cluster =
+                if report.clusters.len() > 1 { format!("{}: ", it.cluster) } else { String::new() };
             [vec![format!("{cluster}{}/{}", it.namespace, it.job)], cells(&it.figures)].concat()
         };
         jobs.into_iter().map(row).collect()
@@ -108,32 +152,59 @@ fn tables(report: &Report) -> [Table; 5] {
         Table {
             title: "Incidents by job",
             header: &["job", "incidents", "critical", "open"],
-            rows: rows(&report.jobs, |it| (it.incidents, it.critical_incidents), |it| numbers([it.incidents, it.critical_incidents, it.open_incidents])),
+            rows: rows(
+                &report.jobs,
+                |it| (it.incidents, it.critical_incidents),
+                |it| numbers([it.incidents, it.critical_incidents, it.open_incidents]),
+            ),
         },
         Table {
             title: "Incidents by cause",
             header: &["cause", "incidents"],
-            rows: report.causes.iter().map(|it| vec![format!("{}/{}", it.rule, it.reason), it.incidents.to_string()]).collect(),
+            rows: report
+                .causes
+                .iter()
+                .map(|it| vec![format!("{}/{}", it.rule, it.reason), it.incidents.to_string()])
+                .collect(),
         },
         Table {
             title: "Flakiest jobs",
             header: &["job", "crashes", "restarts"],
-            rows: rows(&report.flakiest, |it| (it.crashes, 0), |it| numbers([it.crashes, it.restarts])),
+            rows: rows(
+                &report.flakiest,
+                |it| (it.crashes, 0),
+                |it| numbers([it.crashes, it.restarts]),
+            ),
         },
         Table {
             title: "Deployments",
             header: &["job", "deployments", "failed", "rate", "mean"],
-            rows: rows(&report.jobs, |it| (it.failed_deployments, it.deployments), |it| {
-                let rest = vec![percent(it.deployment_failure_rate), span(it.mean_deployment_seconds.unwrap_or_default())];
-                [numbers([it.deployments, it.failed_deployments]), rest].concat()
-            }),
+            rows: rows(
+                &report.jobs,
+                |it| (it.failed_deployments, it.deployments),
+                |it| {
+                    let rest = vec![
+                        percent(it.deployment_failure_rate),
+                        span(it.mean_deployment_seconds.unwrap_or_default()),
+                    ];
+                    [numbers([it.deployments, it.failed_deployments]), rest].concat()
+                },
+            ),
         },
         Table {
             title: "Batch runs",
             header: &["job", "runs", "failed", "mean"],
-            rows: rows(&report.jobs, |it| (it.failed_runs, it.runs), |it| {
-                [numbers([it.runs, it.failed_runs]), vec![span(it.mean_run_seconds.unwrap_or_default())]].concat()
-            }),
+            rows: rows(
+                &report.jobs,
+                |it| (it.failed_runs, it.runs),
+                |it| {
+                    [
+                        numbers([it.runs, it.failed_runs]),
+                        vec![span(it.mean_run_seconds.unwrap_or_default())],
+                    ]
+                    .concat()
+                },
+            ),
         },
     ]
 }
@@ -150,10 +221,26 @@ fn csv(report: &Report) -> Result<String> {
         text if text.starts_with(char::is_alphabetic) => text.into_owned(),
         text => format!("'{text}"),
     };
-    let mut out = csv::WriterBuilder::new().has_headers(false).quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let mut out = csv::WriterBuilder::new()
+        .has_headers(false)
+        .quote_style(csv::QuoteStyle::NonNumeric)
+        .from_writer(Vec::new());
     out.write_record([
-        "cluster", "namespace", "job", "incidents", "critical_incidents", "open_incidents", "crashes", "restarts", "deployments",
-        "failed_deployments", "deployment_failure_rate", "mean_deployment_seconds", "runs", "failed_runs", "mean_run_seconds",
+        "cluster",
+        "namespace",
+        "job",
+        "incidents",
+        "critical_incidents",
+        "open_incidents",
+        "crashes",
+        "restarts",
+        "deployments",
+        "failed_deployments",
+        "deployment_failure_rate",
+        "mean_deployment_seconds",
+        "runs",
+        "failed_runs",
+        "mean_run_seconds",
     ])?;
     for it in &report.jobs {
         out.serialize((cell(&it.cluster), cell(&it.namespace), cell(&it.job), &it.figures))?;

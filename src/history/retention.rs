@@ -20,7 +20,8 @@ impl History {
         let (cluster, oldest) = (key(&settings.cluster), (now - settings.retention).unix_nanos());
         let for_incidents = settings.max_size / INCIDENTS_SHARE;
 
-        let sizes = Sql::new("SELECT hour, bytes FROM sizes").with(" WHERE cluster_key = ", cluster);
+        let sizes =
+            Sql::new("SELECT hour, bytes FROM sizes").with(" WHERE cluster_key = ", cluster);
         let cutoff = oldest.max(first_kept(sizes, settings.max_size - for_incidents, pool).await?);
         let events = Sql::new("DELETE FROM events WHERE id IN (SELECT id FROM events")
             .with(" WHERE at < ", cutoff)
@@ -29,18 +30,30 @@ impl History {
         if events.then(") RETURNING id").rows::<(i64,)>(pool).await?.len() as i64 == ROWS_AT_ONCE {
             return Ok(false);
         }
-        Sql::new("DELETE FROM sizes").with(" WHERE hour < ", cutoff / HOUR).with(" AND cluster_key = ", cluster).run(pool).await?;
-        Sql::new("DELETE FROM days").with(" WHERE day < ", oldest / DAY).with(" AND cluster_key = ", cluster).run(pool).await?;
+        Sql::new("DELETE FROM sizes")
+            .with(" WHERE hour < ", cutoff / HOUR)
+            .with(" AND cluster_key = ", cluster)
+            .run(pool)
+            .await?;
+        Sql::new("DELETE FROM days")
+            .with(" WHERE day < ", oldest / DAY)
+            .with(" AND cluster_key = ", cluster)
+            .run(pool)
+            .await?;
 
-        let sizes = Sql::new("SELECT ended_at / 3600000000000 AS hour, CAST(SUM(bytes) AS BIGINT) FROM incidents")
-            .with(" WHERE ended_at IS NOT NULL AND cluster_key = ", cluster)
-            .then(" GROUP BY 1");
+        let sizes = Sql::new(
+            "SELECT ended_at / 3600000000000 AS hour, CAST(SUM(bytes) AS BIGINT) FROM incidents",
+        )
+        .with(" WHERE ended_at IS NOT NULL AND cluster_key = ", cluster)
+        .then(" GROUP BY 1");
         let cutoff = oldest.max(first_kept(sizes, for_incidents, pool).await?);
         let incidents = Sql::new("DELETE FROM incidents WHERE id IN (SELECT id FROM incidents")
             .with(" WHERE ended_at < ", cutoff)
             .with(" AND cluster_key = ", cluster)
             .with(" LIMIT ", ROWS_AT_ONCE);
-        if incidents.then(") RETURNING id").rows::<(String,)>(pool).await?.len() as i64 == ROWS_AT_ONCE {
+        if incidents.then(") RETURNING id").rows::<(String,)>(pool).await?.len() as i64
+            == ROWS_AT_ONCE
+        {
             return Ok(false);
         }
         Sql::new(
@@ -58,7 +71,8 @@ impl History {
 
 /// The start of the oldest hour that fits, given each hour's bytes. The newest always stays.
 async fn first_kept(sizes: Sql, room: u64, pool: &AnyPool) -> Result<i64> {
-    let (hours, mut total): (Vec<(i64, i64)>, u64) = (sizes.then(" ORDER BY hour DESC").rows(pool).await?, 0);
+    let (hours, mut total): (Vec<(i64, i64)>, u64) =
+        (sizes.then(" ORDER BY hour DESC").rows(pool).await?, 0);
     let overflows = |(at, (_, bytes)): &(usize, &(i64, i64))| {
         total += bytes.unsigned_abs();
         total > room && *at > 0

@@ -66,7 +66,8 @@ impl Sql {
 
     /// There must be at least one.
     pub fn with_rows<const N: usize>(self, rows: impl IntoIterator<Item = [Value; N]>) -> Self {
-        let add = |sql: Self, (at, row)| sql.with_list(if at == 0 { " VALUES " } else { ", " }, row);
+        let add =
+            |sql: Self, (at, row)| sql.with_list(if at == 0 { " VALUES " } else { ", " }, row);
         rows.into_iter().enumerate().fold(self, add)
     }
 

@@ -55,7 +55,8 @@ struct Ring {
 impl Mirror {
     pub fn new(settings: &HaSettings, client: watch::Receiver<Client>) -> Self {
         let ring = |(name, length)| {
-            let (first, piece, waiting) = (settings.variable(&format!("history-{name}")), Vec::new(), VecDeque::new());
+            let (first, piece, waiting) =
+                (settings.variable(&format!("history-{name}")), Vec::new(), VecDeque::new());
             Ring { first, length, number: 0, piece, waiting }
         };
         Self { client, rings: RINGS.map(ring) }
@@ -69,9 +70,15 @@ impl Mirror {
             for slot in 0..ring.length {
                 let Some(variable) = ring.variable(slot).read(&client).await? else { break };
                 let item = |name: &str| variable.items.get(name).map_or("", String::as_str);
-                ensure!(item("version").parse::<u64>().unwrap_or(0) <= 1, "its variables were written by a newer release");
+                ensure!(
+                    item("version").parse::<u64>().unwrap_or(0) <= 1,
+                    "its variables were written by a newer release"
+                );
                 // One that is damaged costs only its own records.
-                pieces.push((item("number").parse().unwrap_or(slot), unpack(item("data")).unwrap_or_default()));
+                pieces.push((
+                    item("number").parse().unwrap_or(slot),
+                    unpack(item("data")).unwrap_or_default(),
+                ));
             }
             pieces.sort_by_key(|(number, _)| *number);
             for (number, records) in pieces {
@@ -91,7 +98,11 @@ impl Mirror {
     }
 
     /// Writes until `records` is closed and all is written. `report` is told of each outcome.
-    pub async fn keep(mut self, mut records: mpsc::Receiver<Vec<Record>>, report: impl Fn(Option<String>)) {
+    pub async fn keep(
+        mut self,
+        mut records: mpsc::Receiver<Vec<Record>>,
+        report: impl Fn(Option<String>),
+    ) {
         let (mut paid_until, mut is_open) = (Instant::now(), true);
         loop {
             while let Ok(more) = records.try_recv() {
@@ -99,7 +110,9 @@ impl Mirror {
             }
             let next = self.rings.iter().position(|ring| !ring.waiting.is_empty());
             let advance = if next == Some(0) { INTERVAL * BURST } else { Duration::ZERO };
-            let turn = sleep_until(paid_until.checked_sub(advance).filter(|_| is_open).unwrap_or_else(Instant::now));
+            let turn = sleep_until(
+                paid_until.checked_sub(advance).filter(|_| is_open).unwrap_or_else(Instant::now),
+            );
             let ring = tokio::select! {
                 biased;
                 () = turn, if next.is_some() => &mut self.rings[next.unwrap_or_default()],
@@ -114,7 +127,12 @@ impl Mirror {
             let client = self.client.borrow().clone();
             let result = ring.write(&client).await;
             paid_until = paid_until.max(Instant::now()) + INTERVAL;
-            report(result.as_ref().err().map(|error| format!("cannot write to Nomad's variables: {error}")));
+            report(
+                result
+                    .as_ref()
+                    .err()
+                    .map(|error| format!("cannot write to Nomad's variables: {error}")),
+            );
             if result.is_err() {
                 sleep(INTERVAL).await;
             }
@@ -147,21 +165,31 @@ impl Ring {
 
     /// Appends as many of the waiting records as fit in one piece.
     async fn write(&mut self, client: &Client) -> Result<()> {
-        let (mut number, mut start, mut count) = (self.number, &self.piece[..], self.waiting.len().min(MOST_AT_ONCE));
+        let (mut number, mut start, mut count) =
+            (self.number, &self.piece[..], self.waiting.len().min(MOST_AT_ONCE));
         let (piece, data) = loop {
             let piece = appended(start, self.waiting.range(..count));
             let data = pack(&piece)?;
             match count {
                 _ if data.len() <= PIECE => break (piece, data),
                 2.. => count /= 2,
-                _ if !start.is_empty() => (number, start, count) = (number + 1, &[], self.waiting.len().min(MOST_AT_ONCE)),
+                _ if !start.is_empty() => {
+                    (number, start, count) = (number + 1, &[], self.waiting.len().min(MOST_AT_ONCE))
+                }
                 // It fits in no piece.
-                _ => return Ok(_ = self.waiting.pop_front()),
+                _ => {
+                    self.waiting.pop_front();
+                    return Ok(());
+                }
             }
         };
         let variable = self.variable(number);
         let old = variable.read(client).await?.unwrap_or_default();
-        let items = Items::from([("version".into(), VERSION.into()), ("number".into(), number.to_string()), ("data".into(), data)]);
+        let items = Items::from([
+            ("version".into(), VERSION.into()),
+            ("number".into(), number.to_string()),
+            ("data".into(), data),
+        ]);
         if variable.replace(client, old.modify_index, &items).await?.is_none() {
             bail!("another process wrote to them");
         }
@@ -181,7 +209,9 @@ fn appended<'a>(start: &[Record], more: impl Iterator<Item = &'a Record>) -> Vec
             _ => false,
         });
         match (same, record) {
-            (Some(Record::Incident(known)), Record::Incident(later)) => known.absorb((**later).clone()),
+            (Some(Record::Incident(known)), Record::Incident(later)) => {
+                known.absorb((**later).clone())
+            }
             (Some(_), _) => {}
             (None, _) => piece.push(record.clone()),
         }

@@ -22,7 +22,12 @@ struct Subjects<'a>(BTreeMap<i64, [&'a str; 3]>);
 
 impl<'a> Subjects<'a> {
     /// Zero if there is no name.
-    fn add(&mut self, cluster: &'a str, namespace: Option<&'a Name>, name: Option<&'a Name>) -> i64 {
+    fn add(
+        &mut self,
+        cluster: &'a str,
+        namespace: Option<&'a Name>,
+        name: Option<&'a Name>,
+    ) -> i64 {
         let Some(name) = name else { return 0 };
         let namespace = namespace.map_or("", |it| it);
         let subject = keys::subject(cluster, namespace, name);
@@ -53,7 +58,11 @@ impl History {
             let row = |&(subject, [cluster, namespace, name]): &(i64, [&str; 3])| {
                 [subject.into(), key(name).into(), cluster.into(), namespace.into(), name.into()]
             };
-            Sql::new("INSERT INTO subjects").with_rows(rows.iter().map(row)).then(" ON CONFLICT DO NOTHING").run(&mut *transaction).await?;
+            Sql::new("INSERT INTO subjects")
+                .with_rows(rows.iter().map(row))
+                .then(" ON CONFLICT DO NOTHING")
+                .run(&mut *transaction)
+                .await?;
         }
         transaction.commit().await?;
         Ok(bytes as u64)
@@ -64,7 +73,12 @@ impl History {
     }
 
     /// Ends those that an earlier process left open, and that the ledger did not hand on.
-    async fn end_all_but(&self, database: &mut AnyConnection, ids: &[Name], at: Time) -> Result<()> {
+    async fn end_all_but(
+        &self,
+        database: &mut AnyConnection,
+        ids: &[Name],
+        at: Time,
+    ) -> Result<()> {
         let open: Vec<(String,)> = Sql::new("SELECT id FROM incidents WHERE ended_at IS NULL")
             .with(" AND cluster_key = ", key(&self.0.settings.cluster))
             .with(" AND shard = ", self.0.settings.shard.as_deref().unwrap_or_default())
@@ -73,21 +87,36 @@ impl History {
         let ids = BTreeSet::from_iter(ids.iter().map(|it| &**it));
         let lost = Vec::from_iter(open.iter().map(|(id,)| &**id).filter(|id| !ids.contains(id)));
         for ids in lost.chunks(ROWS_AT_ONCE) {
-            let mut incidents = Vec::from_iter(stored(database, ids.iter().copied()).await?.into_values());
-            incidents.iter_mut().for_each(|it| (it.ended_at, it.resolution) = (Some(at), Some(Resolution::Unwatched)));
+            let mut incidents =
+                Vec::from_iter(stored(database, ids.iter().copied()).await?.into_values());
+            incidents.iter_mut().for_each(|it| {
+                (it.ended_at, it.resolution) = (Some(at), Some(Resolution::Unwatched))
+            });
             write_incidents(database, &incidents, &mut Subjects::default()).await?;
         }
         Ok(())
     }
 }
 
-async fn stored(database: &mut AnyConnection, ids: impl Iterator<Item = &str>) -> Result<BTreeMap<String, PastIncident>> {
-    let rows: Vec<(String, String)> =
-        Sql::new("SELECT id, data FROM incident_data").with_list(" WHERE id IN ", ids.map(Value::from)).rows(database).await?;
-    Ok(rows.into_iter().filter_map(|(id, data)| Some((id, serde_json::from_str(&data).ok()?))).collect())
+async fn stored(
+    database: &mut AnyConnection,
+    ids: impl Iterator<Item = &str>,
+) -> Result<BTreeMap<String, PastIncident>> {
+    let rows: Vec<(String, String)> = Sql::new("SELECT id, data FROM incident_data")
+        .with_list(" WHERE id IN ", ids.map(Value::from))
+        .rows(database)
+        .await?;
+    Ok(rows
+        .into_iter()
+        .filter_map(|(id, data)| Some((id, serde_json::from_str(&data).ok()?)))
+        .collect())
 }
 
-async fn write_incidents<'a>(database: &mut AnyConnection, incidents: &'a [PastIncident], subjects: &mut Subjects<'a>) -> Result<usize> {
+async fn write_incidents<'a>(
+    database: &mut AnyConnection,
+    incidents: &'a [PastIncident],
+    subjects: &mut Subjects<'a>,
+) -> Result<usize> {
     if incidents.is_empty() {
         return Ok(0);
     }
@@ -132,14 +161,26 @@ async fn write_incidents<'a>(database: &mut AnyConnection, incidents: &'a [PastI
         )
         .run(&mut *database)
         .await?;
-    Sql::new("INSERT INTO incident_data").with_rows(texts).then(" ON CONFLICT (id) DO UPDATE SET data = excluded.data").run(&mut *database).await?;
+    Sql::new("INSERT INTO incident_data")
+        .with_rows(texts)
+        .then(" ON CONFLICT (id) DO UPDATE SET data = excluded.data")
+        .run(&mut *database)
+        .await?;
     for links in links.chunks(ROWS_AT_ONCE) {
-        Sql::new("INSERT INTO incident_subjects").with_rows(links.iter().cloned()).then(" ON CONFLICT DO NOTHING").run(&mut *database).await?;
+        Sql::new("INSERT INTO incident_subjects")
+            .with_rows(links.iter().cloned())
+            .then(" ON CONFLICT DO NOTHING")
+            .run(&mut *database)
+            .await?;
     }
     Ok(bytes)
 }
 
-async fn write_events<'a>(database: &mut AnyConnection, events: &[&'a PastEvent], subjects: &mut Subjects<'a>) -> Result<usize> {
+async fn write_events<'a>(
+    database: &mut AnyConnection,
+    events: &[&'a PastEvent],
+    subjects: &mut Subjects<'a>,
+) -> Result<usize> {
     let (mut rows, mut counted) = (Vec::new(), BTreeMap::new());
     for event in events {
         let (id, cluster, at) = (key(&event.id), key(&event.cluster), event.entry.at.unix_nanos());
@@ -149,16 +190,24 @@ async fn write_events<'a>(database: &mut AnyConnection, events: &[&'a PastEvent]
         let amount = event.entry.count.min(u32::MAX.into()) as i64;
         let milliseconds = (event.duration_seconds.unwrap_or_default().min(1e9) * 1e3) as i64;
         let data = serde_json::to_string(event)?;
-        counted.insert(id, (cluster, at, job, measure, amount, milliseconds, data.len() + OVERHEAD));
+        counted
+            .insert(id, (cluster, at, job, measure, amount, milliseconds, data.len() + OVERHEAD));
         let is_run = i64::from(event.entry.kind == EntryKind::Run);
-        let [a, b, c, d, e, f, g, h, i] = [id, cluster, at, job, node, is_run, measure, amount, milliseconds].map(Value::from);
+        let [a, b, c, d, e, f, g, h, i] =
+            [id, cluster, at, job, node, is_run, measure, amount, milliseconds].map(Value::from);
         rows.push([a, b, c, d, e, f, g, h, i, Value::Text(data)]);
     }
-    let new: Vec<(i64,)> = Sql::new("INSERT INTO events").with_rows(rows).then(" ON CONFLICT DO NOTHING RETURNING id").rows(&mut *database).await?;
+    let new: Vec<(i64,)> = Sql::new("INSERT INTO events")
+        .with_rows(rows)
+        .then(" ON CONFLICT DO NOTHING RETURNING id")
+        .rows(&mut *database)
+        .await?;
 
     // In the order of their keys, so that two shards cannot deadlock.
     let (mut days, mut sizes) = (BTreeMap::<_, (i64, i64)>::new(), BTreeMap::<_, usize>::new());
-    for &(cluster, at, job, measure, amount, milliseconds, size) in new.iter().filter_map(|(id,)| counted.get(id)) {
+    for &(cluster, at, job, measure, amount, milliseconds, size) in
+        new.iter().filter_map(|(id,)| counted.get(id))
+    {
         *sizes.entry((cluster, at / HOUR)).or_default() += size;
         if measure != 0 {
             let sums = days.entry((at / DAY, job, measure, cluster)).or_default();
@@ -166,7 +215,9 @@ async fn write_events<'a>(database: &mut AnyConnection, events: &[&'a PastEvent]
         }
     }
     if !days.is_empty() {
-        let row = |((day, job, measure, cluster), (amount, time))| [day, job, measure, cluster, amount, time].map(Value::from);
+        let row = |((day, job, measure, cluster), (amount, time))| {
+            [day, job, measure, cluster, amount, time].map(Value::from)
+        };
         Sql::new("INSERT INTO days")
             .with_rows(days.into_iter().map(row))
             .then(" ON CONFLICT (day, job, measure) DO UPDATE SET amount = days.amount + excluded.amount, \

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::{
-    Attachment, Unsaved, Decision, Evidence, Id, JobKey, Meta, Name, Resolution, Sentence, Severity, Steps, Time,
+    Attachment, Decision, Evidence, Id, JobKey, Meta, Name, Resolution, Sentence, Severity, Steps,
+    Time, Unsaved,
 };
 
 /// A finding as the engine keeps it. [`FindingData::at`] puts it into words.
@@ -106,7 +107,9 @@ impl FindingData {
     }
 }
 
-impl<Summary: From<&'static str> + Extend<Summary>, Item, Attached> Finding<Summary, Item, Attached> {
+impl<Summary: From<&'static str> + Extend<Summary>, Item, Attached>
+    Finding<Summary, Item, Attached>
+{
     pub fn resolved(self, at: Time, resolution: Resolution) -> Self {
         let mut summary = Summary::from(resolution.preface());
         summary.extend([self.summary]);

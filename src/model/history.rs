@@ -3,7 +3,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AttachmentKind, Finding, FindingId, JobKey, Name, Resolution, RuleName, Severity, Time, TimelineEntry};
+use super::{
+    AttachmentKind, Finding, FindingId, JobKey, Name, Resolution, RuleName, Severity, Time,
+    TimelineEntry,
+};
 
 /// Of an incident's findings, the worst are kept.
 pub const MEMBERS_KEPT: usize = 50;
@@ -15,7 +18,10 @@ pub enum Record {
     /// Its state now, to be merged with what is stored.
     Incident(Box<PastIncident>),
     /// Any other incident of this cluster and shard that is stored as open is no longer watched.
-    OnlyOpen { ids: Vec<Name>, at: Time },
+    OnlyOpen {
+        ids: Vec<Name>,
+        at: Time,
+    },
 }
 
 /// An entry in the timeline of a job, of a node, or of both.
@@ -80,24 +86,32 @@ pub struct PastFinding {
 impl PastIncident {
     /// Takes in a later state. One that is repeated, or comes late, undoes no end.
     pub fn absorb(&mut self, mut later: Self) {
-        let is_worst = later.severity >= self.severity && (self.ended_at.is_none() || later.ended_at.is_some());
+        let is_worst = later.severity >= self.severity
+            && (self.ended_at.is_none() || later.ended_at.is_some());
         // The lesser findings that outlast its cause do not take that cause's place.
-        let has_cause = later.members.iter().any(|it| it.id == self.finding.id) || later.severity > self.severity;
+        let has_cause = later.members.iter().any(|it| it.id == self.finding.id)
+            || later.severity > self.severity;
         if is_worst && has_cause {
             std::mem::swap(&mut self.finding, &mut later.finding);
         }
         let has_log = |it: &Finding| it.attachments.iter().any(|it| it.kind == AttachmentKind::Log);
-        if !has_log(&self.finding) && (has_log(&later.finding) || self.finding.attachments.is_empty()) {
+        if !has_log(&self.finding)
+            && (has_log(&later.finding) || self.finding.attachments.is_empty())
+        {
             self.finding.attachments = later.finding.attachments;
         }
-        if later.ended_at.is_some() && self.resolution.is_none_or(|it| it == Resolution::Unwatched) {
-            (self.ended_at, self.resolution, self.merged_into) = (later.ended_at, later.resolution, later.merged_into);
+        if later.ended_at.is_some() && self.resolution.is_none_or(|it| it == Resolution::Unwatched)
+        {
+            (self.ended_at, self.resolution, self.merged_into) =
+                (later.ended_at, later.resolution, later.merged_into);
         }
         self.started_at = self.started_at.min(later.started_at);
         self.severity = self.severity.max(later.severity);
         for member in later.members {
             match self.members.iter().position(|it| it.id == member.id) {
-                Some(at) if member.severity >= self.members[at].severity => self.members[at] = member,
+                Some(at) if member.severity >= self.members[at].severity => {
+                    self.members[at] = member
+                }
                 None if self.members.len() < MEMBERS_KEPT => self.members.push(member),
                 _ => {}
             }

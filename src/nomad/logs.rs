@@ -16,7 +16,8 @@ const BINARY: &str = "[binary output]";
 /// The error is a refusal. A client that is away, or a log that is gone, gives an empty tail.
 pub async fn read_log(client: &Client, log: &TaskLog) -> Result<LogTail, String> {
     for stream in ["stderr", "stdout"] {
-        let needs = format!("read-logs in namespace {}; apply deploy/logs.policy.hcl", log.job.namespace);
+        let needs =
+            format!("read-logs in namespace {}; apply deploy/logs.policy.hcl", log.job.namespace);
         let request = Request::new(&["client", "fs", "logs", &log.allocation.to_string()], needs)
             .with("namespace", &log.job.namespace)
             .with("task", &log.task)
@@ -51,7 +52,11 @@ fn lines(bytes: &[u8], is_whole: bool) -> Vec<String> {
     let mut shown: Vec<String> = Vec::new();
     for (line, is_secret) in lines.iter().zip(secret_lines(&lines)) {
         let indent = line.len() - line.trim_start_matches(' ').len();
-        let line = if is_secret { "[redacted]".into() } else { format!("{:1$}{2}", "", indent.min(16), printable(&redact(line.trim()))) };
+        let line = if is_secret {
+            "[redacted]".into()
+        } else {
+            format!("{:1$}{2}", "", indent.min(16), printable(&redact(line.trim())))
+        };
         if !(is_secret || line == BINARY) || shown.last() != Some(&line) {
             shown.push(line);
         }
@@ -60,7 +65,9 @@ fn lines(bytes: &[u8], is_whole: bool) -> Vec<String> {
 }
 
 fn readable(line: &str) -> String {
-    let is_odd = |it: &char| *it == char::REPLACEMENT_CHARACTER || (it.is_control() && !"\t\x1b".contains(*it));
+    let is_odd = |it: &char| {
+        *it == char::REPLACEMENT_CHARACTER || (it.is_control() && !"\t\x1b".contains(*it))
+    };
     if line.chars().filter(is_odd).count() * 5 > line.chars().count() {
         return BINARY.into();
     }
@@ -78,8 +85,10 @@ fn secret_lines(lines: &[String]) -> Vec<bool> {
         let is_secret = is_in_key || follows_key;
         is_in_key = !has(line, "-----END") && (is_in_key || has(line, "-----BEGIN"));
         let key = line.trim_end().trim_end_matches(['|', '>', '-', ' ']);
-        let last_word = key.trim_end_matches([':', '=', ' ']).rsplit(' ').next().unwrap_or_default();
-        follows_key = key.ends_with([':', '=']) && redact(&format!("{last_word}=hunter2")).contains("[redacted]");
+        let last_word =
+            key.trim_end_matches([':', '=', ' ']).rsplit(' ').next().unwrap_or_default();
+        follows_key = key.ends_with([':', '='])
+            && redact(&format!("{last_word}=hunter2")).contains("[redacted]");
         is_secret
     };
     lines.iter().map(judge).collect()

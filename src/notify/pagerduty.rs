@@ -100,8 +100,11 @@ impl PagerDuty {
         let routing_key = self.routing_key.expose_secret();
         let action = if finding.is_firing() { "trigger" } else { "resolve" };
         let finding = trimmed(finding);
-        let page = finding.page_url.iter().map(|url| json!({ "href": url, "text": "Open the incident" }));
-        let links = Vec::from_iter([json!({ "href": finding.url, "text": "Open in Nomad" })].into_iter().chain(page));
+        let page =
+            finding.page_url.iter().map(|url| json!({ "href": url, "text": "Open the incident" }));
+        let links = Vec::from_iter(
+            [json!({ "href": finding.url, "text": "Open in Nomad" })].into_iter().chain(page),
+        );
         let mut payload = json!({
             "summary": summary(&finding.cluster, &finding.summary),
             "source": finding.cluster,

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::trim::{commented, trimmed};
 use crate::model::text::printable;
-use crate::model::{Attachment, Elapsed, Finding, Notification, NotificationKind, Resolution, Severity};
+use crate::model::{
+    Attachment, Elapsed, Finding, Notification, NotificationKind, Resolution, Severity,
+};
 
 const HEADER: usize = 150;
 /// Slack allows 3,000 in a section. Together these stay well under its cap on a whole message.
@@ -32,7 +34,9 @@ pub fn incident(notification: &Notification) -> Value {
         Some(at) => format!("ended at {at}, after {}", Elapsed(at.since(finding.started_at))),
         None => format!("since {}", finding.started_at),
     };
-    let link = |url: &str, text| markup(format!("<{}|{text}>", escaped(&url.replace('|', "%7C"), SECTION)));
+    let link = |url: &str, text| {
+        markup(format!("<{}|{text}>", escaped(&url.replace('|', "%7C"), SECTION)))
+    };
     let page = finding.page_url.iter().map(|url| link(url, "Open the incident"));
     let context = plain(
         &format!("cluster {} · {when} · {}", printable(&finding.cluster), finding.id),
@@ -71,7 +75,9 @@ fn headline(Notification { kind, finding, .. }: &Notification) -> String {
 /// As code, in which a look-alike stands for each backtick, since one could end the block.
 fn attachment(Attachment { title, text, .. }: &Attachment) -> [Value; 2] {
     let mut text = &*text.replace('`', "ˋ");
-    while let Some((_, rest)) = text.split_once('\n').filter(|_| escaped(text, usize::MAX).len() > ATTACHMENT) {
+    while let Some((_, rest)) =
+        text.split_once('\n').filter(|_| escaped(text, usize::MAX).len() > ATTACHMENT)
+    {
         text = rest;
     }
     [

@@ -25,7 +25,11 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub fn start(history: History, mirror: Option<Mirror>, engine: mpsc::UnboundedSender<Input>) -> Self {
+    pub fn start(
+        history: History,
+        mirror: Option<Mirror>,
+        engine: mpsc::UnboundedSender<Input>,
+    ) -> Self {
         let (sender, records) = mpsc::channel(BATCHES_QUEUED);
         let (mut writing, mut mirroring) = (JoinSet::new(), JoinSet::new());
         let archive = (history.clone(), mirror.is_some().then_some(sender));
@@ -43,7 +47,13 @@ impl Archive {
             let Some(mut mirror) = mirror else { return };
             let mut is_loaded = Some(is_loaded);
             while let Err(error) = mirror.load(&own, now()).await {
-                report_mirror(1, Some(format!("cannot copy it from Nomad's variables: {}", history::describe(&error))));
+                report_mirror(
+                    1,
+                    Some(format!(
+                        "cannot copy it from Nomad's variables: {}",
+                        history::describe(&error)
+                    )),
+                );
                 is_loaded.take();
                 sleep(RETRY).await;
             }
@@ -57,7 +67,7 @@ impl Archive {
             let remember = async {
                 loop {
                     match history.precedents().await {
-                        Ok(all) => return _ = engine.send(Input::Precedents(all)),
+                        Ok(all) => return drop(engine.send(Input::Precedents(all))),
                         Err(_) => sleep(RETRY * 5).await,
                     }
                 }
@@ -76,7 +86,11 @@ impl Archive {
     pub async fn finish(self, is_leading: bool) {
         let Self { history, mirror, writing, mut mirroring } = self;
         drop(mirror);
-        let mirrored = async { if is_leading { _ = timeout(LAST_WRITES, mirroring.join_next()).await } };
+        let mirrored = async {
+            if is_leading {
+                _ = timeout(LAST_WRITES, mirroring.join_next()).await
+            }
+        };
         tokio::join!(history.catch_up(LAST_WRITES), mirrored);
         drop(writing);
     }

@@ -82,7 +82,10 @@ impl<O: Observer> Executor<O> {
                     _ = connections.as_ref().map(|it| it.traces.send(trace))
                 }
                 (Effect::Records(records), connections) => {
-                    _ = connections.as_ref().and_then(|it| it.archive.as_ref()).map(|it| it.add(records))
+                    _ = connections
+                        .as_ref()
+                        .and_then(|it| it.archive.as_ref())
+                        .map(|it| it.add(records))
                 }
                 (Effect::Request(id, request), Some(connections)) => connections.start(id, request),
                 (Effect::Request(id, request), None) => {
@@ -133,7 +136,10 @@ impl Connections {
     pub fn new(client: Client, peer: Peer) -> (Self, mpsc::UnboundedReceiver<Input>) {
         let (results, receiver) = mpsc::unbounded_channel();
         let (saver, archive, traces, looks_after_writing, workers) = Default::default();
-        (Self { client, peer, saver, archive, traces, looks_after_writing, workers, results }, receiver)
+        (
+            Self { client, peer, saver, archive, traces, looks_after_writing, workers, results },
+            receiver,
+        )
     }
 
     /// A worker that is replaced still finishes the message that it has, and stays to end the alerts

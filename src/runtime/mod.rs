@@ -68,7 +68,8 @@ pub async fn run(
     let is_writable = |path: PathBuf| {
         !matches!(StateDirectory::open(&path, config.cluster()), Err(OpenError::Unwritable(..)))
     };
-    if !alone.as_ref().map_or_else(|| config.state_dir().is_some_and(is_writable), Option::is_some) {
+    if !alone.as_ref().map_or_else(|| config.state_dir().is_some_and(is_writable), Option::is_some)
+    {
         control.history = History::new(config.history(false)?)?;
     }
     let listen = config.listen();
@@ -92,7 +93,13 @@ pub async fn run(
     let advertised = config.ha().and_then(|ha| ha.advertise);
     let own_url = advertised.unwrap_or(format!("{}://{host}", config.scheme()));
     // A browser on the same machine is the only one that such an address could mean anything to.
-    control.set_own_url(own_url.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:").trim_end_matches('/').into());
+    control.set_own_url(
+        own_url
+            .replace("//0.0.0.0:", "//127.0.0.1:")
+            .replace("//[::]:", "//[::1]:")
+            .trim_end_matches('/')
+            .into(),
+    );
 
     let (traces, export) = Traces::start(config.traces());
     let feed = Arc::new(FeedStats::observed_by(traces.listing_observer()));

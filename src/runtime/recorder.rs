@@ -41,7 +41,11 @@ impl Observer for Deaf {
 impl Recorder {
     pub fn start(config: &Config) -> Result<Self> {
         let client = Client::new(config.connection()?)?;
-        let settings = Settings { remediation: Policy::default(), evidence: EvidencePolicy::default(), ..config.engine() };
+        let settings = Settings {
+            remediation: Policy::default(),
+            evidence: EvidencePolicy::default(),
+            ..config.engine()
+        };
         let engine = Engine::new(settings, Start::default(), now());
         let (connections, results) = Connections::new(client.clone(), Peer::service(config));
         let (sender, batches) = mpsc::channel(FRAMES_QUEUED);

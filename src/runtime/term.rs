@@ -78,7 +78,8 @@ impl Term {
             store.map(|store| store.spawn(connections.results.clone(), control.stats.clone()));
         let ha = control.ha().filter(|_| !control.history.is_postgres());
         let mirror = ha.map(|ha| Mirror::new(&ha, control.client.subscribe()));
-        connections.archive = Some(Archive::start(control.history.clone(), mirror, connections.results.clone()));
+        connections.archive =
+            Some(Archive::start(control.history.clone(), mirror, connections.results.clone()));
         connections.traces = control.traces.clone();
         let ((mut batch_sender, batches), (call_sender, calls)) =
             (mpsc::channel(FRAMES_QUEUED), mpsc::channel(CALLS_QUEUED));

@@ -19,6 +19,7 @@ mod metrics;
 mod nomad;
 mod pagerduty;
 mod ports;
+mod postgres;
 mod process;
 mod prometheus;
 mod recorder;
@@ -52,6 +53,7 @@ pub use self::{
     metrics::Metrics,
     nomad::{Cluster, Job, LATEST, READ_EVERYTHING},
     pagerduty::{PagerDuty, ROUTING_KEY},
+    postgres::{POSTGRES_PASSWORD, Postgres},
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},
     recorder::Recorder,

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use super::wording;
 use crate::engine::state::{CLOCK_SKEW, Job};
-use crate::model::{Elapsed, Evidence, FindingData, JobKey, Name, Precedent, Resolution, RuleName, Since, Time, sentence};
+use crate::model::{
+    Elapsed, Evidence, FindingData, JobKey, Name, Precedent, Resolution, RuleName, Since, Time,
+    sentence,
+};
 
 const JUST_BEFORE: Duration = Duration::from_mins(30);
 const IMAGES_SHOWN: usize = 3;
@@ -16,7 +19,10 @@ const PRECEDENTS_KEPT: usize = 10_000;
 pub struct Precedents(BTreeMap<(JobKey, RuleName, Name), (Time, Time, Resolution)>);
 
 impl Precedents {
-    pub fn add(&mut self, Precedent { job, rule, reason, started_at, ended_at, resolution }: Precedent) {
+    pub fn add(
+        &mut self,
+        Precedent { job, rule, reason, started_at, ended_at, resolution }: Precedent,
+    ) {
         let known = self.0.entry((job, rule, reason)).or_insert((started_at, ended_at, resolution));
         if ended_at > known.1 {
             *known = (started_at, ended_at, resolution);
@@ -32,13 +38,21 @@ impl Precedents {
         let ending = finding.resolved_at.zip(finding.resolution);
         if let Some((job, (ended_at, resolution))) = finding.job_key().zip(ending) {
             let (rule, reason) = (finding.rule.clone(), finding.reason.clone());
-            self.add(Precedent { job, rule, reason, started_at: finding.started_at, ended_at, resolution });
+            self.add(Precedent {
+                job,
+                rule,
+                reason,
+                started_at: finding.started_at,
+                ended_at,
+                resolution,
+            });
         }
     }
 
     pub fn of(&self, finding: &FindingData) -> Option<Evidence> {
         let key = (finding.job_key()?, finding.rule.clone(), finding.reason.clone());
-        let &(started_at, ended_at, resolution) = self.0.get(&key).filter(|it| it.0 < finding.started_at)?;
+        let &(started_at, ended_at, resolution) =
+            self.0.get(&key).filter(|it| it.0 < finding.started_at)?;
         let ending = match resolution {
             Resolution::Recovered => "recovered",
             Resolution::Expired => "went quiet",
@@ -46,14 +60,19 @@ impl Precedents {
             Resolution::Unwatched => "went out of sight",
         };
         let lasted = Elapsed(ended_at.since(started_at));
-        Some(Evidence::note(sentence!["the same happened ", Since(started_at), format!(" ago, and {ending} after {lasted}")]))
+        Some(Evidence::note(sentence![
+            "the same happened ",
+            Since(started_at),
+            format!(" ago, and {ending} after {lasted}")
+        ]))
     }
 }
 
 pub fn release_before(job: &Job, started_at: Time) -> Option<Evidence> {
     let (at, change) = job.definition.as_ref()?.release.as_ref()?;
     (*at <= started_at + CLOCK_SKEW && started_at <= *at + JUST_BEFORE).then_some(())?;
-    let mut note = format!("{} before it began, {}", Elapsed(started_at.since(*at)), wording::change(change));
+    let mut note =
+        format!("{} before it began, {}", Elapsed(started_at.since(*at)), wording::change(change));
     for [task, from, to] in change.images.iter().take(IMAGES_SHOWN) {
         note += &format!("; the image of task {task} went from {from} to {to}");
     }

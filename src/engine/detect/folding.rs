@@ -66,7 +66,9 @@ impl Detector {
             let new = (folded_into, silenced_by, open.incident.as_ref().map(|it| it.id.clone()));
             let page = self.settings.page_url.as_ref().zip(new.2.as_ref());
             let page_url = page.map(|(base, id)| format!("{base}/#/incident?occurrence={id}"));
-            if (&new.0, &new.1, &new.2, &page_url) != (&old.folded_into, &old.silenced_by, &old.incident_id, &old.page_url) {
+            if (&new.0, &new.1, &new.2, &page_url)
+                != (&old.folded_into, &old.silenced_by, &old.incident_id, &old.page_url)
+            {
                 let finding = Arc::make_mut(&mut open.finding);
                 finding.page_url = page_url;
                 (finding.folded_into, finding.silenced_by, finding.incident_id) = new;

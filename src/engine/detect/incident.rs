@@ -139,7 +139,8 @@ impl Incident {
         }
         let shown = &mut lead.attachments.0;
         for attachment in others.iter().flat_map(|other| &other.attachments.0) {
-            if shown.len() < ATTACHMENTS_SHOWN && shown.iter().all(|it| it.text != attachment.text) {
+            if shown.len() < ATTACHMENTS_SHOWN && shown.iter().all(|it| it.text != attachment.text)
+            {
                 shown.push(attachment.clone());
             }
         }

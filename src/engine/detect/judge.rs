@@ -12,8 +12,8 @@ use super::tuning::{Level, Target, Thresholds};
 use super::{Detector, Judgement, Open, Rule, Subject};
 use crate::engine::state::{Cluster, Job};
 use crate::model::{
-    Attachment, Unsaved, Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, JobKind, Name, Resolution,
-    RoutingLabels, Sentence, Severity, Step, Steps, Time, Trigger,
+    Attachment, Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, JobKind, Name,
+    Resolution, RoutingLabels, Sentence, Severity, Step, Steps, Time, Trigger, Unsaved,
 };
 
 /// How often an open finding is judged again. Its advice can depend on other jobs and nodes.
@@ -386,7 +386,9 @@ impl<'a> Judge<'a> {
         };
         let job = self.family.and_then(|key| self.cluster.job(key));
         // A trigger has said what changed.
-        let release = job.filter(|_| finding.trigger.is_none()).and_then(|it| release_before(it, finding.started_at));
+        let release = job
+            .filter(|_| finding.trigger.is_none())
+            .and_then(|it| release_before(it, finding.started_at));
         let precedent = self.detector.precedents.of(&finding);
         finding.evidence.extend(release.into_iter().chain(precedent));
         let mut open = Open::new(rule, self.subject.clone(), finding, draft.links);

@@ -43,8 +43,8 @@ pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
 use super::state::{Cluster, Timers};
 use crate::model::{
-    Attachment, FindingId, Changes, Cover, Decision, FindingData, Impairment, JobKey, Name, Reader, RoutingLabels, Table,
-    Time, content_name,
+    Attachment, Changes, Cover, Decision, FindingData, FindingId, Impairment, JobKey, Name, Reader,
+    RoutingLabels, Table, Time, content_name,
 };
 
 #[derive(Default)]

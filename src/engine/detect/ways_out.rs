@@ -63,11 +63,21 @@ pub fn inspect(
 }
 
 /// For one that runs, and so has logs of each main task.
-pub fn inspect_running(judge: &Judge<'_>, key: &JobKey, group: &Name, (id, allocation): (&Id, &Allocation)) -> Vec<Step> {
+pub fn inspect_running(
+    judge: &Judge<'_>,
+    key: &JobKey,
+    group: &Name,
+    (id, allocation): (&Id, &Allocation),
+) -> Vec<Step> {
     let spec = judge.cluster.spec_for(key).and_then(|spec| spec.group(group));
     let mut tasks = spec.into_iter().flat_map(|it| &it.tasks);
     let main = tasks.find(|it| it.lifecycle == Some(Lifecycle::Main));
-    let place = Place { job: key.clone(), group: group.clone(), allocation: id.clone(), node: allocation.node.clone() };
+    let place = Place {
+        job: key.clone(),
+        group: group.clone(),
+        allocation: id.clone(),
+        node: allocation.node.clone(),
+    };
     let logs = main.and_then(|task| logs_of(judge, &place, &task.name));
     [look("alloc status", key, &[id])].into_iter().chain(logs).collect()
 }

@@ -95,7 +95,10 @@ impl Matchers {
 }
 
 impl Selection {
-    pub fn matches<Summary, Item, Attached>(&self, finding: &Finding<Summary, Item, Attached>) -> bool {
+    pub fn matches<Summary, Item, Attached>(
+        &self,
+        finding: &Finding<Summary, Item, Attached>,
+    ) -> bool {
         self.holds(|field, pattern| {
             let value = match field {
                 Field::Id => Some(finding.id.as_str()),

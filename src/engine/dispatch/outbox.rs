@@ -198,7 +198,8 @@ impl Outbox {
         ui_url: &str,
         now: Time,
     ) -> Option<Attempt> {
-        let (turns, takes_attachments) = (self.next_turns(ui_url, now), self.route.takes_attachments);
+        let (turns, takes_attachments) =
+            (self.next_turns(ui_url, now), self.route.takes_attachments);
         let mut id = xxhash_rust::xxh3::Xxh3::new();
         let (mut notifications, mut reports, mut after_save) = (Vec::new(), Vec::new(), 0);
         for turn in turns {

@@ -34,10 +34,7 @@ impl Remediation {
         let policy = &self.policy;
         let (is_selected, why_not) = match &action.object {
             ActionObject::Job(key) => {
-                let is_listed = policy
-                    .jobs
-                    .iter()
-                    .any(|it| it.namespace.matches(&key.namespace) && it.job.matches(&key.id));
+                let is_listed = policy.jobs.iter().any(|it| it.matches(key));
                 match Target::new(cluster, Some(key), None).meta().and_then(|meta| meta.remediation)
                 {
                     Some(false) => (false, "the job opts out"),

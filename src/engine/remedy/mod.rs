@@ -17,7 +17,7 @@ use self::memory::{Attempt, Progress};
 pub use self::memory::{Halt, Memory};
 use self::phases::Phase;
 use self::plan::Mendable;
-pub use self::policy::{Mode, Policy};
+pub use self::policy::{JobPattern, Mode, Policy};
 use super::detect::{Detector, Open, Subject};
 use super::dispatch::Silences;
 use super::state::Cluster;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::detect::tuning::selector::Patterns;
-use crate::model::{ActionKind, WrittenDuration, any_case};
+use crate::model::{ActionKind, JobKey, WrittenDuration, any_case};
 
 #[derive(
     Clone,
@@ -68,8 +68,8 @@ impl Default for Policy {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct JobPattern {
-    pub namespace: Patterns,
-    pub job: Patterns,
+    namespace: Patterns,
+    job: Patterns,
 }
 
 impl JobPattern {

@@ -41,8 +41,8 @@ pub(super) fn new_failures(
                 cause => (cause, restart.began_at, restart.count, false),
             });
         let all = restarts.chain(gave_up.map(|(cause, at)| (cause, at, 1, true)));
-        failures.extend(all.filter(|(cause, ..)| cause.is_failure()).map(|(cause, at, count, is_final)| {
-            Failure {
+        failures.extend(all.filter(|(cause, ..)| cause.is_failure()).map(
+            |(cause, at, count, is_final)| Failure {
                 place: Place::of(report),
                 slot: report.slot,
                 task: reported.name.clone(),
@@ -50,8 +50,8 @@ pub(super) fn new_failures(
                 at,
                 count,
                 is_final,
-            }
-        }));
+            },
+        ));
     }
     failures
 }

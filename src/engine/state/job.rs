@@ -73,7 +73,9 @@ impl Definition {
         if self.change.as_ref().is_some_and(|change| !change.fields.is_empty()) {
             self.changed_in = Some(new.version);
             // A rollback keeps the time of the version that it copies.
-            let own_time = new.submitted_at.filter(|at| Some(*at) > old.as_ref().and_then(|it| it.submitted_at));
+            let own_time = new
+                .submitted_at
+                .filter(|at| Some(*at) > old.as_ref().and_then(|it| it.submitted_at));
             self.release = self.change.clone().map(|it| (own_time.unwrap_or(now), it));
         }
         // A version that was missed could have held anything.

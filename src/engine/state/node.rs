@@ -45,13 +45,21 @@ pub enum NodeChangeKind {
 }
 
 fn changes(old: &NodeReport, new: &NodeReport) -> Vec<NodeChangeKind> {
-    let has_turned = |it: &&Driver| old.drivers.iter().any(|was| was.name == it.name && was.fault.is_some() != it.fault.is_some());
+    let has_turned = |it: &&Driver| {
+        old.drivers
+            .iter()
+            .any(|was| was.name == it.name && was.fault.is_some() != it.fault.is_some())
+    };
     let own = [
         (old.status != new.status).then_some(NodeChangeKind::Became(new.status)),
         (old.draining != new.draining).then_some(NodeChangeKind::Draining(new.draining)),
-        (old.eligible != new.eligible && !new.draining).then_some(NodeChangeKind::Eligible(new.eligible)),
+        (old.eligible != new.eligible && !new.draining)
+            .then_some(NodeChangeKind::Eligible(new.eligible)),
     ];
-    own.into_iter().flatten().chain(new.drivers.iter().filter(has_turned).cloned().map(NodeChangeKind::Driver)).collect()
+    own.into_iter()
+        .flatten()
+        .chain(new.drivers.iter().filter(has_turned).cloned().map(NodeChangeKind::Driver))
+        .collect()
 }
 
 impl Node {
@@ -162,7 +170,9 @@ impl Cluster {
             if node.report == report {
                 return;
             }
-            let change = |kind| Change::Node(NodeChange { name: report.name.clone(), at: sighting.now, kind });
+            let change = |kind| {
+                Change::Node(NodeChange { name: report.name.clone(), at: sighting.now, kind })
+            };
             self.news.changes.extend(changes(&node.report, &report).into_iter().map(change));
             node.update(report, sighting);
         } else {

@@ -63,7 +63,9 @@ impl Cluster {
             return;
         }
         self.record_failed_starts(&failures);
-        self.news.changes.extend(failures.iter().filter(|it| it.is_final).cloned().map(Change::Failure));
+        self.news
+            .changes
+            .extend(failures.iter().filter(|it| it.is_final).cloned().map(Change::Failure));
         self.news.failures.extend(failures);
         if is_known && !was_listed && !self.has_listed {
             self.recount(&report, sighting);

@@ -96,8 +96,12 @@ impl Seen {
             Some(SeenVersion { spec_index, is_stopped, submitted_at: submitted_at.max(latest) });
         // A rollback keeps the time of the version that it copies, and so can a scale or a stop.
         let rolled_back_at = job.deployments.iter().rev().find_map(|it| match it.state {
-            DeploymentState::Failed { failure, at } if matches!(failure.rollback, Rollback::To(_)) => {
-                at.filter(|at| Some(it.job_version + 1) == job.version() && Some(*at) > submitted_at)
+            DeploymentState::Failed { failure, at }
+                if matches!(failure.rollback, Rollback::To(_)) =>
+            {
+                at.filter(|at| {
+                    Some(it.job_version + 1) == job.version() && Some(*at) > submitted_at
+                })
             }
             _ => None,
         });

@@ -14,6 +14,7 @@ mod delivery_simulation;
 mod deployments;
 mod digests;
 mod endings;
+mod evidence;
 mod explanations;
 mod harness;
 mod hooks;

@@ -7,8 +7,8 @@ use strum::VariantArray;
 
 pub use super::harness::Harness;
 use crate::engine::{
-    CauseKind, DeliveryOutcome, EvidencePolicy, Levels, Override, Policy, ReplacementKind, RequestId, Response,
-    Route, Settings, Thresholds, Tuning,
+    CauseKind, DeliveryOutcome, EvidencePolicy, Levels, Override, Policy, ReplacementKind,
+    RequestId, Response, Route, Settings, Thresholds, Tuning,
 };
 pub use crate::engine::{Command, Input, Rule, Start};
 use crate::model::*;
@@ -87,8 +87,14 @@ pub fn tuned(toml: &str) -> Settings {
         remediation: Policy,
         evidence: EvidencePolicy,
     }
-    let File { thresholds, rules, overrides, remediation, evidence } = toml::from_str(toml).unwrap();
-    Settings { tuning: Tuning { thresholds, rules, overrides }, remediation, evidence, ..settings() }
+    let File { thresholds, rules, overrides, remediation, evidence } =
+        toml::from_str(toml).unwrap();
+    Settings {
+        tuning: Tuning { thresholds, rules, overrides },
+        remediation,
+        evidence,
+        ..settings()
+    }
 }
 
 pub fn route(name: &str) -> Route {

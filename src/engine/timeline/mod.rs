@@ -50,9 +50,10 @@ impl Timeline {
 
     /// A change to the job ends a run, since what follows may be its doing.
     fn run_of(&mut self, entry: &TimelineEntry) -> Option<&mut TimelineEntry> {
-        let repeats =
-            matches!(entry.kind, EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement | EntryKind::Run)
-                || entry.cause.as_deref() == Some(NotificationOutcome::Failing.into());
+        let repeats = matches!(
+            entry.kind,
+            EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement | EntryKind::Run
+        ) || entry.cause.as_deref() == Some(NotificationOutcome::Failing.into());
         let is_change = |kind| matches!(kind, EntryKind::Version | EntryKind::Scale);
         let since_change =
             self.entries.iter_mut().rev().take_while(|other| repeats && !is_change(other.kind));
@@ -74,13 +75,20 @@ impl Timelines {
         self.by_job.get(family)
     }
 
-    pub fn record(&mut self, event: &Event, entries: &[(Option<JobKey>, TimelineEntry)], cluster: &Cluster) {
+    pub fn record(
+        &mut self,
+        event: &Event,
+        entries: &[(Option<JobKey>, TimelineEntry)],
+        cluster: &Cluster,
+    ) {
         if let Event::Cluster(Change::Gone(job)) = event {
             self.by_job.remove(job);
         }
         let limit = (ENTRIES_KEPT / self.by_job.len().max(1)).clamp(FEWEST_PER_JOB, MOST_PER_JOB);
         for (job, entry) in entries {
-            if let Some(family) = job.as_ref().map(JobKey::family).filter(|it| cluster.families().contains_key(it)) {
+            if let Some(family) =
+                job.as_ref().map(JobKey::family).filter(|it| cluster.families().contains_key(it))
+            {
                 self.by_job.entry(family).or_default().add(entry.clone(), limit);
             }
         }

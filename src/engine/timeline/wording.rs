@@ -6,8 +6,8 @@ use crate::engine::detect::{NearMiss, wording as phrases};
 use crate::engine::dispatch::{DeliveryOutcome, NotificationOutcome, NotificationStatus};
 use crate::engine::event::Event;
 use crate::engine::state::{
-    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, Failure, NewVersion, NodeChange, NodeChangeKind,
-    Replacement, ReplacementCause, Restart, RunEnd,
+    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, Failure,
+    NewVersion, NodeChange, NodeChangeKind, Replacement, ReplacementCause, Restart, RunEnd,
 };
 use crate::model::{
     Decision, Driver, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
@@ -19,7 +19,9 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
     let of = |job: &JobKey, entry| Some((Some(job.clone()), entry));
     Vec::from_iter(match event {
         Event::Cluster(Change::Version(it)) => of(&it.job, version(it)),
-        Event::Cluster(Change::Deployment(it)) => deployment(it).and_then(|entry| of(&it.job, entry)),
+        Event::Cluster(Change::Deployment(it)) => {
+            deployment(it).and_then(|entry| of(&it.job, entry))
+        }
         Event::Cluster(Change::Restart(it)) => of(&it.place.job, restart(it)),
         Event::Cluster(Change::Failure(it)) => of(&it.place.job, failure(it)),
         Event::Cluster(Change::Replacement(it)) => of(&it.place.job, replacement(it)),
@@ -27,15 +29,24 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
         Event::Cluster(Change::Node(it)) => Some((None, node(it))),
         Event::Finding { finding, .. } => Some(about(finding, transition(finding, now))),
         Event::NearMiss(it) => of(&it.job, near_miss(it, now)),
-        Event::Closing { finding, status } => withheld(finding, status, now).map(|it| about(finding, it)),
+        Event::Closing { finding, status } => {
+            withheld(finding, status, now).map(|it| about(finding, it))
+        }
         Event::Decision(it) => Some(decision(it)),
-        Event::Notification { receiver, message: Message::Incidents { notifications, .. }, outcome } => {
+        Event::Notification {
+            receiver,
+            message: Message::Incidents { notifications, .. },
+            outcome,
+        } => {
             let news = notifications.iter().filter(|it| it.kind != NotificationKind::Reminder);
-            return news.map(|it| about(&it.finding, delivery(receiver, it, outcome, now))).collect();
+            return news
+                .map(|it| about(&it.finding, delivery(receiver, it, outcome, now)))
+                .collect();
         }
-        Event::Cluster(Change::Gone(job)) => {
-            of(job, TimelineEntry::new(now, EntryKind::Stop, "the job was purged or collected".into()))
-        }
+        Event::Cluster(Change::Gone(job)) => of(
+            job,
+            TimelineEntry::new(now, EntryKind::Stop, "the job was purged or collected".into()),
+        ),
         Event::Notification { .. } | Event::Incident(_) | Event::Warning(_) => None,
     })
 }
@@ -49,7 +60,11 @@ fn about<Summary: Default, Item, Attached: Default>(
 }
 
 fn failure(Failure { place, task, cause, at, .. }: &Failure) -> TimelineEntry {
-    let summary = format!("task {task} of group {} failed {}, and was not restarted", place.group, phrases::cause(cause));
+    let summary = format!(
+        "task {task} of group {} failed {}, and was not restarted",
+        place.group,
+        phrases::cause(cause)
+    );
     TimelineEntry {
         group: Some(place.group.clone()),
         task: Some(task.clone()),
@@ -59,13 +74,19 @@ fn failure(Failure { place, task, cause, at, .. }: &Failure) -> TimelineEntry {
 
 fn node(NodeChange { at, kind, .. }: &NodeChange) -> TimelineEntry {
     let (cause, summary) = match kind {
-        NodeChangeKind::Became(status) => (status.into(), format!("the node became {}", <&str>::from(status))),
+        NodeChangeKind::Became(status) => {
+            (status.into(), format!("the node became {}", <&str>::from(status)))
+        }
         NodeChangeKind::Draining(true) => ("drain", "its drain began".into()),
         NodeChangeKind::Draining(false) => ("drain", "its drain ended".into()),
         NodeChangeKind::Eligible(true) => ("eligible", "it was made eligible".into()),
         NodeChangeKind::Eligible(false) => ("ineligible", "it was made ineligible".into()),
-        NodeChangeKind::Driver(Driver { name, fault: Some(why), .. }) => ("driver", format!("its {name} driver stopped working: {why}")),
-        NodeChangeKind::Driver(Driver { name, .. }) => ("driver", format!("its {name} driver began to work")),
+        NodeChangeKind::Driver(Driver { name, fault: Some(why), .. }) => {
+            ("driver", format!("its {name} driver stopped working: {why}"))
+        }
+        NodeChangeKind::Driver(Driver { name, .. }) => {
+            ("driver", format!("its {name} driver began to work"))
+        }
     };
     TimelineEntry::new(*at, EntryKind::Node, summary).because(cause)
 }
@@ -193,7 +214,9 @@ fn transition(finding: &FindingData, now: Time) -> TimelineEntry {
     }
 }
 
-fn ending<Summary: Default, Item, Attached: Default>(finding: &Finding<Summary, Item, Attached>) -> String {
+fn ending<Summary: Default, Item, Attached: Default>(
+    finding: &Finding<Summary, Item, Attached>,
+) -> String {
     match finding.resolution {
         Some(Resolution::Recovered) | None => format!("{} resolved", finding.label()),
         Some(other) => format!("{} ended ({})", finding.label(), other.title().to_lowercase()),

@@ -112,7 +112,12 @@ impl<'a> View<'a> {
             stopped: job.is_some_and(Job::is_stopped),
             exists: self.engine.cluster.families().contains_key(key),
             logs: match self.engine.settings.evidence.allows(key) {
-                true => self.engine.logs.refusal.as_ref().map(|why| format!("no log can be attached: {why}")),
+                true => self
+                    .engine
+                    .logs
+                    .refusal
+                    .as_ref()
+                    .map(|why| format!("no log can be attached: {why}")),
                 false => Some(format!(
                     "no log is attached to its findings; for that, add \"{}/{}\" to evidence.logs and apply deploy/logs.policy.hcl",
                     key.namespace, key.id
@@ -134,7 +139,9 @@ impl<'a> View<'a> {
         let nodes = || self.engine.cluster.nodes().values().map(|node| &node.report);
         // A machine that was set up again leaves a namesake behind.
         let named = nodes().filter(|it| &*it.name == wanted).max_by_key(|it| it.create_index);
-        let node = named.or_else(|| nodes().find(|it| wanted.len() >= 8 && it.id.to_string().starts_with(wanted)));
+        let node = named.or_else(|| {
+            nodes().find(|it| wanted.len() >= 8 && it.id.to_string().starts_with(wanted))
+        });
         let name = node.map_or(wanted.into(), |it| it.name.clone());
         let groups = self.engine.cluster.jobs().flat_map(|(_, job)| job.groups.values());
         NodeExplanation {
@@ -144,7 +151,8 @@ impl<'a> View<'a> {
             eligible: node.map(|it| it.eligible),
             draining: node.map(|it| it.draining),
             pool: node.map(|it| it.pool.clone()),
-            allocations: node.map_or(0, |node| groups.map(|it| it.remaining_on(&node.id).len()).sum()),
+            allocations: node
+                .map_or(0, |node| groups.map(|it| it.remaining_on(&node.id).len()).sum()),
             findings: self.explain_each(|finding| finding.node.as_ref() == Some(&name)),
             timeline: Vec::new(),
             node: name,
@@ -163,7 +171,9 @@ impl<'a> View<'a> {
     }
 
     fn explain_findings(self, key: &JobKey) -> Vec<ExplainedFinding> {
-        self.explain_each(|it| it.job.as_ref() == Some(&key.id) && it.namespace.as_ref() == Some(&key.namespace))
+        self.explain_each(|it| {
+            it.job.as_ref() == Some(&key.id) && it.namespace.as_ref() == Some(&key.namespace)
+        })
     }
 
     fn explain_each(self, is_its: impl Fn(&&FindingData) -> bool) -> Vec<ExplainedFinding> {

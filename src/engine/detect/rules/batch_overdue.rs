@@ -160,7 +160,7 @@ fn overrunning(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dr
     let mut steps = vec![look("job status", key, &[&run.id])];
     steps.extend(allocation.into_iter().flat_map(|it| match it.trouble() {
         Some(_) => ways_out::inspect(judge, run, group, (id, it)),
-        None => ways_out::inspect_running(judge, run, group, id),
+        None => ways_out::inspect_running(judge, run, group, (id, it)),
     }));
     let mut links = Links::default();
     links.share(Tag::group(key, group));

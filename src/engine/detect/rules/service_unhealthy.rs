@@ -14,9 +14,9 @@ use crate::engine::state::{
     Allocation, DeploymentState, Failing, Group, Health, Job, RECOVERY, REGISTRATION,
 };
 use crate::model::text::printable;
-use crate::model::{Attachment, AttachmentKind,
-    ChecksSpec, Elapsed, Evidence, Id, JobKey, Name, Resolution, Severity, Since, Source, Time,
-    sentence,
+use crate::model::{
+    Attachment, AttachmentKind, ChecksSpec, Elapsed, Evidence, Id, JobKey, Name, Resolution,
+    Severity, Since, Source, Time, sentence,
 };
 
 pub const DEFINITION: Definition = Definition {
@@ -338,12 +338,19 @@ impl Checked<'_> {
             ],
             started_at: since,
             evidence,
-            attachments: Vec::from_iter((!first.check.output.is_empty()).then(|| Attachment {
-                kind: AttachmentKind::Check,
-                allocation: id.clone(),
-                task: None,
-                title: format!("the output of a check of service {} in allocation {}", first.check.service, id.short()).into(),
-                text: printable(&first.check.output).into(),
+            attachments: Vec::from_iter((!first.check.output.is_empty()).then(|| {
+                Attachment {
+                    kind: AttachmentKind::Check,
+                    allocation: (*id).clone(),
+                    task: None,
+                    title: format!(
+                        "the output of a check of service {} in allocation {}",
+                        first.check.service,
+                        id.short()
+                    )
+                    .into(),
+                    text: printable(&first.check.output).into(),
+                }
             })),
             steps,
             path: job_page(key, "services"),

@@ -26,7 +26,8 @@ fn judge(judge: &mut Judge<'_>) {
         let within = [kind.into(), receiver.as_deref().unwrap_or_default()];
         let may_pass = matches!(
             kind,
-            ImpairmentKind::LedgerUnsaved | ImpairmentKind::HistoryUnsaved
+            ImpairmentKind::LedgerUnsaved
+                | ImpairmentKind::HistoryUnsaved
                 | ImpairmentKind::ReceiverFailing
                 | ImpairmentKind::ConsulUnreachable
         );
