@@ -68,12 +68,15 @@ fn a_rollout_that_never_turns_healthy_names_the_check_when_it_stalls_and_when_it
     let down = watchdog.wait_to_say("service_unhealthy/all_failing", "in the rollout of version 1");
     down.expect_to_say(FAILURE);
     watchdog.wait_to_say("deployment_stalled/no_progress", FAILURE);
+    webhook.wait_to_hear("changed shop");
+    assert_eq!(webhook.openings(), ["opened shop"]);
 
+    // A later release is not the cause of that outage, so its failure is an incident of its own.
     let hasty = shop.with("healthy_deadline", "12s").with("progress_deadline", "15s");
     nomad.submit(&hasty.with("release", 3));
     watchdog.wait_to_say("deployment_failed/not_rolled_back", FAILURE);
-    webhook.wait_to_hear("opened shop");
-    assert_eq!(webhook.openings(), ["opened shop"]);
+    webhook.wait_for("firing", "deployment_failed/not_rolled_back");
+    assert_eq!(webhook.openings(), ["opened shop"; 2]);
 }
 
 /// As in hashicorp/nomad#19171: each replica takes longer to start than the splay spreads them.
