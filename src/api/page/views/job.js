@@ -78,7 +78,7 @@ export function jobView({ rollouts, unjudged }) {
         pending(job),
         checks(job, unjudged),
         job.runs && runs(job.runs),
-        restarts(job),
+        job.exists !== false && restarts(job),
         job.logs && card("Logs", null, h("p.padded.muted.small", {}, capitalised(job.logs))),
       ],
     ),
