@@ -103,7 +103,7 @@ fn period(
         time.map_err(|why| mistake(format!("{name}: {why}")))
     };
     match (read("since", since, Edge::Since)?, read("until", until, Edge::Until)?) {
-        (Some(since), Some(until)) if until < since => Err(mistake("until is before since")),
+        (Some(since), Some(until)) if until <= since => Err(mistake("until is not after since")),
         period => Ok(period),
     }
 }

@@ -39,6 +39,7 @@ pub async fn explain(
         namespace: "".into(),
         name: explanation.node.clone(),
     };
+    let is_shown = |it: &PastEvent| it.entry.kind != EntryKind::Notification || it.job.is_none();
     match (past_events(&state, &subject, None).await, &explanation.id) {
         (Ok(events), None) if events.is_empty() => {
             return Err(Problem(
@@ -46,7 +47,9 @@ pub async fn explain(
                 format!("no node {} is known", subject.name),
             ));
         }
-        (Ok(events), _) => explanation.timeline = condense(events.into_iter().map(naming_its_job)),
+        (Ok(events), _) => {
+            explanation.timeline = condense(events.into_iter().filter(is_shown).map(naming_its_job))
+        }
         (Err(error), None) => return Err(unavailable(error)),
         (Err(_), Some(_)) => {}
     }
@@ -54,7 +57,7 @@ pub async fn explain(
 }
 
 fn naming_its_job(PastEvent { namespace, job, entry, .. }: PastEvent) -> TimelineEntry {
-    match namespace.zip(job).filter(|_| entry.kind != EntryKind::Finding) {
+    match namespace.zip(job).filter(|(_, job)| !entry.summary.contains(&**job)) {
         Some((namespace, job)) => TimelineEntry {
             summary: format!("{namespace}/{job}: {}", entry.summary).into(),
             ..entry

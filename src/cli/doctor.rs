@@ -17,7 +17,7 @@ use crate::model::{
     ConsulReport, Finding, FindingId, Message, Notification, NotificationKind, Observation,
     Resolution, Severity, Unread,
 };
-use crate::nomad::{Checkup, Client, Status, examine};
+use crate::nomad::{Checkup, Client, Status, examine, examine_logs};
 use crate::notify::Worker;
 use crate::runtime::{Parts, now};
 use crate::store::{HaSettings, OpenError, StateDirectory, VariableStore};
@@ -93,6 +93,17 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
     });
     checkups.push(history(config).await);
     checkups.extend(examine(&parts.client, &parts.feed).await);
+    if parts.settings.evidence.is_on() {
+        checkups.push(examine_logs(&parts.client, |job| parts.settings.evidence.allows(job)).await);
+    }
+    if config.ha().is_some() && parts.settings.page_url.is_none() && !parts.workers.is_empty() {
+        let detail = "those in alerts name the copy that sent them, and fail once that is gone";
+        checkups.push(Checkup::warning(
+            "links",
+            detail,
+            "set api.url to an address that reaches any copy",
+        ));
+    }
     checkups.push(consul(parts.consul.as_ref()).await);
     if parts.settings.check_requests_per_second == 0 {
         let detail = "Nomad's own health checks are not judged, so service_unhealthy misses them";

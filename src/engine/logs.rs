@@ -1,6 +1,7 @@
 //! Which logs to read for findings, within bounds, and which notifications wait for them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -55,7 +56,7 @@ pub struct Logs {
     queued: VecDeque<(FindingId, TaskLog)>,
     under_way: Vec<(FindingId, TaskLog)>,
     begun_at: VecDeque<Time>,
-    /// New incidents that no receiver has been offered yet, each with until when.
+    /// New incidents whose logs are being read, each with until when.
     held: BTreeMap<Name, Time>,
     /// Why the last read was refused.
     pub refusal: Option<String>,
@@ -78,23 +79,25 @@ fn next_start(cluster: &Cluster, log: &TaskLog) -> Option<(u32, Option<Time>)> {
 }
 
 impl Logs {
-    /// Queues what these incidents need, and takes those out that are to wait for it.
-    pub fn follow(&mut self, changes: &mut Vec<IncidentChange>, cluster: &Cluster, now: Time) {
+    /// Queues what these incidents need, and marks those whose first notification is to wait for it.
+    pub fn follow(&mut self, changes: &mut [IncidentChange], cluster: &Cluster, now: Time) {
         if !self.policy.is_on() && self.reads.is_empty() {
             return;
         }
-        changes.retain(|IncidentChange { before, incident }| {
+        for IncidentChange { before, incident } in changes {
             let id = &incident.occurrence.id;
             if incident.end.is_some() {
                 self.reads.remove(id);
                 self.held.remove(id);
-                return true;
-            }
-            if self.queue(incident, cluster) && before.is_none() {
+            } else if self.queue(incident, cluster) && before.is_none() {
                 self.held.insert(id.clone(), now + LONGEST_HOLD);
             }
-            !self.held.contains_key(id)
-        });
+            if let Some(&until) = self.held.get(id) {
+                for finding in Arc::make_mut(incident).findings.iter_mut().map(Arc::make_mut) {
+                    finding.held_until = finding.held_until.max(Some(until));
+                }
+            }
+        }
     }
 
     /// Returns whether it has queued anything.
@@ -140,7 +143,7 @@ impl Logs {
         let position = self.under_way.iter().position(|(_, it)| it == log)?;
         let (finding, _) = self.under_way.remove(position);
         let mut title = format!(
-            "{} of task {} in allocation {}",
+            "{} of task {} in allocation {} at {now}",
             if tail.is_stdout { "stdout" } else { "stderr" },
             log.task,
             log.allocation.short()
@@ -150,7 +153,10 @@ impl Logs {
             && at <= now + Duration::from_secs(1)
         {
             match start_of_run(&tail, restarts) {
-                Some(next) => tail.lines.truncate(next),
+                Some(next) => {
+                    tail.lines.truncate(next);
+                    title += ", up to its next start";
+                }
                 None if at + NEXT_START_TAKES_OVER < now => return None,
                 None => title += ", perhaps with the first lines of its next start",
             }
@@ -190,15 +196,20 @@ impl Logs {
 }
 
 /// Where the run after that many restarts begins, if each run begins with the same line but for its
-/// numbers.
+/// times. A single digit is more likely to count the tries within one run.
 fn start_of_run(tail: &LogTail, restarts: u32) -> Option<usize> {
-    let shape = |line: &String| String::from_iter(line.chars().filter(|it| !it.is_ascii_digit()));
+    let shape = |line: &String| {
+        let parts = line.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+        parts.filter(|it| it.len() == 1 || !it[0].is_ascii_digit()).collect::<Vec<_>>().concat()
+    };
     let first = shape(tail.lines.first().filter(|_| tail.is_whole)?);
     let starts = Vec::from_iter(
         tail.lines.iter().enumerate().filter(|(_, it)| shape(it) == first).map(|(at, _)| at),
     );
     match starts.len().checked_sub(restarts as usize)? {
-        1 if restarts > 0 => starts.last().copied(),
+        1 if restarts > 0 && starts.windows(2).all(|it| it[1] - it[0] > 1) => {
+            starts.last().copied()
+        }
         _ => None,
     }
 }

@@ -131,7 +131,7 @@ impl Records {
 
     fn record(&self, incident: &Incident, now: Time) -> PastIncident {
         let all = || incident.findings.iter().map(Arc::as_ref);
-        let severity = all().map(|it| it.severity).max().unwrap_or(incident.lead().severity);
+        let severity = incident.severity().max(incident.lead().severity);
         let mut members = Vec::from_iter(all());
         members[1..].sort_by_key(|it| std::cmp::Reverse(it.severity));
         let member = |it: &&FindingData| PastFinding {

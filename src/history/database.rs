@@ -79,8 +79,10 @@ impl Database {
         }
         // A pool hides why it cannot connect.
         let first = tokio::time::timeout(CONNECT_TIMEOUT, self.options.connect()).await;
-        first.map_err(|_| anyhow!("it did not answer in time"))??.close().await?;
+        let mut first = first.map_err(|_| anyhow!("it did not answer in time"))??;
         let set_up = if is_postgres { POSTGRES } else { SQLITE };
+        sqlx::raw_sql(set_up).execute(&mut first).await?;
+        first.close().await?;
         let pool = AnyPoolOptions::new().acquire_timeout(CONNECT_TIMEOUT).after_connect(
             move |connection, _| {
                 Box::pin(async move { sqlx::raw_sql(set_up).execute(connection).await.map(drop) })

@@ -37,6 +37,7 @@ use crate::model::{Name, Record, Time};
 const GATHERING: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_secs(2);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
+const PRUNE_RETRY: Duration = Duration::from_mins(1);
 const PRUNE_INTERVAL: Duration = Duration::from_mins(10);
 /// How long a read waits for what is queued.
 const CATCHING_UP: Duration = Duration::from_millis(300);
@@ -103,47 +104,71 @@ impl History {
     /// Writes what is queued until it is dropped. `report` is told why it cannot, and `None` once
     /// it can again.
     pub async fn keep_writing(&self, now: fn() -> Time, report: impl Fn(Option<String>)) {
-        let (queue, mut prune_at, mut is_failing) = (&self.0.queue, Instant::now(), false);
-        let mut unpruned = 0;
+        let (queue, mut prune_at, mut unpruned) = (&self.0.queue, Instant::now(), 0);
+        let (mut prune_error, mut told) = (None, None);
         loop {
             _ = tokio::time::timeout_at(prune_at, queue.until_filled()).await;
             let batch = queue.take();
-            let work = async {
-                unpruned += self.write(&batch, now()).await?;
-                if Instant::now() >= prune_at || unpruned > self.0.settings.max_size / 20 {
-                    let is_done = self.prune(now()).await?;
-                    (prune_at, unpruned) =
-                        (Instant::now() + if is_done { PRUNE_INTERVAL } else { Duration::ZERO }, 0);
+            let write_error = match self.attempt("write to", self.write(&batch, now())).await {
+                Ok(bytes) => {
+                    if let dropped @ 1.. = queue.finish() {
+                        warn!(
+                            "the history lacks {}, for which its queue had no room",
+                            counted(dropped, "record")
+                        );
+                    }
+                    unpruned += bytes;
+                    None
                 }
-                anyhow::Ok(())
+                Err(why) => {
+                    queue.put_back(batch);
+                    Some(why)
+                }
             };
-            let result = timeout(WRITE_TIMEOUT, work)
-                .await
-                .unwrap_or_else(|_| Err(anyhow::anyhow!("it did not answer in time")));
-            let Err(error) = result else {
-                if let dropped @ 1.. = queue.finish() {
-                    warn!(
-                        "the history lacks {}, for which its queue had no room",
-                        counted(dropped, "record")
-                    );
-                }
-                if std::mem::take(&mut is_failing) {
-                    info!("the history can be written again");
-                    report(None);
-                }
-                if !queue.is_long() {
-                    sleep(GATHERING).await;
-                }
-                continue;
-            };
-            queue.put_back(batch);
-            let why = format!("cannot write to {}: {}", self.0.database, describe(&error));
-            if !std::mem::replace(&mut is_failing, true) {
-                warn!("{why}; notifications go on, and it is tried again");
+            let has_grown = prune_error.is_none() && unpruned > self.0.settings.max_size / 20;
+            if write_error.is_none() && (Instant::now() >= prune_at || has_grown) {
+                let pruned = self.attempt("delete old records from", self.prune(now())).await;
+                let rest = match pruned {
+                    Ok(true) => PRUNE_INTERVAL,
+                    Ok(false) => Duration::ZERO,
+                    Err(_) => PRUNE_RETRY,
+                };
+                (prune_at, unpruned, prune_error) = (Instant::now() + rest, 0, pruned.err());
             }
-            report(Some(why));
-            sleep(RETRY).await;
+            let trouble = write_error.clone().or(prune_error.clone());
+            match (&told, &trouble) {
+                (None, Some(why)) => warn!("{why}; notifications go on, and it is tried again"),
+                (Some(_), None) => info!("the history can be written again"),
+                _ => {}
+            }
+            if std::mem::replace(&mut told, trouble.clone()) != trouble {
+                report(trouble);
+            }
+            if write_error.is_some() {
+                sleep(RETRY).await;
+            } else if !queue.is_long() {
+                sleep(GATHERING).await;
+            }
         }
+    }
+
+    async fn attempt<T>(
+        &self,
+        to: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T, String> {
+        let result = timeout(WRITE_TIMEOUT, work).await;
+        let result = result.unwrap_or_else(|_| Err(anyhow::anyhow!("it did not answer in time")));
+        result.map_err(|error| format!("cannot {to} {}: {}", self.0.database, describe(&error)))
+    }
+
+    pub fn unwritten(&self) -> usize {
+        self.0.queue.len()
+    }
+
+    /// For one that no longer leads, and so no longer knows which incidents are open.
+    pub fn step_down(&self) {
+        self.0.queue.forget_open();
     }
 }
 

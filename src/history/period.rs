@@ -34,7 +34,16 @@ pub fn parse_time(
         _ => None,
     };
     let in_zone = |at: DateTime| at.to_zoned_datetime(zone.clone()).ok().map(|it| it.timestamp());
+    let (day_of, clock) = word.split_once(' ').unwrap_or(("today", &word));
+    let day_of = [("today", Some(today)), ("yesterday", today.yesterday().ok())]
+        .into_iter()
+        .find(|it| it.0 == day_of);
+    let clock =
+        format!("{clock:0>5}").parse().ok().filter(|_| clock.contains(':') && clock.len() <= 8);
     let instant = match (day, edge) {
+        _ if let Some(((_, Some(day)), clock)) = day_of.zip(clock) => {
+            in_zone(day.to_datetime(clock))
+        }
         (Some(day), Edge::Since) => in_zone(day.into()),
         (Some(day), Edge::Until) => day.tomorrow().ok().and_then(|it| in_zone(it.into())),
         (None, _) => text.parse::<Timestamp>().ok().or_else(|| in_zone(text.parse().ok()?)),
@@ -68,6 +77,8 @@ mod tests {
             ),
             // The clocks went forward that night.
             (&["yesterday", "Yesterday", "2026-03-29", "2026/03/29"], "2026-03-28T23:00:00Z"),
+            (&["yesterday 22:00", "Yesterday 22:00:00"], "2026-03-29T20:00:00Z"),
+            (&["9:30", "today 09:30"], "2026-03-30T07:30:00Z"),
             (&["today"], "2026-03-29T22:00:00Z"),
             (
                 &[

@@ -108,6 +108,15 @@ impl Queue {
         }
     }
 
+    pub fn forget_open(&self) {
+        self.lock().only_open = None;
+    }
+
+    pub fn len(&self) -> usize {
+        let waiting = self.lock();
+        waiting.events.len() + waiting.incidents.len()
+    }
+
     pub fn is_long(&self) -> bool {
         let waiting = self.lock();
         waiting.events.len() >= EVENTS_PER_BATCH || waiting.incidents.len() >= INCIDENTS_PER_BATCH

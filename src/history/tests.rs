@@ -137,9 +137,11 @@ async fn the_oldest_go_by_age_or_size_and_a_chatty_job_costs_no_incident() {
     ];
     let minute = |it| start() + Duration::from_mins(it);
     records.extend((0..3_000).map(|it| event("chatty", minute(it), "run", "succeeded")));
-    store(&history, records).await;
+    store(&history, records.clone()).await;
 
     assert!(history.prune(start() + DAY * 3).await.unwrap());
+    // As after a restart, when Nomad still lists them.
+    store(&history, records).await;
     let kept = times(&history, "chatty").await;
     assert!((300..700).contains(&kept.len()) && kept[0] == minute(2_999), "{}", kept.len());
     assert_eq!(incidents(&history, None, None).await.len(), 2);
@@ -148,6 +150,17 @@ async fn the_oldest_go_by_age_or_size_and_a_chatty_job_costs_no_incident() {
     assert!(history.prune(start() + DAY * 40).await.unwrap());
     assert!(history.jobs_named(None, "chatty").await.unwrap().is_empty());
     assert_eq!(incidents(&history, None, None).await, ["open"]);
+}
+
+#[tokio::test]
+async fn a_storm_within_one_hour_keeps_to_the_size_too() {
+    let history = open(Location::Memory, 400_000);
+    let second = |it| start() + Duration::from_secs(it);
+    store(&history, (0..3_000).map(|it| event("chatty", second(it), "run", "failed")).collect())
+        .await;
+    assert!(history.prune(start() + HOUR).await.unwrap());
+    let kept = times(&history, "chatty").await;
+    assert!((300..700).contains(&kept.len()) && kept[0] == second(2_999), "{}", kept.len());
 }
 
 #[tokio::test]

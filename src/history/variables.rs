@@ -3,7 +3,7 @@
 //! Incidents and events each go round a ring of variables. Records are appended to the newest piece
 //! until it is full, and the next piece then takes the place of the oldest.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{Read, Write};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::History;
 use super::queue::Batch;
-use crate::model::{AttachmentKind, Record, Time};
+use crate::model::{Record, Time};
 use crate::nomad::{Client, Items, VariablePath};
 use crate::store::HaSettings;
 
@@ -36,6 +36,8 @@ const MEMBERS_KEPT: usize = 10;
 const INTERVAL: Duration = Duration::from_secs(5);
 /// After a quiet spell, this many writes of incidents need not wait.
 const BURST: u32 = 4;
+/// The longest that events give way to incidents.
+const EVENTS_WAIT: Duration = Duration::from_secs(10);
 const GATHERING: Duration = Duration::from_millis(100);
 
 pub struct Mirror {
@@ -50,6 +52,22 @@ struct Ring {
     number: u64,
     piece: Vec<Record>,
     waiting: VecDeque<Record>,
+    /// By slot, as last read or written, so that a deposed leader's write is refused.
+    indexes: BTreeMap<u64, u64>,
+}
+
+impl History {
+    pub async fn import(&self, piece: &[Record], now: Time) -> Result<()> {
+        let mut batch = Batch::default();
+        for record in piece.iter().cloned() {
+            match record {
+                Record::Event(it) => batch.events.push(*it),
+                Record::Incident(it) => batch.incidents.push(*it),
+                Record::OnlyOpen { .. } => {}
+            }
+        }
+        self.write(&batch, now).await.map(drop)
+    }
 }
 
 impl Mirror {
@@ -57,23 +75,24 @@ impl Mirror {
         let ring = |(name, length)| {
             let (first, piece, waiting) =
                 (settings.variable(&format!("history-{name}")), Vec::new(), VecDeque::new());
-            Ring { first, length, number: 0, piece, waiting }
+            Ring { first, length, number: 0, piece, waiting, indexes: BTreeMap::new() }
         };
         Self { client, rings: RINGS.map(ring) }
     }
 
-    /// Copies what earlier leaders left into the database.
-    pub async fn load(&mut self, history: &History, now: Time) -> Result<()> {
-        let client = self.client.borrow().clone();
+    /// Returns what earlier leaders left, for [`History::import`].
+    pub async fn load(&mut self) -> Result<Vec<Vec<Record>>> {
+        let (client, mut all) = (self.client.borrow().clone(), Vec::new());
         for ring in &mut self.rings {
             let mut pieces = Vec::new();
             for slot in 0..ring.length {
-                let Some(variable) = ring.variable(slot).read(&client).await? else { break };
+                let Some(variable) = ring.variable(slot).read(&client).await? else { continue };
                 let item = |name: &str| variable.items.get(name).map_or("", String::as_str);
                 ensure!(
                     item("version").parse::<u64>().unwrap_or(0) <= 1,
                     "its variables were written by a newer release"
                 );
+                ring.indexes.insert(slot, variable.modify_index);
                 // One that is damaged costs only its own records.
                 pieces.push((
                     item("number").parse().unwrap_or(slot),
@@ -81,20 +100,10 @@ impl Mirror {
                 ));
             }
             pieces.sort_by_key(|(number, _)| *number);
-            for (number, records) in pieces {
-                let mut batch = Batch::default();
-                for record in records.iter().cloned() {
-                    match record {
-                        Record::Event(it) => batch.events.push(*it),
-                        Record::Incident(it) => batch.incidents.push(*it),
-                        Record::OnlyOpen { .. } => {}
-                    }
-                }
-                history.write(&batch, now).await?;
-                (ring.number, ring.piece) = (number, records);
-            }
+            (ring.number, ring.piece) = pieces.last().cloned().unwrap_or_default();
+            all.extend(pieces.into_iter().map(|(_, records)| records));
         }
-        Ok(())
+        Ok(all)
     }
 
     /// Writes until `records` is closed and all is written. `report` is told of each outcome.
@@ -104,18 +113,21 @@ impl Mirror {
         report: impl Fn(Option<String>),
     ) {
         let (mut paid_until, mut is_open) = (Instant::now(), true);
+        let mut events_due_at = paid_until;
         loop {
             while let Ok(more) = records.try_recv() {
                 self.add(more);
             }
-            let next = self.rings.iter().position(|ring| !ring.waiting.is_empty());
-            let advance = if next == Some(0) { INTERVAL * BURST } else { Duration::ZERO };
-            let turn = sleep_until(
-                paid_until.checked_sub(advance).filter(|_| is_open).unwrap_or_else(Instant::now),
-            );
-            let ring = tokio::select! {
+            let now = Instant::now();
+            let soonest = paid_until.checked_sub(INTERVAL * BURST).unwrap_or(now).max(now);
+            let (next, at) = match self.rings.each_ref().map(|ring| !ring.waiting.is_empty()) {
+                [false, false] => (None, now),
+                [true, has_events] if !has_events || events_due_at > soonest => (Some(0), soonest),
+                _ => (Some(1), paid_until.min(events_due_at).max(soonest)),
+            };
+            let position = tokio::select! {
                 biased;
-                () = turn, if next.is_some() => &mut self.rings[next.unwrap_or_default()],
+                () = sleep_until(if is_open { at } else { now }), if next.is_some() => next.unwrap_or_default(),
                 more = records.recv(), if is_open => {
                     is_open = more.is_some();
                     self.add(more.unwrap_or_default());
@@ -125,8 +137,11 @@ impl Mirror {
                 else => return,
             };
             let client = self.client.borrow().clone();
-            let result = ring.write(&client).await;
+            let result = self.rings[position].write(&client).await;
             paid_until = paid_until.max(Instant::now()) + INTERVAL;
+            if position == 1 {
+                events_due_at = Instant::now() + EVENTS_WAIT;
+            }
             report(
                 result
                     .as_ref()
@@ -143,7 +158,7 @@ impl Mirror {
         for mut record in records {
             let ring = match &mut record {
                 Record::Incident(it) => {
-                    it.finding.attachments.retain(|it| it.kind != AttachmentKind::Log);
+                    it.finding.attachments.clear();
                     it.members.truncate(MEMBERS_KEPT);
                     it.jobs.truncate(NAMES_KEPT);
                     it.nodes.truncate(NAMES_KEPT);
@@ -184,15 +199,17 @@ impl Ring {
             }
         };
         let variable = self.variable(number);
-        let old = variable.read(client).await?.unwrap_or_default();
+        let index = self.indexes.entry(number % self.length).or_default();
         let items = Items::from([
             ("version".into(), VERSION.into()),
             ("number".into(), number.to_string()),
             ("data".into(), data),
         ]);
-        if variable.replace(client, old.modify_index, &items).await?.is_none() {
+        let Some(written) = variable.replace(client, *index, &items).await? else {
+            *index = variable.read(client).await?.unwrap_or_default().modify_index;
             bail!("another process wrote to them");
-        }
+        };
+        *index = written;
         self.waiting.drain(..count);
         (self.number, self.piece) = (number, piece);
         Ok(())

@@ -50,7 +50,11 @@ impl History {
         for incidents in batch.incidents.chunks(ROWS_AT_ONCE) {
             bytes += write_incidents(&mut transaction, incidents, &mut subjects).await?;
         }
-        let kept = batch.events.iter().filter(|it| it.entry.at + self.0.settings.retention > now);
+        let cutoff = Sql::new("SELECT at FROM cutoffs")
+            .with(" WHERE cluster_key = ", key(&self.0.settings.cluster));
+        let cutoffs = cutoff.rows::<(i64,)>(&mut *transaction).await?.into_iter().map(|(at,)| at);
+        let oldest = cutoffs.fold((now - self.0.settings.retention).unix_nanos(), i64::max);
+        let kept = batch.events.iter().filter(|it| it.entry.at.unix_nanos() >= oldest);
         for events in Vec::from_iter(kept).chunks(ROWS_AT_ONCE) {
             bytes += write_events(&mut transaction, events, &mut subjects).await?;
         }

@@ -10,7 +10,7 @@ pub struct Attachment {
     pub kind: AttachmentKind,
     pub allocation: Id,
     pub task: Option<Name>,
-    /// Such as `stderr of task app in allocation 3f2a9c1b`.
+    /// Such as `stderr of task app in allocation 3f2a9c1b at 2026-03-01T22:00:00Z`.
     pub title: Name,
     /// Redacted, and without control characters other than the ends of lines.
     pub text: Name,

@@ -17,10 +17,13 @@ macro_rules! pattern {
 
 mod addresses;
 mod keys;
+mod logs;
 mod quotations;
 #[cfg(test)]
 mod tests;
 mod tokens;
+
+pub use logs::redact_log;
 
 pub(super) const REDACTED: &str = "[redacted]";
 const GAP: &str = " … ";
@@ -40,6 +43,10 @@ pub fn redact(message: &str) -> String {
     if is_plain(message) {
         return message.into();
     }
+    redact_with(message, |_, _| {})
+}
+
+fn redact_with(message: &str, find_more: fn(&str, &mut Spans)) -> String {
     let (text, unsure) = ends(message);
     // Finders see ASCII of the same length, which they may cut anywhere.
     let ascii: String =
@@ -48,6 +55,7 @@ pub fn redact(message: &str) -> String {
     find_even_if_encoded(&ascii, 2, &mut spans);
     quotations::find(&ascii, &mut spans);
     tokens::find(&ascii, &mut spans);
+    find_more(&ascii, &mut spans);
     shortened(without(&text, spans, unsure))
 }
 

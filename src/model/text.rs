@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::redaction::REDACTED;
-pub use super::redaction::redact;
+pub use super::redaction::{redact, redact_log};
 
 /// At most `limit` characters, the last of them an ellipsis if any were cut.
 pub fn truncate(text: &str, limit: usize) -> Cow<'_, str> {

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
+
 use super::client::Request;
-use super::{Client, Error};
-use crate::model::text::{printable, redact};
-use crate::model::{LogTail, TaskLog};
+use super::{Checkup, Client, Error};
+use crate::model::text::{printable, redact_log};
+use crate::model::{JobKey, LogTail, TaskLog};
 
 const WINDOW: usize = 16 << 10;
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,28 +41,65 @@ pub async fn read_log(client: &Client, log: &TaskLog) -> Result<LogTail, String>
     Ok(LogTail::default())
 }
 
+#[derive(Deserialize)]
+struct Listed {
+    #[serde(rename = "ID")]
+    id: String,
+    #[serde(rename = "Namespace")]
+    namespace: String,
+    #[serde(rename = "JobID")]
+    job: String,
+}
+
+/// Asks for the log of a task that does not exist, since Nomad looks at the token first.
+pub async fn examine_logs(client: &Client, is_wanted: impl Fn(&JobKey) -> bool) -> Checkup {
+    let list = Request::new(&["allocations"], "read-job").with("namespace", "*");
+    let list = list.with("task_states", false).with("per_page", 500).within(TIMEOUT);
+    let listed = client
+        .get(&list)
+        .await
+        .ok()
+        .and_then(|it| serde_json::from_slice::<Vec<Listed>>(&it.body).ok());
+    let Some(it) =
+        listed.into_iter().flatten().find(|it| is_wanted(&JobKey::new(&it.namespace, &it.job)))
+    else {
+        let detail = "not tested, since no allocation of a job in evidence.logs was found";
+        return Checkup::warning(
+            "read-logs",
+            detail,
+            "check the patterns, or run this again once one runs",
+        );
+    };
+    let request = Request::new(
+        &["client", "fs", "logs", &it.id],
+        format!("read-logs in namespace {}", it.namespace),
+    );
+    let request = request.with("namespace", &it.namespace).with("task", "/").with("type", "stderr");
+    match client.get(&request.within(TIMEOUT).up_to(SIZE_LIMIT)).await {
+        Err(Error::Forbidden(why)) => {
+            Checkup::failed("read-logs", why, "add deploy/logs.policy.hcl to the token")
+        }
+        _ => Checkup::ok("read-logs", "granted"),
+    }
+}
+
 fn lines(bytes: &[u8], is_whole: bool) -> Vec<String> {
     let text = String::from_utf8_lossy(bytes);
     let mut lines = Vec::from_iter(text.split(['\n', '\r']).filter(|it| !it.trim().is_empty()));
     // What would mark a secret may be in the part that was cut off.
-    match &mut lines[..] {
-        _ if is_whole => {}
-        [only] => *only = only.splitn(3, ' ').nth(2).unwrap_or("[the end of a very long line]"),
-        _ => _ = lines.drain(..lines.len().min(1)),
+    if let (false, [only]) = (is_whole, &mut lines[..]) {
+        *only = only.splitn(3, ' ').nth(2).unwrap_or("[the end of a very long line]");
     }
+    let cut = usize::from(!is_whole && lines.len() > 1);
     let lines = Vec::from_iter(lines.into_iter().map(readable));
-    let mut shown: Vec<String> = Vec::new();
-    for (line, is_secret) in lines.iter().zip(secret_lines(&lines)) {
-        let indent = line.len() - line.trim_start_matches(' ').len();
-        let line = if is_secret {
-            "[redacted]".into()
-        } else {
-            format!("{:1$}{2}", "", indent.min(16), printable(&redact(line.trim())))
-        };
-        if !(is_secret || line == BINARY) || shown.last() != Some(&line) {
-            shown.push(line);
-        }
+    let mut shown =
+        Vec::from_iter(redact_log(&lines).iter().skip(cut).map(|it| printable(it).to_string()));
+    if let (false, 0, [only]) = (is_whole, cut, &mut shown[..])
+        && !only.starts_with('[')
+    {
+        only.insert_str(0, "… ");
     }
+    shown.dedup_by(|a, b| a == b && [BINARY, "[redacted]"].contains(&&**a));
     shown
 }
 
@@ -72,26 +111,6 @@ fn readable(line: &str) -> String {
         return BINARY.into();
     }
     anstream::adapter::strip_str(&line.replace('\t', "    ")).to_string()
-}
-
-/// Those that only their neighbours show to be secret: the body of a private key, whichever of its
-/// ends the window has, and a value on the line after its key.
-fn secret_lines(lines: &[String]) -> Vec<bool> {
-    let has = |line: &String, mark: &str| line.contains(mark) && line.contains("PRIVATE KEY");
-    let first_mark = lines.iter().find(|it| has(it, "-----BEGIN") || has(it, "-----END"));
-    let mut is_in_key = first_mark.is_some_and(|it| !has(it, "-----BEGIN"));
-    let mut follows_key = false;
-    let judge = |line: &String| {
-        let is_secret = is_in_key || follows_key;
-        is_in_key = !has(line, "-----END") && (is_in_key || has(line, "-----BEGIN"));
-        let key = line.trim_end().trim_end_matches(['|', '>', '-', ' ']);
-        let last_word =
-            key.trim_end_matches([':', '=', ' ']).rsplit(' ').next().unwrap_or_default();
-        follows_key = key.ends_with([':', '='])
-            && redact(&format!("{last_word}=hunter2")).contains("[redacted]");
-        is_secret
-    };
-    lines.iter().map(judge).collect()
 }
 
 #[cfg(test)]
@@ -116,6 +135,41 @@ mod tests {
             assert!(shown.ends_with("    main.go:12"), "{shown}");
         }
         assert!(lines(log.as_bytes(), true).contains(&"panic: index out of range [5]".into()));
+    }
+
+    #[test]
+    fn what_programs_print_of_their_settings_is_hidden() {
+        for log in [
+            r#"  "password" : "hunter2","#,
+            "spring.datasource.password : hunter2",
+            r#"[{"name":"DB_PASSWORD","value":"a hunter2"}]"#,
+            "- name: DB_PASSWORD\n  value: hunter2",
+            "\"Name\": \"DB_PASSWORD\",\n\"Value\": \"hunter2\"",
+            "\"api_keys\": [\n  \"a\",\n  \"hunter2\"\n]",
+            "password: |\n  a\n  hunter2",
+            "DB_PASSWORD=correct horse hunter2",
+            "DB_PASSWORD\thunter2",
+            "> Authorization: ApiKey hunter2",
+            "Cookie: theme=dark; sid=hunter2",
+            "+ curl -u admin:hunter2 http://db",
+            "<password>hunter2</password>",
+            "[('X-Api-Key', 'hunter2'), (b'authorization', b'Token hunter2')]",
+            "    [password] => hunter2",
+            "+ mysql -uroot -phunter2 shop",
+            "+ redis-cli -h db -a hunter2 ping",
+            "+ sshpass -p hunter2 ssh db",
+            "Error: missing password:",
+        ] {
+            let shown = lines(format!("{log}\npanic: boom").as_bytes(), true).join("\n");
+            assert!(!shown.contains("hunter2") && shown.ends_with("\npanic: boom"), "{shown}");
+        }
+        for plain in [
+            "level=error msg=\"no such host\" port=5432",
+            "KeyError: 'shop'",
+            "at Main.run(Main.java:12)",
+        ] {
+            assert_eq!(lines(plain.as_bytes(), true), [plain]);
+        }
     }
 
     #[test]

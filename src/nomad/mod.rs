@@ -29,7 +29,7 @@ pub use connection::{Address, Connection, Token};
 pub use error::Error;
 pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
-pub use logs::read_log;
+pub use logs::{examine_logs, read_log};
 pub use lookups::{OwnJob, copies_of, has_node, token_life};
 pub use recording::{Batch, Header, Redactor};
 pub use servers::{read_servers, watch_servers};

@@ -6,10 +6,12 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing::warn;
 
 use super::now;
 use crate::engine::Input;
 use crate::history::{self, History, Mirror};
+use crate::model::text::counted;
 use crate::model::{ImpairmentKind, Record};
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -45,21 +47,33 @@ impl Archive {
         let (own, report_mirror) = (history.clone(), report.clone());
         mirroring.spawn(async move {
             let Some(mut mirror) = mirror else { return };
-            let mut is_loaded = Some(is_loaded);
-            while let Err(error) = mirror.load(&own, now()).await {
-                report_mirror(
-                    1,
-                    Some(format!(
-                        "cannot copy it from Nomad's variables: {}",
-                        history::describe(&error)
-                    )),
-                );
+            let (mut is_loaded, failed) = (Some(is_loaded), |error| {
+                format!("cannot copy it from Nomad's variables: {}", history::describe(&error))
+            });
+            let pieces = loop {
+                match mirror.load().await {
+                    Ok(pieces) => break pieces,
+                    Err(error) => report_mirror(1, Some(failed(error))),
+                }
                 is_loaded.take();
-                sleep(RETRY).await;
-            }
-            drop(is_loaded);
+                sleep(RETRY * 5).await;
+            };
             report_mirror(1, None);
-            mirror.keep(records, |why| report_mirror(1, why)).await;
+            // The variables are kept up even if this copy's database is broken.
+            let import = async {
+                for piece in pieces {
+                    while own.import(&piece, now()).await.is_err() {
+                        is_loaded.take();
+                        sleep(RETRY).await;
+                    }
+                }
+                is_loaded.take();
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = mirror.keep(records, |why| report_mirror(1, why)) => {}
+                () = import => {}
+            }
         });
         writing.spawn(async move {
             // What the last leader left open must be there, to be ended if the ledger lacks it.
@@ -92,6 +106,17 @@ impl Archive {
             }
         };
         tokio::join!(history.catch_up(LAST_WRITES), mirrored);
-        drop(writing);
+        if let count @ 1.. = history.unwritten() {
+            warn!(
+                "the history has yet to take {}, which are lost if this process ends",
+                counted(count, "record")
+            );
+        }
+        // What a failing database is still owed is written once it is back.
+        history.step_down();
+        tokio::spawn(async move {
+            history.catch_up(Duration::MAX).await;
+            drop(writing);
+        });
     }
 }

@@ -19,6 +19,8 @@ use crate::model::{Action, Changes, Decision, Elapsed, Observation, Time};
 use crate::nomad::{self, Client, Feed};
 use crate::store::StateDirectory;
 
+/// For all the logs, however many clients do not answer.
+const LONGEST_READING: Duration = Duration::from_secs(5);
 const LONGEST_POLLING: Duration = Duration::from_secs(30);
 
 pub struct Audit {
@@ -83,7 +85,7 @@ impl Audit {
         executor.handle(now(), Input::Observations(vec![servers, critical]))?;
         let mut audit = Self { executor, results, unread_ledger };
         audit.ask_about_checks().await?;
-        audit.settle().await?;
+        timeout(LONGEST_READING, audit.settle()).await.unwrap_or(Ok(()))?;
         Ok(audit)
     }
 

@@ -158,7 +158,8 @@ impl<P: FnMut(Finding)> Observer for &mut Announcer<P> {
         match event {
             Event::Finding { finding, .. } => {
                 self.events.announce(finding, now);
-                (self.print)(finding.at(now));
+                // What it prints is a log too, which more people may read than the task's.
+                (self.print)(Finding { attachments: Vec::new(), ..finding.at(now) });
             }
             Event::Incident(change) => {
                 let (incident, lead) = (&change.incident, &change.incident.lead().id);

@@ -35,7 +35,7 @@ fn the_first_alert_has_the_end_of_the_log_and_none_of_its_secrets() {
         .config(&webhook.receiver_config())
         .config(&(bare.receiver_named("bare") + "\nattachments = false"))
         .config(&slack.hook_config())
-        .config(&pagerduty.receiver_config())
+        .config(&(pagerduty.receiver_config() + "\nmin_severity = 'warning'"))
         .config(&format!(
             "[[receivers]]\nname = 'am'\nkind = 'alertmanager'\nurl = '{}'",
             alertmanager.url()
@@ -68,11 +68,14 @@ fn the_first_alert_has_the_end_of_the_log_and_none_of_its_secrets() {
     let advice = cli.run(&["explain", "other"]).stdout;
     assert!(advice.contains(r#"add "default/other" to evidence.logs"#), "{advice}");
     let token = nomad.create_token("weak", READ_EVERYTHING);
-    let refused = command.clone().env("NOMAD_TOKEN", token).check().expect_code(1);
+    let weak = command.clone().env("NOMAD_TOKEN", token);
+    assert!(weak.run(&["doctor"]).expect_code(1).stdout.contains("deploy/logs.policy.hcl"));
+    command.run(&["doctor"]).expect_code(0);
+    let refused = weak.check().expect_code(1);
     assert!(refused.stderr.contains("read-logs") && !refused.stdout.contains(PANIC), "{refused:?}");
 
     let outcome = watchdog.stop_with(SIGTERM);
-    assert!(!recorder.text().contains(PANIC) && !outcome.stderr.contains(PANIC));
+    assert!(!(recorder.text() + &outcome.stdout + &outcome.stderr).contains(PANIC));
     shown.extend([outcome.stdout, outcome.stderr, recorder.text()]);
     let files = fs::read_dir(state.path()).unwrap().map(|it| fs::read(it.unwrap().path()).unwrap());
     let stored = String::from_iter(files.map(|it| String::from_utf8_lossy(&it).into_owned()));

@@ -12,6 +12,7 @@ use crate::support::{
 
 const CONFIG: &str = "ha.enabled = true
     checks.requests_per_second = 0
+    evidence.logs = ['default/import']
     thresholds.deployment_quiet = '1s'
     remediation = { mode = 'dry_run', jobs = ['default/*'], actions = ['fail_unplaced'] }";
 const EVENTS: &str = "/api/v1/events";
@@ -79,6 +80,8 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     nomad.submit(&backup);
     nomad.force(&backup);
     nomad.submit(&Job::checked("search"));
+    let import = Job::batch("import");
+    nomad.submit(&import.with("script", "echo no input; exit 2"));
     let billing = Job::service("billing");
     nomad.deploy(&billing);
     nomad.crash(&billing);
@@ -92,6 +95,9 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     leader.wait_for_metric("allocation_checks{state=unknown}", 1.0);
     leader.wait_for_metric("servers{state=healthy}", 1.0);
     leader.wait_for_unjudged("service_unhealthy");
+    webhook.wait_to_hear("opened import");
+    nomad.submit(&import);
+    webhook.wait_to_hear("resolved import");
 
     let mut ask = |method, target: &str, body| exchanges.ask(&leader, method, target, body);
     let silence = json!({"matchers": {"job": "billing"}, "duration": "1h", "comment": "known"});
@@ -110,9 +116,16 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
         "job?job=backup",
         "job?job=search",
         "job?job=no",
+        "node?node=client-0",
+        "timeline?job=billing",
+        "runs?job=backup",
+        "report?format=csv",
     ] {
         ask(Method::GET, &format!("/api/v1/{target}"), Value::Null);
     }
+    let past = ask(Method::GET, "/api/v1/incidents?job=import", Value::Null);
+    let incident = past["incidents"][0]["id"].as_str().unwrap();
+    ask(Method::GET, &format!("/api/v1/incidents/{incident}"), Value::Null);
     ask(Method::DELETE, &format!("/api/v1/silences/{id}"), Value::Null);
     exchanges.ask_everything(&leader);
     exchanges.0.push(json!({

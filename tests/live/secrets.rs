@@ -34,7 +34,7 @@ fn assert_no_secret_in(text: &str) {
 
 #[track_caller]
 fn assert_no_route_shows_a_secret(watchdog: &Watchdog, jobs: &[&str]) {
-    let lists = ["findings", "jobs", "receivers", "remediation", "silences", "status"];
+    let lists = ["findings", "incidents", "jobs", "receivers", "remediation", "silences", "status"];
     let paths =
         lists.map(String::from).into_iter().chain(jobs.iter().map(|job| format!("job?job={job}")));
     let paths = paths.map(|path| format!("/api/v1/{path}"));
@@ -49,7 +49,9 @@ fn assert_no_route_shows_a_secret(watchdog: &Watchdog, jobs: &[&str]) {
 
 #[track_caller]
 fn assert_no_file_holds_a_secret(directory: &Path) {
-    let read = |file: std::io::Result<fs::DirEntry>| fs::read_to_string(file?.path());
+    let read = |file: std::io::Result<fs::DirEntry>| {
+        fs::read(file?.path()).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    };
     let text: String = fs::read_dir(directory).unwrap().map(|file| read(file).unwrap()).collect();
     assert!(text.contains("job_degraded") || text.contains("unexpected_restart"), "{text}");
     assert_no_secret_in(&text);

@@ -68,9 +68,15 @@ impl Precedents {
     }
 }
 
-pub fn release_before(job: &Job, started_at: Time) -> Option<Evidence> {
-    let (at, change) = job.definition.as_ref()?.release.as_ref()?;
-    (*at <= started_at + CLOCK_SKEW && started_at <= *at + JUST_BEFORE).then_some(())?;
+pub fn release_before(job: &Job, finding: &FindingData) -> Option<Evidence> {
+    let started_at = finding.started_at;
+    // A rollback follows its cause at once, and must not be taken for it.
+    let own = job.deployments.iter().find(|it| Some(&it.id) == finding.deployment.as_ref());
+    let releases = job.definition.as_ref()?.releases.iter().filter(|(at, change)| {
+        own.is_none_or(|it| it.job_version == change.version) && started_at <= *at + JUST_BEFORE
+    });
+    let before = |margin| releases.clone().find(|(at, _)| *at <= started_at + margin);
+    let (at, change) = before(Duration::ZERO).or_else(|| before(CLOCK_SKEW))?;
     let mut note =
         format!("{} before it began, {}", Elapsed(started_at.since(*at)), wording::change(change));
     for [task, from, to] in change.images.iter().take(IMAGES_SHOWN) {

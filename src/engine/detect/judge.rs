@@ -386,9 +386,8 @@ impl<'a> Judge<'a> {
         };
         let job = self.family.and_then(|key| self.cluster.job(key));
         // A trigger has said what changed.
-        let release = job
-            .filter(|_| finding.trigger.is_none())
-            .and_then(|it| release_before(it, finding.started_at));
+        let release =
+            job.filter(|_| finding.trigger.is_none()).and_then(|it| release_before(it, &finding));
         let precedent = self.detector.precedents.of(&finding);
         finding.evidence.extend(release.into_iter().chain(precedent));
         let mut open = Open::new(rule, self.subject.clone(), finding, draft.links);

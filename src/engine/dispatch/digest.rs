@@ -45,6 +45,8 @@ impl Outbox {
     pub(super) fn put_in_digest(&mut self, keys: &[Name], ui_url: &str, now: Time) {
         let Some(first) = keys.first().and_then(|key| self.alerts.get(key)) else { return };
         let cluster = first.latest.finding.cluster.clone();
+        let page = first.latest.finding.page_url.as_ref().and_then(|it| it.split_once('#'));
+        let page_url = page.map(|(base, _)| format!("{base}#/"));
         let takes_more = |(_, it): &(&Name, &Alert)| {
             it.is_unheard_of() || (it.ended_at.is_none() && it.opened_at + TAKES_MORE_FOR > now)
         };
@@ -55,6 +57,7 @@ impl Outbox {
             let finding = FindingData {
                 steps: Steps(vec![Step::look("nomad-watchdog check")]),
                 url: format!("{ui_url}/ui/jobs"),
+                page_url,
                 ..FindingData::new(id, DIGEST, "rate_limit", cluster, now)
             };
             self.alerts.add(key.clone(), Alert::new(Report::alone(finding).into(), now));

@@ -169,9 +169,7 @@ impl Outbox {
             ),
             (None, Some((at, _))) if at > now && Some(at) == alert.latest.finding.held_until => (
                 NotificationOutcome::Waiting,
-                format!(
-                    "{name} will be told by {at}, once it is clear whether the driver has failed"
-                ),
+                format!("{name} will be told by {at}, once more is known of its cause"),
             ),
             (None, Some((at, _))) if at > now => (
                 NotificationOutcome::Waiting,

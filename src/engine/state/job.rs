@@ -53,8 +53,8 @@ pub struct Definition {
     pub spec: Option<Arc<JobSpec>>,
     /// How this version differs from the last one seen.
     pub change: Option<Arc<SpecChange>>,
-    /// The last change to more than a count, and when that was seen.
-    pub release: Option<(Time, Arc<SpecChange>)>,
+    /// The last two changes to more than a count, the later first, and when each was seen.
+    pub releases: Vec<(Time, Arc<SpecChange>)>,
     /// The last version that was seen to change more than a count.
     changed_in: Option<u64>,
     /// For each group, the version since which it is known to run the same thing.
@@ -76,7 +76,8 @@ impl Definition {
             let own_time = new
                 .submitted_at
                 .filter(|at| Some(*at) > old.as_ref().and_then(|it| it.submitted_at));
-            self.release = self.change.clone().map(|it| (own_time.unwrap_or(now), it));
+            self.releases.truncate(1);
+            self.releases.splice(..0, self.change.clone().map(|it| (own_time.unwrap_or(now), it)));
         }
         // A version that was missed could have held anything.
         let previous = old.filter(|old| old.version + 1 == new.version);
@@ -266,7 +267,7 @@ impl Job {
             spec_index: report.spec_index,
             spec: None,
             change: None,
-            release: None,
+            releases: Vec::new(),
             changed_in: None,
             unchanged_since: BTreeMap::new(),
             stamp: sighting.stamp,

@@ -75,10 +75,39 @@ fn a_finding_says_what_changed_just_before_and_how_the_last_one_ended() {
     }
     world.wait(MINUTE);
     world.crash(&id);
+    // Like a rollback, which is not what came before.
+    world.wait(SECOND);
+    world.new_version("shop", |spec| spec.groups[0].tasks[0].fields = fingerprints("Config", 1));
     let evidence = world.the_finding().evidence.join("\n");
     assert!(evidence.contains("went from shop:1 to shop:2"), "{evidence}");
     assert!(
         evidence.contains("the same happened 1h 1m ago, and went quiet after 10m"),
         "{evidence}"
     );
+}
+
+#[test]
+fn an_incident_that_ends_while_its_log_is_read_is_still_told() {
+    let mut world = reading_logs();
+    let id = world.service("shop", 1).remove(0);
+    world.crash(&id);
+    world.stop("shop");
+    world.wait(SECOND * 2);
+    assert_eq!(
+        world.take_sent(),
+        ["Opened", "Resolved"].map(|it| format!("{it} unexpected_restart/crash"))
+    );
+}
+
+#[test]
+fn a_line_that_repeats_within_a_run_does_not_cut_off_its_panic() {
+    for lines in
+        [&["try 1", "no db", "try 2", "no db", "panic"][..], &["waiting", "waiting", "panic"]]
+    {
+        let mut world = reading_logs();
+        let id = world.service("shop", 1).remove(0);
+        world.crash(&id);
+        answer(&mut world, lines);
+        assert_eq!(attached(&world), [lines.join("\n")]);
+    }
 }

@@ -38,6 +38,11 @@ impl Timeline {
         if let Some(run) = self.run_of(&entry) {
             run.count += entry.count;
             run.last_at = run.last_at.max(entry.at);
+            // A listing brings them in any order.
+            if entry.at < run.at {
+                run.at = entry.at;
+                self.entries.make_contiguous().sort_by_key(|it| it.at);
+            }
             return;
         }
         while self.entries.len() >= limit {

@@ -45,6 +45,12 @@ CREATE TABLE sizes (
   PRIMARY KEY (cluster_key, hour)
 );
 
+-- Events from before this have been deleted, and are not counted again if they come back.
+CREATE TABLE cutoffs (
+  cluster_key BIGINT PRIMARY KEY,
+  at BIGINT NOT NULL
+);
+
 CREATE TABLE incidents (
   id TEXT PRIMARY KEY,
   cluster_key BIGINT NOT NULL,

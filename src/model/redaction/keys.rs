@@ -27,7 +27,7 @@ pub fn find(text: &str, spans: &mut Spans) {
     }
 }
 
-fn is_secret(name: &str) -> bool {
+pub fn is_secret(name: &str) -> bool {
     let secret = pattern!(
         "(?i)passw|passphrase|secret|token(?:[^i]|id|$)|credential|authorization|cookie|signature",
         "|(?:api|access|private|ssh|licen[cs]e|master|auth|app|signing|encryption)key",
@@ -46,7 +46,7 @@ fn is_secret(name: &str) -> bool {
 /// `KEY=value`, `key: value`, `"key":"value"` and `--key value`.
 fn assignments(text: &str, spans: &mut Spans) {
     let key = pattern!(
-        r#"[\w.-]+\\*["'}]?(?: *(?:=>|==?) *|:[ \t]*)"#,
+        r#"[\w.-]+\\*["'}]?(?: *(?:=>|==?) *|:[ \t]*| +: +)"#,
         r#"|\B--?[A-Za-z][\w.-]*(?:\\*["'],?)? +(?:= *)?"#,
     );
     let (mut hidden_until, mut nested) = (0, 0);
@@ -91,7 +91,7 @@ fn is_no_value(name: &str, separator: &str, rest: &str) -> bool {
         r"(?i)^(?:error|errors|failed|failure|unable|cannot|can't|could|no|not|invalid|missing|bad",
         r"|unexpected|unknown|permission|access|denied|forbidden|unauthorized|expired|connection",
         r"|context|timeout|timed|eof|rpc|dial|lookup|open|stat|read|write|exit|get|put|post|head",
-        r"|acl|vault|consul|nomad|role|the|tls|x509|http|\d{1,3})(?:[:.,]?(?:\s|$))",
+        r"|file|acl|vault|consul|nomad|role|the|tls|x509|http|\d{1,3})(?:[:.,]?(?:\s|$))",
     );
     cause.is_match(rest.as_bytes())
 }
