@@ -63,6 +63,7 @@ fn open_and_close(report: &mut Report, is_ha: bool) {
     .map(|settings| (Endpoint::accepting(), settings));
     let mut command =
         nomad.watchdog().config(&format!("ha.enabled = {is_ha}\nthresholds.job_down = '1s'"));
+    command = command.config("rules.cluster_at_risk = 'off'");
     for (number, (endpoint, settings)) in receivers.iter().enumerate() {
         command = command.config(&format!(
             "[[receivers]]\nname = 'r{number}'\nurl = '{}'\n{settings}",

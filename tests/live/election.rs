@@ -72,9 +72,9 @@ fn a_standby_exports_nothing_of_the_cluster_and_sends_the_cli_on_with_its_token(
         3,
         "{metrics:?}"
     );
-    let ask = || standby.request(reqwest::Method::GET, "/api/v1/findings?a=b").send().unwrap();
+    let ask = || standby.request(reqwest::Method::GET, "/api/v1/jobs?search=b").send().unwrap();
     let answer = wait_for("the standby to know the leader", ask, |it| it.status().is_success());
-    assert_eq!(answer.url().as_str(), leader.url() + "/api/v1/findings?a=b");
+    assert_eq!(answer.url().as_str(), leader.url() + "/api/v1/jobs?search=b");
 
     let cli = command.flag("--url", standby.url());
     cli.run(&["silence", "add", "--job=shop", "--for=1h", "--comment=moving"]).expect_code(0);
@@ -176,7 +176,7 @@ fn a_ledger_of_5000_findings_is_split_and_comes_back_whole() {
         nomad
             .watchdog()
             .config(HA)
-            .config("ha.lock_ttl = '30s'")
+            .config("ha.lock_ttl = '30s'\nrules.cluster_at_risk = 'off'")
             .env("NOMAD_TOKEN", nomad.create_token(name, &rules))
     };
     let sighted = with_token("sighted", shipped_policy("read") + &shipped_policy("election"));

@@ -21,7 +21,7 @@ fn histories(lines: &str) -> BTreeMap<String, Vec<Value>> {
             "unexpected_restart" => &["resolved_at"][..],
             _ => &["resolved_at", "started_at", "summary", "evidence", "remediation"],
         };
-        timed.iter().chain(&["incident_id"]).for_each(|key| finding[key] = Value::Null);
+        timed.iter().chain(&["incident_id", "page_url"]).for_each(|key| finding[key] = Value::Null);
         histories.entry(finding["id"].to_string()).or_default().push(finding);
     }
     histories
