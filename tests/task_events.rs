@@ -84,6 +84,23 @@ fn assert_says(said: &str, parts: &[&str]) {
 }
 
 #[test]
+fn a_failed_change_script_is_reported_by_itself_and_not_blamed_for_a_later_crash() {
+    let failed = event(
+        "Task hook failed",
+        "Template ran script /bin/false on change but it exited with code: 1",
+    );
+    let said = said_of(&[started(), failed.clone()], "running");
+    assert!(
+        said.lines().count() > 0
+            && said.lines().all(|it| it.starts_with("hook_failed/change_script")),
+        "{said}"
+    );
+    let said = said_of(&[started(), failed, exit(3, ""), restarting(), started()], "running");
+    let crash = said.lines().find(|it| it.starts_with("unexpected_restart/crash")).unwrap();
+    assert!(crash.contains("exited with code 3") && !crash.contains("script"), "{said}");
+}
+
+#[test]
 fn these_neither_restart_a_task_nor_are_blamed_for_its_later_crash() {
     for harmless in [
         event("Received", "Task received by client"),
@@ -91,10 +108,6 @@ fn these_neither_restart_a_task_nor_are_blamed_for_its_later_crash() {
         event("Downloading Artifacts", "Client is downloading artifacts"),
         event("Driver", "Downloading image"),
         event("Template", "Missing: kv.block(a)"),
-        event(
-            "Task hook failed",
-            "Template ran script /bin/false on change but it exited with code: 1",
-        ),
         event("Task hook message", "Template successfully ran script /bin/true"),
         event("Plugin became healthy", "plugin: hostpath"),
         event("Plugin became unhealthy", "Error: probe failed"),
