@@ -112,8 +112,9 @@ async fn fill(url: &str, [before, after]: [&str; 2]) {
 fn measure(report: &mut Report, command: &WatchdogCommand) {
     let (watchdog, mut random) = (command.watch(), fastrand::Rng::with_seed(7));
     // The lowest numbers are the busiest jobs.
-    let mut job =
-        |round: usize| format!("job-{}", if round < 3 { round as i64 } else { random.i64(..JOBS) });
+    let mut job = |round: usize| {
+        format!("job-{}", if round < 3 { round as i64 } else { random.i64(0..JOBS) })
+    };
     for (what, path, list, rounds, target) in [
         ("A job's timeline", "timeline?job=JOB&limit=200", "entries", 100, 50.0),
         ("A page of incidents", "incidents?until=DAYSd", "incidents", 100, 50.0),

@@ -210,6 +210,12 @@ impl Shared {
             let namespaces = json!(NAMESPACES.map(|name| json!({"Name": name})));
             return (namespaces.to_string().into(), 1, None);
         }
+        if path.starts_with("operator/") || path.starts_with("agent/") {
+            // This answers each of the requests about the servers.
+            let server = json!({"Name": "server", "Healthy": true, "SerfStatus": "alive"});
+            let all = json!({"FailureTolerance": 0, "Servers": [server], "Members": [], "SchedulerConfig": {}});
+            return (all.to_string().into(), index, None);
+        }
         if let Some((kind, id)) = path.split_once('/') {
             let object = if kind == "job" { cluster.job(id) } else { cluster.node(self.nodes[id]) };
             object.render(&object.payload().whole, size, &mut json);

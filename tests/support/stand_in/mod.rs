@@ -4,6 +4,7 @@ mod changes;
 pub mod objects;
 
 use std::{
+    collections::HashMap,
     convert::Infallible,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
@@ -66,12 +67,15 @@ struct Frame {
     index: u64,
 }
 
+#[derive(Default)]
 struct State {
     script: Script,
     requests: Vec<Request>,
     streams: Vec<mpsc::UnboundedSender<String>>,
     in_flight: usize,
     most_in_flight: usize,
+    /// Where each job and node last was in its list.
+    positions: HashMap<String, usize>,
 }
 
 impl Request {
@@ -84,8 +88,7 @@ impl StandIn {
     pub fn start() -> Self {
         let script =
             Script { index: 10, greeting: "{}\n".into(), version: LATEST, ..Script::default() };
-        let state =
-            State { script, requests: vec![], streams: vec![], in_flight: 0, most_in_flight: 0 };
+        let state = State { script, ..State::default() };
         let state = Arc::new(Mutex::new(state));
         let shared = Arc::clone(&state);
         let serve = async move |uri, headers| serve(&shared, Request { uri, headers }).await;
@@ -189,14 +192,14 @@ impl State {
             ("event", "stream") => return self.subscribe(),
             ("namespaces", _) => json!([{"Name": "default"}]),
             ("jobs", _) => jobs.iter().map(stub).collect(),
-            ("job", id) => return find(jobs, id, headers),
+            ("job", id) => return find(jobs, &mut self.positions, id, headers),
             ("allocation", path) if let Some(id) = path.strip_suffix("/checks") => {
                 let fails = self.script.failing_checks.iter().any(|it| it == id);
                 let status = if fails { "failure" } else { "success" };
                 json!({"ready": {"Status": status, "Timestamp": Timestamp::now().as_second()}})
             }
             ("nodes", _) => json!(nodes),
-            ("node", id) => return find(nodes, id, headers),
+            ("node", id) => return find(nodes, &mut self.positions, id, headers),
             ("deployments", _) => json!(deployments),
             ("agent", "members") => {
                 json!({"Members": [{"Status": "alive", "Tags": {"build": version}}]})
@@ -234,9 +237,21 @@ impl State {
     }
 }
 
-fn find(objects: &[Value], encoded_id: &str, headers: impl IntoResponseParts) -> Response {
+fn find(
+    objects: &[Value],
+    positions: &mut HashMap<String, usize>,
+    encoded_id: &str,
+    headers: impl IntoResponseParts,
+) -> Response {
     let id = percent_decode_str(encoded_id).decode_utf8_lossy();
-    let found = objects.iter().find(|object| object["ID"] == *id);
+    let look_up = |positions: &HashMap<String, usize>| {
+        objects.get(*positions.get(&*id)?).filter(|object| object["ID"] == *id)
+    };
+    let found = look_up(positions).or_else(|| {
+        let ids = objects.iter().map(|it| it["ID"].as_str().unwrap_or_default().to_owned());
+        positions.extend(ids.zip(0..));
+        look_up(positions)
+    });
     found.map(|object| (headers, Json(object))).ok_or(StatusCode::NOT_FOUND).into_response()
 }
 
