@@ -71,9 +71,10 @@ impl History {
         {
             return Ok(false);
         }
+        // For NOT EXISTS, PostgreSQL would read every event.
         Sql::new(
-            "DELETE FROM subjects WHERE NOT EXISTS (SELECT 1 FROM events WHERE job = subject) \
-             AND NOT EXISTS (SELECT 1 FROM events WHERE node = subject AND node <> 0) \
+            "DELETE FROM subjects WHERE (SELECT MAX(at) FROM events WHERE job = subject) IS NULL \
+             AND (SELECT MAX(at) FROM events WHERE node = subject AND node <> 0) IS NULL \
              AND NOT EXISTS (SELECT 1 FROM incident_subjects i WHERE i.subject = subjects.subject) \
              AND subject NOT IN (SELECT job FROM days)",
         )

@@ -109,6 +109,7 @@ ALTER TABLE ONLY nomad_watchdog.sizes
     ADD CONSTRAINT sizes_pkey PRIMARY KEY (cluster_key, hour);
 ALTER TABLE ONLY nomad_watchdog.subjects
     ADD CONSTRAINT subjects_pkey PRIMARY KEY (subject);
+CREATE INDEX days_by_measure ON nomad_watchdog.days USING btree (day, measure, cluster_key, amount, milliseconds);
 CREATE INDEX events_by_job ON nomad_watchdog.events USING btree (job, at, id);
 CREATE INDEX events_by_node ON nomad_watchdog.events USING btree (node, at, id) WHERE (node <> 0);
 CREATE INDEX events_by_time ON nomad_watchdog.events USING btree (at, cluster_key, job, measure, amount, milliseconds);

@@ -55,7 +55,9 @@ impl Cluster {
         let is_own = |(created, _): &(u64, Id), (object, _): &mut (Object, Sighting)| {
             *created >= job.create_index && object.job() == Some(key)
         };
-        let own: Vec<_> = self.leftovers.0.extract_if(.., is_own).collect();
+        // Else each dispatch would go through all that its collected siblings left.
+        let from = (job.create_index.saturating_sub(1), Id::Uuid(uuid::Uuid::nil()));
+        let own: Vec<_> = self.leftovers.0.extract_if(from.., is_own).collect();
         for (_, (object, sighting)) in own {
             self.apply_object(object, &Sighting { now, ..sighting }, plan);
         }

@@ -36,6 +36,7 @@ CREATE TABLE days (
   milliseconds BIGINT NOT NULL,
   PRIMARY KEY (day, job, measure)
 );
+CREATE INDEX days_by_measure ON days (day, measure, cluster_key, amount, milliseconds);
 
 -- How much room each hour's events take.
 CREATE TABLE sizes (
