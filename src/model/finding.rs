@@ -45,6 +45,10 @@ pub struct Finding<Summary = String, Item = String, Attached = Vec<Attachment>> 
     pub folded_into: Option<FindingId>,
     /// The silence that keeps it from notifying.
     pub silenced_by: Option<Name>,
+    /// Who has taken its incident on, when and why.
+    pub acknowledged_by: Option<String>,
+    pub acknowledged_at: Option<Time>,
+    pub acknowledged_comment: Option<String>,
     /// The last decision about mending it.
     pub remediation: Option<Decision>,
     /// The occurrence of the incident that it is part of.
@@ -99,6 +103,9 @@ impl FindingData {
             page_url: it.page_url,
             folded_into: it.folded_into,
             silenced_by: it.silenced_by,
+            acknowledged_by: it.acknowledged_by,
+            acknowledged_at: it.acknowledged_at,
+            acknowledged_comment: it.acknowledged_comment,
             remediation: it.remediation,
             incident_id: it.incident_id,
             labels: None,
@@ -147,6 +154,9 @@ impl<Summary: Default, Item, Attached: Default> Finding<Summary, Item, Attached>
             page_url: None,
             folded_into: None,
             silenced_by: None,
+            acknowledged_by: None,
+            acknowledged_at: None,
+            acknowledged_comment: None,
             remediation: None,
             incident_id: None,
             labels: None,

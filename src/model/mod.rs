@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares: plain data, no behaviour beyond formatting.
 
+mod acknowledgement;
 mod action;
 mod allocation;
 mod any_case;
@@ -32,6 +33,7 @@ pub mod text;
 mod time;
 mod timeline;
 
+pub use acknowledgement::*;
 pub use action::*;
 pub use allocation::*;
 pub use any_case::*;

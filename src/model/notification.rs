@@ -31,6 +31,16 @@ pub struct Notification {
     pub reference: Option<String>,
 }
 
+impl Notification {
+    /// The receiver has it as acknowledged, or may have, and it no longer is: it got worse, came
+    /// back or was handed back. A pager must ring again.
+    pub fn ends_acknowledgement(&self) -> bool {
+        self.finding.is_firing()
+            && self.finding.acknowledged_by.is_none()
+            && self.superseded.iter().any(|it| it.acknowledged_by.is_some())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NotificationKind {
@@ -38,6 +48,8 @@ pub enum NotificationKind {
     Changed,
     Resolved,
     Reminder,
+    /// Someone has taken it on. It follows an opening, and says nothing else that is new.
+    Acknowledged,
 }
 
 /// Something that happened and pages nobody.
