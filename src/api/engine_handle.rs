@@ -30,21 +30,7 @@ impl EngineHandle {
 
     /// Returns once the change is saved, so that none is confirmed and then lost to a crash.
     pub async fn command(&self, command: Command) -> Result<(), Problem> {
-        let (status, why) = match self.call(|reply| Call::Command(command, reply)).await? {
-            Ok(()) => return Ok(()),
-            Err(Rejection::NotLeading) => return Err(not_leading()),
-            Err(Rejection::TooManySilences) => {
-                (StatusCode::BAD_REQUEST, "there are 1,000 silences already; expire some")
-            }
-            Err(Rejection::NoSuchSilence) => {
-                (StatusCode::NOT_FOUND, "no silence has that ID; it may have expired")
-            }
-            Err(Rejection::Unsaved) => (
-                StatusCode::INSUFFICIENT_STORAGE,
-                "it is in force, but the ledger could not be saved, so a restart would undo it",
-            ),
-        };
-        Err(Problem(status, why.into()))
+        Ok(self.call(|reply| Call::Command(command, reply)).await??)
     }
 
     async fn call<T>(&self, call: impl FnOnce(oneshot::Sender<T>) -> Call) -> Result<T, Problem> {
@@ -52,6 +38,29 @@ impl EngineHandle {
         let (answer, answered) = oneshot::channel();
         calls.send(call(answer)).await.map_err(|_| not_leading())?;
         answered.await.map_err(|_| not_leading())
+    }
+}
+
+impl From<Rejection> for Problem {
+    fn from(rejection: Rejection) -> Self {
+        let (status, why) = match rejection {
+            Rejection::NotLeading => return not_leading(),
+            Rejection::TooManySilences => {
+                (StatusCode::BAD_REQUEST, "there are 1,000 silences already; expire some")
+            }
+            Rejection::NoSuchSilence => {
+                (StatusCode::NOT_FOUND, "no silence has that ID; it may have expired")
+            }
+            Rejection::NoSuchIncident => (
+                StatusCode::NOT_FOUND,
+                "no open incident or finding has that ID; it may have ended",
+            ),
+            Rejection::Unsaved => (
+                StatusCode::INSUFFICIENT_STORAGE,
+                "it is in force, but the ledger could not be saved, so a restart would undo it",
+            ),
+        };
+        Self(status, why.into())
     }
 }
 

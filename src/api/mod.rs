@@ -1,6 +1,8 @@
 //! The HTTP routes.
 
 mod access;
+mod acknowledgements;
+mod author;
 mod copies;
 mod engine_handle;
 mod events;
@@ -31,6 +33,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 pub use self::access::{Access, Reads};
+pub use self::acknowledgements::Acknowledged;
 pub use self::copies::{Copies, CopyStatus, Standing, group_of};
 pub use self::engine_handle::{Call, EngineHandle};
 pub use self::events::{Events, KEEP_ALIVE};
@@ -120,6 +123,10 @@ pub async fn serve(
         .route("/api/v1/events", get(events::subscribe))
         .route("/api/v1/findings", get(findings::list))
         .route("/api/v1/incidents/{id}", get(history::incident))
+        .route(
+            "/api/v1/incidents/{id}/ack",
+            post(acknowledgements::add).delete(acknowledgements::withdraw),
+        )
         .route("/api/v1/receivers", get(receivers::list))
         .route("/api/v1/remediation", get(remediation::status))
         .route("/api/v1/remediation/halt", post(remediation::halt).delete(remediation::resume))

@@ -224,6 +224,38 @@ paths:
         "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: None with that ID is on record }
         default: { $ref: "#/components/responses/Problem" }
+  /api/v1/incidents/{id}/ack:
+    post:
+      operationId: acknowledgeIncident
+      summary: Take an incident on, so that nobody is reminded of it until it ends or gets worse
+      parameters: [{ $ref: "#/components/parameters/OpenIncident" }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [by]
+              additionalProperties: false
+              properties:
+                by: { type: string, minLength: 1, description: At most 200 bytes }
+                comment: { $ref: "#/components/schemas/TextOrNull", description: "At most 1,000 bytes" }
+      responses:
+        "200": { $ref: "#/components/responses/Acknowledged" }
+        "307": { $ref: "#/components/responses/Standby" }
+        "404": { $ref: "#/components/responses/Problem", description: No such incident is open }
+        default: { $ref: "#/components/responses/Problem" }
+    delete:
+      operationId: withdrawAcknowledgement
+      summary: Take an acknowledgement back, if there is one, and tell the receivers again
+      parameters: [{ $ref: "#/components/parameters/OpenIncident" }]
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Author" } } }
+      responses:
+        "200": { $ref: "#/components/responses/Acknowledged" }
+        "307": { $ref: "#/components/responses/Standby" }
+        "404": { $ref: "#/components/responses/Problem", description: No such incident is open }
+        default: { $ref: "#/components/responses/Problem" }
   /api/v1/timeline:
     get:
       operationId: listEvents
@@ -312,10 +344,10 @@ paths:
   /api/v1/silences:
     get:
       operationId: listSilences
-      summary: The silences in force
+      summary: The silences in force and to come, and the open or next window of each maintenance
       responses:
         "200":
-          description: Oldest first
+          description: By their start
           content:
             application/json:
               schema:
@@ -333,14 +365,14 @@ paths:
         content: { application/json: { schema: { $ref: "#/components/schemas/NewSilence" } } }
       responses:
         "201":
-          description: It is in force, and saved
+          description: It is saved, and in force unless it starts later
           content: { application/json: { schema: { $ref: "#/components/schemas/AddedSilence" } } }
         "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/silences/{id}:
     delete:
       operationId: expireSilence
-      summary: End a silence early
+      summary: End a silence early, or one window of a maintenance
       parameters: [{ name: id, in: path, required: true, schema: { type: string } }]
       responses:
         "200":
@@ -362,13 +394,7 @@ paths:
       operationId: haltRemediation
       summary: Turn the kill switch on. A body that cannot be read is ignored.
       requestBody:
-        content:
-          application/json:
-            schema:
-              type: object
-              properties:
-                by: { type: [string, "null"] }
-                comment: { type: [string, "null"] }
+        content: { application/json: { schema: { $ref: "#/components/schemas/Author" } } }
       responses:
         "200": { $ref: "#/components/responses/Remediation" }
         "307": { $ref: "#/components/responses/Standby" }
@@ -376,6 +402,8 @@ paths:
     delete:
       operationId: resumeRemediation
       summary: Turn the kill switch off
+      requestBody:
+        content: { application/json: { schema: { $ref: "#/components/schemas/Author" } } }
       responses:
         "200": { $ref: "#/components/responses/Remediation" }
         "307": { $ref: "#/components/responses/Standby" }
@@ -386,6 +414,14 @@ components:
     token: { type: http, scheme: bearer, description: "The value of `api.token`, or of `api.read_token` for reads" }
 
   parameters:
+    OpenIncident:
+      name: id
+      in: path
+      required: true
+      description: >-
+        An incident's ID, also if it was merged into another; the ID of one of its findings; the key
+        by which a receiver knows it; or a digest's ID, for all its incidents
+      schema: { type: string }
     Job:
       name: job
       in: query
@@ -444,6 +480,16 @@ components:
         408, 413: past a limit. 503: no leader is known, it is busy, or the history's database is
         away. 507: a change is in force, but could not be saved.
       content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
+    Acknowledged:
+      description: The incident as it now stands, or the first ten of a digest's
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [incidents, incidents_total]
+            properties:
+              incidents: { type: array, items: { $ref: "#/components/schemas/Finding" } }
+              incidents_total: { $ref: "#/components/schemas/Count" }
     Remediation:
       description: Remediation as it now stands
       content: { application/json: { schema: { $ref: "#/components/schemas/Remediation" } } }
@@ -465,6 +511,12 @@ components:
       required: [error]
       properties:
         error: { type: string }
+    Author:
+      description: Who and why, for the record. They are cut to 200 and 1,000 characters.
+      type: object
+      properties:
+        by: { $ref: "#/components/schemas/TextOrNull" }
+        comment: { $ref: "#/components/schemas/TextOrNull" }
     Blind:
       description: Null while the watchdog's view of Nomad is current
       type: [object, "null"]
@@ -488,7 +540,8 @@ components:
       type: object
       required: [id, state, rule, reason, trigger, severity, cluster, namespace, job, group, task,
         node, allocations, deployment, summary, started_at, resolved_at, resolution, evidence, next_steps, steps,
-        url, folded_into, silenced_by, remediation, incident_id, attachments, page_url]
+        url, folded_into, silenced_by, acknowledged_by, acknowledged_at, acknowledged_comment,
+        remediation, incident_id, attachments, page_url]
       properties:
         id: { type: string, description: "Follows from the cluster, the rule and the subject" }
         state: { enum: [firing, resolved] }
@@ -528,6 +581,9 @@ components:
           $ref: "#/components/schemas/TextOrNull"
           description: The ID of the finding that speaks for this one in notifications
         silenced_by: { $ref: "#/components/schemas/TextOrNull", description: A silence's ID }
+        acknowledged_by: { $ref: "#/components/schemas/TextOrNull", description: Who has taken its incident on }
+        acknowledged_at: { $ref: "#/components/schemas/TimeOrNull" }
+        acknowledged_comment: { $ref: "#/components/schemas/TextOrNull" }
         remediation:
           description: The last decision about mending it
           oneOf: [{ $ref: "#/components/schemas/Decision" }, { type: "null" }]
@@ -750,7 +806,7 @@ components:
     EntryKind:
       description: A `failure` is a crash that Nomad did not retry
       enum: [version, scale, stop, deployment, restart, failure, replacement, run, node, finding,
-        notification, remediation]
+        notification, acknowledgement, remediation]
     TimelineEntry:
       description: One event, or a run of like ones from `at` to `last_at`
       type: object
@@ -764,7 +820,8 @@ components:
           $ref: "#/components/schemas/TextOrNull"
           description: >-
             A restart's or replacement's cause; a deployment's status, or `promoted`; a finding's
-            state, or `below_threshold`; a run's, a notification's or a decision's outcome
+            state, or `below_threshold`; a run's, a notification's or a decision's outcome;
+            an acknowledgement's `acknowledged`, `withdrawn`, `worsened` or `merged`
         group: { $ref: "#/components/schemas/TextOrNull" }
         task: { $ref: "#/components/schemas/TextOrNull" }
         summary: { type: string }
@@ -822,7 +879,7 @@ components:
       description: One occurrence of an incident, open or ended
       type: object
       required: [id, cluster, shard, started_at, ended_at, resolution, merged_into, severity,
-        finding, members, members_total, jobs, nodes]
+        finding, members, members_total, jobs, nodes, acknowledgements]
       properties:
         id: { type: string }
         cluster: { type: string }
@@ -849,6 +906,16 @@ components:
             required: [namespace, id]
             properties: { namespace: { type: string }, id: { type: string } }
         nodes: { type: array, items: { type: string } }
+        acknowledgements:
+          description: The last 20, oldest first. `finding` has the one in force, or that it ended with.
+          type: array
+          items:
+            type: object
+            required: [by, at, comment]
+            properties:
+              by: { type: string }
+              at: { $ref: "#/components/schemas/Time" }
+              comment: { $ref: "#/components/schemas/TextOrNull" }
     PastFinding:
       type: object
       required: [id, rule, reason, severity, namespace, job, summary, started_at]
@@ -995,34 +1062,65 @@ components:
     NewSilence:
       type: object
       required: [matchers, comment]
-      oneOf: [{ required: [duration] }, { required: [ends_at] }]
+      anyOf: [{ required: [duration] }, { required: [ends_at] }, { required: [until_resolved] }]
       additionalProperties: false
       properties:
         matchers: { $ref: "#/components/schemas/Matchers" }
-        duration: { type: string, examples: [90m, 3d] }
-        ends_at: { $ref: "#/components/schemas/Time" }
+        starts_at: { $ref: "#/components/schemas/TimeOrNull", description: By default now }
+        duration:
+          description: From its start, up to 3650d. Give this or `ends_at`, not both.
+          type: [string, "null"]
+          examples: [90m, 3d]
+        ends_at: { $ref: "#/components/schemas/TimeOrNull" }
+        until_resolved:
+          description: It ends with its incident. The only matcher is `id`, an open incident's or finding's.
+          type: boolean
         comment: { type: string, minLength: 1, description: "At most 1,000 bytes" }
-        created_by: { $ref: "#/components/schemas/TextOrNull" }
+        created_by: { $ref: "#/components/schemas/TextOrNull", description: At most 200 bytes }
+    SilencedIncident:
+      description: For a silence on one ID, its open incident, or else the one that it was made for
+      type: [object, "null"]
+      required: [id, summary, page_url]
+      properties:
+        id: { type: string }
+        summary: { type: string }
+        page_url: { $ref: "#/components/schemas/TextOrNull" }
     Silence:
       type: object
-      required: [id, matchers, comment, created_by, starts_at, ends_at]
+      required: [id, matchers, comment, created_by, starts_at, ends_at, until_resolved, incident,
+        state, maintenance, findings_total]
       properties:
         id: { type: string }
         matchers: { $ref: "#/components/schemas/Matchers" }
         comment: { type: string }
         created_by: { $ref: "#/components/schemas/TextOrNull" }
         starts_at: { $ref: "#/components/schemas/Time" }
-        ends_at: { $ref: "#/components/schemas/Time" }
+        ends_at: { $ref: "#/components/schemas/TimeOrNull", description: Null only with `until_resolved` }
+        until_resolved: { type: boolean, description: It ends with its incident }
+        incident: { $ref: "#/components/schemas/SilencedIncident" }
+        state: { enum: [active, pending] }
+        maintenance: { type: boolean, description: It is one window of a recurring maintenance }
+        findings_total:
+          $ref: "#/components/schemas/Count"
+          description: The open findings that it covers or will, whether or not another does too
     AddedSilence:
       type: object
-      required: [id, matchers, comment, created_by, starts_at, ends_at, matches]
+      required: [id, matchers, comment, created_by, starts_at, ends_at, until_resolved, incident,
+        state, maintenance, findings_total, matches]
       properties:
         id: { type: string }
         matchers: { $ref: "#/components/schemas/Matchers" }
         comment: { type: string }
         created_by: { $ref: "#/components/schemas/TextOrNull" }
         starts_at: { $ref: "#/components/schemas/Time" }
-        ends_at: { $ref: "#/components/schemas/Time" }
+        ends_at: { $ref: "#/components/schemas/TimeOrNull", description: Null only with `until_resolved` }
+        until_resolved: { type: boolean, description: It ends with its incident }
+        incident: { $ref: "#/components/schemas/SilencedIncident" }
+        state: { enum: [active, pending] }
+        maintenance: { type: boolean, description: It is one window of a recurring maintenance }
+        findings_total:
+          $ref: "#/components/schemas/Count"
+          description: The open findings that it covers or will, whether or not another does too
         matches:
           description: What it matches as it begins
           type: object
@@ -1059,7 +1157,23 @@ components:
         trail:
           description: Oldest first
           type: array
-          items: { $ref: "#/components/schemas/Decision" }
+          items:
+            oneOf: [{ $ref: "#/components/schemas/Decision" }, { $ref: "#/components/schemas/KillSwitchEntry" }]
+    KillSwitchEntry:
+      description: A halt or a resume
+      type: object
+      required: [at, finding, namespace, job, node, action, outcome, summary, by, comment]
+      properties:
+        at: { $ref: "#/components/schemas/Time" }
+        finding: { type: "null" }
+        namespace: { type: "null" }
+        job: { type: "null" }
+        node: { type: "null" }
+        action: { const: kill_switch }
+        outcome: { enum: [halted, resumed] }
+        summary: { type: string }
+        by: { $ref: "#/components/schemas/TextOrNull" }
+        comment: { $ref: "#/components/schemas/TextOrNull" }
     Decision:
       type: object
       required: [at, finding, namespace, job, node, action, outcome, summary]

@@ -5,22 +5,17 @@ use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
+use super::author::Author;
 use super::{Problem, State};
 use crate::engine::{Command, Halt, Mode, View};
-use crate::model::Decision;
+use crate::model::TrailEntry;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct RemediationStatus {
     pub mode: Mode,
     pub halt: Option<Halt>,
     /// Oldest first.
-    pub trail: Vec<Decision>,
-}
-
-#[derive(Default, Deserialize)]
-struct Reason {
-    by: Option<String>,
-    comment: Option<String>,
+    pub trail: Vec<TrailEntry>,
 }
 
 impl RemediationStatus {
@@ -28,7 +23,7 @@ impl RemediationStatus {
         Self {
             mode: view.remediation_mode(),
             halt: view.halt().cloned(),
-            trail: view.trail().cloned().collect(),
+            trail: view.audit_trail().cloned().collect(),
         }
     }
 }
@@ -39,15 +34,16 @@ pub async fn status(state: State) -> Result<Json<RemediationStatus>, Problem> {
 
 /// A kill switch does not argue about its body.
 pub async fn halt(state: State, body: Bytes) -> Result<Json<RemediationStatus>, Problem> {
-    let Reason { by, comment } = serde_json::from_slice(&body).unwrap_or_default();
+    let Author { by, comment } = Author::of(&body);
     warn!(by, comment, "remediation is halted");
     let halt = Halt { at: crate::nomad::now(), by, comment };
-    state.engine.command(Command::SetHalt(Some(halt))).await?;
+    state.engine.command(Command::Halt(halt)).await?;
     status(state).await
 }
 
-pub async fn resume(state: State) -> Result<Json<RemediationStatus>, Problem> {
-    warn!("remediation is no longer halted");
-    state.engine.command(Command::SetHalt(None)).await?;
+pub async fn resume(state: State, body: Bytes) -> Result<Json<RemediationStatus>, Problem> {
+    let Author { by, comment } = Author::of(&body);
+    warn!(by, comment, "remediation is no longer halted");
+    state.engine.command(Command::Resume { by, comment }).await?;
     status(state).await
 }

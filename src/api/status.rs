@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::findings::Blind;
 use super::remediation::RemediationStatus;
 use super::{Problem, State};
-use crate::engine::{Overview, ReceiverStatus, Silence, View};
+use crate::engine::{Overview, ReceiverStatus, SilenceStatus, View};
 use crate::model::Time;
 use crate::nomad::FeedCounts;
 
@@ -24,7 +24,7 @@ pub struct Status {
     feed: Feed,
     #[serde(flatten)]
     overview: Overview,
-    silences: Vec<Silence>,
+    silences: Vec<SilenceStatus>,
     receivers: Vec<ReceiverStatus>,
     remediation: RemediationStatus,
 }
@@ -59,7 +59,7 @@ impl Status {
                 last_relist_at: feed.last_relist.map(|(at, _)| at),
             },
             overview: view.overview(),
-            silences: view.silences().to_vec(),
+            silences: view.silences(),
             receivers: view.receivers(),
             remediation: RemediationStatus::of(view),
         }

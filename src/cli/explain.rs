@@ -160,13 +160,13 @@ fn print_entry(out: &mut impl Write, entry: &TimelineEntry) -> io::Result<()> {
         EntryKind::Restart | EntryKind::Failure | EntryKind::Replacement => {
             AnsiColor::Yellow.on_default()
         }
-        EntryKind::Finding | EntryKind::Remediation => BOLD,
+        EntryKind::Finding | EntryKind::Acknowledgement | EntryKind::Remediation => BOLD,
         EntryKind::Deployment | EntryKind::Node | EntryKind::Run | EntryKind::Notification => {
             Style::new()
         }
     };
     let TimelineEntry { at, kind, summary, count, last_at, .. } = entry;
-    write!(out, "  {DIM}{at}{DIM:#}  {style}{kind:<12}{style:#}  {}", printable(summary))?;
+    write!(out, "  {DIM}{at}{DIM:#}  {style}{kind:<15}{style:#}  {}", printable(summary))?;
     if *count > 1 {
         write!(out, " {DIM}({count} times, the last at {last_at}){DIM:#}")?;
     }

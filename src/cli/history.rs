@@ -94,6 +94,12 @@ fn print(incident: &PastIncident) -> io::Result<()> {
     )?;
     writeln!(out, "  {}", printable(&finding.summary))?;
     output::write_attachments(&mut out, &finding.attachments)?;
+    for acknowledgement in &incident.acknowledgements {
+        writeln!(out, "  Acknowledged {}", printable(&acknowledgement.to_string()))?;
+    }
+    if !incident.acknowledgements.is_empty() && finding.acknowledged_by.is_none() {
+        writeln!(out, "  Then no longer acknowledged")?;
+    }
     match ended_at {
         Some(at) => {
             let how = incident.resolution.map_or("Ended", Resolution::title);

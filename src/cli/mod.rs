@@ -1,9 +1,12 @@
 //! The command line: one file per command.
 
+mod ack;
+mod author;
 mod check;
 mod completions;
 mod doctor;
 mod explain;
+mod future;
 mod history;
 mod output;
 mod period;
@@ -53,6 +56,7 @@ enum Command {
     Watch(watch::Watch),
     Record(record::Record),
     Replay(replay::Replay),
+    Ack(ack::Ack),
     Silence(silence::SilenceCommand),
     Remediation(remediation::Remediation),
     Doctor(doctor::Doctor),
@@ -86,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Watch(watch) => watch.execute(),
         Command::Record(record) => record.execute(),
         Command::Replay(replay) => replay.execute(),
+        Command::Ack(ack) => ack.execute(),
         Command::Silence(silence) => silence.execute(),
         Command::Remediation(remediation) => remediation.execute(),
         Command::Doctor(doctor) => doctor.execute(),

@@ -9,7 +9,8 @@ use serde_json::json;
 
 use crate::model::text::printable;
 use crate::model::{
-    Attachment, ChangeEvent, Decision, Finding, Notification, Resolution, Severity, Step, Time,
+    Attachment, ChangeEvent, Decision, Finding, KillSwitchEntry, Notification, Resolution,
+    Severity, Step, Time,
 };
 use crate::telemetry::progress;
 
@@ -54,6 +55,13 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> 
     )?;
     writeln!(out, "  {}", printable(&finding.summary))?;
     if finding.is_firing() {
+        if let Some(acknowledgement) = finding.acknowledgement() {
+            writeln!(
+                out,
+                "    {BOLD}acknowledged{BOLD:#} {}",
+                printable(&acknowledgement.to_string())
+            )?;
+        }
         if let Some(lead) = &finding.folded_into {
             writeln!(out, "    {DIM}part of the same incident as finding {lead}{DIM:#}")?;
         }
@@ -100,6 +108,15 @@ pub fn print_decision(decision: &Decision, on_standard_error: bool) -> io::Resul
         true => writeln!(anstream::stderr(), "{line}"),
         false => writeln!(anstream::stdout(), "{line}"),
     })
+}
+
+pub fn print_kill_switch(entry: &KillSwitchEntry) -> io::Result<()> {
+    let KillSwitchEntry { at, outcome, summary, .. } = entry;
+    writeln!(
+        anstream::stdout(),
+        "{DIM}{at}{DIM:#} {BOLD}{outcome:<9}{BOLD:#} {}",
+        printable(summary)
+    )
 }
 
 /// One thing that a receiver is told.

@@ -7,9 +7,11 @@ use anyhow::Result;
 use reqwest::Method;
 use serde_json::json;
 
+use super::author::Author;
 use super::output;
 use super::remote::Remote;
 use crate::api::RemediationStatus;
+use crate::model::TrailEntry;
 use crate::model::text::printable;
 
 /// Show what remediation has decided, or work its kill switch
@@ -34,33 +36,42 @@ enum Action {
     /// Take no further action, also after a restart, until resumed
     #[command(after_help = "Examples:
   nomad-watchdog remediation halt --comment 'upgrading the servers'")]
-    Halt {
-        /// Why
-        #[arg(long)]
-        comment: Option<String>,
-    },
+    Halt(Reason),
     /// Lift the halt
     #[command(after_help = "Examples:
   nomad-watchdog remediation resume --url http://10.0.0.5:9646")]
-    Resume,
+    Resume(Reason),
+}
+
+#[derive(clap::Args)]
+struct Reason {
+    /// Why
+    #[arg(long)]
+    comment: Option<String>,
+    #[command(flatten)]
+    author: Author,
 }
 
 impl Remediation {
     pub fn execute(self) -> Result<ExitCode> {
+        let switch = |method, Reason { comment, author }: &Reason| {
+            let body = json!({ "comment": comment, "by": author.name() });
+            self.remote.call(method, &["remediation", "halt"], Some(body))
+        };
         let status: RemediationStatus = match &self.action {
             Action::Status => self.remote.call(Method::GET, &["remediation"], None)?,
-            Action::Halt { comment } => {
-                let body = json!({ "comment": comment, "by": std::env::var("USER").ok() });
-                self.remote.call(Method::POST, &["remediation", "halt"], Some(body))?
-            }
-            Action::Resume => self.remote.call(Method::DELETE, &["remediation", "halt"], None)?,
+            Action::Halt(reason) => switch(Method::POST, reason)?,
+            Action::Resume(reason) => switch(Method::DELETE, reason)?,
         };
         if self.remote.common.json {
             output::print_json(&status)?;
             return Ok(ExitCode::SUCCESS);
         }
         if matches!(self.action, Action::Status) {
-            status.trail.iter().try_for_each(|decision| output::print_decision(decision, false))?;
+            status.trail.iter().try_for_each(|entry| match entry {
+                TrailEntry::Decision(decision) => output::print_decision(decision, false),
+                TrailEntry::KillSwitch(entry) => output::print_kill_switch(entry),
+            })?;
         }
         let halt = status.halt.map(|halt| {
             let reason: Vec<String> = halt.by.into_iter().chain(halt.comment).collect();

@@ -126,12 +126,18 @@ struct Status {
     blind: Option<Blind>,
 }
 
+/// The lead speaks for its incident, whose findings all have the one acknowledgement.
+fn has_changed_hands(shown: &Finding, finding: &Finding) -> bool {
+    finding.folded_into.is_none() && shown.acknowledgement() != finding.acknowledgement()
+}
+
 impl<F: Fn(&Finding) -> bool> Screen<F> {
     fn take(&mut self, Event { event, data, .. }: Event) -> Result<()> {
         let unreadable = || format!("cannot read the watchdog's {event} event");
         match &*event {
             "findings" => self.catch_up(serde_json::from_str(&data).with_context(unreadable)?)?,
             "finding" => self.show(serde_json::from_str(&data).with_context(unreadable)?)?,
+            "update" => self.update(serde_json::from_str(&data).with_context(unreadable)?)?,
             "status" => self.heed(serde_json::from_str(&data).with_context(unreadable)?)?,
             _ => {}
         }
@@ -156,7 +162,7 @@ impl<F: Fn(&Finding) -> bool> Screen<F> {
         self.unconfirmed.retain(|id| *id != finding.id);
         // One that was shown is followed to its end, even if it no longer passes the filter.
         let is_news = match self.shown.get(&finding.id) {
-            Some(shown) => shown.differs_from(&finding),
+            Some(shown) => shown.differs_from(&finding) || has_changed_hands(shown, &finding),
             None => finding.is_firing() && (self.is_wanted)(&finding),
         };
         if is_news {
@@ -167,6 +173,13 @@ impl<F: Fn(&Finding) -> bool> Screen<F> {
             };
         }
         Ok(())
+    }
+
+    fn update(&mut self, finding: Finding) -> io::Result<()> {
+        match self.shown.get(&finding.id) {
+            Some(shown) if has_changed_hands(shown, &finding) => self.show(finding),
+            _ => Ok(()),
+        }
     }
 
     fn heed(&mut self, Status { now, blind }: Status) -> io::Result<()> {

@@ -8,6 +8,7 @@ mod checks;
 mod document;
 mod ha;
 mod history;
+mod maintenance;
 mod nomad;
 mod receivers;
 mod state_dir;
@@ -27,6 +28,7 @@ use self::checks::{ChecksTable, ConsulTable};
 use self::document::Document;
 use self::ha::HaTable;
 use self::history::HistoryTable;
+use self::maintenance::MaintenanceTable;
 pub use self::nomad::NomadOptions;
 use self::receivers::{ReceiverConfig, ReceiverTable, in_table};
 use crate::api::Access;
@@ -68,6 +70,7 @@ struct File {
     rules: Levels,
     overrides: Vec<Override>,
     receivers: Vec<ReceiverTable>,
+    maintenance: Vec<MaintenanceTable>,
     remediation: Policy,
     ha: HaTable,
 }
@@ -128,6 +131,7 @@ pub struct Config {
     document: Document,
     file: File,
     receivers: Vec<ReceiverConfig>,
+    maintenance: Vec<engine::Maintenance>,
     variables: Variables,
 }
 
@@ -147,8 +151,10 @@ impl Config {
         file.validate().map_err(|mistake| document.locate(mistake))?;
         let receivers = receivers::parse(&file.receivers, variables);
         let receivers = receivers.map_err(|mistake| document.locate(mistake))?;
+        let maintenance = maintenance::parse(&file.maintenance);
+        let maintenance = maintenance.map_err(|mistake| document.locate(mistake))?;
         file.nomad = flags.or(file.nomad);
-        Ok(Self { document, file, receivers, variables })
+        Ok(Self { document, file, receivers, maintenance, variables })
     }
 
     pub fn with_flags(mut self, listen: Option<Listen>, state_dir: Option<PathBuf>) -> Self {
@@ -253,6 +259,7 @@ impl Config {
             },
             remediation: self.file.remediation.clone(),
             routes: Vec::new(),
+            maintenance: self.maintenance.clone(),
             check_requests_per_second: self.file.checks.requests_per_second,
             max_series: self.file.metrics.max_series.map_or(MAX_SERIES, NonZeroUsize::get),
         }

@@ -21,6 +21,31 @@ fn mistake(text: &str) -> String {
 }
 
 #[test]
+fn a_mistaken_maintenance_is_refused_with_its_line_and_key() {
+    let good = "[[maintenance]]\ncron = '0 2 * * SUN'\ntime_zone = 'europe/berlin '\nduration = '2h'\n\
+                matchers = { namespace = 'data' }\n";
+    let loaded = load(good, &[], UNSET).unwrap().engine().maintenance;
+    assert_eq!(loaded[0].comment, "maintenance at 0 2 * * SUN (Europe/Berlin), for 2h");
+    for (right, wrong, expected) in [
+        ("0 2 * * SUN", "0 25 * * SUN", "line 2, key maintenance[0].cron: the second field"),
+        ("0 2 * * SUN", "0 2 31 2 *", "line 2, key maintenance[0].cron: no date"),
+        ("europe/berlin", "Berlin", "line 3, key maintenance[0].time_zone: expected a name"),
+        ("time_zone", "timezone", "line 3, key maintenance[0].timezone: unknown field"),
+        ("'2h'", "120", "line 4, key maintenance[0].duration: a duration needs a unit"),
+        ("2h", "8d", "line 4, key maintenance[0].duration: a window would still be open"),
+        ("2h", "9999d", "line 4, key maintenance[0].duration: the duration is too long"),
+        ("duration = '2h'", "", "line 1, key maintenance[0]: missing field `duration`"),
+        ("namespace = 'data'", "", "line 5, key maintenance[0].matchers: give at least one"),
+        ("namespace", "rule", "line 5, key maintenance[0].matchers.rule: no rule has"),
+        ("namespace", "ns", "line 5, key maintenance[0].matchers.ns: unknown field"),
+        (good, &good.repeat(2), "line 6, key maintenance[1]: an earlier one"),
+    ] {
+        let message = mistake(&good.replace(right, wrong));
+        assert!(message.contains(expected), "{wrong}: {message}");
+    }
+}
+
+#[test]
 fn a_mistake_is_refused_with_its_line_and_key() {
     let hook = "[[receivers]]\nname = 'a'\nkind = 'webhook'\n";
     for (text, expected) in [

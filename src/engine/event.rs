@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::detect::{IncidentChange, NearMiss, Subject};
+use super::detect::{AcknowledgementChange, IncidentChange, NearMiss, Subject};
 use super::dispatch::{DeliveryOutcome, NotificationStatus};
 use super::state::Change;
-use crate::model::{Decision, FindingData, Message, Name};
+use crate::model::{Decision, FindingData, KillSwitchEntry, Message, Name};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -20,6 +20,7 @@ pub enum Event {
     NearMiss(NearMiss),
     /// It opened, ended, or changed its lead or severity.
     Incident(IncidentChange),
+    Acknowledgement(AcknowledgementChange),
     /// One attempt to tell a receiver.
     Notification {
         receiver: Name,
@@ -32,6 +33,7 @@ pub enum Event {
         status: NotificationStatus,
     },
     Decision(Decision),
+    KillSwitch(KillSwitchEntry),
     /// For the operator, and no finding: a mistake in a job's meta, or a record that was skipped.
     Warning(String),
 }

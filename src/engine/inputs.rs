@@ -6,7 +6,7 @@ use super::detect::Findings;
 use super::detect::rules::restart_storm::is_more_than_routine;
 use super::detect::rules::watchdog_blind::BLIND;
 use super::detect::tuning::FLAP_QUIET;
-use super::dispatch::{Silence, Silences};
+use super::dispatch::Silences;
 use super::remedy::Memory;
 use super::saves::Urgency;
 use super::trail::Trail;
@@ -14,7 +14,8 @@ use super::{
     Command, Effect, Engine, Event, Halt, Held, Input, Leadership, Rejection, RequestId, Response,
 };
 use crate::model::{
-    Blindness, Cover, Impairment, ImpairmentKind, Ledger, Name, Sight, Source, Table, Unread,
+    Blindness, Cover, Impairment, ImpairmentKind, KillSwitchEntry, KillSwitchOutcome, Ledger,
+    Sight, Source, Table, Unread,
 };
 
 /// From when a copy is cut off, beside the threshold, until its alert has arrived.
@@ -73,6 +74,7 @@ impl Engine {
         let Self { settings, now, .. } = self;
         self.detector.settings = settings.for_detector();
         self.detector.judge_everything_again(&self.cluster);
+        self.dispatcher.silences.configure(settings.maintenance.clone(), *now);
         self.dispatcher.configure(
             &settings.routes,
             settings.tuning.thresholds.get(FLAP_QUIET),
@@ -101,6 +103,7 @@ impl Engine {
         self.detector.turn_back(&self.cluster, self.now);
         self.poller.turn_back(self.now);
         self.dispatcher.turn_back(self.now);
+        self.dispatcher.silences.turn_back(self.now);
         self.remediation.due_at = Some(self.now);
     }
 
@@ -149,16 +152,39 @@ impl Engine {
         match command {
             // A halt or a silence must not seem to hold while another process may be acting.
             _ if self.leadership != Leadership::Leading => return Err(Rejection::NotLeading),
-            Command::AddSilence(_) if self.dispatcher.silences.all().len() >= MOST_SILENCES => {
+            Command::AddSilence(_) if self.dispatcher.silences.added() >= MOST_SILENCES => {
                 return Err(Rejection::TooManySilences);
             }
-            Command::AddSilence(silence) => self.add_silence(*silence),
-            Command::EndSilence(id) => {
-                self.dispatcher.silences.end(&id).ok_or(Rejection::NoSuchSilence)?;
-                self.unsilence(&id);
+            Command::AddSilence(silence) => {
+                let is_added = self.dispatcher.silences.add(*silence, &self.detector, self.now);
+                is_added.then_some(()).ok_or(Rejection::NoSuchIncident)?
             }
-            Command::SetHalt(halt) => {
-                (self.remediation.memory.halt, self.remediation.memory.is_unsaved) = (halt, true)
+            Command::EndSilence(id) => {
+                let is_ended = self.dispatcher.silences.end(&id, self.now);
+                is_ended.then_some(()).ok_or(Rejection::NoSuchSilence)?
+            }
+            Command::Acknowledge(incidents, _) | Command::Withdraw { incidents, .. }
+                if !incidents.iter().any(|id| self.detector.incidents.contains_key(id)) =>
+            {
+                return Err(Rejection::NoSuchIncident);
+            }
+            Command::Acknowledge(incidents, it) => self.detector.acknowledge(&incidents, &it),
+            Command::Withdraw { incidents, by, comment } => {
+                self.detector.withdraw(&incidents, by, comment)
+            }
+            Command::Halt(halt) => {
+                let Halt { at, by, comment } = halt.clone();
+                self.set_halt(
+                    Some(halt),
+                    KillSwitchEntry::new(KillSwitchOutcome::Halted, at, by, comment),
+                );
+            }
+            Command::Resume { .. } if self.remediation.memory.halt.is_none() => {}
+            Command::Resume { by, comment } => {
+                self.set_halt(
+                    None,
+                    KillSwitchEntry::new(KillSwitchOutcome::Resumed, self.now, by, comment),
+                );
             }
             Command::Fix(actions, earlier) => {
                 self.remediation.memory.take_over_attempts(&mut earlier.reader());
@@ -170,19 +196,15 @@ impl Engine {
         Ok(())
     }
 
-    fn add_silence(&mut self, silence: Silence) {
-        let selection = silence.matchers.selection();
-        self.detector.fold_again(|finding| selection.matches(finding));
-        self.dispatcher.silences.add(silence);
-    }
-
-    pub(super) fn unsilence(&mut self, id: &Name) {
-        self.detector.fold_again(|finding| finding.silenced_by.as_ref() == Some(id));
+    fn set_halt(&mut self, halt: Option<Halt>, entry: KillSwitchEntry) {
+        (self.remediation.memory.halt, self.remediation.memory.is_unsaved) = (halt, true);
+        self.publish(Event::KillSwitch(entry));
     }
 
     fn adopt_guards(&mut self, service: &Ledger) {
         let service = &mut service.reader();
         self.dispatcher.silences = Silences::restore(service);
+        self.dispatcher.silences.configure(self.settings.maintenance.clone(), self.now);
         self.detector.fold_again(|_| true);
         // One look cannot show a storm, so the service's word is taken for as long as it holds.
         let findings = Findings::restore(service);
@@ -205,7 +227,7 @@ impl Engine {
                 let Some(message) = self.dispatcher.conclude(&receiver, &outcome, self.now) else {
                     return;
                 };
-                // To lose an acknowledgement would only repeat a notification.
+                // To lose its answer would only repeat a notification.
                 if self.dispatcher.is_unsaved() {
                     self.saves.ask(Urgency::Prompt);
                 }

@@ -1,5 +1,6 @@
 //! What goes into the engine, and what comes out.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::dispatch::{DeliveryOutcome, Silence};
@@ -7,8 +8,8 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger, LogTail, Message,
-    Name, Observation, Precedent, Record, Sight, TaskLog, Trace, WriteResult,
+    Acknowledgement, Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger,
+    LogTail, Message, Name, Observation, Precedent, Record, Sight, TaskLog, Trace, WriteResult,
 };
 
 /// How an engine begins. By default it watches a live cluster, keeps no ledger, and takes restarts
@@ -71,8 +72,19 @@ pub enum Leadership {
 pub enum Command {
     AddSilence(Box<Silence>),
     EndSilence(Name),
-    /// Sets or clears the kill switch. It also stops an action that is decided and not yet sent.
-    SetHalt(Option<Halt>),
+    /// Takes on the incidents with these IDs.
+    Acknowledge(BTreeSet<Name>, Acknowledgement),
+    Withdraw {
+        incidents: BTreeSet<Name>,
+        by: Option<String>,
+        comment: Option<String>,
+    },
+    /// Sets the kill switch. It also stops an action that is decided and not yet sent.
+    Halt(Halt),
+    Resume {
+        by: Option<String>,
+        comment: Option<String>,
+    },
     /// Tries each of these once, and records that in the ledger of earlier fixes.
     Fix(Vec<Action>, Ledger),
 }
@@ -81,6 +93,7 @@ pub enum Command {
 pub enum Rejection {
     TooManySilences,
     NoSuchSilence,
+    NoSuchIncident,
     NotLeading,
     /// It is in force, but a restart would undo it.
     Unsaved,

@@ -50,8 +50,8 @@ pub use self::detect::tuning::selector::Patterns;
 pub use self::detect::tuning::{JobMeta, Levels, Override, RulePattern, Thresholds, Tuning};
 use self::dispatch::{Delivery, Dispatcher, Silences};
 pub use self::dispatch::{
-    DeliveryOutcome, Matchers, NotificationOutcome, Picking, ReceiverClass, ReceiverStatus, Route,
-    Selectors, Silence,
+    DeliveryOutcome, Maintenance, Matchers, NotificationOutcome, Picking, ReceiverClass,
+    ReceiverStatus, Route, Selectors, Silence, SilenceState, SilenceStatus,
 };
 pub use self::event::Event;
 pub use self::interface::{
@@ -181,7 +181,12 @@ impl Engine {
         // The incidents come back as they were, which is no news.
         let Self { detector, dispatcher, settings, .. } = &mut engine;
         detector.settings = settings.for_detector();
-        detector.fold(|finding| dispatcher.silences.matching(finding), now);
+        // What a silence has let go of meanwhile may have ended too, and so waits for sight. One
+        // that has begun meanwhile is news to the alerts, and takes hold in the next fold.
+        dispatcher.silences.configure(settings.maintenance.clone(), now);
+        dispatcher.silences.advance(now);
+        let silences = &dispatcher.silences;
+        detector.fold(|it| silences.matching(it).filter(|_| it.silenced_by.is_some()), now);
         dispatcher.restore_alerts(
             ledger,
             &settings.routes,
@@ -234,6 +239,11 @@ impl Engine {
             self.cluster.next_expiry(),
             self.detector.next_deadline(),
             self.dispatcher.next_deadline(),
+            // Else a raw stream, whose replay begins in 1970, would pass through every window since.
+            self.dispatcher
+                .silences
+                .next_deadline()
+                .filter(|_| self.detector.findings.iter().next().is_some()),
             self.remediation.due_at,
             self.logs.next_deadline(),
             self.records.as_ref().and_then(Records::next_deadline),

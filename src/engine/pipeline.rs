@@ -54,12 +54,8 @@ impl Engine {
             .map(Event::NearMiss)
             .chain(meta_mistakes.into_iter().map(Event::Warning));
         events.for_each(|event| self.publish(event));
-        for silence in self.dispatcher.silences.end_expired(self.now) {
-            self.unsilence(&silence.id);
-        }
 
-        let silences = &self.dispatcher.silences;
-        let incidents = self.detector.fold(|finding| silences.matching(finding), self.now);
+        let incidents = self.fold();
         let mut has_news = false;
         for (subject, transitions) in subjects {
             self.tracer.note_change(&subject);
@@ -81,6 +77,12 @@ impl Engine {
                 }
             }
         }
+        for change in std::mem::take(&mut self.detector.acknowledgements.changes) {
+            self.publish(Event::Acknowledgement(change));
+        }
+        self.dispatcher.silences.follow(&incidents, &self.detector.findings);
+        // Nothing is sent until a silence that has grown has taken hold.
+        self.is_stale |= self.dispatcher.silences.has_changed();
         self.follow(incidents, &endings);
         self.end_foreign_alerts();
         if !self.is_stopping {
@@ -95,6 +97,15 @@ impl Engine {
             );
             self.effects.extend(traces.into_iter().map(Effect::Trace));
         }
+    }
+
+    fn fold(&mut self) -> Vec<IncidentChange> {
+        let silences = &mut self.dispatcher.silences;
+        silences.advance(self.now);
+        if silences.has_changed() {
+            self.detector.fold_again(silences.take_changes());
+        }
+        self.detector.fold(|finding| silences.matching(finding), self.now)
     }
 
     fn follow(

@@ -82,12 +82,18 @@ impl Records {
             let is_eased = |before: &Arc<Incident>| {
                 incident.severity() < before.severity() || before.lead().id != incident.lead().id
             };
+            let has_changed_hands = before
+                .as_ref()
+                .is_some_and(|it| it.lead().acknowledgement() != incident.lead().acknowledgement());
             // Its worst state must not be lost to the gathering.
             if incident.end.is_some() || before.as_ref().is_some_and(is_eased) {
                 let unrecorded = self.changed.remove(id).map(|it| self.record(&it, now));
                 self.out.extend(unrecorded.map(|it| Record::Incident(it.into())));
             }
-            if incident.end.is_none() && before.as_ref().is_some_and(|it| !has_new_log(it)) {
+            if incident.end.is_none()
+                && !has_changed_hands
+                && before.as_ref().is_some_and(|it| !has_new_log(it))
+            {
                 self.changed.insert(id.clone(), incident.clone());
                 continue;
             }
@@ -166,6 +172,7 @@ impl Records {
             members_total: members.len(),
             jobs,
             nodes,
+            acknowledgements: Vec::from_iter(incident.lead().acknowledgement()),
         }
     }
 }
@@ -223,6 +230,11 @@ fn complete(
             let mut news = notifications.iter().filter(|it| it.kind != NotificationKind::Reminder);
             let finding = &news.nth(position)?.finding;
             (past.node, past.incident_id) = (finding.node.clone(), finding.incident_id.clone());
+            return None;
+        }
+        Event::Acknowledgement(it) => {
+            past.node = it.incident.lead().node.clone().filter(|_| position == 0);
+            past.incident_id = Some(it.incident.occurrence.id.clone());
             return None;
         }
         Event::Decision(it) => {

@@ -1,7 +1,7 @@
 //! What an operator can set in the engine.
 
 use super::detect::{self, tuning::Tuning};
-use super::dispatch::Route;
+use super::dispatch::{Maintenance, Route};
 use super::logs::EvidencePolicy;
 use super::remedy::Policy;
 use crate::model::Name;
@@ -24,6 +24,7 @@ pub struct Settings {
     pub tuning: Tuning,
     pub remediation: Policy,
     pub routes: Vec<Route>,
+    pub maintenance: Vec<Maintenance>,
     /// With 0, the results of Nomad's own checks are not asked for.
     pub check_requests_per_second: u32,
     /// How many series about the cluster a scrape may have.

@@ -135,7 +135,9 @@ pub fn matchers(data: &[u8]) {
         comment: String::new(),
         created_by: None,
         starts_at: start(),
-        ends_at: start() + Duration::from_mins(5),
+        ends_at: Some(start() + Duration::from_mins(5)),
+        until_resolved: false,
+        incident: None,
     };
     playback.handle(start(), Input::Command(0, Command::AddSilence(silence.into())));
     playback.make_trouble(Default::default());

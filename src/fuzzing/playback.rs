@@ -114,7 +114,10 @@ impl Playback {
         self.advance_to(self.executor.view().now() + Duration::from_hours(2));
         metrics::render(&self.executor.view().snapshot(), None, None);
         self.last_job.take().map(|job| self.executor.view().explain(&job));
-        self.handle(Time::default(), Input::Command(0, Command::SetHalt(None)));
+        self.handle(
+            Time::default(),
+            Input::Command(0, Command::Resume { by: None, comment: None }),
+        );
     }
 
     fn advance_to(&mut self, time: Time) {

@@ -38,6 +38,7 @@ fn incident(id: &str, job: &str, started_at: Time, lasted: Option<Duration>) -> 
     let finding =
         FindingData { namespace: Some("default".into()), job: Some(job.into()), ..finding };
     Record::Incident(Box::new(PastIncident {
+        acknowledgements: Vec::new(),
         id: id.into(),
         cluster: "east".into(),
         shard: None,

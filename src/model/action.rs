@@ -97,6 +97,61 @@ pub enum WriteResult {
     NotSent(String),
 }
 
+/// A line in the audit trail.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum TrailEntry {
+    Decision(Decision),
+    KillSwitch(KillSwitchEntry),
+}
+
+/// A halt or a resume. It has a decision's fields, so that one program can read both.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct KillSwitchEntry {
+    pub at: Time,
+    finding: (),
+    namespace: (),
+    job: (),
+    node: (),
+    action: Name,
+    pub outcome: KillSwitchOutcome,
+    pub summary: String,
+    by: Option<String>,
+    comment: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum KillSwitchOutcome {
+    Halted,
+    Resumed,
+}
+
+impl KillSwitchEntry {
+    pub fn new(
+        outcome: KillSwitchOutcome,
+        at: Time,
+        by: Option<String>,
+        comment: Option<String>,
+    ) -> Self {
+        let who = by.as_ref().map(|by| format!(" by {by}")).unwrap_or_default();
+        let why = comment.as_ref().map(|comment| format!(": {comment}")).unwrap_or_default();
+        Self {
+            at,
+            finding: (),
+            namespace: (),
+            job: (),
+            node: (),
+            action: "kill_switch".into(),
+            outcome,
+            summary: format!("remediation was {outcome}{who}{why}"),
+            by,
+            comment,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Decision {
     pub at: Time,

@@ -227,6 +227,12 @@ impl FindingId {
     }
 }
 
+impl From<Name> for FindingId {
+    fn from(id: Name) -> Self {
+        Self(id)
+    }
+}
+
 impl std::fmt::Display for FindingId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.0.fmt(f)

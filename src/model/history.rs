@@ -4,12 +4,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttachmentKind, Finding, FindingId, JobKey, Name, Resolution, RuleName, Severity, Time,
-    TimelineEntry,
+    Acknowledgement, AttachmentKind, Finding, FindingId, JobKey, Name, Resolution, RuleName,
+    Severity, Time, TimelineEntry,
 };
 
 /// Of an incident's findings, the worst are kept.
 pub const MEMBERS_KEPT: usize = 50;
+const ACKNOWLEDGEMENTS_KEPT: usize = 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,6 +70,9 @@ pub struct PastIncident {
     pub jobs: Vec<JobKey>,
     #[serde(default)]
     pub nodes: Vec<Name>,
+    /// The latest that it has had, oldest first. `finding` has the one in force, or that it ended with.
+    #[serde(default)]
+    pub acknowledgements: Vec<Acknowledgement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,14 +90,23 @@ pub struct PastFinding {
 impl PastIncident {
     /// Takes in a later state. One that is repeated, or comes late, undoes no end.
     pub fn absorb(&mut self, mut later: Self) {
-        let is_worst = later.severity >= self.severity
-            && (self.ended_at.is_none() || later.ended_at.is_some());
+        let is_current = self.ended_at.is_none() || later.ended_at.is_some();
+        let is_worst = later.severity >= self.severity && is_current;
+        let in_force = if is_current { &later.finding } else { &self.finding }.acknowledgement();
         // The lesser findings that outlast its cause do not take that cause's place.
         let has_cause = later.members.iter().any(|it| it.id == self.finding.id)
             || later.severity > self.severity;
         if is_worst && has_cause {
             std::mem::swap(&mut self.finding, &mut later.finding);
         }
+        self.finding.set_acknowledgement(in_force.as_ref());
+        // What is stored is rounded to the millisecond.
+        let identity = |it: &Acknowledgement| (it.at.unix_nanos() / 1_000_000, it.by.clone());
+        let all = &mut self.acknowledgements;
+        all.append(&mut later.acknowledgements);
+        all.sort_by_key(identity);
+        all.dedup_by_key(|it| identity(it));
+        all.drain(..all.len().saturating_sub(ACKNOWLEDGEMENTS_KEPT));
         let has_log = |it: &Finding| it.attachments.iter().any(|it| it.kind == AttachmentKind::Log);
         if !has_log(&self.finding)
             && (has_log(&later.finding) || self.finding.attachments.is_empty())

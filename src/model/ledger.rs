@@ -28,6 +28,10 @@ pub enum Table {
     /// How long a job's groups take to turn healthy.
     Starts,
     Silence,
+    /// The last window of a recurring maintenance that a person has ended.
+    Window,
+    /// Who has taken an incident on, and how bad it was.
+    Acknowledgement,
     /// Where a receiver sends, as a hash.
     Receiver,
     /// What one receiver knows of one incident.

@@ -1,12 +1,14 @@
-//! When a periodic job is due.
+//! When a periodic job is due, and when a maintenance window opens.
 
 mod cron;
+mod windows;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use self::cron::{Cron, LAST_YEAR};
+pub use self::windows::Windows;
 use super::Time;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -127,15 +127,55 @@ impl fmt::Display for Elapsed {
     }
 }
 
+/// Ten years is as good as never, and keeps the sums that timers make from overflowing.
+const LONGEST: Duration = Duration::from_hours(24 * 3650);
+const EXPECTED_DURATION: &str = "expected a duration with a unit, such as 90s, 10m, 1h30m or 2d";
+const NEEDS_UNIT: &str = r#"a duration needs a unit and quotes, such as "90s" or "10m""#;
+
 /// Reads `90s`, `1h30m` or `15d`. A day is 24 hours.
 pub fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    read_duration(text).map(|duration| duration.min(LONGEST)).ok_or(EXPECTED_DURATION)
+}
+
+/// For one whose end is promised to a person, and so is never cut.
+pub fn parse_exact_duration(text: &str) -> Result<Duration, &'static str> {
+    const TOO_LONG: &str = "the duration is too long; the longest is 3650d, about ten years";
+    let text = text.trim();
+    let with_small_numbers = || {
+        let parts = text.split(|it: char| it.is_ascii_digit()).filter(|it| !it.is_empty());
+        String::from_iter(parts.flat_map(|unit| ["1", unit]))
+    };
+    match read_duration(text) {
+        Some(duration) if duration <= LONGEST => Ok(duration),
+        Some(_) => Err(TOO_LONG),
+        None if text.starts_with(|it: char| it.is_ascii_digit())
+            && read_duration(&with_small_numbers()).is_some() =>
+        {
+            Err(TOO_LONG)
+        }
+        None => Err(EXPECTED_DURATION),
+    }
+}
+
+fn read_duration(text: &str) -> Option<Duration> {
     let days_are_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
-    let span = text.parse::<jiff::Span>().ok();
-    span.and_then(|span| span.to_duration(days_are_24_hours).ok())
-        .and_then(|signed| Duration::try_from(signed).ok())
-        // Ten years is as good as never, and keeps the sums that timers make from overflowing.
-        .map(|duration| duration.min(Duration::from_hours(24 * 3650)))
-        .ok_or("expected a duration with a unit, such as 90s, 10m, 1h30m or 2d")
+    text.parse::<jiff::Span>().ok()?.to_duration(days_are_24_hours).ok()?.try_into().ok()
+}
+
+/// As [`parse_exact_duration`] reads it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct ExactDuration(pub Duration);
+
+impl TryFrom<Value> for ExactDuration {
+    type Error = &'static str;
+
+    fn try_from(written: Value) -> Result<Self, Self::Error> {
+        match written {
+            Value::Number(_) => Err(NEEDS_UNIT),
+            other => parse_exact_duration(other.as_str().unwrap_or_default()).map(Self),
+        }
+    }
 }
 
 /// A duration as people write it in a file.
@@ -148,9 +188,7 @@ impl TryFrom<Value> for WrittenDuration {
 
     fn try_from(written: Value) -> Result<Self, Self::Error> {
         match written {
-            Value::Number(_) => {
-                Err(r#"a duration needs a unit and quotes, such as "90s" or "10m""#)
-            }
+            Value::Number(_) => Err(NEEDS_UNIT),
             other => parse_duration(other.as_str().unwrap_or_default()).map(Self),
         }
     }
@@ -174,6 +212,17 @@ mod tests {
         assert_eq!(parse_duration("250ms"), Ok(Duration::from_millis(250)));
         for bad in ["10", "-5s", "", "soon", "1mo"] {
             assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn an_exact_duration_is_refused_rather_than_cut() {
+        assert_eq!(parse_exact_duration(" 3650d "), Ok(LONGEST));
+        for long in ["3651d", "3650d 1s", "600w", "99999999d", "99999999999999999999999h"] {
+            assert!(parse_exact_duration(long).unwrap_err().contains("too long"), "{long}");
+        }
+        for bad in ["10", "-5s", "", "h", "1mo"] {
+            assert_eq!(parse_exact_duration(bad), Err(EXPECTED_DURATION), "{bad}");
         }
     }
 

@@ -45,6 +45,7 @@ pub enum EntryKind {
     Node,
     Finding,
     Notification,
+    Acknowledgement,
     Remediation,
 }
 

@@ -18,6 +18,7 @@ use super::{Parts, now};
 use crate::api::{EngineHandle, Events, Role};
 use crate::engine::{Engine, Event, Input, Leadership, Start};
 use crate::history::Mirror;
+use crate::model::text::printable;
 use crate::model::text::redact;
 use crate::model::{Decision, Finding, ImpairmentKind, Ledger, Outcome, Time};
 use crate::nomad::FeedStats;
@@ -164,6 +165,13 @@ impl<P: FnMut(Finding)> Observer for &mut Announcer<P> {
             Event::Incident(change) => {
                 let (incident, lead) = (&change.incident, &change.incident.lead().id);
                 debug!(id = &*incident.occurrence.id, %lead, severity = %incident.severity(), end = ?incident.end, "incident");
+            }
+            Event::Acknowledgement(change) => {
+                info!(
+                    incident = &*change.incident.occurrence.id,
+                    "{}",
+                    printable(&change.summary())
+                )
             }
             Event::Decision(decision) => log_decision(decision),
             Event::Warning(warning) => warn!("{warning}"),

@@ -7,6 +7,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod acknowledgements;
 mod acls;
 mod advice;
 mod advice_on_nodes;

@@ -108,6 +108,17 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     });
     ask(Method::POST, "/api/v1/silences", until);
     events.wait_for("update", |finding| finding["silenced_by"] == id);
+    let crash = leader.wait_for_finding("unexpected_restart/crash").id;
+    let ack = format!("/api/v1/incidents/{crash}/ack");
+    ask(Method::POST, &ack, json!({"by": "ops", "comment": "looking"}));
+    events.wait_for("update", |finding| finding["acknowledged_by"] == "ops");
+    ask(Method::DELETE, &ack, json!({"by": "ops", "comment": "going home"}));
+    let later = json!({
+        "matchers": {"id": crash}, "starts_at": "2200-01-01T00:00:00Z", "until_resolved": true,
+        "comment": "known",
+    });
+    let later = ask(Method::POST, "/api/v1/silences", later)["id"].as_str().unwrap().to_owned();
+    ask(Method::DELETE, "/api/v1/remediation/halt", json!({"by": "ops", "comment": "go"}));
     ask(Method::POST, "/api/v1/remediation/halt", json!({"by": "ops", "comment": "wait"}));
     for target in [
         "status",
@@ -127,6 +138,8 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     let incident = past["incidents"][0]["id"].as_str().unwrap();
     ask(Method::GET, &format!("/api/v1/incidents/{incident}"), Value::Null);
     ask(Method::DELETE, &format!("/api/v1/silences/{id}"), Value::Null);
+    ask(Method::GET, "/api/v1/silences", Value::Null);
+    ask(Method::DELETE, &format!("/api/v1/silences/{later}"), Value::Null);
     exchanges.ask_everything(&leader);
     exchanges.0.push(json!({
         "method": "get", "target": EVENTS, "status": 200, "body": events.text,

@@ -4,7 +4,7 @@ use nix::sys::signal::SIGKILL;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{StandIn, Webhook, scratch_dir};
+use crate::support::{StandIn, Webhook, scratch_dir, wait_for};
 
 const SILENCES: &str = "/api/v1/silences";
 const ADD: [&str; 8] = ["silence", "add", "--job", "shop", "--for", "2h", "--comment", "moving"];
@@ -93,6 +93,12 @@ fn a_mistaken_silence_is_refused_with_the_reason() {
         ("duration", json!(null), "duration"),
         ("duration", json!("soon"), "duration"),
         ("duration", json!("0s"), "ended"),
+        ("duration", json!("3651d"), "too long"),
+        ("duration", json!("99999999d"), "too long"),
+        ("starts_at", json!("2262-04-11T23:00:00Z"), "too late"),
+        ("starts_at", json!("2020-01-01T00:00:00Z"), "ended"),
+        ("starts_at", json!("tonight"), "starts_at"),
+        ("until_resolved", json!(true), "whole id"),
         ("comment", json!(" "), "comment"),
         ("comment", json!("x".repeat(2000)), "comment"),
     ] {
@@ -111,9 +117,9 @@ fn a_silence_for_ever_leaves_a_ledger_that_can_be_read() {
     let (nomad, state) = (StandIn::healthy(), scratch_dir());
     let command = nomad.watchdog().flag("--state-dir", state.path());
     let watchdog = command.watch();
-    let silence = json!({"matchers": {"job": "shop"}, "duration": "99999999d", "comment": "ever"});
+    let silence = json!({"matchers": {"job": "shop"}, "duration": "3650d", "comment": "ever"});
     let response = watchdog.request(Method::POST, SILENCES).json(&silence).send().unwrap();
-    assert!(!response.status().is_server_error());
+    assert_eq!(response.status(), 201);
     let silences = watchdog.text_of(SILENCES);
     watchdog.stop_with(SIGKILL);
 
@@ -157,4 +163,82 @@ fn a_silence_takes_names_as_they_are_printed_and_says_what_it_matches() {
     assert!(watchdog.text_of(SILENCES).contains("Job_Degraded/none_running"));
     nomad.add_broken_job("other");
     assert_eq!(webhook.wait_to_hear("opened other"), ["opened other"]);
+}
+
+#[test]
+fn a_silence_from_the_command_can_start_later_or_last_until_its_incident_ends() {
+    let nomad = StandIn::healthy();
+    let watchdog = nomad.watchdog().watch();
+    nomad.add_broken_job("shop");
+    let finding = watchdog.wait_for_finding("job_degraded/none_running").id;
+    let incident = watchdog.json_of("/api/v1/findings")["findings"][0]["incident_id"].clone();
+    let cli =
+        nomad.watchdog().flag("--url", watchdog.url()).env("USER", "ops").env("TZ", "Asia/Tokyo");
+    let add = |flags: &[&str]| cli.run(&[&["silence", "add", "--comment=why"], flags].concat());
+
+    let later =
+        add(&["--job=shop", "--from=2100-01-01 22:00", "--until=06:00"]).expect_code(0).stdout;
+    assert!(later.contains("from 2100-01-01T13:00:00Z until 2100-01-01T21:00:00Z"), "{later}");
+    assert_eq!(watchdog.metrics().sum("silences"), Some(0.0));
+    for id in [&finding, incident.as_str().unwrap()] {
+        let said = add(&["--id", id, "--until-resolved"]).expect_code(0).stdout;
+        assert!(
+            said.contains("until its incident ends") && said.contains("1 finding  why (ops)"),
+            "{said}"
+        );
+    }
+    assert_eq!(watchdog.json_of(SILENCES)["silences"][1]["incident"]["id"], incident);
+    assert!(
+        add(&["--id=0123456789abcdef", "--until-resolved"])
+            .expect_code(2)
+            .stderr
+            .contains("no open")
+    );
+    assert!(add(&["--job=shop", "--for=5000d"]).expect_code(2).stderr.contains("too long"));
+
+    nomad.mend_job("shop");
+    let left = || watchdog.json_of(SILENCES)["silences"].as_array().unwrap().clone();
+    assert_eq!(wait_for("both to end", left, |all| all.len() == 1)[0]["state"], "pending");
+}
+
+#[test]
+fn a_window_holds_through_kill_9_and_what_is_still_wrong_is_sent_when_it_closes() {
+    let (nomad, webhook, state) = (StandIn::healthy(), Webhook::start(), scratch_dir());
+    // It opened at the start of this minute, by the clocks of Kathmandu.
+    let now = jiff::Timestamp::now();
+    let opened = now.as_second() / 60 * 60;
+    let (minute, hour) = ((opened / 60 + 345) % 60, (opened / 60 + 345) / 60 % 24);
+    let config = |seconds: i64| {
+        let window = format!(
+            "[[maintenance]]\ncron = '{minute} {hour} * * *'\ntime_zone = 'Asia/Kathmandu'\n\
+             duration = '{seconds}s'\nmatchers = {{ job = 'shop' }}"
+        );
+        nomad
+            .watchdog()
+            .flag("--state-dir", state.path())
+            .config(&webhook.receiver_config())
+            .config(&window)
+    };
+    let watchdog = config(3600).watch();
+    nomad.add_broken_job("shop");
+    watchdog.wait_for_finding("job_degraded/none_running");
+    watchdog.wait_until_saved();
+    watchdog.stop_with(SIGKILL);
+    let checked = config(3600).run(&["check", "--json"]).expect_code(1).stdout;
+    assert!(
+        serde_json::from_str::<Value>(&checked).unwrap()["silenced_by"].is_string(),
+        "{checked}"
+    );
+
+    let watchdog = config(3600).watch();
+    nomad.add_broken_job("other");
+    assert_eq!(webhook.wait_to_hear("opened other"), ["opened other"]);
+    let closes = jiff::Timestamp::now().as_second() + 3;
+    watchdog.reload(&config(closes - opened), "success");
+    webhook.wait_to_hear("opened shop");
+    assert!(jiff::Timestamp::now().as_second() >= closes);
+    let next = watchdog.json_of(SILENCES)["silences"][1].clone();
+    assert_eq!((&next["state"], &next["maintenance"]), (&json!("pending"), &json!(true)));
+    let starts_at: jiff::Timestamp = next["starts_at"].as_str().unwrap().parse().unwrap();
+    assert_eq!(starts_at.as_second(), opened + 86_400);
 }

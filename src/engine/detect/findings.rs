@@ -130,6 +130,7 @@ impl Findings {
             new.attachments.0.extend(logs.cloned());
             new.folded_into.clone_from(&old.folded_into);
             new.silenced_by.clone_from(&old.silenced_by);
+            new.set_acknowledgement(old.acknowledgement().as_ref());
             new.incident_id.clone_from(&old.incident_id);
             new.labels = new.labels.take().or_else(|| old.labels.clone());
             if *new == **old

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::acknowledgements::{AcknowledgementChangeKind, LASTING, Record};
 use super::findings::{Open, Parent};
 use super::incident::{Ending, Incident, IncidentChange, Occurrence};
 use super::links::Tag;
 use super::rules::job_degraded::is_down;
 use super::rules::node_stuck::NODE_LOSS_WINDOW;
+use super::tuning::FLAP_QUIET;
 use super::{Detector, Rule};
 use crate::engine::state::CLOCK_SKEW;
 use crate::model::{FindingData, FindingId, Name, Time, content_name};
@@ -45,6 +47,7 @@ impl Detector {
         let places =
             place(&mut ranked, silenced, self.settings.tuning.thresholds.get(NODE_LOSS_WINDOW));
         let occurrences = identify(&ranked, &places, now);
+        let mut acknowledged = self.carry_acknowledgements(&ranked, &places, &occurrences, now);
 
         let mut ended: BTreeMap<Name, Ending> = std::mem::take(&mut self.shrunken)
             .into_iter()
@@ -66,10 +69,13 @@ impl Detector {
             let new = (folded_into, silenced_by, open.incident.as_ref().map(|it| it.id.clone()));
             let page = self.settings.page_url.as_ref().zip(new.2.as_ref());
             let page_url = page.map(|(base, id)| format!("{base}/#/incident?occurrence={id}"));
+            let acknowledgement = lead.and_then(|it| Some(&acknowledged.get(&it)?.acknowledgement));
             if (&new.0, &new.1, &new.2, &page_url)
                 != (&old.folded_into, &old.silenced_by, &old.incident_id, &old.page_url)
+                || acknowledgement != old.acknowledgement().as_ref()
             {
                 let finding = Arc::make_mut(&mut open.finding);
+                finding.set_acknowledgement(acknowledgement);
                 finding.page_url = page_url;
                 (finding.folded_into, finding.silenced_by, finding.incident_id) = new;
                 self.findings.unsaved.insert(ids[rank].clone());
@@ -80,22 +86,61 @@ impl Detector {
         }
 
         let mut changes = Vec::new();
-        for (occurrence, findings) in occurrences.into_values().zip(members.into_values()) {
+        for ((lead, occurrence), findings) in occurrences.into_iter().zip(members.into_values()) {
             ended.remove(&occurrence.id);
+            let record = acknowledged.remove(&lead);
+            let is_acknowledged = record.is_some();
+            let lapsed =
+                self.acknowledgements.set(&occurrence.id, record).filter(|_| !is_acknowledged);
             let before = self.incidents.get(&occurrence.id).cloned();
             if before.as_ref().is_none_or(|before| before.findings != findings) {
                 let incident = Arc::new(Incident { occurrence, findings, end: None });
                 self.incidents.insert(incident.occurrence.id.clone(), incident.clone());
+                if let Some(record) = lapsed {
+                    let kind = AcknowledgementChangeKind::Worsened;
+                    self.acknowledgements.note_end(&incident, kind, record);
+                }
                 changes.push(IncidentChange { before, incident });
             }
         }
         changes.extend(ended.into_iter().filter_map(|(id, ending)| {
+            let record = self.acknowledgements.set(&id, None);
             let before = self.incidents.remove(&id)?;
+            let mut open = before.findings.iter().filter_map(|it| self.findings.get(&it.id));
+            if let Some(record) = record
+                && open.any(|it| it.incident.is_some() && it.finding.acknowledged_by.is_none())
+            {
+                self.acknowledgements.note_end(&before, AcknowledgementChangeKind::Merged, record);
+            }
             let incident =
                 Arc::new(Incident { end: Some((now, ending)), ..Incident::clone(&before) });
             Some(IncidentChange { before: Some(before), incident })
         }));
         changes
+    }
+
+    /// By lead.
+    fn carry_acknowledgements(
+        &self,
+        ranked: &[Open],
+        places: &[Placed],
+        occurrences: &BTreeMap<usize, Occurrence>,
+        now: Time,
+    ) -> BTreeMap<usize, Record> {
+        let mut members = BTreeMap::<usize, Vec<&FindingData>>::new();
+        for (open, place) in ranked.iter().zip(places).filter(|_| !self.acknowledgements.is_empty())
+        {
+            place
+                .lead
+                .into_iter()
+                .for_each(|it| members.entry(it).or_default().push(&open.finding));
+        }
+        let lasting = self.settings.tuning.thresholds.get(FLAP_QUIET) / LASTING;
+        let carried = |(lead, findings): (usize, Vec<_>)| {
+            let id = &occurrences[&lead].id;
+            Some((lead, self.acknowledgements.carried_over(id, &findings, lasting, now)?))
+        };
+        members.into_iter().filter_map(carried).collect()
     }
 }
 

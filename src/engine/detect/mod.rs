@@ -1,5 +1,6 @@
 //! Judges what has changed by the rules, and folds the findings into incidents.
 
+mod acknowledgements;
 mod advice;
 mod background;
 mod definition;
@@ -25,6 +26,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use self::acknowledgements::Acknowledgements;
+pub use self::acknowledgements::{AcknowledgementChange, LASTING};
 pub use self::advice::{job_page, node_page};
 use self::definition::reasons;
 pub use self::definition::{Definition, Judgement};
@@ -67,6 +70,7 @@ pub struct Detector {
     pub findings: Findings,
     /// By ID.
     pub incidents: BTreeMap<Name, Arc<Incident>>,
+    pub acknowledgements: Acknowledgements,
     /// Incidents that have lost a finding since the last fold.
     shrunken: BTreeSet<Name>,
     episodes: Episodes,
@@ -99,6 +103,7 @@ impl Detector {
             findings,
             recoveries,
             runs: Runs::restore(ledger),
+            acknowledgements: Acknowledgements::restore(ledger),
             conditions,
             began_at: now,
             ..Self::default()
@@ -120,12 +125,16 @@ impl Detector {
 
     /// Conditions come and go with every rollout, and wait for a save that has another cause.
     pub fn is_unsaved(&self) -> bool {
-        !self.findings.unsaved.is_empty() || self.recoveries.is_unsaved || self.runs.is_unsaved
+        !self.findings.unsaved.is_empty()
+            || self.recoveries.is_unsaved
+            || self.runs.is_unsaved
+            || !self.acknowledgements.unsaved.is_empty()
     }
 
     pub fn save(&mut self, mut changes: Option<&mut Changes>) {
         self.recoveries.save(changes.as_deref_mut());
         self.runs.save(changes.as_deref_mut());
+        self.acknowledgements.save(changes.as_deref_mut());
         let subjects = std::mem::take(&mut self.unsaved_conditions);
         let Some(changes) = changes else { return self.findings.unsaved.clear() };
         self.findings.save(changes);

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::digest::{DIGEST, Missed};
 use super::report::Report;
-use crate::model::{FindingId, Name, Notification, NotificationKind, Resolution, Severity, Time};
+use crate::model::{
+    Acknowledgement, FindingId, Name, Notification, NotificationKind, Resolution, Severity, Time,
+};
 
 #[derive(Clone, Debug)]
 pub struct Alert {
@@ -23,7 +25,11 @@ pub struct Alert {
     pub told: Option<Told>,
     /// How its earlier leads ended.
     pub endings: BTreeMap<FindingId, Resolution>,
-    /// It has been sent, so the receiver may have it even with no acknowledgement on record.
+    /// Who has taken it on. That is known also while it is muted, and for a digest.
+    pub acknowledgement: Option<Acknowledgement>,
+    /// One that the receiver may have, though it has not said so.
+    pub offered_acknowledgement: Option<Acknowledgement>,
+    /// It has been sent, so the receiver may have it even with no answer on record.
     pub was_offered: bool,
     /// What the receiver may have in that way.
     pub unacknowledged: Vec<Arc<Report>>,
@@ -64,6 +70,7 @@ pub struct Told {
     /// Former leads that the receiver still takes to be firing.
     pub former: Vec<Arc<Report>>,
     pub reference: Option<String>,
+    pub acknowledgement: Option<Acknowledgement>,
 }
 
 pub fn gravity(report: &Report) -> (Severity, usize) {
@@ -77,6 +84,8 @@ impl Alert {
             ended_at: None,
             resolution: Resolution::Expired,
             has_eased: false,
+            acknowledgement: latest.finding.acknowledgement(),
+            offered_acknowledgement: None,
             latest,
             changes: (now, now),
             came_back_at: None,
@@ -117,6 +126,12 @@ impl Alert {
         self.latest.finding.remediation.as_ref().is_some_and(|decision| decision.outcome.is_news())
     }
 
+    /// What the receiver has, or may have, of an acknowledgement.
+    pub fn known_acknowledgement(&self) -> Option<&Acknowledgement> {
+        let told = self.told.as_ref().and_then(|told| told.acknowledgement.as_ref());
+        self.offered_acknowledgement.as_ref().or(told)
+    }
+
     pub fn is_digest(&self) -> bool {
         *self.latest.finding.rule == *DIGEST
     }
@@ -133,9 +148,15 @@ impl Alert {
     pub fn report_for(&self, kind: NotificationKind) -> &Arc<Report> {
         // A refresh must not bring in what is held back.
         let is_held = self.muted_by.is_some() || self.ended_at.is_some();
-        let repeats =
-            kind == NotificationKind::Resolved || (kind == NotificationKind::Reminder && is_held);
         let told = self.told.as_ref().map(|told| &told.report);
+        let repeats = match kind {
+            NotificationKind::Opened | NotificationKind::Changed => false,
+            NotificationKind::Resolved => true,
+            NotificationKind::Reminder => is_held,
+            NotificationKind::Acknowledged => {
+                is_held || told.is_some_and(|told| !told.is_like(&self.latest))
+            }
+        };
         // A ledger of version 1 has words whose spans stand still.
         let is_dated = |told: &Report| {
             self.latest.finding.summary.has_span() && !told.finding.summary.has_span()
@@ -167,21 +188,28 @@ impl Alert {
                     "the incidents in this digest have ended, or have been sent one by one".into();
             }
         }
+        finding.set_acknowledgement(self.acknowledgement.as_ref());
         let previous = self.told.as_ref().map(|told| &told.report);
         let announced = self.told.iter().flat_map(|told| &told.former).chain(previous);
         let has_ended = |id: &FindingId| {
-            *id != finding.id && (kind == NotificationKind::Resolved || !is_open(id))
+            *id != finding.id
+                && kind != NotificationKind::Acknowledged
+                && (kind == NotificationKind::Resolved || !is_open(id))
         };
         let ended = announced.filter(|it| has_ended(&it.finding.id)).map(|it| {
             let resolution = self.endings.get(&it.finding.id).unwrap_or(&self.resolution);
             it.finding.at(ended_at).resolved(ended_at, *resolution)
         });
-        let superseded = previous.into_iter().chain(&self.unacknowledged);
+        let superseded = previous.into_iter().chain(&self.unacknowledged).map(|it| {
+            let mut finding = it.finding.at(ended_at);
+            finding.set_acknowledgement(self.known_acknowledgement());
+            finding
+        });
         Notification {
             incident: key.clone(),
             kind,
             is_worse: previous.is_some_and(|previous| report.is_worse_than(previous)),
-            superseded: superseded.map(|it| it.finding.at(ended_at)).collect(),
+            superseded: superseded.collect(),
             ended: ended.collect(),
             reference: self.told.as_ref().and_then(|told| told.reference.clone()),
             finding,
@@ -190,6 +218,13 @@ impl Alert {
 
     pub fn offer(&mut self, report: &Arc<Report>, kind: NotificationKind) {
         const MOST: usize = 8;
+        if self.acknowledgement.as_ref().is_some_and(|it| self.known_acknowledgement() != Some(it))
+        {
+            self.offered_acknowledgement.clone_from(&self.acknowledgement);
+        }
+        if kind == NotificationKind::Acknowledged {
+            return;
+        }
         (self.was_offered, self.was_end_offered) = (true, kind == NotificationKind::Resolved);
         self.unacknowledged.retain(|it| !it.is_like(report));
         self.unacknowledged.truncate(MOST);
@@ -197,13 +232,20 @@ impl Alert {
     }
 
     /// Records that the receiver has `report`, which is what `sent` said.
-    pub fn acknowledge(
+    pub fn confirm(
         &mut self,
         sent: &Notification,
         report: Arc<Report>,
         reference: Option<String>,
         now: Time,
     ) {
+        if sent.kind == NotificationKind::Acknowledged {
+            (self.offered_acknowledgement, self.goes_alone) = (None, false);
+            let note = |told: &mut Told| told.acknowledgement = sent.finding.acknowledgement();
+            return self.told.iter_mut().for_each(note);
+        }
+        let is_acknowledged = sent.finding.acknowledged_by.is_some();
+        self.offered_acknowledgement.take_if(|_| !is_acknowledged);
         (self.refusal, self.goes_alone, self.digest, self.leaves_digest) =
             (None, false, None, false);
         (self.unacknowledged, self.changes.0) = (Vec::new(), now);
@@ -228,6 +270,10 @@ impl Alert {
             worst: before
                 .as_ref()
                 .map_or(gravity(&report), |told| told.worst.max(gravity(&report))),
+            acknowledgement: before
+                .as_ref()
+                .and_then(|told| told.acknowledgement.clone())
+                .filter(|_| is_acknowledged),
             reference: reference.or(before.and_then(|told| told.reference)),
             report,
             former,

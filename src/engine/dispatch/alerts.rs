@@ -178,6 +178,8 @@ impl Alerts {
         let queue = match kind {
             // After the incidents that take its place.
             NotificationKind::Resolved => Queue::Resolution,
+            // A page escalates while this waits, and it must take no room from a new one.
+            NotificationKind::Acknowledged => Queue::Resolution,
             _ if alert.is_digest() => Queue::Digest,
             NotificationKind::Reminder => Queue::Reminder,
             _ if alert.is_unheard_of() && alert.digest.is_none() => Queue::New,

@@ -48,7 +48,8 @@ impl Outbox {
         let page = first.latest.finding.page_url.as_ref().and_then(|it| it.split_once('#'));
         let page_url = page.map(|(base, _)| format!("{base}#/"));
         let takes_more = |(_, it): &(&Name, &Alert)| {
-            it.is_unheard_of() || (it.ended_at.is_none() && it.opened_at + TAKES_MORE_FOR > now)
+            let is_young = it.ended_at.is_none() && it.opened_at + TAKES_MORE_FOR > now;
+            it.is_unheard_of() || (is_young && it.acknowledgement.is_none())
         };
         let known = self.alerts.digests().find(takes_more).map(|(key, _)| key.clone());
         let digest = known.unwrap_or_else(|| {
@@ -119,11 +120,24 @@ impl Outbox {
                 describe(digest, &Vec::from_iter(members.iter().map(|(_, it)| &*it.latest)));
             let (count, is_empty) = (members.len(), members.is_empty());
             members.retain(|(_, it)| !it.is_silenced);
+            // It is acknowledged once all that it speaks for are, under whichever it had first.
+            let acknowledgement = match members.iter().all(|(_, it)| it.acknowledgement.is_some()) {
+                true => digest.acknowledgement.as_ref().or_else(|| {
+                    members
+                        .iter()
+                        .filter_map(|(_, it)| it.acknowledgement.as_ref())
+                        .max_by_key(|it| it.at)
+                }),
+                false => None,
+            };
+            let acknowledgement = acknowledgement.cloned();
             let report = report.filter(|_| is_empty || !members.is_empty());
             if members.len() > limit {
                 members.retain(|(_, it)| it.latest.finding.severity == Severity::Critical);
             }
             let fit = members.len() <= limit;
+            // To send one by itself would page for what someone has in hand.
+            members.retain(|(_, it)| it.acknowledgement.is_none());
             let leaving = BTreeSet::from_iter(members.iter().filter(|_| fit).map(|(key, _)| *key));
             let turning = self
                 .alerts
@@ -133,8 +147,9 @@ impl Outbox {
             let has_changed = report.as_ref().is_some_and(|it| !it.is_like(&digest.latest));
             // Version 1 had other words for the same.
             let is_told = digest.latest.extent.is_none() && digest.latest.weight == count;
-            if has_changed || is_empty {
+            if has_changed || is_empty || acknowledgement != digest.acknowledgement {
                 self.alerts.change(&key, |digest| {
+                    digest.acknowledgement = acknowledgement;
                     digest.latest = report.map_or(digest.latest.clone(), Into::into);
                     if let Some(told) =
                         digest.told.as_mut().filter(|it| is_told && it.report.weight == count)

@@ -103,8 +103,10 @@ impl Outbox {
         news: &Developments<'_>,
         now: Time,
     ) {
+        let acknowledgement = report.finding.acknowledgement();
         let is_same = self.alerts.get(key).is_some_and(|it| {
             it.is_live()
+                && it.acknowledgement == acknowledgement
                 && it.latest.is_like(&report)
                 && (it.told.is_some() || it.latest.finding.held_until == report.finding.held_until)
         });
@@ -127,9 +129,11 @@ impl Outbox {
             note_endings(alert);
             // The receiver may have closed it, and must hear of it afresh.
             if std::mem::take(&mut alert.was_end_offered) {
+                alert.offered_acknowledgement = alert.known_acknowledgement().cloned();
                 alert.unacknowledged.extend(alert.told.take().map(|told| told.report));
                 alert.opened_at = now;
             }
+            alert.acknowledgement = acknowledgement;
             if report.is_worse_than(&alert.latest) {
                 alert.refusal = None;
             }
@@ -166,7 +170,11 @@ impl Outbox {
                 && !has_own_alert(&finding.id)
         });
         if let Some(finding) = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *lead)) {
-            let state = (Some(finding.id.clone()), finding.silenced_by.is_some());
+            let state = (
+                Some(finding.id.clone()),
+                finding.silenced_by.is_some(),
+                finding.acknowledgement(),
+            );
             // A digest that has told of it stays open through its silence.
             let digest = alert.digest.as_ref().map(|(digest, _)| digest.clone());
             let is_told = digest
@@ -176,8 +184,12 @@ impl Outbox {
             if alert.is_unheard_of() && !(state.1 && is_told) {
                 self.alerts.remove(&key);
                 self.note_handover(digest);
-            } else if (alert.muted_by.clone(), alert.is_silenced) != state {
-                self.alerts.change(&key, |alert| (alert.muted_by, alert.is_silenced) = state);
+            } else if (alert.muted_by.clone(), alert.is_silenced, alert.acknowledgement.clone())
+                != state
+            {
+                self.alerts.change(&key, |alert| {
+                    (alert.muted_by, alert.is_silenced, alert.acknowledgement) = state
+                });
             }
             return;
         }

@@ -15,7 +15,8 @@ use super::report::{Report, Reports};
 use super::{Dispatcher, ReceiverClass, Route};
 use crate::engine::detect::{Incident, Rule};
 use crate::model::{
-    Changes, FindingId, Name, Reader, Resolution, Severity, Table, Time, content_name,
+    Acknowledgement, Changes, FindingId, Name, Reader, Resolution, Severity, Table, Time,
+    content_name,
 };
 
 /// Its name is the receiver's, a slash and the alert's key.
@@ -38,6 +39,10 @@ struct AlertRecord {
     #[serde(default)]
     is_silenced: bool,
     is_flapping: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    acknowledgement: Option<Acknowledgement>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    offered_acknowledgement: Option<Acknowledgement>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -59,6 +64,8 @@ struct ToldRecord {
     worst: (Severity, usize),
     former: Vec<String>,
     reference: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    acknowledgement: Option<Acknowledgement>,
 }
 
 /// Which alerts' records refer to which reports.
@@ -108,6 +115,7 @@ impl SavedReports {
                 worst: told.worst,
                 former: told.former.iter().map(&mut save_report).collect(),
                 reference: told.reference.clone(),
+                acknowledgement: told.acknowledgement.clone(),
             }),
             was_offered: alert.was_offered || alert.is_queued,
             digest: alert.digest.clone(),
@@ -115,6 +123,8 @@ impl SavedReports {
             is_muted: alert.muted_by.is_some(),
             is_silenced: alert.is_silenced,
             is_flapping: alert.is_flapping,
+            acknowledgement: alert.acknowledgement.clone(),
+            offered_acknowledgement: alert.offered_acknowledgement.clone(),
         });
         changes.set(Table::Alert, name, record);
         self.refer(name, names)
@@ -139,7 +149,12 @@ impl AlertRecord {
         // Its finding was skipped too, and would seem to have resolved.
         let rule = &*latest.finding.rule;
         (rule == DIGEST || rule.parse::<Rule>().is_ok()).then_some(())?;
-        let told = self.told.map(|ToldRecord { report, at, count, worst, former, reference }| {
+        // One that was owed may have been sent since the save.
+        let owed = self.told.as_ref().and_then(|told| {
+            self.acknowledgement.clone().filter(|it| told.acknowledgement.as_ref() != Some(it))
+        });
+        let told = self.told.map(|told| {
+            let ToldRecord { report, at, count, worst, former, reference, acknowledgement } = told;
             let mut report = report.as_ref().and_then(named).unwrap_or(latest.clone());
             if report.extent.is_none() {
                 Arc::make_mut(&mut report).extent.clone_from(&latest.extent);
@@ -152,6 +167,7 @@ impl AlertRecord {
                 worst,
                 former: former.iter().filter_map(named).collect(),
                 reference,
+                acknowledgement,
             }
         });
         Some(Alert {
@@ -168,6 +184,8 @@ impl AlertRecord {
             muted_by: self.is_muted.then_some(self.lead),
             is_silenced: self.is_silenced,
             is_flapping: self.is_flapping,
+            acknowledgement: self.acknowledgement,
+            offered_acknowledgement: owed.or(self.offered_acknowledgement),
             ..Alert::new(latest, self.opened_at)
         })
     }
@@ -226,7 +244,7 @@ impl Dispatcher {
     }
 
     pub fn is_unsaved(&self) -> bool {
-        !self.silences.unsaved.is_empty()
+        self.silences.is_unsaved()
             || !self.dropped.is_empty()
             || self.has_unsaved_routes
             || self
@@ -240,7 +258,6 @@ impl Dispatcher {
         self.next_save = next_save;
         let dropped = std::mem::take(&mut self.dropped);
         if let Some(changes) = &mut changes {
-            self.silences.save(changes);
             for (table, name) in dropped {
                 match table {
                     Table::Alert => self.saved_reports.save(&name, None, changes),
@@ -273,7 +290,7 @@ impl Dispatcher {
                 );
             }
         }
-        self.silences.unsaved.clear();
+        self.silences.save(changes);
     }
 }
 

@@ -63,6 +63,12 @@ impl Matchers {
         Selection(self.given().map(all).collect())
     }
 
+    /// Its `id`, if that is one ID and no pattern.
+    pub fn exact_id(&self) -> Option<String> {
+        let [id] = <[String; 1]>::try_from(Vec::from_iter(self.id.as_ref()?.texts())).ok()?;
+        (!has_wildcard(&id)).then(|| id.trim().to_lowercase())
+    }
+
     /// Why no finding could ever match.
     pub fn mistake(&self) -> Option<String> {
         let alone = self.given().find_map(|(field, patterns)| {

@@ -1,13 +1,14 @@
 //! What each receiver is still owed. It sees incidents and their routing labels, never the cluster.
 //!
 //! Delivery is level-triggered. Each receiver has an alert per incident that records what it has
-//! acknowledged, and whatever differs from the present is sent, at least once.
+//! accepted, and whatever differs from the present is sent, at least once.
 
 mod alert;
 mod alerts;
 mod digest;
 mod following;
 mod ledger;
+mod maintenance;
 mod matchers;
 mod outbox;
 mod pace;
@@ -15,6 +16,7 @@ mod receivers;
 mod report;
 mod route;
 mod silence;
+mod silences;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,12 +28,14 @@ use serde::Serialize;
 use self::alert::Alert;
 use self::following::Developments;
 use self::ledger::SavedReports;
+pub use self::maintenance::Maintenance;
 pub use self::matchers::Matchers;
 use self::outbox::Outbox;
 use self::pace::Pace;
 use self::report::{Report, Reports};
 pub use self::route::{Picking, ReceiverClass, Route, Selectors};
-pub use self::silence::{Silence, Silences};
+pub use self::silence::{Silence, SilenceState, SilenceStatus, SilencedIncident};
+pub use self::silences::Silences;
 pub use self::status::{NotificationOutcome, NotificationStatus};
 use super::detect::{Findings, IncidentChange, Rule};
 use crate::model::{
@@ -210,7 +214,15 @@ impl Dispatcher {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        self.outboxes.iter().filter_map(Outbox::deadline).chain(self.silences.next_end()).min()
+        self.outboxes.iter().filter_map(Outbox::deadline).min()
+    }
+
+    /// The findings that some receiver knows under this key, which may be a digest's.
+    pub fn findings_under(&self, key: &Name) -> impl Iterator<Item = &FindingId> {
+        let alerts = self.outboxes.iter().flat_map(|Outbox { alerts, .. }| {
+            alerts.get(key).into_iter().chain(alerts.in_digest(key).map(|(_, member)| member))
+        });
+        alerts.filter(|alert| alert.ended_at.is_none()).map(Alert::lead)
     }
 
     pub fn receivers(&self) -> Vec<ReceiverStatus> {

@@ -165,12 +165,20 @@ impl Outbox {
         now: Time,
     ) -> Option<Delivery> {
         let only_blindness = self.alerts.pace().only_blindness;
-        let is_silenced = |it: &Notification| {
-            it.finding.is_firing() && self.alerts.get(&it.incident).is_some_and(|it| it.is_silenced)
+        let is_unwanted = |sent: &Notification| {
+            let is_reminder =
+                sent.kind == NotificationKind::Reminder && sent.finding.acknowledged_by.is_none();
+            self.alerts.get(&sent.incident).is_some_and(|alert| {
+                let is_outdated = match alert.acknowledgement {
+                    Some(_) => is_reminder,
+                    None => sent.kind == NotificationKind::Acknowledged,
+                };
+                is_outdated || (sent.finding.is_firing() && alert.is_silenced)
+            })
         };
         let is_withdrawn = |message: &Message| {
             (only_blindness && !is_about_blindness(message))
-                || matches!(message, Message::Incidents { notifications, .. } if notifications.iter().any(is_silenced))
+                || matches!(message, Message::Incidents { notifications, .. } if notifications.iter().any(is_unwanted))
         };
         self.attempt
             .take_if(|it| it.retry_at.is_some_and(|at| at <= now) && is_withdrawn(&it.message));
@@ -213,6 +221,9 @@ impl Outbox {
                 );
                 // Several changes can follow each other within a second.
                 alert.told.iter().for_each(|told| id.update(&told.count.to_le_bytes()));
+                if let Some(it) = &alert.acknowledgement {
+                    id.update(format!("{} {}", it.by, it.at.unix_seconds()).as_bytes());
+                }
                 let mut notification = alert.notification(key, kind, is_open, now);
                 let Notification { finding, superseded, ended, .. } = &mut notification;
                 let shown = [finding].into_iter().chain(superseded).chain(ended);
@@ -297,6 +308,10 @@ impl Outbox {
             }
             (Message::Incidents { notifications, .. }, DeliveryOutcome::Refused { .. }) => {
                 match &notifications[..] {
+                    // It is not worth holding up what follows.
+                    [sent] if sent.kind == NotificationKind::Acknowledged => {
+                        self.settle(sent, reports[0].clone(), None, now)
+                    }
                     [sent] => self.set_back(&sent.incident, now),
                     all => all
                         .iter()
@@ -340,12 +355,12 @@ impl Outbox {
     ) {
         let key = &sent.incident;
         self.note_handover(self.alerts.get(key).and_then(|it| Some(it.digest.as_ref()?.0.clone())));
-        let acknowledge = |alert: &mut Alert| alert.acknowledge(sent, report, reference, now);
+        let confirm = |alert: &mut Alert| alert.confirm(sent, report, reference, now);
         match sent.kind {
             NotificationKind::Reminder
                 if self.route.repeat_interval < Some(SHORTEST_SAVED_REMINDER) =>
             {
-                self.alerts.touch(key, acknowledge)
+                self.alerts.touch(key, confirm)
             }
             NotificationKind::Resolved => {
                 // It may have come back while its end was on the way.
@@ -355,7 +370,7 @@ impl Outbox {
                     self.alerts.add(key.clone(), again);
                 }
             }
-            _ => self.alerts.change(key, acknowledge),
+            _ => self.alerts.change(key, confirm),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::ReceiverClass;
 use super::alert::{Alert, Told, gravity};
-use crate::engine::detect::Rule;
+use crate::engine::detect::{LASTING, Rule};
 use crate::model::{NotificationKind, Resolution, Time};
 
 /// After this many notifications, further changes are flapping unless they are a new worst.
@@ -14,8 +14,6 @@ const PROMPT_NOTIFICATIONS: u32 = 4;
 const SETTLING: (Duration, Duration) = (Duration::from_secs(10), Duration::from_mins(2));
 /// Jobs that go down one after another share a notification.
 const DOWN_INTERVAL: Duration = Duration::from_secs(30);
-/// A change that is no worse must last for this part of `flap_quiet` before people are told.
-const LASTING: u32 = 3;
 /// A refusal can be mended at the receiver, as by unarchiving a channel. The rest doubles.
 const REFUSAL_REST: (Duration, Duration) = (Duration::from_mins(1), Duration::from_hours(1));
 const DIGEST_INTERVAL: Duration = Duration::from_mins(1);
@@ -70,14 +68,27 @@ impl Alert {
             let end = (ended_at + hold, NotificationKind::Resolved);
             return refresh.filter(|_| may_return).into_iter().chain([end]).min();
         }
+        // An incident that another took in can still have a page of its own that escalates.
+        let may_acknowledge = self.ended_at.is_none()
+            && (!is_muted || self.is_silenced || pace.class == ReceiverClass::Pager);
+        let acknowledged = self
+            .acknowledgement
+            .as_ref()
+            .filter(|it| may_acknowledge && told.acknowledgement.as_ref() != Some(it))
+            .map(|_| (told.at, NotificationKind::Acknowledged));
         if is_muted {
-            return refresh;
+            return acknowledged.or(refresh);
         }
         let change = match self.is_digest() {
             true => self.next_of_digest(told),
             false => self.next_change(told, pace),
         };
-        change.map(|at| (at, NotificationKind::Changed)).into_iter().chain(reminder).min()
+        let (reminder, handed_back) = match self.acknowledgement {
+            Some(_) => (refresh, None),
+            None => (reminder, self.known_acknowledgement().map(|_| told.at)),
+        };
+        let change = handed_back.or(change).map(|at| (at, NotificationKind::Changed));
+        [change, acknowledged, reminder].into_iter().flatten().min()
     }
 
     fn next_of_digest(&self, told: &Told) -> Option<Time> {

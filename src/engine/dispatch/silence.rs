@@ -1,15 +1,12 @@
 //! Keeping findings from notifying for a while. They still exist everywhere else.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
-use super::matchers::{Matchers, Selection};
-use crate::engine::detect::Silenced;
-use crate::engine::state::Timers;
-use crate::model::{Changes, FindingData, Name, Reader, Table, Time};
+use super::matchers::Matchers;
+use crate::engine::detect::Incident;
+use crate::model::{Name, Time};
 
-/// Its JSON form is the API's and the ledger's.
+/// Its JSON form is part of the API's and the ledger's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Silence {
     pub id: Name,
@@ -17,65 +14,63 @@ pub struct Silence {
     pub comment: String,
     pub created_by: Option<String>,
     pub starts_at: Time,
-    pub ends_at: Time,
+    /// `None` only with `until_resolved`.
+    pub ends_at: Option<Time>,
+    /// It ends with the incident that it was made for.
+    #[serde(default)]
+    pub until_resolved: bool,
+    /// For one on a single finding's ID.
+    pub incident: Option<SilencedIncident>,
 }
 
-#[derive(Default)]
-pub struct Silences {
-    /// Oldest first.
-    all: Vec<Silence>,
-    /// One for each of `all`.
-    selections: Vec<Selection>,
-    ends: Timers<Name>,
-    pub(super) unsaved: BTreeSet<Name>,
-}
-
-impl Silences {
-    pub fn restore(ledger: &mut Reader<'_>) -> Self {
-        let mut all: Vec<(_, Silence)> = ledger.all(Table::Silence);
-        all.sort_by_key(|(_, silence)| silence.starts_at);
-        let mut silences = Self::default();
-        all.into_iter().for_each(|(_, silence)| silences.add(silence));
-        silences.unsaved.clear();
-        silences
-    }
-
-    pub(super) fn save(&mut self, changes: &mut Changes) {
-        for id in std::mem::take(&mut self.unsaved) {
-            changes.set(Table::Silence, &id, self.all.iter().rfind(|silence| silence.id == id));
+impl Silence {
+    /// Completes "until …".
+    pub fn end(&self) -> String {
+        match (self.until_resolved, self.ends_at) {
+            (false, Some(at)) => at.to_string(),
+            (true, Some(at)) => format!("its incident ends, or {at}"),
+            (_, None) => "its incident ends".into(),
         }
     }
+}
 
-    pub fn all(&self) -> &[Silence] {
-        &self.all
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SilencedIncident {
+    pub id: Name,
+    pub summary: String,
+    pub page_url: Option<String>,
+}
 
-    pub fn matching(&self, finding: &FindingData) -> Option<Silenced> {
-        let (silence, _) =
-            self.all.iter().zip(&self.selections).find(|(_, it)| it.matches(finding))?;
-        Some(Silenced { by: silence.id.clone(), covers_incident: silence.matchers.id.is_some() })
+impl SilencedIncident {
+    pub fn of(incident: &Incident, now: Time) -> Self {
+        let (id, lead) = (incident.occurrence.id.clone(), incident.lead());
+        Self { id, summary: lead.summary.at(now), page_url: lead.page_url.clone() }
     }
+}
 
-    pub fn add(&mut self, silence: Silence) {
-        self.ends.set(&silence.id, Some(silence.ends_at));
-        self.unsaved.insert(silence.id.clone());
-        self.selections.push(silence.matchers.selection());
-        self.all.push(silence);
+/// The spans in its summary grow each second, which is not worth a new status.
+impl PartialEq for SilencedIncident {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.id, &self.page_url) == (&other.id, &other.page_url)
     }
+}
 
-    pub fn end(&mut self, id: &Name) -> Option<Silence> {
-        let position = self.all.iter().position(|silence| silence.id == *id)?;
-        self.ends.set(id, None);
-        self.unsaved.insert(id.clone());
-        self.selections.remove(position);
-        Some(self.all.remove(position))
-    }
+/// A silence as the API shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SilenceStatus {
+    #[serde(flatten)]
+    pub silence: Silence,
+    pub state: SilenceState,
+    /// It is one window of a recurring maintenance.
+    pub maintenance: bool,
+    /// The open findings that it covers or will, whether or not another does too.
+    pub findings_total: usize,
+}
 
-    pub fn end_expired(&mut self, now: Time) -> Vec<Silence> {
-        std::iter::from_fn(|| self.ends.pop_due(now).map(|id| self.end(&id))).flatten().collect()
-    }
-
-    pub(super) fn next_end(&self) -> Option<Time> {
-        self.ends.next()
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SilenceState {
+    #[default]
+    Active,
+    Pending,
 }

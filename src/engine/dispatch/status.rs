@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::alert::Alert;
 use super::outbox::Outbox;
 use super::route::Objection;
-use super::{Dispatcher, Silence};
+use super::{Dispatcher, Silences};
 use crate::engine::detect::Incident;
 use crate::model::{Elapsed, FindingData, Name, NotificationKind, Time};
 
@@ -60,7 +60,7 @@ impl Dispatcher {
         incident: Option<&Incident>,
         now: Time,
     ) -> Vec<NotificationStatus> {
-        let mut statuses: Vec<NotificationStatus> = silenced(finding, self.silences.all())
+        let mut statuses: Vec<NotificationStatus> = silenced(finding, &self.silences)
             .into_iter()
             .chain(folded(finding, lead, now))
             .collect();
@@ -105,12 +105,11 @@ impl Dispatcher {
     }
 }
 
-fn silenced(finding: &FindingData, silences: &[Silence]) -> Option<NotificationStatus> {
+fn silenced(finding: &FindingData, silences: &Silences) -> Option<NotificationStatus> {
     let id = finding.silenced_by.as_ref()?;
-    let silence = silences.iter().find(|silence| silence.id == *id);
-    let terms = silence.map(|silence| {
+    let terms = silences.get(id).map(|silence| {
         let by = silence.created_by.as_ref().map(|by| format!("{by}: ")).unwrap_or_default();
-        format!(" until {} ({by}{})", silence.ends_at, silence.comment)
+        format!(" until {} ({by}{})", silence.end(), silence.comment)
     });
     Some(NotificationStatus::general(
         NotificationOutcome::Silenced,

@@ -1,5 +1,6 @@
 //! Receivers that fail and a process that is killed, at random. Nothing owed is lost, no
 //! resolution overtakes its trigger, and the open pages are those of the jobs that are down.
+//! With people who answer, nobody is reminded of what is in hand or left unaware that it got worse.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,6 +11,8 @@ use crate::model::*;
 
 const JOBS: usize = 8;
 const NODES: [&str; 2] = ["node-a", "node-b"];
+/// Each hour begins with a window of this many minutes for the first three jobs.
+const WINDOW: u32 = 12;
 
 /// A receiver that, like PagerDuty, keeps alerts open by key.
 #[derive(Default)]
@@ -17,6 +20,8 @@ struct Pager {
     open: BTreeMap<Name, Finding>,
     ever_opened: BTreeSet<Name>,
     jobs_named: BTreeSet<Name>,
+    /// By key, who it was told has each.
+    acknowledged: BTreeMap<Name, String>,
 }
 
 struct Simulation {
@@ -24,20 +29,24 @@ struct Simulation {
     random: fastrand::Rng,
     pagers: BTreeMap<Name, Pager>,
     in_flight: Vec<(Name, Message)>,
-    /// Messages whose acknowledgement waits for the save of that number, and those on disk.
-    acknowledged: Vec<(u64, String)>,
+    /// Messages whose delivery waits for the save of that number, and those on disk.
+    delivered: Vec<(u64, String)>,
     recorded: BTreeSet<String>,
     /// Jobs with a finding that a saved ledger held.
     owed: BTreeSet<Name>,
     /// When each job came back.
     ran_at: BTreeMap<Name, Vec<Time>>,
     has_silences: bool,
+    /// There are acknowledgements, later starts and windows.
+    has_answers: bool,
+    /// The jobs that were down when someone took their incident on.
+    taken_on: BTreeSet<Name>,
 }
 
 impl Simulation {
     fn save(&mut self) {
         self.world.ledger();
-        self.recorded.extend(self.acknowledged.drain(..).map(|(_, id)| id));
+        self.recorded.extend(self.delivered.drain(..).map(|(_, id)| id));
         self.owed.extend(
             self.world.harness.view().findings().into_iter().filter_map(|finding| finding.job),
         );
@@ -52,9 +61,29 @@ impl Simulation {
             panic!("no route takes changes")
         };
         let id = format!("{receiver} {id}");
-        assert!(!self.recorded.contains(&id), "repeated what was recorded as acknowledged");
+        assert!(!self.recorded.contains(&id), "repeated what was recorded as delivered");
         let pager = self.pagers.entry(receiver.clone()).or_default();
-        for Notification { incident, finding, .. } in notifications {
+        for notification @ Notification { incident, finding, kind, .. } in notifications {
+            let was_acknowledged = pager.acknowledged.contains_key(incident);
+            match (kind, &finding.acknowledged_by) {
+                (NotificationKind::Acknowledged, by) => {
+                    assert!(
+                        pager.open.contains_key(incident),
+                        "{receiver} does not know {finding:?}"
+                    );
+                    pager.acknowledged.insert(incident.clone(), by.clone().unwrap());
+                    continue;
+                }
+                (NotificationKind::Reminder, by) => {
+                    assert!(!was_acknowledged && by.is_none(), "a reminder of what is in hand")
+                }
+                (NotificationKind::Resolved, _) => _ = pager.acknowledged.remove(incident),
+                (_, None) if was_acknowledged => {
+                    assert!(notification.ends_acknowledgement(), "{receiver} would not ring again");
+                    pager.acknowledged.remove(incident);
+                }
+                _ => {}
+            }
             if finding.is_firing() {
                 pager.open.insert(incident.clone(), finding.clone());
                 pager.ever_opened.insert(incident.clone());
@@ -107,7 +136,7 @@ impl Simulation {
             }
             _ => {
                 let id = self.arrive(&delivery);
-                self.acknowledged.push((self.world.harness.engine.saves.next(), id));
+                self.delivered.push((self.world.harness.engine.saves.next(), id));
                 DeliveryOutcome::Delivered { reference: None }
             }
         };
@@ -121,8 +150,7 @@ impl Simulation {
             }
         }
         let harness = &self.world.harness;
-        let saved =
-            self.acknowledged.drain(..).filter(|(it, _)| harness.engine.saves.has_saved(*it));
+        let saved = self.delivered.drain(..).filter(|(it, _)| harness.engine.saves.has_saved(*it));
         self.recorded.extend(saved.map(|(_, id)| id));
         let findings = harness.on_disk.reader().all::<serde_json::Value>(Table::Finding);
         let jobs = findings.iter().filter_map(|(_, it)| it["finding"]["job"].as_str());
@@ -155,8 +183,73 @@ impl Simulation {
         let job = Some(format!("job-{}", self.random.usize(..JOBS)).as_str().into());
         let ends = Command::EndSilence("s1".into());
         self.world.harness.command(ends);
-        self.world
-            .silence(Matchers { job, ..Matchers::default() }, SECOND * self.random.u32(1..180));
+        let delay = if self.has_answers { self.random.u32(..300).saturating_sub(100) } else { 0 };
+        self.world.silence_from(
+            self.world.now + SECOND * delay,
+            Matchers { job, ..Matchers::default() },
+            SECOND * self.random.u32(1..180),
+        );
+    }
+
+    /// By an ID from the page, or by a key from a message.
+    fn answer(&mut self, step: usize) {
+        let findings = self.world.harness.view().findings();
+        let keys = self.pagers.values().flat_map(|it| it.open.keys()).map(|it| it.to_string());
+        let ids = Vec::from_iter(findings.iter().map(|it| it.id.to_string()).chain(keys));
+        let Some(id) = self.random.choice(ids) else { return };
+        if self.random.u8(..5) == 0 {
+            return self.world.withdraw(&id);
+        }
+        let incidents = self.world.harness.view().incidents_named(&id);
+        let named = findings
+            .iter()
+            .filter(|it| it.incident_id.as_ref().is_some_and(|it| incidents.contains(it)));
+        self.taken_on.extend(
+            named.filter(|it| &*it.reason == "none_running").filter_map(|it| it.job.clone()),
+        );
+        self.world.acknowledge(&id, &format!("person-{step}"));
+    }
+
+    fn check_what_is_in_hand(&self) {
+        for finding in self.world.harness.view().finding_data() {
+            let is_in_hand =
+                finding.acknowledged_by.is_some() && &*finding.reason == "none_running";
+            assert!(
+                !is_in_hand || self.taken_on.contains(finding.job.as_ref().unwrap()),
+                "it went down under an earlier acknowledgement: {finding:?}"
+            );
+        }
+    }
+
+    /// Once all is delivered, each receiver knows who has each incident, if anybody.
+    fn check_acknowledgements(&mut self) {
+        let findings = self.world.harness.view().findings();
+        for (name, pager) in &self.pagers {
+            for (key, page) in &pager.open {
+                let is_lead = |it: &&Finding| {
+                    it.id == page.id && it.folded_into.is_none() && it.incident_id.is_some()
+                };
+                let is_taken = |it: &&Finding| {
+                    ["pager", "hook", "chat"].contains(&&**name)
+                        || it.severity == Severity::Critical
+                };
+                if let Some(lead) = findings.iter().filter(is_lead).find(is_taken) {
+                    assert_eq!(
+                        pager.acknowledged.get(key),
+                        lead.acknowledged_by.as_ref(),
+                        "{name} on {page:?}"
+                    );
+                }
+            }
+        }
+        let down = self.down();
+        self.taken_on.retain(|job| down.contains(job));
+    }
+
+    /// For the whole of the last half minute.
+    fn is_in_window(&self) -> bool {
+        let second = self.world.now.unix_seconds() as u64 % 3600;
+        self.has_answers && (31..u64::from(WINDOW) * 60).contains(&second)
     }
 
     fn down(&self) -> BTreeSet<Name> {
@@ -200,7 +293,8 @@ impl Simulation {
                 "{name} has no page of {unnamed:?}: {:?}",
                 Vec::from_iter(pager.open.values().map(|it| &it.summary))
             );
-            if is_calm && &**name == "limited" {
+            // What is in hand stays in its digest.
+            if is_calm && &**name == "limited" && !self.has_answers {
                 // A lost node's incident can have several jobs.
                 assert!(digests.iter().map(count).sum::<usize>() <= unnamed.len(), "{digests:#?}");
                 assert!(digests.iter().all(|it| count(it) > 2), "{digests:#?}");
@@ -210,116 +304,148 @@ impl Simulation {
 
     fn settle(&mut self, minutes: u32) {
         self.world.list();
-        for _ in 0..minutes * 2 {
+        let (mut left, mut is_caught_up) = (minutes * 2, false);
+        while left > 0 {
             self.save();
             self.world.wait(MINUTE / 2);
+            let is_silenced = self.has_answers && self.world.harness.view().snapshot().silences > 0;
+            left = if is_silenced { minutes * 2 } else { left - 1 };
             self.start_deliveries();
             while !self.in_flight.is_empty() {
+                for (_, message) in
+                    self.in_flight.iter().filter(|_| is_caught_up && self.is_in_window())
+                {
+                    let Message::Incidents { notifications, .. } = message else { continue };
+                    let is_held = |it: &&Notification| {
+                        it.kind == NotificationKind::Opened
+                            && it.finding.job.as_deref().is_some_and(|job| job < "job-3")
+                    };
+                    assert!(
+                        !notifications.iter().any(|it| is_held(&it)),
+                        "sent in a window: {notifications:?}"
+                    );
+                }
                 self.finish_delivery(true);
                 self.start_deliveries();
             }
+            is_caught_up = true;
         }
     }
 }
 
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
-    for_each_seed((0..15).chain([122, 2404]), |seed| {
-        let oncall = |name| Route {
-            class: ReceiverClass::Pager,
-            min_severity: Severity::Critical,
-            group_wait: SECOND * 10,
-            ..route(name)
-        };
-        let routes = [
-            route("pager"),
-            Route { batch_size: 16, repeat_interval: Some(MINUTE * 7), ..route("hook") },
-            Route { rate_limit: Some(1), ..route("chat") },
-            oncall("oncall"),
-            Route { rate_limit: Some(2), ..oncall("limited") },
-            Route {
-                selectors: Selectors {
-                    job: serde_json::from_str(r#"["job-0", "job-1"]"#).unwrap(),
-                    ..Selectors::default()
-                },
-                ..oncall("team")
-            },
-        ];
-        let mut world = World::with(crate::engine::Settings {
-            routes: routes.into(),
-            ..tuned("thresholds.restart_storm_jobs = 3\nrules.watchdog_impaired = 'off'")
-        });
-        world.add_node(NODES[1]);
-        world.delivers = false;
-        (0..JOBS).for_each(|number| _ = world.service(&format!("job-{number}"), 1));
-        world.ledger();
-        let random = fastrand::Rng::with_seed(seed);
-        let pagers =
-            world.settings().routes.into_iter().map(|it| (it.key, Pager::default())).collect();
-        let (in_flight, acknowledged, recorded, owed, ran_at) = Default::default();
-        let mut run = Simulation {
-            world,
-            random,
-            pagers,
-            in_flight,
-            acknowledged,
-            recorded,
-            owed,
-            ran_at,
-            has_silences: seed % 3 == 1,
-        };
+    for_each_seed((0..15).chain([122, 2404]), |seed| simulate(seed, false));
+}
 
-        for step in 1..=450 {
-            // Time for the longest retry, and for changes at one a minute.
-            if step % 150 == 0 {
-                run.settle(9);
-                run.check_pages(false);
-            }
-            match run.random.u8(..23) {
-                22 if run.has_silences => run.silence(),
-                21 => run
-                    .world
-                    .harness
-                    .handle(run.world.now, Input::Settings(run.world.settings().into())),
-                20 if run.random.u8(..5) == 0 => {
-                    run.world.lose_node(NODES[run.random.usize(..2)], None)
-                }
-                0 => run.kill(),
-                1 => run.save(),
-                2..=3 => run.world.list(),
-                4..=7 => run.change_cluster(),
-                8..=11 => run.world.wait(SECOND * run.random.u32(..90)),
-                12..=15 => run.start_deliveries(),
-                _ if !run.in_flight.is_empty() => run.finish_delivery(false),
-                _ => {}
-            }
-        }
-        // A node flaps for 30 minutes, and the change after that can be damped for 10.
-        run.settle(45);
-        run.check_pages(true);
-        // One that was told before a lost node took it in keeps its own page as well.
-        let findings = run.world.harness.view().findings();
-        let paged = run.pagers["pager"].open.values().map(|page| {
-            findings
-                .iter()
-                .find(|it| it.id == page.id)
-                .unwrap_or_else(|| panic!("{page:?} is open, of {findings:?}"))
-        });
-        let leads = paged.filter(|finding| finding.folded_into.is_none());
-        assert_eq!(leads.count(), run.world.incidents().len());
-        (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
-        NODES.iter().for_each(|node| run.world.regain_node(node));
-        run.settle(45);
-        for (name, pager) in &run.pagers {
-            assert_eq!(pager.open, BTreeMap::new(), "{name} was left with open alerts");
-            assert!(
-                run.owed.is_subset(&pager.jobs_named)
-                    || run.has_silences
-                    || !["pager", "hook", "chat"].contains(&&**name),
-                "{name} never heard of some of {:?}",
-                run.owed
-            );
-        }
-        assert!(run.recorded.len() > 10);
+#[test]
+fn acknowledgements_and_windows_lose_no_worsening_and_no_finding() {
+    for_each_seed(0..10, |seed| simulate(seed, true));
+}
+
+fn simulate(seed: u64, has_answers: bool) {
+    let oncall = |name| Route {
+        class: ReceiverClass::Pager,
+        min_severity: Severity::Critical,
+        group_wait: SECOND * 10,
+        ..route(name)
+    };
+    let routes = [
+        route("pager"),
+        Route { batch_size: 16, repeat_interval: Some(MINUTE * 7), ..route("hook") },
+        Route { rate_limit: Some(1), ..route("chat") },
+        oncall("oncall"),
+        Route { rate_limit: Some(2), ..oncall("limited") },
+        Route {
+            selectors: Selectors {
+                job: serde_json::from_str(r#"["job-0", "job-1"]"#).unwrap(),
+                ..Selectors::default()
+            },
+            ..oncall("team")
+        },
+    ];
+    let mut hourly = maintenance("0 * * * *", "Europe/Berlin", MINUTE * WINDOW, "*");
+    hourly.matchers.job = serde_json::from_str(r#"["job-0", "job-1", "job-2"]"#).unwrap();
+    let mut world = World::with(crate::engine::Settings {
+        maintenance: Vec::from_iter(has_answers.then_some(hourly)),
+        routes: routes.into(),
+        ..tuned("thresholds.restart_storm_jobs = 3\nrules.watchdog_impaired = 'off'")
     });
+    world.add_node(NODES[1]);
+    world.delivers = false;
+    (0..JOBS).for_each(|number| _ = world.service(&format!("job-{number}"), 1));
+    world.ledger();
+    let random = fastrand::Rng::with_seed(seed);
+    let pagers = world.settings().routes.into_iter().map(|it| (it.key, Pager::default())).collect();
+    let (in_flight, delivered, recorded, owed, ran_at, taken_on) = Default::default();
+    let mut run = Simulation {
+        world,
+        random,
+        pagers,
+        in_flight,
+        delivered,
+        recorded,
+        owed,
+        ran_at,
+        has_silences: has_answers || seed % 3 == 1,
+        has_answers,
+        taken_on,
+    };
+
+    for step in 1..=450 {
+        // Time for the longest retry, and for changes at one a minute.
+        if step % 150 == 0 {
+            run.settle(9);
+            run.check_pages(false);
+            run.check_acknowledgements();
+        }
+        run.check_what_is_in_hand();
+        match run.random.u8(..if has_answers { 25 } else { 23 }) {
+            23.. => run.answer(step),
+            22 if run.has_silences => run.silence(),
+            21 => run
+                .world
+                .harness
+                .handle(run.world.now, Input::Settings(run.world.settings().into())),
+            20 if run.random.u8(..5) == 0 => {
+                run.world.lose_node(NODES[run.random.usize(..2)], None)
+            }
+            0 => run.kill(),
+            1 => run.save(),
+            2..=3 => run.world.list(),
+            4..=7 => run.change_cluster(),
+            8..=11 => run.world.wait(SECOND * run.random.u32(..90)),
+            12..=15 => run.start_deliveries(),
+            _ if !run.in_flight.is_empty() => run.finish_delivery(false),
+            _ => {}
+        }
+    }
+    // A node flaps for 30 minutes, and the change after that can be damped for 10.
+    run.settle(45);
+    run.check_pages(true);
+    run.check_acknowledgements();
+    // One that was told before a lost node took it in keeps its own page as well.
+    let findings = run.world.harness.view().findings();
+    let paged = run.pagers["pager"].open.values().map(|page| {
+        findings
+            .iter()
+            .find(|it| it.id == page.id)
+            .unwrap_or_else(|| panic!("{page:?} is open, of {findings:?}"))
+    });
+    let leads = paged.filter(|finding| finding.folded_into.is_none());
+    assert_eq!(leads.count(), run.world.incidents().len());
+    (0..JOBS).for_each(|number| run.world.stop(&format!("job-{number}")));
+    NODES.iter().for_each(|node| run.world.regain_node(node));
+    run.settle(45);
+    for (name, pager) in &run.pagers {
+        assert_eq!(pager.open, BTreeMap::new(), "{name} was left with open alerts");
+        assert!(
+            run.owed.is_subset(&pager.jobs_named)
+                || run.has_silences
+                || !["pager", "hook", "chat"].contains(&&**name),
+            "{name} never heard of some of {:?}",
+            run.owed
+        );
+    }
+    assert!(run.recorded.len() > 10);
 }

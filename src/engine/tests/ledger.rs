@@ -158,8 +158,17 @@ fn a_silence_past_the_limit_is_refused() {
     let mut world = World::new();
     for number in 0..1001 {
         let (id, matchers) = (number.to_string().into(), Matchers::default());
-        let (starts_at, ends_at, comment) = (world.now, world.now + HOUR, "work".into());
-        let silence = Silence { id, matchers, comment, created_by: None, starts_at, ends_at };
+        let (starts_at, ends_at, comment) = (world.now, Some(world.now + HOUR), "work".into());
+        let silence = Silence {
+            id,
+            matchers,
+            comment,
+            created_by: None,
+            starts_at,
+            ends_at,
+            until_resolved: false,
+            incident: None,
+        };
         world.harness.command(Command::AddSilence(silence.into()));
     }
     world.hand_over();

@@ -1,5 +1,6 @@
 //! The engine against a simulated cluster, under a clock that jumps from deadline to deadline.
 
+mod acknowledgements;
 mod advice;
 mod batch;
 mod batch_steps;
@@ -21,6 +22,7 @@ mod hooks;
 mod incidents;
 mod ledger;
 mod loops;
+mod maintenance;
 mod merging;
 mod nodes;
 mod periodic;

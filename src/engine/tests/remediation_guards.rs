@@ -5,7 +5,7 @@ use Outcome::*;
 
 use super::remediation::{replace_canary, wedged};
 use super::world::*;
-use crate::engine::{DeliveryOutcome, Halt, Matchers, Route, Settings, Silence};
+use crate::engine::{DeliveryOutcome, Halt, Matchers, Route, Settings};
 use crate::model::*;
 
 /// Two wedged jobs, of which the first cannot be read.
@@ -41,7 +41,7 @@ fn each_confirmed_action_is_tried_once_whatever_became_of_the_one_before() {
 }
 
 fn halt(world: &mut World) {
-    world.harness.command(Command::SetHalt(Some(Halt { at: world.now, by: None, comment: None })));
+    world.harness.command(Command::Halt(Halt { at: world.now, by: None, comment: None }));
 }
 
 #[test]
@@ -59,15 +59,7 @@ fn nothing_is_done_when_halted_silenced_in_a_storm_or_after_a_mass_loss() {
         (
             |world| {
                 let matchers = Matchers { job: Some("shop".into()), ..Matchers::default() };
-                let (starts_at, ends_at) = (world.now, world.now + HOUR);
-                world.harness.command(Command::AddSilence(Box::new(Silence {
-                    id: "s".into(),
-                    matchers,
-                    comment: "-".into(),
-                    created_by: None,
-                    starts_at,
-                    ends_at,
-                })));
+                world.silence(matchers, HOUR);
             },
             "silenced",
         ),

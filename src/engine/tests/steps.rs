@@ -461,15 +461,34 @@ impl World {
     }
 
     pub fn silence(&mut self, matchers: Matchers, duration: Duration) {
-        let (starts_at, ends_at) = (self.now, self.now + duration);
+        self.silence_from(self.now, matchers, duration);
+    }
+
+    pub fn silence_from(&mut self, starts_at: Time, matchers: Matchers, duration: Duration) {
         self.harness.command(Command::AddSilence(Box::new(Silence {
             id: "s1".into(),
             matchers,
             comment: "work".into(),
             created_by: None,
             starts_at,
-            ends_at,
+            ends_at: Some(starts_at + duration),
+            until_resolved: false,
+            incident: None,
         })));
+    }
+
+    /// `id` is any that the API takes.
+    pub fn acknowledge(&mut self, id: &str, by: &str) {
+        let incidents = self.harness.view().incidents_named(id);
+        let (by, at, comment) = (by.into(), self.now, Some("on it".into()));
+        self.harness.command(Command::Acknowledge(incidents, Acknowledgement { by, at, comment }));
+        self.tell(Vec::new());
+    }
+
+    pub fn withdraw(&mut self, id: &str) {
+        let incidents = self.harness.view().incidents_named(id);
+        self.harness.command(Command::Withdraw { incidents, by: None, comment: None });
+        self.tell(Vec::new());
     }
 
     pub fn set_meta(&mut self, job: &str, meta: &[(&str, &str)]) {

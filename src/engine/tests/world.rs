@@ -7,8 +7,8 @@ use strum::VariantArray;
 
 pub use super::harness::Harness;
 use crate::engine::{
-    CauseKind, DeliveryOutcome, EvidencePolicy, Levels, Override, Policy, ReplacementKind,
-    RequestId, Response, Route, Settings, Thresholds, Tuning,
+    CauseKind, DeliveryOutcome, EvidencePolicy, Levels, Maintenance, Matchers, Override, Policy,
+    ReplacementKind, RequestId, Response, Route, Settings, Thresholds, Tuning,
 };
 pub use crate::engine::{Command, Input, Rule, Start};
 use crate::model::*;
@@ -71,6 +71,7 @@ pub fn settings() -> Settings {
         tuning: Tuning::default(),
         remediation: Policy::default(),
         routes: Vec::new(),
+        maintenance: Vec::new(),
         check_requests_per_second: 20,
         max_series: usize::MAX,
     }
@@ -94,6 +95,17 @@ pub fn tuned(toml: &str) -> Settings {
         remediation,
         evidence,
         ..settings()
+    }
+}
+
+/// For the jobs that match `job`.
+pub fn maintenance(cron: &str, zone: &str, duration: Duration, job: &str) -> Maintenance {
+    let zone = jiff::tz::TimeZone::get(zone).unwrap();
+    Maintenance {
+        key: cron.into(),
+        windows: Windows::new(cron, zone, duration).unwrap(),
+        matchers: Matchers { job: Some(job.into()), ..Matchers::default() },
+        comment: "patching".into(),
     }
 }
 

@@ -1,8 +1,10 @@
 //! A timeline's sentences. Those about restarts and replacements name no allocation or node, so
 //! that like ones read alike and make one entry.
 
+use std::collections::BTreeSet;
+
 use crate::engine::detect::rules::job_degraded::JOB_DEGRADED;
-use crate::engine::detect::{NearMiss, wording as phrases};
+use crate::engine::detect::{AcknowledgementChange, NearMiss, wording as phrases};
 use crate::engine::dispatch::{DeliveryOutcome, NotificationOutcome, NotificationStatus};
 use crate::engine::event::Event;
 use crate::engine::state::{
@@ -10,8 +12,8 @@ use crate::engine::state::{
     NewVersion, NodeChange, NodeChangeKind, Replacement, ReplacementCause, Restart, RunEnd,
 };
 use crate::model::{
-    Decision, Driver, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, Message,
-    Notification, NotificationKind, Resolution, Rollback, Time, TimelineEntry, Trigger,
+    Decision, Driver, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, MEMBERS_KEPT,
+    Message, Notification, NotificationKind, Resolution, Rollback, Time, TimelineEntry, Trigger,
 };
 
 /// What the event adds to which jobs' timelines. Without a job, it is about a node or the cluster.
@@ -32,6 +34,7 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
         Event::Closing { finding, status } => {
             withheld(finding, status, now).map(|it| about(finding, it))
         }
+        Event::Acknowledgement(it) => return acknowledgement(it, now),
         Event::Decision(it) => Some(decision(it)),
         Event::Notification {
             receiver,
@@ -47,7 +50,10 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
             job,
             TimelineEntry::new(now, EntryKind::Stop, "the job was purged or collected".into()),
         ),
-        Event::Notification { .. } | Event::Incident(_) | Event::Warning(_) => None,
+        Event::Notification { .. }
+        | Event::Incident(_)
+        | Event::KillSwitch(_)
+        | Event::Warning(_) => None,
     })
 }
 
@@ -57,6 +63,20 @@ fn about<Summary: Default, Item, Attached: Default>(
 ) -> (Option<JobKey>, TimelineEntry) {
     let (group, task) = (finding.group.clone(), finding.task.clone());
     (finding.job_key(), TimelineEntry { group, task, ..entry })
+}
+
+/// For the lead's job or node first, and then for the other jobs in the incident.
+fn acknowledgement(
+    change: &AcknowledgementChange,
+    now: Time,
+) -> Vec<(Option<JobKey>, TimelineEntry)> {
+    let entry =
+        TimelineEntry::new(now, EntryKind::Acknowledgement, change.summary()).because(change.kind);
+    let lead = change.incident.lead();
+    let jobs = BTreeSet::from_iter(change.incident.findings.iter().map(|it| it.job_key()));
+    let others = jobs.into_iter().filter(|job| job.is_some() && *job != lead.job_key());
+    let others = others.take(MEMBERS_KEPT).map(|job| (job, entry.clone()));
+    [about(lead, entry.clone())].into_iter().chain(others).collect()
 }
 
 fn failure(Failure { place, task, cause, at, .. }: &Failure) -> TimelineEntry {
@@ -261,6 +281,7 @@ fn delivery(
     let news = match sent.kind {
         NotificationKind::Resolved => format!("that {}", ending(&sent.finding)),
         NotificationKind::Changed => format!("of a change in {}", sent.finding.label()),
+        NotificationKind::Acknowledged => format!("that {} is acknowledged", sent.finding.label()),
         _ => format!("of {}", sent.finding.label()),
     };
     let (status, summary) = match outcome {

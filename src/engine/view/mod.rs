@@ -1,5 +1,6 @@
 //! What can be read of the engine.
 
+mod answers;
 mod coverage;
 mod explanation;
 mod highlights;
@@ -12,11 +13,11 @@ pub use self::overview::Overview;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use super::dispatch::NotificationStatus;
 use super::remedy::Situation;
-use super::{Engine, Halt, Held, Mode, ReceiverStatus, Silence};
+use super::{Engine, Halt, Held, Mode, ReceiverStatus};
 use crate::model::text::listed;
 use crate::model::{
     Action, Decision, Finding, FindingData, Impairment, ImpairmentKind, JobKey, JobSpec, Sight,
-    Source, Time, Unread,
+    Source, Time, TrailEntry, Unread,
 };
 
 #[derive(Clone, Copy)]
@@ -72,10 +73,6 @@ impl<'a> View<'a> {
         self.engine.cluster.job(job)?.spec()
     }
 
-    pub fn silences(self) -> &'a [Silence] {
-        self.engine.dispatcher.silences.all()
-    }
-
     pub fn receivers(self) -> Vec<ReceiverStatus> {
         self.engine.dispatcher.receivers()
     }
@@ -113,7 +110,12 @@ impl<'a> View<'a> {
         self.engine.remediation.memory.halt.as_ref()
     }
 
-    /// Oldest first.
+    /// Oldest first, with halts and resumes.
+    pub fn audit_trail(self) -> impl Iterator<Item = &'a TrailEntry> {
+        self.engine.trail.entries()
+    }
+
+    /// Only its decisions.
     pub fn trail(self) -> impl Iterator<Item = &'a Decision> {
         self.engine.trail.decisions()
     }

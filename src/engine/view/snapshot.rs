@@ -111,7 +111,7 @@ impl View<'_> {
             findings: BTreeMap::new(),
             incidents: self.count_incidents(),
             meta_mistakes: Vec::new(),
-            silences: self.silences().len() as u32,
+            silences: engine.dispatcher.silences.in_force() as u32,
             remediation_mode: engine.remediation.policy.mode,
             is_halted: engine.remediation.memory.halt.is_some(),
             decisions: engine.remediation.counts.clone(),

@@ -81,6 +81,38 @@ impl Cron {
         })
     }
 
+    /// Five fields as cron itself reads them, for a schedule that is the watchdog's own.
+    pub fn parse_standard(expression: &str) -> Result<Self, &'static str> {
+        const FIELDS: [(Field, &str); 5] = [
+            (Field::Sixtieth, "the first field is the minute: expected 0 to 59, ranges upward"),
+            (Field::Hour, "the second field is the hour: expected 0 to 23, ranges upward"),
+            (Field::DayOfMonth, "the third field is the day: expected 1 to 31 or L, ranges upward"),
+            (
+                Field::Month,
+                "the fourth field is the month: expected 1 to 12 or JAN to DEC, ranges upward",
+            ),
+            (Field::DayOfWeek, "the fifth field is the weekday: expected 0 to 7 or SUN to SAT"),
+        ];
+        const EXPECTED: &str =
+            r#"expected a minute, an hour, a day, a month and a weekday, such as "0 2 * * SUN""#;
+        let expression = expression.trim().to_ascii_lowercase();
+        if ALIASES.iter().any(|(alias, _)| *alias == expression) {
+            return Self::parse(&expression).ok_or(EXPECTED);
+        }
+        let fields = Vec::from_iter(expression.split_whitespace());
+        let fields: [&str; 5] = fields.try_into().map_err(|_| EXPECTED)?;
+        let mut plain = Vec::new();
+        for (text, (field, expected)) in fields.into_iter().zip(FIELDS) {
+            let entries = entries(text).ok_or(expected)?.map(|it| field.standard_entry(it));
+            plain.push(entries.collect::<Option<Vec<_>>>().ok_or(expected)?.join(","));
+        }
+        Self::parse(&plain.join(" ")).ok_or(EXPECTED)
+    }
+
+    pub fn has_every_hour(&self) -> bool {
+        self.hours.len() == 24
+    }
+
     /// Nomad accepts such an expression, and can then fail to work out any launch of the job.
     pub fn breaks_nomad(&self) -> bool {
         self.seconds.is_empty() || self.minutes.is_empty() || self.months.is_empty()
@@ -192,6 +224,23 @@ impl Field {
             }
             _ => Day::LastOfWeek(self.value(entry.strip_suffix('l')?)?),
         })
+    }
+
+    /// Rewrites an entry so that no oddity applies to it. `None` if it would match nothing.
+    fn standard_entry(self, entry: &str) -> Option<String> {
+        let (span, step) = entry.split_once('/').unwrap_or((entry, "1"));
+        let weekday = |text: &str| number(text).filter(|it| *it <= 7).or_else(|| self.value(text));
+        let ends = span.split_once('-').or((span == entry).then_some((span, span)));
+        let ends = ends.and_then(|(first, last)| weekday(first).zip(weekday(last)));
+        if let Some((first, last)) = ends.filter(|_| self == Self::DayOfWeek) {
+            let days = first..=if last < first { last + 7 } else { last };
+            let days = days.step_by(step.parse().ok().filter(|it| (1..=7).contains(it))?);
+            return Some(Vec::from_iter(days.map(|day| (day % 7).to_string())).join(","));
+        }
+        let is_day = matches!(self, Self::DayOfMonth | Self::DayOfWeek);
+        (self.range(entry).is_some_and(|mut values| values.next().is_some())
+            || (is_day && self.special_day(entry).is_some()))
+        .then(|| entry.into())
     }
 
     /// A reversed range does not wrap around, but is empty.
