@@ -562,6 +562,10 @@ components:
         started_at: { $ref: "#/components/schemas/Time" }
         resolved_at: { $ref: "#/components/schemas/TimeOrNull" }
         resolution: { $ref: "#/components/schemas/Resolution" }
+        meta:
+          type: object
+          additionalProperties: { type: string }
+          description: The job's meta, for the keys in evidence.job_meta
         evidence: { type: array, items: { type: string } }
         next_steps: { type: array, items: { type: string }, description: The commands of steps }
         steps:

@@ -122,6 +122,9 @@ impl File {
         if !(1..=100).contains(&self.evidence.log_lines) {
             return Err(Mistake::new("evidence.log_lines", "expected 1 to 100"));
         }
+        if self.evidence.job_meta.len() > 8 {
+            return Err(Mistake::new("evidence.job_meta", "expected up to 8 keys"));
+        }
         self.nomad.validate()
     }
 }
@@ -271,6 +274,8 @@ impl Config {
         if self.file.cluster.is_none() {
             settings.cluster = recorded.cluster.clone();
         }
+        // Of any other key, a capture has only a hash.
+        settings.evidence.job_meta.retain(|key| recorded.meta_keys.contains(key));
         if !self.file.nomad.has_ui_url() {
             settings.ui_url = printable(&recorded.ui_url).into();
         }

@@ -30,11 +30,13 @@ const MINUTE: Duration = Duration::from_mins(1);
 pub struct EvidencePolicy {
     logs: Vec<JobPattern>,
     pub log_lines: usize,
+    /// The keys whose values findings show.
+    pub job_meta: Vec<Name>,
 }
 
 impl Default for EvidencePolicy {
     fn default() -> Self {
-        Self { logs: Vec::new(), log_lines: 20 }
+        Self { logs: Vec::new(), log_lines: 20, job_meta: Vec::new() }
     }
 }
 

@@ -43,6 +43,7 @@ impl Settings {
             tuning: self.tuning.clone(),
             receivers: self.routes.iter().map(|route| route.name.clone()).collect(),
             meta_keys: meta_keys.map(|key| key.as_str().into()).collect(),
+            shown_meta: self.evidence.job_meta.clone(),
         }
     }
 }

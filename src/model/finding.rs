@@ -25,6 +25,9 @@ pub struct Finding<Summary = String, Item = String, Attached = Vec<Attachment>> 
     pub group: Option<Name>,
     pub task: Option<Name>,
     pub node: Option<Name>,
+    /// Of its job, the keys that the operator has named. Redacted.
+    #[serde(default)]
+    pub meta: Meta,
     /// Those that the evidence names.
     #[serde(default)]
     pub allocations: Vec<Id>,
@@ -90,6 +93,7 @@ impl FindingData {
             group: it.group,
             task: it.task,
             node: it.node,
+            meta: it.meta,
             allocations: it.allocations,
             deployment: it.deployment,
             summary: it.summary.at(now),
@@ -141,6 +145,7 @@ impl<Summary: Default, Item, Attached: Default> Finding<Summary, Item, Attached>
             group: None,
             task: None,
             node: None,
+            meta: Meta::new(),
             allocations: Vec::new(),
             deployment: None,
             summary: Summary::default(),

@@ -132,6 +132,9 @@ impl Findings {
             new.silenced_by.clone_from(&old.silenced_by);
             new.set_acknowledgement(old.acknowledgement().as_ref());
             new.incident_id.clone_from(&old.incident_id);
+            if new.labels.is_none() {
+                new.meta.clone_from(&old.meta);
+            }
             new.labels = new.labels.take().or_else(|| old.labels.clone());
             if *new == **old
                 && (&open.links, open.thresholds) == (&known.links, known.thresholds)

@@ -375,6 +375,7 @@ impl<'a> Judge<'a> {
             labels: settings
                 .labels(self.cluster, self.family)
                 .map(|labels| RoutingLabels { about_receiver: draft.receiver, ..labels }),
+            meta: settings.meta(self.cluster, self.family).unwrap_or_default(),
             url: format!("{}/ui/{}", settings.ui_url, draft.path),
             ..FindingData::new(
                 id,

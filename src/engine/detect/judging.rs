@@ -259,16 +259,22 @@ impl Detector {
         judged.subjects.push((subject, transitions));
     }
 
-    /// Brings the labels up to date on findings that stay open without being fired again.
+    /// Brings the labels and meta up to date on findings that stay open without being fired again.
     fn label(&mut self, cluster: &Cluster, subject: &Subject) {
         let relabelled = |open: &Open| {
             let labels = self.settings.labels(cluster, open.finding.job_key().as_ref());
             let labels = Some(labels.or(open.finding.labels.clone()).unwrap_or_default());
-            (labels != open.finding.labels).then(|| (open.finding.id.clone(), labels))
+            let meta = self.settings.meta(cluster, open.finding.job_key().as_ref());
+            let meta = meta.unwrap_or_else(|| open.finding.meta.clone());
+            (labels != open.finding.labels || meta != open.finding.meta)
+                .then(|| (open.finding.id.clone(), labels, meta))
         };
         let open = self.findings.of(subject).filter(|open| open.rule != Rule::WatchdogImpaired);
-        for (id, labels) in Vec::from_iter(open.filter_map(relabelled)) {
-            self.findings.change(&id, |open| Arc::make_mut(&mut open.finding).labels = labels);
+        for (id, labels, meta) in Vec::from_iter(open.filter_map(relabelled)) {
+            self.findings.change(&id, |open| {
+                let finding = Arc::make_mut(&mut open.finding);
+                (finding.labels, finding.meta) = (labels, meta);
+            });
         }
     }
 

@@ -45,9 +45,10 @@ pub use self::runs::Runs;
 pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
 use super::state::{Cluster, Timers};
+use crate::model::text::redact;
 use crate::model::{
-    Attachment, Changes, Cover, Decision, FindingData, FindingId, Impairment, JobKey, Name, Reader,
-    RoutingLabels, Table, Time, content_name,
+    Attachment, Changes, Cover, Decision, FindingData, FindingId, Impairment, JobKey, Meta, Name,
+    Reader, RoutingLabels, Table, Time, content_name,
 };
 
 #[derive(Default)]
@@ -62,6 +63,8 @@ pub struct Settings {
     pub receivers: Vec<Name>,
     /// The keys of job meta by which receivers select.
     pub meta_keys: BTreeSet<Name>,
+    /// Those that findings show.
+    pub shown_meta: Vec<Name>,
 }
 
 #[derive(Default)]
@@ -214,6 +217,21 @@ impl Detector {
 impl Settings {
     pub fn thresholds(&self, cluster: &Cluster, job: Option<&JobKey>) -> Thresholds {
         self.tuning.thresholds(Target::new(cluster, job.map(JobKey::family).as_ref(), None))
+    }
+
+    /// What a finding shows of its job's meta. `None` for a job whose spec is not known.
+    pub fn meta(&self, cluster: &Cluster, family: Option<&JobKey>) -> Option<Meta> {
+        if family.is_none() || self.shown_meta.is_empty() {
+            return Some(Meta::new());
+        }
+        let all = &Target::new(cluster, family, None).spec?.meta;
+        let shown = self.shown_meta.iter().filter_map(|key| {
+            // With its key, by which a secret can be told.
+            let pair = redact(&format!("{key}: {}", all.get(key).filter(|it| !it.is_empty())?));
+            let value = pair.strip_prefix(&format!("{key}: ")).unwrap_or(&pair);
+            Some((key.clone(), value.into()))
+        });
+        Some(shown.collect())
     }
 
     /// `None` for a job whose spec is not known.

@@ -84,6 +84,23 @@ fn a_new_process_routes_by_the_jobs_meta_before_it_has_listed_the_job() {
 }
 
 #[test]
+fn the_meta_that_findings_show_is_redacted_and_outlives_the_process() {
+    let shown = tuned("evidence.job_meta = ['owner', 'runbook', 'api_token', 'unset']");
+    let mut world = World::with(crate::engine::Settings { routes: vec![route("chat")], ..shown });
+    world.register("shop", JobKind::Service, 1);
+    let (owner, runbook) = (("owner", "pay@example.com"), ("runbook", "https://wiki.example/shop"));
+    world.set_meta("shop", &[owner, runbook, ("api_token", "hunter2"), ("other", "hunter2")]);
+    world.silence(Matchers { rule: Some("job_degraded".into()), ..Matchers::default() }, HOUR);
+    world.wait(HOUR - SECOND);
+    assert!(!world.ledger().contains("hunter2"));
+    world.hand_over();
+    world.wait(SECOND * 2);
+    let meta = &world.sent[0].1.finding.meta;
+    let meta = Vec::from_iter(meta.iter().map(|(key, value)| (&**key, &**value)));
+    assert_eq!(meta, [("api_token", "[redacted]"), owner, runbook]);
+}
+
+#[test]
 fn what_a_later_release_wrote_is_left_alone_and_never_called_resolved() {
     let mut world = World::routed([route("hook")]);
     let id = world.service("shop", 1).remove(0);
