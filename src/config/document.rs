@@ -36,7 +36,7 @@ impl Document {
     }
 
     pub fn locate(&self, mistake: Mistake) -> Error {
-        let mut offset = 0;
+        let mut span = 0..0;
         if let Ok(root) = DeTable::parse(&self.text) {
             let root = DeValue::Table(root.into_inner());
             let mut value = &root;
@@ -46,10 +46,17 @@ impl Document {
                 else {
                     break;
                 };
-                (offset, value) = (inner.span().start, inner.get_ref());
+                (span, value) = (inner.span(), inner.get_ref());
             }
         }
-        self.error(offset, &mistake.key, &mistake.message)
+        let written = self.text.get(span.clone()).unwrap_or_default();
+        // TOML leaves out the line's end that follows the quotes of a long string.
+        let starts_below = ["'''", r#"""""#].iter().any(|quotes| {
+            written.strip_prefix(quotes).is_some_and(|rest| rest.starts_with(['\r', '\n']))
+        });
+        let line_starts = written.match_indices('\n').map(|(at, _)| at + 1);
+        let within = line_starts.take(mistake.line_in_value + usize::from(starts_below)).last();
+        self.error(span.start + within.unwrap_or_default(), &mistake.key, &mistake.message)
     }
 
     fn error(&self, offset: usize, key: &str, message: &str) -> Error {

@@ -74,8 +74,8 @@ pub fn parse(
     Ok(receivers)
 }
 
-pub fn in_table(position: usize, Mistake { key, message }: Mistake) -> Mistake {
-    Mistake::new(format!("receivers[{position}].{key}"), message)
+pub fn in_table(position: usize, mistake: Mistake) -> Mistake {
+    Mistake { key: format!("receivers[{position}].{}", mistake.key), ..mistake }
 }
 
 impl ReceiverTable {

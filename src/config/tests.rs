@@ -102,6 +102,87 @@ fn a_mistake_is_refused_with_its_line_and_key() {
 }
 
 #[test]
+fn a_mistake_in_a_template_is_refused_with_its_own_line() {
+    for (line, expected) in [
+        (r#""b": {{ summary }"#, "syntax error"),
+        (r#""b": {{ sumary }}"#, "there is no field `sumary`"),
+        (r#""b": {{ remediation.sumary }}"#, "there is no field `remediation.sumary`"),
+        (
+            r#""b": 1 {% if job == "rare" %}, "c": {{ sumary }}{% endif %}"#,
+            "there is no field `sumary`",
+        ),
+        (
+            r#""b": [{% for step in steps[:1] %}{{ step.comand }}{% endfor %}]"#,
+            "it names a field that",
+        ),
+        (r#""b": {{ summary | shout }}"#, "unknown filter"),
+        (r#""b": "{{ summary }}""#, "the result is not JSON"),
+        (r#""b": {% if resolution %}oops{% else %}1{% endif %}"#, "the result is not JSON"),
+        (r#""b": {{ job + "!" }}"#, "invalid operation"),
+        (
+            r#""b": 1{% for a in range(999) %}{% for b in range(999) %}{% endfor %}{% endfor %}"#,
+            "engine ran out",
+        ),
+    ] {
+        for (quotes, number) in [("'''\n", 8), ("'''", 7)] {
+            let hook = "[[receivers]]\nname = 'a'\nkind = 'webhook'\nurl = 'http://a'";
+            let text =
+                format!("{hook}\nbody = {quotes}{{\n\"sumary\": {{{{ rule }}}},\n{line}\n}}\n'''");
+            let expected = format!("w.toml, line {number}, key receivers[0].body: {expected}");
+            for text in [text.replace('\n', "\r\n"), text] {
+                assert!(mistake(&text).starts_with(&expected), "{}", mistake(&text));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_receiver_that_could_not_work_or_would_send_a_login_in_clear_is_refused() {
+    let mail = "from=a@example.invalid&to=b@example.invalid";
+    for (kind, keys, expected) in [
+        (
+            "email",
+            &*format!("url = 'smtp://me:pw@mail.invalid?{mail}&starttls=false'"),
+            "starttls: a login needs TLS",
+        ),
+        ("email", &format!("url = 'smtp://me:1/2@mail.invalid?{mail}'"), "url: expected smtp://"),
+        ("email", &format!("url = 'smtp://me@mail.invalid?{mail}'"), "password: a username needs"),
+        (
+            "email",
+            &format!("url = 'smtp://mail.invalid?{mail}&tls=no'"),
+            "url: its parameters can be",
+        ),
+        ("email", "url = 'smtp://mail.invalid'\nto = 'a@example.invalid'", "from: give the sender"),
+        (
+            "email",
+            "url = 'smtp://mail.invalid'\nfrom = 'a@example.invalid'\nto = 'ops'",
+            "to: give 1 to 20",
+        ),
+        (
+            "email",
+            "url = 'smtp://mail.invalid'\nfrom = 'a@a.invalid'\nto = 'b@b.invalid, ops'",
+            "to: give 1 to 20",
+        ),
+        ("ntfy", "url = 'https://ntfy.invalid/'", "url: expected a URL that ends in a topic"),
+        ("ntfy", "url = 'https://ntfy.invalid/a'\nmention = '@here'", "mention: unknown field"),
+        ("telegram", "token = '1:a'", "chat_id: give token and chat_id"),
+        ("telegram", "token = 'a'\nchat_id = 1", "token: expected one from BotFather"),
+        ("telegram", "url = 'https://bots.invalid/bot1:a'", "url: give a chat_id"),
+        (
+            "telegram",
+            "token = '1:a'\nchat_id = 1\nmention = '@here'",
+            "mention: expected a person's",
+        ),
+        ("discord", "url = 'http://a'\nmention = '@oncall'", "mention: expected @here"),
+        ("slack", "url = 'http://a'\nmention = '@oncall'", "mention: expected @here"),
+        ("teams", "url = 'http://a'\nmention = '@channel'", "mention: expected the address"),
+    ] {
+        let said = mistake(&format!("[[receivers]]\nname = 'a'\nkind = '{kind}'\n{keys}"));
+        assert!(said.contains(&format!("key receivers[0].{expected}")), "{said}");
+    }
+}
+
+#[test]
 fn a_refusal_never_repeats_a_secret() {
     for text in [
         "[nomad]\ntoken = hunter2",
@@ -122,8 +203,10 @@ fn a_refusal_never_repeats_a_secret() {
 
 #[test]
 fn a_variable_sets_up_a_receiver_unless_the_file_has_its_name_or_reads_it() {
-    let variables: Variables =
-        |name| name.starts_with("NOMAD_WATCHDOG_").then(|| "http://127.0.0.1".into());
+    let variables: Variables = |name| {
+        let is_set = ["NOMAD_WATCHDOG_SLACK_URL", "NOMAD_WATCHDOG_PAGERDUTY_KEY"].contains(&name);
+        is_set.then(|| "http://127.0.0.1".into())
+    };
     let keys = |table: &str| {
         let config = load(&format!("receivers = [{table}]"), &[], variables).unwrap();
         config.receivers().unwrap().iter().map(|(it, _)| it.key.to_string()).collect::<Vec<_>>()

@@ -19,24 +19,31 @@ impl Failure {
     pub fn passing(cause: String) -> Self {
         Self { cause, status: None, is_final: false, retry_after: None }
     }
+
+    pub fn refusal(cause: String) -> Self {
+        Self { is_final: true, ..Self::passing(cause) }
+    }
+
+    /// For an answer that is not the one hoped for.
+    pub fn of(response: &Response, final_statuses: &[u16]) -> Self {
+        let status = response.status();
+        Self {
+            cause: format!("it answered {status}"),
+            status: Some(status),
+            is_final: final_statuses.contains(&status.as_u16()),
+            retry_after: retry_after(response),
+        }
+    }
 }
 
 /// Any failure is retried unless its status is among `final_statuses`: a 404 from a proxy in the
 /// middle of a deploy must not cost a page.
 pub async fn send(request: RequestBuilder, final_statuses: &[u16]) -> Result<Response, Failure> {
     let response = request.send().await.map_err(|error| Failure::passing(root_cause(&error)))?;
-    let status = response.status();
-    if status.is_success() {
-        return Ok(response);
+    match response.status().is_success() {
+        true => Ok(response),
+        false => Err(Failure::of(&response, final_statuses)),
     }
-    let retry_after = retry_after(&response);
-    let is_final = final_statuses.contains(&status.as_u16());
-    Err(Failure {
-        cause: format!("it answered {status}"),
-        status: Some(status),
-        is_final,
-        retry_after,
-    })
 }
 
 /// How long the answer asks to be left alone.

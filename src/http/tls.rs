@@ -108,10 +108,7 @@ impl Tls {
 
 /// What a listener presents. The parser's errors are left out, since they can quote the key.
 pub fn server_identity(certificate: &Path, key: &Path) -> Result<Arc<ServerConfig>> {
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(certificate)?).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain =
-        chain.with_context(|| format!("{} holds no PEM certificate", certificate.display()))?;
+    let chain = certificates(certificate)?;
     let secret = PrivateKeyDer::from_pem_slice(&read(key)?).ok();
     let secret =
         secret.with_context(|| format!("{} holds no unencrypted PEM key", key.display()))?;
@@ -122,6 +119,13 @@ pub fn server_identity(certificate: &Path, key: &Path) -> Result<Arc<ServerConfi
     config.map(Arc::new).with_context(|| {
         format!("{} and {} are not a certificate and its key", certificate.display(), key.display())
     })
+}
+
+/// At least one.
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
+    let all = all.ok().filter(|all| !all.is_empty());
+    all.with_context(|| format!("{} holds no PEM certificate", path.display()))
 }
 
 /// Follows a byte-order mark, behind which a PEM parser would miss the first block.

@@ -14,6 +14,15 @@ pub enum Message {
     Change(ChangeEvent),
 }
 
+impl Message {
+    pub fn notifications(&self) -> &[Notification] {
+        match self {
+            Self::Incidents { notifications, .. } => notifications,
+            Self::Change(_) => &[],
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Notification {
     /// The same from an incident's first notification to its last, whichever finding leads it.

@@ -12,7 +12,7 @@ use super::trim::{link, trimmed, without_long_words};
 use crate::engine::ReceiverClass;
 use crate::http::{self, SecretUrl};
 use crate::model::text::printable;
-use crate::model::{ChangeEvent, Message, Name, Notification, Severity};
+use crate::model::{ChangeEvent, Message, Name, Notification, NotificationKind, Severity};
 use crate::setting::{Mistake, Secret};
 
 const FINAL: [u16; 1] = [400];
@@ -82,7 +82,7 @@ impl Receiver for PagerDuty {
     async fn send(&self, http: &Client, message: &Message) -> Sent {
         let (url, events) = match message {
             Message::Incidents { notifications, .. } => {
-                (self.url.expose(), notifications.iter().map(|it| self.event(it)).collect())
+                (self.url.expose(), notifications.iter().flat_map(|it| self.events(it)).collect())
             }
             Message::Change(change) => {
                 (self.url.with_ending("/enqueue", "/change/enqueue"), vec![self.change(change)])
@@ -96,6 +96,24 @@ impl Receiver for PagerDuty {
 }
 
 impl PagerDuty {
+    fn events(&self, notification: &Notification) -> Vec<Value> {
+        let bare = |action| {
+            json!({
+                "routing_key": self.routing_key.expose_secret(),
+                "event_action": action,
+                "dedup_key": notification.incident,
+            })
+        };
+        match notification.kind {
+            NotificationKind::Acknowledged => vec![bare("acknowledge")],
+            // No event takes an acknowledgement back, and only a new alert rings.
+            _ if notification.ends_acknowledgement() => {
+                vec![bare("resolve"), self.event(notification)]
+            }
+            _ => vec![self.event(notification)],
+        }
+    }
+
     fn event(&self, Notification { incident, finding, .. }: &Notification) -> Value {
         let routing_key = self.routing_key.expose_secret();
         let action = if finding.is_firing() { "trigger" } else { "resolve" };

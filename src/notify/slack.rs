@@ -6,13 +6,14 @@ use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep_until};
 
+use super::content::{Content, is_loud};
+use super::mention::Mentions;
 use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
-use super::slack_message;
+use super::slack_message::{self, FORMAT, Mention};
+use super::spacing::Spacing;
 use crate::http::{self, Failure, SecretUrl};
-use crate::model::{Message, Notification, NotificationKind};
+use crate::model::{Message, Notification};
 use crate::setting::{Mistake, Secret};
 
 /// Slack allows about one message a second in a channel, and 50 edits a minute.
@@ -34,13 +35,16 @@ pub struct Config {
     url: Option<UrlSetting>,
     token: Option<Secret>,
     channel: Option<String>,
+    #[serde(default)]
+    mention: Mentions<Mention>,
 }
 
 pub struct Slack {
     /// The webhook, or for a bot the base of the Web API.
     url: SecretUrl,
     bot: Option<Bot>,
-    next_post_at: Mutex<Instant>,
+    mentions: Mentions<Mention>,
+    spacing: Spacing,
 }
 
 struct Bot {
@@ -98,7 +102,8 @@ impl Receiver for Slack {
         Ok(vec![Self {
             url: config.url.as_ref().unwrap_or(&web_api).read("url", context)?,
             bot: token.zip(config.channel.clone()).map(|(token, channel)| Bot { token, channel }),
-            next_post_at: Instant::now().into(),
+            mentions: config.mention.clone(),
+            spacing: Spacing::new(SPACING),
         }])
     }
 
@@ -112,45 +117,39 @@ impl Receiver for Slack {
 
     /// Returns the channel and timestamp of the incident's message, if it posted one.
     async fn send(&self, http: &Client, message: &Message) -> Sent {
-        let Message::Incidents { notifications, .. } = message else { return Ok(None) };
-        let mut next_post_at = self.next_post_at.lock().await;
         let mut reference = None;
-        for notification in notifications {
-            sleep_until(*next_post_at).await;
-            let sent = match &self.bot {
-                Some(bot) => self.send_as(bot, http, notification).await,
-                None => {
-                    let request =
-                        http.post(self.url.expose()).json(&slack_message::incident(notification));
-                    http::send(request, &FINAL).await.map(|_| None)
-                }
-            };
-            *next_post_at = Instant::now() + SPACING;
-            reference = sent?;
+        for notification in message.notifications() {
+            reference = self.spacing.run(self.tell(http, notification)).await?;
         }
         Ok(reference)
     }
 }
 
 impl Slack {
-    async fn send_as(&self, bot: &Bot, http: &Client, notification: &Notification) -> Sent {
+    async fn tell(&self, http: &Client, notification: &Notification) -> Sent {
+        let (content, mentions) =
+            (Content::new(notification, &FORMAT), self.mentions.due(notification));
+        let message = slack_message::incident(&content, mentions);
+        let Some(bot) = &self.bot else {
+            let request = http.post(self.url.expose()).json(&message);
+            return http::send(request, &FINAL).await.map(|_| None);
+        };
         let method =
             |name| http.post(self.url.with_ending("", name)).bearer_auth(bot.token.expose_secret());
-        let message = slack_message::incident(notification);
         if let Some((channel, ts)) =
             notification.reference.as_ref().and_then(|reference| reference.split_once(' '))
         {
+            let edited = slack_message::incident(&content, &[]);
             let edit =
-                call(method("/chat.update"), &message, json!({ "channel": channel, "ts": ts }))
+                call(method("/chat.update"), &edited, json!({ "channel": channel, "ts": ts }))
                     .await?;
             if !EDIT_REFUSALS.contains(&&*edit.error) {
                 edit.checked()?;
                 // An edit alerts nobody, so what needs attention again goes to the channel as well.
-                let is_loud =
-                    notification.is_worse || notification.kind == NotificationKind::Reminder;
+                let is_loud = is_loud(notification);
                 let place =
                     json!({ "channel": channel, "thread_ts": ts, "reply_broadcast": is_loud });
-                call(method("/chat.postMessage"), &slack_message::reply(notification), place)
+                call(method("/chat.postMessage"), &slack_message::reply(&content, mentions), place)
                     .await?
                     .checked()?;
                 return Ok(None);

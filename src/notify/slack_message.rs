@@ -1,126 +1,105 @@
-//! Block Kit messages. Text from jobs goes into plain-text blocks, escaped, so it can neither
+//! Block Kit messages. Text from jobs goes into plain-text blocks or code, escaped, so it can neither
 //! format, link nor mention.
+
+use std::str::FromStr;
 
 use serde_json::{Value, json};
 
-use super::trim::{commented, trimmed};
-use crate::model::text::printable;
-use crate::model::{
-    Attachment, Elapsed, Finding, Notification, NotificationKind, Resolution, Severity,
+use super::content::{Content, Format, Section, SectionKind, without_backticks};
+
+/// Slack allows 3,000 characters in a section, and is reported to refuse about 13,000 in all.
+pub const FORMAT: Format = Format {
+    room: 10_000,
+    section_room: 2500,
+    size: |line| json!(escaped(line)).to_string().len(),
+    sanitize: str::to_owned,
 };
 
-const HEADER: usize = 150;
-/// Slack allows 3,000 in a section. Together these stay well under its cap on a whole message.
-const SECTION: usize = 2500;
-const ATTACHMENT: usize = 1500;
-const CONTEXT: usize = 400;
+/// As Slack writes it, such as `<!here>`.
+#[derive(Clone)]
+pub struct Mention(String);
 
-pub fn incident(notification: &Notification) -> Value {
-    let finding = trimmed(&notification.finding);
-    let mut blocks = vec![
-        json!({ "type": "header", "text": plain(&headline(notification), HEADER) }),
-        json!({ "type": "section", "text": plain(&printable(&finding.summary), SECTION) }),
-    ];
-    if finding.is_firing() {
-        let evidence: Vec<String> =
-            finding.evidence.iter().map(|line| format!("• {}", printable(line))).collect();
-        if !evidence.is_empty() {
-            blocks.push(json!({ "type": "section", "text": plain(&evidence.join("\n"), SECTION) }));
+impl FromStr for Mention {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let name = name.trim_matches(['<', '>', '@', '!']).trim_start_matches("subteam^");
+        let is_id = name.len() >= 9
+            && name.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit());
+        match (&*name.to_lowercase(), name.chars().next()) {
+            (word @ ("here" | "channel" | "everyone"), _) => Ok(Self(format!("<!{word}>"))),
+            (_, Some('U' | 'W')) if is_id => Ok(Self(format!("<@{name}>"))),
+            (_, Some('S')) if is_id => Ok(Self(format!("<!subteam^{name}>"))),
+            _ => Err(
+                "expected @here, @channel, or the ID of a member or a group; Slack takes no names",
+            ),
         }
-        blocks.extend(finding.attachments.iter().flat_map(attachment));
-        blocks.extend(commands(&finding).map(|text| json!({ "type": "section", "text": text })));
     }
-    let when = match finding.resolved_at {
-        Some(at) => format!("ended at {at}, after {}", Elapsed(at.since(finding.started_at))),
-        None => format!("since {}", finding.started_at),
-    };
-    let link = |url: &str, text| {
-        markup(format!("<{}|{text}>", escaped(&url.replace('|', "%7C"), SECTION)))
-    };
-    let page = finding.page_url.iter().map(|url| link(url, "Open the incident"));
-    let context = plain(
-        &format!("cluster {} · {when} · {}", printable(&finding.cluster), finding.id),
-        CONTEXT,
-    );
-    let elements = Vec::from_iter(page.chain([link(&finding.url, "Open in Nomad"), context]));
+}
+
+pub fn incident(content: &Content, mentions: &[Mention]) -> Value {
+    let mut blocks = vec![
+        json!({ "type": "header", "text": plain(&content.headline) }),
+        section(plain(&content.summary)),
+    ];
+    blocks.extend(mentioning(mentions));
+    blocks.extend(content.sections.iter().flat_map(blocks_of));
+    let links = content.links.iter();
+    let links = links
+        .map(|(label, url)| markup(&format!("<{}|{label}>", escaped(&url.replace('|', "%7C")))));
+    let elements = Vec::from_iter(links.chain([plain(&content.footer)]));
     blocks.push(json!({ "type": "context", "elements": elements }));
-    let mut message = reply(notification);
+    let mut message = line(content, &content.summary);
     message["blocks"] = blocks.into();
     message
 }
 
-/// One line, which is also what a phone shows of the whole message.
-pub fn reply(notification: &Notification) -> Value {
-    let text = format!(
-        "{}: {}",
-        headline(notification),
-        printable(&trimmed(&notification.finding).summary)
-    );
-    json!({ "text": escaped(&text, SECTION), "mrkdwn": false, "parse": "none", "unfurl_links": false })
+pub fn reply(content: &Content, mentions: &[Mention]) -> Value {
+    let mut message = line(content, &content.brief);
+    if let Some(mentioning) = mentioning(mentions) {
+        let text = section(plain(&format!("{}: {}", content.headline, content.brief)));
+        message["blocks"] = json!([text, mentioning]);
+    }
+    message
 }
 
-fn headline(Notification { kind, finding, .. }: &Notification) -> String {
-    let (mark, state) = match (finding.resolution, finding.severity) {
-        (Some(it @ Resolution::Recovered), _) => ("✅", it.title()),
-        (Some(_), _) if &*finding.rule == "digest" => ("⚪", "Closed"),
-        (Some(it), _) => ("⚪", it.title()),
-        (None, Severity::Critical) => ("🔴", "Critical"),
-        (None, Severity::Warning) => ("🟠", "Warning"),
-        (None, Severity::Info) => ("🔵", "Info"),
+/// Also what a phone shows of a whole message.
+fn line(content: &Content, text: &str) -> Value {
+    let text = escaped(&format!("{}: {text}", content.headline));
+    json!({ "text": text, "mrkdwn": false, "parse": "none", "unfurl_links": false })
+}
+
+fn mentioning(mentions: &[Mention]) -> Option<Value> {
+    let text = Vec::from_iter(mentions.iter().map(|Mention(it)| it.as_str())).join(" ");
+    (!text.is_empty()).then(|| section(markup(&text)))
+}
+
+fn blocks_of(part: &Section) -> Vec<Value> {
+    let text = part.items.join("\n");
+    let code = |text: &str| markup(&format!("```\n{}\n```", escaped(text)));
+    let text = match part.kind {
+        SectionKind::Attachment => code(&without_backticks(&text)),
+        // A backtick could end the block, and a command cannot do without it.
+        SectionKind::Steps if !text.contains('`') => code(&text),
+        _ => plain(&text),
     };
-    let still = if *kind == NotificationKind::Reminder { ", still open" } else { "" };
-    format!("{mark} {state}{still} · {}", finding.label())
+    let caption =
+        part.caption.iter().map(|it| json!({ "type": "context", "elements": [plain(it)] }));
+    caption.chain([section(text)]).collect()
 }
 
-/// As code, in which a look-alike stands for each backtick, since one could end the block.
-fn attachment(Attachment { title, text, .. }: &Attachment) -> [Value; 2] {
-    let mut text = &*text.replace('`', "ˋ");
-    while let Some((_, rest)) =
-        text.split_once('\n').filter(|_| escaped(text, usize::MAX).len() > ATTACHMENT)
-    {
-        text = rest;
-    }
-    [
-        json!({ "type": "context", "elements": [plain(&printable(title), CONTEXT)] }),
-        json!({ "type": "section", "text": markup(format!("```\n{}\n```", escaped(text, ATTACHMENT))) }),
-    ]
+fn section(text: Value) -> Value {
+    Value::from_iter([("type", "section".into()), ("text", text)])
 }
 
-/// As many as fit whole, in a code block unless a backtick could end it.
-fn commands(finding: &Finding) -> Option<Value> {
-    let mut lines = String::new();
-    for step in finding.steps.0.iter().map(commented) {
-        if escaped(&format!("{lines}{step}"), usize::MAX).len() < SECTION {
-            lines += &format!("{step}\n");
-        }
-    }
-    let code = || markup(format!("```\n{}```", escaped(&lines, SECTION)));
-    (!lines.is_empty()).then(|| if lines.contains('`') { plain(&lines, SECTION) } else { code() })
+fn plain(text: &str) -> Value {
+    json!({ "type": "plain_text", "text": escaped(text), "emoji": false })
 }
 
-fn plain(text: &str, limit: usize) -> Value {
-    json!({ "type": "plain_text", "text": escaped(text, limit), "emoji": false })
-}
-
-fn markup(text: String) -> Value {
+fn markup(text: &str) -> Value {
     json!({ "type": "mrkdwn", "text": text, "verbatim": true })
 }
 
-/// At most `limit` bytes, however Slack counts characters, and never half an entity.
-fn escaped(text: &str, limit: usize) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        let before = escaped.len();
-        match character {
-            '&' => escaped += "&amp;",
-            '<' => escaped += "&lt;",
-            '>' => escaped += "&gt;",
-            other => escaped.push(other),
-        }
-        if escaped.len() + '…'.len_utf8() > limit {
-            escaped.replace_range(before.., "…");
-            break;
-        }
-    }
-    escaped
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -34,6 +34,16 @@ pub fn trimmed(finding: &Finding) -> Finding {
             .collect(),
         attachments: finding.attachments.iter().map(attachment).collect(),
         steps: Steps(steps.take(LINES).map(step).collect()),
+        meta: finding
+            .meta
+            .iter()
+            .map(|(key, it)| (truncate(key, NAME).into(), it.clone()))
+            .collect(),
+        acknowledged_by: finding.acknowledged_by.as_ref().map(|it| truncate(it, NAME).into()),
+        acknowledged_comment: finding
+            .acknowledged_comment
+            .as_ref()
+            .map(|it| truncate(it, SUMMARY).into()),
         url: link(&finding.url).into(),
         remediation: finding.remediation.clone().map(|decision| Decision {
             namespace: name(&decision.namespace),

@@ -13,6 +13,7 @@ use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
 use super::receiver::{Context, Receiver, RouteDefaults, Sent, UrlSetting};
+use super::template::Template;
 use super::trim::trimmed;
 use crate::engine::ReceiverClass;
 use crate::http::{self, Failure, SecretUrl};
@@ -29,12 +30,14 @@ pub struct Config {
     secret: Option<Secret>,
     #[serde(default)]
     headers: BTreeMap<String, Secret>,
+    body: Option<String>,
 }
 
 pub struct Webhook {
     url: SecretUrl,
     key: Option<SigningKey>,
     headers: HeaderMap,
+    template: Option<Template>,
 }
 
 struct SigningKey(hmac::Key);
@@ -71,7 +74,11 @@ impl Receiver for Webhook {
     const KIND: &str = "webhook";
     type Config = Config;
 
-    fn validate(_: &Config) -> Result<RouteDefaults, Mistake> {
+    fn validate(config: &Config) -> Result<RouteDefaults, Mistake> {
+        // A body of its own is for a service that people read.
+        if let Some(body) = &config.body {
+            return Template::new(body).map(|_| RouteDefaults::CHAT);
+        }
         Ok(RouteDefaults {
             min_severity: Severity::Info,
             group_wait: Duration::ZERO,
@@ -90,6 +97,7 @@ impl Receiver for Webhook {
             url: config.url.read("url", context)?,
             key: key.transpose().map_err(Mistake::at("secret"))?,
             headers: headers.collect::<Result<_, _>>().map_err(Mistake::at("headers"))?,
+            template: config.body.as_deref().map(Template::new).transpose()?,
         }])
     }
 
@@ -99,13 +107,25 @@ impl Receiver for Webhook {
 
     async fn send(&self, http: &Client, message: &Message) -> Sent {
         let Message::Incidents { id, notifications } = message else { return Ok(None) };
+        if let Some(template) = &self.template {
+            // With a template, a message has one notification.
+            for notification in notifications {
+                self.post_body(http, id, template.render(notification)?).await?;
+            }
+            return Ok(None);
+        }
         let mut items = Vec::new();
         for Notification { incident, kind, finding, ended, .. } in notifications {
+            // Version 1 has four kinds of notification, and a program may refuse a fifth.
+            let notification = match kind {
+                NotificationKind::Acknowledged => NotificationKind::Changed,
+                other => *other,
+            };
             let findings = ended.iter().chain([finding]);
             items.extend(findings.map(|finding| Item {
                 finding: trimmed(finding),
                 incident,
-                notification: *kind,
+                notification,
             }));
         }
         match self.post(http, id, &items).await {
@@ -135,6 +155,10 @@ impl Webhook {
         let cluster = findings.first().map(|item| &*item.finding.cluster);
         let body = serde_json::to_string(&Body { version: BODY_VERSION, cluster, findings });
         let body = body.map_err(|error| Failure::passing(error.to_string()))?;
+        self.post_body(http, id, body).await
+    }
+
+    async fn post_body(&self, http: &Client, id: &str, body: String) -> Sent {
         let timestamp = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let mut request = http
             .post(self.url.expose())

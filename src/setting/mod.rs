@@ -13,11 +13,13 @@ pub type Variables = fn(&str) -> Option<String>;
 pub struct Mistake {
     pub key: String,
     pub message: String,
+    /// From 0, in a value of several lines.
+    pub line_in_value: usize,
 }
 
 impl Mistake {
     pub fn new(key: impl Into<String>, message: impl ToString) -> Self {
-        Self { key: key.into(), message: message.to_string() }
+        Self { key: key.into(), message: message.to_string(), line_in_value: 0 }
     }
 
     /// For `map_err`.
