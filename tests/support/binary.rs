@@ -1,4 +1,4 @@
-//! The programs that `scripts/find-*` fetch: Nomad, Vault or Consul of a given version, and Docker.
+//! The programs that `scripts/find-*` fetch: servers of a given version, and Docker.
 
 use std::{
     collections::BTreeMap,
@@ -19,6 +19,14 @@ pub fn vault_binary(version: &'static str) -> PathBuf {
 
 pub fn consul_binary(version: &'static str) -> PathBuf {
     find_once(vec!["find-nomad", "--consul", version])
+}
+
+pub fn ntfy_binary(version: &'static str) -> PathBuf {
+    find_once(vec!["find-nomad", "--ntfy", version])
+}
+
+pub fn mailpit_binary(version: &'static str) -> PathBuf {
+    find_once(vec!["find-nomad", "--mailpit", version])
 }
 
 /// The directory of `dockerd`, what it runs, its client and `busybox`.

@@ -15,6 +15,7 @@ mod finding;
 mod gateway;
 mod grafana;
 mod http;
+mod inbox;
 mod metrics;
 mod nomad;
 mod pagerduty;
@@ -50,6 +51,7 @@ pub use self::{
     gateway::Gateway,
     grafana::{Dashboard, Readings, View},
     http::{HttpServer, client as http_client},
+    inbox::{Fake, Inbox, MAIL_PASSWORD, Mailpit, Ntfy, Security, URL_SECRET},
     metrics::Metrics,
     nomad::{Cluster, Job, LATEST, READ_EVERYTHING},
     pagerduty::{PagerDuty, ROUTING_KEY},

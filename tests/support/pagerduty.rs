@@ -29,6 +29,8 @@ pub struct Service {
     pub events: Vec<Value>,
     pub changes: Vec<Value>,
     pub open_keys: BTreeSet<String>,
+    /// Alerts opened. A trigger that joins one rings nobody.
+    pub rings: usize,
     arrivals: Vec<Instant>,
     breaches: Vec<String>,
 }
@@ -111,8 +113,9 @@ impl Service {
                 text(&event["payload"], "source", usize::MAX)?;
                 let severity = text(&event["payload"], "severity", usize::MAX)?;
                 ensure!(["critical", "error", "warning", "info"].contains(&severity), "severity");
-                self.open_keys.insert(key);
+                self.rings += usize::from(self.open_keys.insert(key));
             }
+            Some("acknowledge") => ensure!(self.open_keys.contains(&key), "nothing to acknowledge"),
             // A leader ends what another copy may have opened.
             Some("resolve") if event["payload"]["custom_details"]["rule"] == "watchdog_blind" => {
                 self.open_keys.remove(&key);

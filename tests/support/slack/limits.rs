@@ -1,7 +1,7 @@
 //! What Slack demands of a message, from the Block Kit types of its SDK:
 //! <https://github.com/slackapi/node-slack-sdk/tree/4322e14f/packages/types/src/block-kit>.
 //!
-//! It also refuses what Slack would accept but nobody wants: a mention, or a link that does not
+//! It also refuses what Slack would accept but nobody wants: a stray mention, or a link that does not
 //! lead to the Nomad under test.
 
 use anyhow::{Context, Result, bail, ensure};
@@ -74,7 +74,9 @@ fn check_text(text: &str, limit: usize, is_markup: bool) -> Result<()> {
     }
     for after in text.split('<').skip(1) {
         let is_link = after.starts_with("http://127.0.0.1:") && after.contains('>');
-        ensure!(is_markup && is_link, "a live <{after:.40}");
+        // Those that the tests configure.
+        let is_mention = ["!here>", "!subteam^S0ONCALL1>"].iter().any(|it| after.starts_with(it));
+        ensure!(is_markup && (is_link || is_mention), "a live <{after:.40}");
     }
     ensure!(text.matches('<').count() == text.matches('>').count(), "a bare >");
     let fences = text.matches("```").count();

@@ -45,6 +45,9 @@ pub struct Script {
     pub nodes: Vec<Value>,
     /// The allocations whose check fails. That of any other passes.
     pub failing_checks: Vec<String>,
+    pub check_output: String,
+    /// Beside one that is healthy.
+    pub servers: Vec<Value>,
     /// What a new subscription is sent at once.
     pub greeting: String,
     pub has_heartbeats: bool,
@@ -196,7 +199,8 @@ impl State {
             ("allocation", path) if let Some(id) = path.strip_suffix("/checks") => {
                 let fails = self.script.failing_checks.iter().any(|it| it == id);
                 let status = if fails { "failure" } else { "success" };
-                json!({"ready": {"Status": status, "Timestamp": Timestamp::now().as_second()}})
+                let (at, output) = (Timestamp::now().as_second(), &self.script.check_output);
+                json!({"ready": {"Status": status, "Timestamp": at, "Output": output}})
             }
             ("nodes", _) => json!(nodes),
             ("node", id) => return find(nodes, &mut self.positions, id, headers),
@@ -206,7 +210,8 @@ impl State {
             }
             ("operator", "autopilot/health") => {
                 let server = json!({"Name": "server", "Healthy": true, "SerfStatus": "alive"});
-                json!({"Healthy": true, "FailureTolerance": 0, "Servers": [server]})
+                let servers = [&[server], &self.script.servers[..]].concat();
+                json!({"Healthy": true, "FailureTolerance": 0, "Servers": servers})
             }
             ("operator", "scheduler/configuration") => {
                 json!({"SchedulerConfig": {"PauseEvalBroker": false}})
