@@ -316,8 +316,17 @@ impl Simulation {
                     self.in_flight.iter().filter(|_| is_caught_up && self.is_in_window())
                 {
                     let Message::Incidents { notifications, .. } = message else { continue };
+                    // What ended before the window is still owed.
+                    let is_open = |sent: &Finding| {
+                        self.world
+                            .harness
+                            .view()
+                            .finding_data()
+                            .any(|it| it.incident_id == sent.incident_id)
+                    };
                     let is_held = |it: &&Notification| {
                         it.kind == NotificationKind::Opened
+                            && is_open(&it.finding)
                             && it.finding.job.as_deref().is_some_and(|job| job < "job-3")
                     };
                     assert!(
