@@ -44,9 +44,9 @@ fn an_acknowledgement_from_the_command_outlives_kill_9_and_can_be_taken_back() {
     let link = past["incidents"][0]["finding"]["page_url"].as_str().unwrap();
     let said = cli.run(&["ack", link, "--undo"]).expect_code(0).stdout;
     assert!(said.contains("not acknowledged"), "{said}");
-    webhook.wait_to_hear("changed shop");
     let reminded = |story: &Vec<String>| story[heard..].contains(&"reminder shop".into());
-    wait_for("reminders to resume", || webhook.story(), reminded);
+    let story = wait_for("reminders to resume", || webhook.story(), reminded);
+    assert_eq!(story[heard..].iter().find(|line| line.ends_with("shop")).unwrap(), "changed shop");
 
     nomad.mend_job("shop");
     let late = || cli.run(&["ack", link]).stderr;

@@ -44,13 +44,21 @@ fn handover_keeps_everything(version: &'static str) {
     cli.run(&["remediation", "halt"]).expect_code(0);
     nomad.crash(before);
     webhook.wait_to_hear("opened before");
+    let taken = leader.wait_for_finding("unexpected_restart/crash").id;
+    cli.run(&["ack", &taken, "--by=ops"]).expect_code(0);
+    let mut expected = wait_for("it to be sent", || webhook.story(), |story| story.len() == 2);
+    expected.push("opened after".into());
 
     leader.stop_with(SIGTERM).expect_code(0);
     nomad.crash(silenced);
     standby.wait_for_metric("findings{job_id=silenced}", 1.0);
     nomad.crash(after);
 
-    assert_eq!(webhook.wait_to_hear("opened after"), ["opened before", "opened after"]);
+    assert_eq!(webhook.wait_to_hear("opened after"), expected);
+    assert_eq!(
+        standby.json_of("/api/v1/job?job=before")["findings"][0]["finding"]["acknowledged_by"],
+        "ops"
+    );
     let metrics = standby.metrics();
     for name in ["leader", "silences", "remediation_halted", "findings{job_id=before}"] {
         assert_eq!(metrics.sum(name), Some(1.0), "{name}");

@@ -4,7 +4,7 @@ use nix::sys::signal::SIGKILL;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{StandIn, Webhook, scratch_dir, wait_for};
+use crate::support::{StandIn, Webhook, repository, scratch_dir, wait_for};
 
 const SILENCES: &str = "/api/v1/silences";
 const ADD: [&str; 8] = ["silence", "add", "--job", "shop", "--for", "2h", "--comment", "moving"];
@@ -241,4 +241,25 @@ fn a_window_holds_through_kill_9_and_what_is_still_wrong_is_sent_when_it_closes(
     assert_eq!((&next["state"], &next["maintenance"]), (&json!("pending"), &json!(true)));
     let starts_at: jiff::Timestamp = next["starts_at"].as_str().unwrap().parse().unwrap();
     assert_eq!(starts_at.as_second(), opened + 86_400);
+}
+
+/// A raw stream does not say when it begins, so its replay starts in 1970.
+#[test]
+fn a_replay_heeds_windows() {
+    let capture =
+        repository().join("tests/recordings/bad-deploy-auto-revert-1.11.3/stream.ndjson.gz");
+    let nomad = StandIn::start();
+    let sent = |job: &str| {
+        let window = |minute| {
+            format!(
+                "[[maintenance]]\ncron = '{minute} * * * *'\nduration = '31m'\nmatchers.job = '{job}'\n"
+            )
+        };
+        let receiver = "[[receivers]]\nname = 'hook'\nkind = 'webhook'\nurl = 'http://127.0.0.1:1'";
+        let command = nomad.watchdog().config(receiver).config(&window(0)).config(&window(30));
+        let flags = ["replay", capture.to_str().unwrap(), "--show=notifications", "--json"];
+        command.run(&flags).expect_code(0).stdout.lines().count()
+    };
+    assert!(sent("another") > 0);
+    assert_eq!(sent("*"), 0);
 }
