@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio_rustls::rustls::ServerConfig;
 
 use super::{Problem, State};
+use crate::http::Tls;
 
 #[derive(Clone)]
 pub struct Access {
@@ -25,6 +26,8 @@ pub struct Access {
     /// The listener's other names.
     pub hosts: Vec<String>,
     pub tls: Option<Arc<ServerConfig>>,
+    /// For the other copies' listeners.
+    pub trust: Tls,
 }
 
 /// Which reads need a token.

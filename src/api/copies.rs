@@ -89,7 +89,7 @@ pub async fn check_in(
         copy.url.parse::<SecretUrl>().map_err(|it| Problem(StatusCode::BAD_REQUEST, it.into()))?;
     let access = state.access.borrow().clone();
     let is_proved = match &access.token {
-        Some(token) => copy.proof_for(token).is_some(),
+        Some(token) => copy.is_proved_by(token),
         None => {
             access.admits_change(&headers, state.is_on_loopback) && http::is_loopback(&url.expose())
         }

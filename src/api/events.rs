@@ -9,12 +9,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::Extension;
+use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::middleware::Next;
 use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::access::Admission;
@@ -28,10 +30,14 @@ const MOST_SUBSCRIBERS: usize = 64;
 /// A subscriber that falls further behind is dropped, and catches up from a new snapshot.
 const EVENTS_QUEUED: usize = 20_000;
 const REFRESH: Duration = Duration::from_secs(1);
+const SOONEST_REFRESH: Duration = Duration::from_millis(100);
 pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
-pub struct Events(Mutex<Audience>);
+pub struct Events {
+    audience: Mutex<Audience>,
+    changed: Notify,
+}
 
 #[derive(Default)]
 struct Audience {
@@ -71,7 +77,7 @@ impl Events {
 
     /// Without those that have hung up. With nobody left, nothing is remembered.
     fn audience(&self) -> MutexGuard<'_, Audience> {
-        let mut audience = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut audience = self.audience.lock().unwrap_or_else(PoisonError::into_inner);
         audience.subscribers.retain(|subscriber| !subscriber.findings.is_closed());
         if audience.subscribers.is_empty() {
             *audience = Audience::default();
@@ -114,22 +120,33 @@ fn fingerprint(finding: &FindingData, now: Time) -> u64 {
 /// Runs until dropped. While nobody listens it leaves the engine alone.
 pub async fn keep_fresh(shared: Arc<Shared>) {
     loop {
-        tokio::time::sleep(REFRESH).await;
+        tokio::time::sleep(SOONEST_REFRESH).await;
+        _ = tokio::time::timeout(REFRESH - SOONEST_REFRESH, shared.events.changed.notified()).await;
         if !shared.events.audience().subscribers.is_empty() {
-            let (events, feed) = (shared.events.clone(), shared.feed.counts());
+            let (events, status) = (shared.events.clone(), Status::reader(&shared));
             let refresh = move |view: View<'_>| {
-                events.audience().refresh(view, Status::new(view, feed));
+                events.audience().refresh(view, status(view));
             };
             _ = shared.engine.read(refresh).await;
         }
     }
 }
 
+/// What somebody has just changed does not wait for the next refresh.
+pub async fn hasten(state: State, request: Request, next: Next) -> Response {
+    let is_change = !request.method().is_safe();
+    let response = next.run(request).await;
+    if is_change {
+        state.events.changed.notify_one();
+    }
+    response
+}
+
 pub async fn subscribe(
     state: State,
     Extension(admission): Extension<Admission>,
 ) -> Result<impl IntoResponse, Problem> {
-    let (events, feed) = (state.events.clone(), state.feed.counts());
+    let (events, status) = (state.events.clone(), Status::reader(&state));
     let mut role = state.engine.0.clone();
     role.mark_unchanged();
     let join = move |view: View<'_>| {
@@ -138,8 +155,7 @@ pub async fn subscribe(
             let why = format!("{MOST_SUBSCRIBERS} clients are following the events already");
             return Err(Problem(StatusCode::SERVICE_UNAVAILABLE, why));
         }
-        let (status_sender, mut status) =
-            watch::channel(audience.refresh(view, Status::new(view, feed)));
+        let (status_sender, mut status) = watch::channel(audience.refresh(view, status(view)));
         status.mark_changed();
         let (sender, findings) = mpsc::channel(EVENTS_QUEUED);
         audience.subscribers.push(Subscriber { findings: sender, status: status_sender });

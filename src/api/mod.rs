@@ -7,6 +7,7 @@ mod copies;
 mod engine_handle;
 mod events;
 mod findings;
+mod forward;
 mod health;
 mod history;
 mod jobs;
@@ -71,6 +72,7 @@ struct Shared {
     stats: Arc<ServiceStats>,
     access: watch::Receiver<Access>,
     is_on_loopback: bool,
+    forwarder: forward::Forwarder,
     scrapers: metrics::Scrapers,
     cluster: Name,
     shard: Name,
@@ -114,6 +116,7 @@ pub async fn serve(
         stats,
         access,
         is_on_loopback,
+        forwarder: forward::Forwarder::default(),
         scrapers: metrics::Scrapers::default(),
         cluster,
         shard,
@@ -141,11 +144,12 @@ pub async fn serve(
         .route("/api/v1/report", get(history::report))
         .route("/api/v1/runs", get(history::runs))
         .route("/api/v1/timeline", get(history::timeline))
-        .route_layer(middleware::from_fn_with_state(shared.clone(), role::send_to_leader))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), events::hasten))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), forward::to_leader))
         .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(shared.clone(), access::guard))
         // Health checks carry no token, and the page and the description hold no data.
-        .route("/", page::front(&shared))
+        .route("/", get(page::front))
         .merge(page::assets())
         .route("/api/v1/openapi.yaml", get(openapi::describe))
         .route("/api/v1/copies", get(copies::show).post(copies::check_in))

@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     The routes that `nomad-watchdog run` serves. Later releases add routes, fields and enum values,
-    and remove none. Times are RFC 3339, in UTC. An unknown query parameter is refused.
+    and remove none. Times are RFC 3339, in UTC. An unknown query parameter is refused. A standby
+    passes requests about the cluster on to the leader.
   license: { name: MIT OR Apache-2.0, identifier: MIT OR Apache-2.0 }
 servers:
   - url: http://127.0.0.1:9646
@@ -20,7 +21,6 @@ paths:
       responses:
         "200": { description: The page, content: { text/html: {} } }
         "503": { description: The page while no watchdog is known to lead, content: { text/html: {} } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /healthz:
     get:
@@ -89,7 +89,6 @@ paths:
         "200":
           description: Folded and silenced findings are included
           content: { application/json: { schema: { $ref: "#/components/schemas/Findings" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/events:
     get:
@@ -111,7 +110,6 @@ paths:
                 finding: { $ref: "#/components/schemas/Finding" }
                 update: { $ref: "#/components/schemas/Finding" }
                 status: { $ref: "#/components/schemas/Status" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/status:
     get:
@@ -121,7 +119,6 @@ paths:
         "200":
           description: The status
           content: { application/json: { schema: { $ref: "#/components/schemas/Status" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/jobs:
     get:
@@ -140,7 +137,6 @@ paths:
         "200":
           description: The first of the jobs that match
           content: { application/json: { schema: { $ref: "#/components/schemas/Jobs" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/job:
     get:
@@ -160,7 +156,6 @@ paths:
         "200":
           description: The explanation
           content: { application/json: { schema: { $ref: "#/components/schemas/Explanation" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: No such job is known }
         "409": { $ref: "#/components/responses/Problem", description: Several namespaces have one }
         default: { $ref: "#/components/responses/Problem" }
@@ -178,7 +173,6 @@ paths:
         "200":
           description: The explanation
           content: { application/json: { schema: { $ref: "#/components/schemas/NodeExplanation" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: Neither Nomad nor the history knows it }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/incidents:
@@ -210,7 +204,6 @@ paths:
                 properties:
                   incidents: { type: array, items: { $ref: "#/components/schemas/PastIncident" } }
                   next: { $ref: "#/components/schemas/Cursor" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/incidents/{id}:
     get:
@@ -221,7 +214,6 @@ paths:
         "200":
           description: The incident, also if it was merged
           content: { application/json: { schema: { $ref: "#/components/schemas/PastIncident" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: None with that ID is on record }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/incidents/{id}/ack:
@@ -242,7 +234,6 @@ paths:
                 comment: { $ref: "#/components/schemas/TextOrNull", description: "At most 1,000 bytes" }
       responses:
         "200": { $ref: "#/components/responses/Acknowledged" }
-        "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: No such incident is open }
         default: { $ref: "#/components/responses/Problem" }
     delete:
@@ -253,7 +244,6 @@ paths:
         content: { application/json: { schema: { $ref: "#/components/schemas/Author" } } }
       responses:
         "200": { $ref: "#/components/responses/Acknowledged" }
-        "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: No such incident is open }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/timeline:
@@ -280,7 +270,6 @@ paths:
                 properties:
                   entries: { type: array, items: { $ref: "#/components/schemas/PastEvent" } }
                   next: { $ref: "#/components/schemas/Cursor" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/runs:
     get:
@@ -305,7 +294,6 @@ paths:
                 properties:
                   runs: { type: array, items: { $ref: "#/components/schemas/PastEvent" } }
                   next: { $ref: "#/components/schemas/Cursor" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/report:
     get:
@@ -323,7 +311,6 @@ paths:
             application/json: { schema: { $ref: "#/components/schemas/Report" } }
             text/csv: {}
             text/plain: {}
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/receivers:
     get:
@@ -339,7 +326,6 @@ paths:
                 required: [receivers]
                 properties:
                   receivers: { type: array, items: { $ref: "#/components/schemas/Receiver" } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/silences:
     get:
@@ -355,7 +341,6 @@ paths:
                 required: [silences]
                 properties:
                   silences: { type: array, items: { $ref: "#/components/schemas/Silence" } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
     post:
       operationId: addSilence
@@ -367,7 +352,6 @@ paths:
         "201":
           description: It is saved, and in force unless it starts later
           content: { application/json: { schema: { $ref: "#/components/schemas/AddedSilence" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/silences/{id}:
     delete:
@@ -378,7 +362,6 @@ paths:
         "200":
           description: The silence that it ended
           content: { application/json: { schema: { $ref: "#/components/schemas/Silence" } } }
-        "307": { $ref: "#/components/responses/Standby" }
         "404": { $ref: "#/components/responses/Problem", description: No silence has that ID }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/remediation:
@@ -387,7 +370,6 @@ paths:
       summary: The mode, the kill switch and the audit trail
       responses:
         "200": { $ref: "#/components/responses/Remediation" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
   /api/v1/remediation/halt:
     post:
@@ -397,7 +379,6 @@ paths:
         content: { application/json: { schema: { $ref: "#/components/schemas/Author" } } }
       responses:
         "200": { $ref: "#/components/responses/Remediation" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
     delete:
       operationId: resumeRemediation
@@ -406,7 +387,6 @@ paths:
         content: { application/json: { schema: { $ref: "#/components/schemas/Author" } } }
       responses:
         "200": { $ref: "#/components/responses/Remediation" }
-        "307": { $ref: "#/components/responses/Standby" }
         default: { $ref: "#/components/responses/Problem" }
 
 components:
@@ -466,19 +446,12 @@ components:
       schema: { type: string }
 
   responses:
-    Standby:
-      description: >-
-        This is a standby, and `Location` is the same request to the leader. If a request to
-        the API bore a right token, `Nomad-Watchdog-Proof` shows that its holder advertised that
-        address.
-      headers: { Location: { required: true, schema: { type: string } } }
-      content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Problem:
       description: >-
         400, 415, 422: a mistake in the request. 401: the token is missing or wrong. 403: not
         allowed from there, under that host name, or with the read token.
-        408, 413: past a limit. 503: no leader is known, it is busy, or the history's database is
-        away. 507: a change is in force, but could not be saved.
+        408, 413: past a limit. 503: no leader is known, it does not answer a standby, it is busy,
+        or the history's database is away. 507: a change is in force, but could not be saved.
       content: { application/json: { schema: { $ref: "#/components/schemas/Problem" } } }
     Acknowledged:
       description: The incident as it now stands, or the first ten of a digest's
@@ -612,12 +585,13 @@ components:
     Status:
       type: object
       required: [version, now, blind, impairments, unjudged, servers, feed, cluster, counts, rollouts,
-        rollouts_total, silences, receivers, remediation]
+        rollouts_total, silences, receivers, remediation, standbys]
       properties:
         version: { type: string }
         now: { $ref: "#/components/schemas/Time" }
         blind: { $ref: "#/components/schemas/Blind" }
         impairments: { type: array, items: { type: string }, description: "Reasons of watchdog_impaired, from the first failure" }
+        standbys: { type: array, items: { type: string }, description: "The URLs of up to 32 that have checked in with the leader" }
         unjudged:
           description: What rules cannot judge, so that the absence of their findings proves nothing
           type: array

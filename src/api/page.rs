@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::{HeaderName, StatusCode, header};
-use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodRouter, get};
+use axum::routing::get;
 
-use super::{Shared, role};
+use super::{Shared, State, forward};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -75,28 +74,16 @@ const ASSETS: &[(&str, &str, &str)] = assets! {
     ],
 };
 
-pub(super) fn front(shared: &Arc<Shared>) -> MethodRouter<Arc<Shared>> {
-    get(async || shell())
-        .route_layer(from_fn_with_state(shared.clone(), role::send_to_leader))
-        .route_layer(map_response(wait_for_a_leader))
+/// Without a leader the page says so and keeps trying, which an error in JSON would not.
+pub(super) async fn front(state: State) -> (StatusCode, Response) {
+    let status = forward::leader(&state).map_or_else(|problem| problem.0, |_| StatusCode::OK);
+    (status, serve("text/html; charset=utf-8", include_str!("page/index.html")))
 }
 
 pub(super) fn assets() -> Router<Arc<Shared>> {
     ASSETS.iter().fold(Router::new(), |routes, &(path, kind, text)| {
         routes.route(path, get(async move || serve(kind, text)))
     })
-}
-
-/// The page says that nobody leads and keeps trying, which an error in JSON would not.
-async fn wait_for_a_leader(response: Response) -> Response {
-    match response.status() {
-        status @ StatusCode::SERVICE_UNAVAILABLE => (status, shell()).into_response(),
-        _ => response,
-    }
-}
-
-fn shell() -> Response {
-    serve("text/html; charset=utf-8", include_str!("page/index.html"))
 }
 
 fn serve(kind: &'static str, text: &'static str) -> Response {

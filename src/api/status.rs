@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::findings::Blind;
 use super::remediation::RemediationStatus;
-use super::{Problem, State};
+use super::{Problem, Shared, State};
 use crate::engine::{Overview, ReceiverStatus, SilenceStatus, View};
 use crate::model::Time;
 use crate::nomad::FeedCounts;
@@ -22,6 +22,8 @@ pub struct Status {
     /// At once, where a finding waits for its threshold.
     impairments: Vec<&'static str>,
     feed: Feed,
+    /// Where else the page is served, for a tab that loses this copy.
+    standbys: Vec<String>,
     #[serde(flatten)]
     overview: Overview,
     silences: Vec<SilenceStatus>,
@@ -42,7 +44,13 @@ struct Feed {
 }
 
 impl Status {
-    pub fn new(view: View<'_>, feed: FeedCounts) -> Self {
+    /// Gathers what the engine does not know, for a call that reads the rest.
+    pub(super) fn reader(shared: &Shared) -> impl FnOnce(View<'_>) -> Self + use<> {
+        let (feed, standbys) = (shared.feed.counts(), shared.copies.first());
+        move |view| Self::new(view, feed, standbys)
+    }
+
+    fn new(view: View<'_>, feed: FeedCounts, standbys: Vec<String>) -> Self {
         Self {
             version: env!("CARGO_PKG_VERSION"),
             now: view.now(),
@@ -58,6 +66,7 @@ impl Status {
                 last_frame_at: feed.last_frame_at,
                 last_relist_at: feed.last_relist.map(|(at, _)| at),
             },
+            standbys,
             overview: view.overview(),
             silences: view.silences(),
             receivers: view.receivers(),
@@ -73,6 +82,5 @@ impl Status {
 }
 
 pub async fn show(state: State) -> Result<Json<Status>, Problem> {
-    let feed = state.feed.counts();
-    state.engine.read(|view| Json(Status::new(view, feed))).await
+    state.engine.read(Status::reader(&state)).await.map(Json)
 }

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Common, block_on};
 use crate::config::NomadOptions;
-use crate::http::{Advertisement, PROOF_HEADER, SecretUrl, Tls, client_for_listener};
+use crate::http::{SecretUrl, Tls, client_for_listener};
 use crate::model::text::root_cause;
 
 #[derive(clap::Args)]
@@ -95,66 +95,42 @@ impl Api {
         path: &[&str],
         complete: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
-        let send = async |base: &SecretUrl, token: Option<&SecretString>| {
-            let mut url = base.with_ending("", "/api/v1");
-            url.path_segments_mut().map_err(|()| anyhow!("--url has no path"))?.extend(path);
-            url.set_query(None);
-            let origin = url.origin().ascii_serialization();
-            let client = client_for_listener(&mut url, &self.trust)?;
-            let mut request = complete(client.request(method.clone(), url));
-            if let Some(token) = token {
-                request = request.bearer_auth(token.expose_secret());
-            }
-            let response = request.send().await.map_err(|error| {
-                let cause = root_cause(&error);
-                let hint = match cause.contains("certificate") {
-                    true => "is --ca-cert or --tls-server-name needed?",
-                    false => "is `run` running, or is --url needed?",
-                };
-                anyhow!("cannot reach a watchdog at {origin}: {cause}; {hint}")
-            });
-            response.map(|response| (response, origin))
-        };
-        let mut token = self.token.as_ref();
-        let (mut response, mut origin) = send(&self.base, token).await?;
-        if let Some(leader) = leader_named_in(&response) {
-            token = token.filter(|token| leader.proof_for(token).is_some());
-            let base = leader.url.parse();
-            let base = base.map_err(|expected| anyhow!("the leader's address: {expected}"))?;
-            (response, origin) = send(&base, token).await?;
+        let mut url = self.base.with_ending("", "/api/v1");
+        url.path_segments_mut().map_err(|()| anyhow!("--url has no path"))?.extend(path);
+        url.set_query(None);
+        let origin = url.origin().ascii_serialization();
+        let client = client_for_listener(&mut url, &self.trust)?;
+        let mut request = complete(client.request(method, url));
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token.expose_secret());
         }
+        let response = request.send().await.map_err(|error| {
+            let cause = root_cause(&error);
+            let hint = match cause.contains("certificate") {
+                true => "is --ca-cert or --tls-server-name needed?",
+                false => "is `run` running, or is --url needed?",
+            };
+            anyhow!("cannot reach a watchdog at {origin}: {cause}; {hint}")
+        })?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
         }
         let answer: Value = response.json().await.unwrap_or_default();
-        let why = match (status, &self.token, token) {
-            (StatusCode::UNAUTHORIZED, None, _) => {
+        let why = match (status, &self.token) {
+            (StatusCode::UNAUTHORIZED, None) => {
                 "it needs a token: set NOMAD_WATCHDOG_API_TOKEN, or NOMAD_WATCHDOG_READ_TOKEN to read"
             }
-            (StatusCode::UNAUTHORIZED, _, None) => {
-                "the token was not sent there, since nothing shows that a holder of it advertised that address"
-            }
-            (StatusCode::UNAUTHORIZED, ..) => "it does not take that token",
-            _ => answer["error"].as_str().unwrap_or("no reason given"),
+            (StatusCode::UNAUTHORIZED, _) => "it does not take that token",
+            _ => answer["error"].as_str().unwrap_or(match status.is_redirection() {
+                true => "redirects are not followed; set --url to where it answers",
+                false => "no reason given",
+            }),
         };
         let message = format!("the watchdog at {origin} answered {status}: {why}");
         match status {
-            // Copies can disagree for a moment, while they reload.
-            StatusCode::UNAUTHORIZED if self.token.is_some() == token.is_some() => {
-                bail!(Denied(message))
-            }
+            StatusCode::UNAUTHORIZED => bail!(Denied(message)),
             _ => bail!(message),
         }
     }
-}
-
-/// Where a standby sends its caller.
-fn leader_named_in(response: &Response) -> Option<Advertisement> {
-    let text = |name: &str| response.headers().get(name)?.to_str().ok();
-    let location = text(header::LOCATION.as_str())?.split('?').next()?;
-    let (url, _) = location.rsplit_once("/api/v1/")?;
-    let proofs = text(PROOF_HEADER).unwrap_or_default().into();
-    (response.status() == StatusCode::TEMPORARY_REDIRECT)
-        .then(|| Advertisement { url: url.into(), proofs })
 }

@@ -98,6 +98,7 @@ impl ApiTable {
             listen_name: listen_name.map(Into::into),
             hosts: hosts.collect(),
             tls: tls.map_err(|error| Mistake::new("api.tls_cert", format!("{error:#}")))?,
+            trust: self.trust(variables),
         };
         if access.has_tokens_alike() {
             let why = "it is the same as api.token, so it could make changes";

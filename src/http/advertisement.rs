@@ -8,9 +8,6 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
-/// On a standby's redirect: the proof for the token that the request bore.
-pub const PROOF_HEADER: &str = "nomad-watchdog-proof";
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Advertisement {
     pub url: String,
@@ -25,10 +22,10 @@ impl Advertisement {
         Self { url: url.into(), proofs: proofs.join(" ") }
     }
 
-    /// `None` unless a holder of `token` advertised this URL.
-    pub fn proof_for(&self, token: &SecretString) -> Option<&str> {
+    /// Whether a holder of `token` advertised this URL.
+    pub fn is_proved_by(&self, token: &SecretString) -> bool {
         let (key, message) = (key(token), message(&self.url));
-        self.proofs.split(' ').find(|proof| {
+        self.proofs.split(' ').any(|proof| {
             let tag = URL_SAFE_NO_PAD.decode(proof);
             tag.is_ok_and(|tag| hmac::verify(&key, message.as_bytes(), &tag).is_ok())
         })
@@ -52,12 +49,11 @@ mod tests {
         let [first, second, other] = ["first", "second", "other"].map(SecretString::from);
         let true_one = Advertisement::new("http://a/watchdog/", [&first, &second]);
         let at = |url: &str| Advertisement { url: url.into(), ..true_one.clone() };
-        assert!(at("http://a/watchdog").proof_for(&first).is_some());
-        assert_ne!(true_one.proof_for(&second), true_one.proof_for(&first));
-        assert!(true_one.proof_for(&second).is_some());
-        assert_eq!(true_one.proof_for(&other), None);
+        assert!(at("http://a/watchdog").is_proved_by(&first));
+        assert!(true_one.is_proved_by(&second));
+        assert!(!true_one.is_proved_by(&other));
         for url in ["http://b/watchdog", "http://a/other", "http://a"] {
-            assert_eq!(at(url).proof_for(&first), None, "{url}");
+            assert!(!at(url).is_proved_by(&first), "{url}");
         }
     }
 }

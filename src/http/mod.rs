@@ -7,7 +7,7 @@ mod failure;
 mod secret_url;
 mod tls;
 
-pub use self::advertisement::{Advertisement, PROOF_HEADER};
+pub use self::advertisement::Advertisement;
 pub use self::body::{read_into, read_json, read_up_to};
 pub use self::client::{builder, client_for, client_for_listener, is_loopback};
 pub use self::failure::{Failure, retry_after, send};

@@ -106,7 +106,7 @@ impl Contact {
     }
 
     fn is_proved(&self, leader: &Advertisement) -> bool {
-        self.parts.borrow().access.tokens().next().is_none_or(|it| leader.proof_for(it).is_some())
+        self.parts.borrow().access.tokens().next().is_none_or(|it| leader.is_proved_by(it))
     }
 
     /// For copies that have never had a leader, as when their policy does not allow the lock.
@@ -147,7 +147,7 @@ impl Contact {
         let mut url = url.parse::<SecretUrl>().ok()?.with_ending("", "/api/v1/copies");
         let request = {
             let parts = self.parts.borrow();
-            let client = http::client_for_listener(&mut url, &parts.trust).ok()?;
+            let client = http::client_for_listener(&mut url, &parts.access.trust).ok()?;
             match checks_in {
                 true => {
                     client.post(url).json(&Advertisement::new(&self.own_url, parts.access.tokens()))

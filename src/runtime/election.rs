@@ -58,7 +58,7 @@ impl Candidate<'_> {
         self.cut_off.send_replace(Some(Obstacle { sight, holds_lock }));
     }
 
-    /// Standbys send callers on only while the lock has proofs for the tokens in force.
+    /// Standbys pass requests on only while the lock has proofs for the tokens in force.
     async fn keep_advertising(
         &self,
         id: String,

@@ -7,7 +7,6 @@ use crate::api::Access;
 use crate::config::Config;
 use crate::consul::Consul;
 use crate::engine::{Route, Settings};
-use crate::http::Tls;
 use crate::nomad::{Client, FeedSettings};
 use crate::notify::{Heartbeat, Worker};
 
@@ -19,8 +18,6 @@ pub struct Parts {
     pub consul: Option<Consul>,
     pub feed: FeedSettings,
     pub access: Access,
-    /// For the other copies' listeners.
-    pub trust: Tls,
     pub heartbeat: Option<Heartbeat>,
     pub fixes: Peer,
 }
@@ -41,7 +38,6 @@ impl Parts {
             consul: config.consul()?,
             feed: config.feed(),
             access: config.access()?,
-            trust: config.listener_trust(),
             heartbeat: config.heartbeat()?,
         })
     }

@@ -100,10 +100,26 @@ fn copies_that_share_a_certificate_advertise_https() {
     standby.wait_to_log(&https(&leader));
     wait_until_ready(&standby);
 
-    let cli = command.flag("--url", https(&standby));
-    let cli = cli.flag("--ca-cert", directory.path().join("cert.pem"));
-    cli.run(&["remediation", "halt"]).expect_code(2);
-    cli.flag("--tls-server-name", "watchdog.test").run(&["remediation", "halt"]).expect_code(0);
+    let cert = directory.path().join("cert.pem");
+    let cli = |to| command.clone().flag("--url", https(to)).flag("--ca-cert", &cert);
+    cli(&standby).run(&["remediation", "halt"]).expect_code(2);
+    let halt =
+        |to| cli(to).flag("--tls-server-name", "watchdog.test").run(&["remediation", "halt"]);
+    // The standby checks the leader's certificate as the CLI checks the standby's.
+    let trusting = service.clone().config(&format!("api.tls_ca = {cert:?}"));
+    for lacking in [&service, &trusting] {
+        standby.reload_unseen(lacking);
+        let complaint = halt(&standby).expect_code(2).stderr;
+        assert!(complaint.contains("does this standby need api.tls_ca"), "{complaint}");
+    }
+    standby.reload_unseen(&trusting.config("api.tls_server_name = 'watchdog.test'"));
+    halt(&standby).expect_code(0);
+
+    let shard = command.clone().config("ha.enabled = true\nha.shard = 'mixed'");
+    let _plain_leader = shard.watch();
+    let standby_with_tls = shard.config(&tls).start();
+    wait_until_ready(&standby_with_tls);
+    assert!(halt(&standby_with_tls).expect_code(2).stderr.contains("came over TLS"));
 }
 
 #[test]

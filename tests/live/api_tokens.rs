@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::Redirect;
 use nix::sys::signal::SIGHUP;
-use reqwest::{Method, redirect::Policy};
+use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    Cluster, HttpServer, LATEST, StandIn, Watchdog, WatchdogCommand, http_client, scratch_dir,
-    wait_for,
+    Cluster, HttpServer, LATEST, StandIn, WatchdogCommand, scratch_dir, wait_for,
 };
 
 fn with_tokens(command: WatchdogCommand, token: &str, read_token: &str) -> WatchdogCommand {
@@ -28,10 +28,6 @@ fn bystander() -> (HttpServer, Arc<Mutex<Vec<Option<String>>>>) {
         StatusCode::UNAUTHORIZED
     };
     (HttpServer::start(Router::new().fallback(refuse)), seen)
-}
-
-fn unfollowed(watchdog: &Watchdog, path: &str) -> reqwest::blocking::RequestBuilder {
-    http_client().redirect(Policy::none()).build().unwrap().get(watchdog.url() + path)
 }
 
 #[test]
@@ -79,26 +75,20 @@ fn watch_takes_up_a_new_token_from_its_file_or_else_gives_up() {
 }
 
 #[test]
-fn the_cli_keeps_its_token_from_an_address_that_comes_without_a_right_proof() {
+fn the_cli_follows_no_redirect() {
     let (elsewhere, seen) = bystander();
-    for proof in ["", "bm90IGEgcHJvb2Y"] {
-        let target = elsewhere.url();
-        let redirect = async move |uri: Uri| {
-            let headers =
-                [("Location", format!("{target}{uri}")), ("Nomad-Watchdog-Proof", proof.into())];
-            (StatusCode::TEMPORARY_REDIRECT, headers)
-        };
-        let standby = HttpServer::start(Router::new().fallback(redirect));
-        let cli = WatchdogCommand::new(&standby.url()).env("NOMAD_WATCHDOG_API_TOKEN", "write");
-        let outcome = cli.flag("--url", standby.url()).run(&["silence", "list"]).expect_code(2);
-        assert!(outcome.stderr.contains("the token was not sent"), "{outcome:?}");
-    }
-    assert_eq!(*seen.lock().unwrap(), [None, None]);
+    let target = elsewhere.url();
+    let redirect = async move |uri: Uri| Redirect::temporary(&format!("{target}{uri}"));
+    let proxy = HttpServer::start(Router::new().fallback(redirect));
+    let cli = WatchdogCommand::new(&proxy.url()).env("NOMAD_WATCHDOG_API_TOKEN", "write");
+    let outcome = cli.flag("--url", proxy.url()).run(&["silence", "list"]).expect_code(2);
+    assert!(outcome.stderr.contains("redirects are not followed"), "{outcome:?}");
+    assert_eq!(*seen.lock().unwrap(), []);
 }
 
 #[test]
 #[ignore = "needs Nomad"]
-fn a_standby_sends_nobody_to_an_address_that_no_holder_of_its_token_advertised() {
+fn a_standby_passes_nothing_to_an_address_that_no_holder_of_its_token_advertised() {
     let nomad = Cluster::builder(LATEST).without_clients().start();
     let (elsewhere, seen) = bystander();
     // A copy that has the read token, and not the other.
@@ -136,18 +126,16 @@ fn rotate_under_a_leader(version: &'static str) {
     let leader = service("write-1", "read-1").start();
     leader.wait_to_log("leading");
     let standby = service("write-1", "read-1").start();
-    let redirects = |&status: &u16| status == 307;
-    let front = || unfollowed(&standby, "/").send().unwrap().status().as_u16();
-    wait_for("the standby to know the leader", front, redirects);
+    let (front, is_served) = (|| standby.status_of("/"), |&status: &u16| status == 200);
+    wait_for("the standby to know the leader", front, is_served);
     let cli = |variable, token| nomad.watchdog().env(variable, token).flag("--url", standby.url());
     cli("NOMAD_WATCHDOG_READ_TOKEN", "read-1").run(&["silence", "list"]).expect_code(0);
-    let anyone = unfollowed(&standby, "/").send().unwrap();
-    assert!(!anyone.headers().contains_key("Nomad-Watchdog-Proof"));
+    assert_eq!(standby.status_of("/api/v1/silences"), 401);
 
     standby.reload_unseen(&service("write-2", "read-2"));
     assert_eq!(front(), 503);
     leader.reload_unseen(&service("write-2", "read-2"));
-    wait_for("the leader to advertise again", front, redirects);
+    wait_for("the leader to advertise again", front, is_served);
     cli("NOMAD_WATCHDOG_READ_TOKEN", "read-2").run(&["silence", "list"]).expect_code(0);
     cli("NOMAD_WATCHDOG_API_TOKEN", "write-2").run(&["remediation", "halt"]).expect_code(0);
     let lock = nomad.api.get("/v1/var/nomad-watchdog/main/lock");

@@ -67,7 +67,7 @@ fn handover_keeps_everything(version: &'static str) {
 
 #[test]
 #[ignore = "needs Nomad"]
-fn a_standby_exports_nothing_of_the_cluster_and_sends_the_cli_on_with_its_token() {
+fn a_standby_exports_nothing_of_the_cluster_and_passes_the_cli_on_with_its_token() {
     let nomad = Cluster::builder(LATEST).without_clients().start();
     let command = nomad.watchdog().env("NOMAD_WATCHDOG_API_TOKEN", API_TOKEN);
     let (leader, standby) = leader_and_standby(&command.clone().config(HA));
@@ -82,7 +82,8 @@ fn a_standby_exports_nothing_of_the_cluster_and_sends_the_cli_on_with_its_token(
     );
     let ask = || standby.request(reqwest::Method::GET, "/api/v1/jobs?search=b").send().unwrap();
     let answer = wait_for("the standby to know the leader", ask, |it| it.status().is_success());
-    assert_eq!(answer.url().as_str(), leader.url() + "/api/v1/jobs?search=b");
+    assert_eq!(answer.url().as_str(), standby.url() + "/api/v1/jobs?search=b");
+    assert_eq!(answer.json::<Value>().unwrap()["total"], 0);
 
     let cli = command.flag("--url", standby.url());
     cli.run(&["silence", "add", "--job=shop", "--for=1h", "--comment=moving"]).expect_code(0);

@@ -80,6 +80,7 @@ mod shutdown;
 mod silences;
 mod slack;
 mod stalls;
+mod standbys;
 mod state_directory;
 mod status_page;
 mod system_job;

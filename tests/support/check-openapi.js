@@ -76,8 +76,8 @@ function mistakesInExchange({ method, target, request, status, headers, body }) 
   const path = Object.keys(paths).find(fits);
   if (!path) return status === 404 ? [] : ["the route is not described"];
   const operation = paths[path][method];
-  // A standby sends a request on, or says that it cannot, before it looks at the method.
-  if (!operation) return [307, 405, 503].includes(status) ? [] : ["the method is not described"];
+  // A copy that knows of no leader says so before it looks at the method.
+  if (!operation) return [405, 503].includes(status) ? [] : ["the method is not described"];
 
   const response = operation.responses[status] ?? (status >= 400 && operation.responses.default);
   const media = response?.content?.[headers["content-type"]?.split(";")[0]];

@@ -28,6 +28,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_util::io::InspectWriter;
 
 use self::connections::{Connection, Connections, WRITE_TIMEOUT};
+pub use self::request::ReadPermit;
 use self::transport::Stream;
 
 /// Well within the usual limit of 1,024 open files.

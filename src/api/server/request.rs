@@ -1,6 +1,6 @@
 //! Holds each request to its limits, and gives every refusal the API's form.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Router;
 use axum::body::{Bytes, to_bytes};
@@ -8,7 +8,7 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tower_http::limit::RequestBodyLimitLayer;
 
@@ -18,6 +18,17 @@ use crate::api::Problem;
 const LARGEST_BODY: usize = 8 << 10;
 /// Each can hold a copy of the engine's numbers or findings.
 const READS_AT_ONCE: usize = 4;
+
+/// Held while a read is worked on.
+#[derive(Clone)]
+pub struct ReadPermit(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl ReadPermit {
+    /// For a read that another process will work on.
+    pub fn release(&self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
 
 /// A request passes the last layer first.
 pub fn with_limits(routes: Router) -> Router {
@@ -52,13 +63,15 @@ async fn read_body(request: Request, next: Next) -> Response {
 /// tower's limit would free a permit when the client leaves, though the work goes on.
 async fn limit_reads(
     State(reads): State<Arc<Semaphore>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     // Health checks and the kill switch wait for no one.
     let is_limited =
         request.method().is_safe() && !matches!(request.uri().path(), "/healthz" | "/readyz");
     let permit = if is_limited { reads.acquire_owned().await.ok() } else { None };
+    let permit = ReadPermit(Arc::new(Mutex::new(permit)));
+    request.extensions_mut().insert(permit.clone());
     match tokio::spawn(async move { (next.run(request).await, permit) }).await {
         Ok((response, _)) => response,
         Err(error) => Problem(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
