@@ -38,16 +38,16 @@ export async function withPage({ origins, expected, timezoneId }, script) {
   const page = await context.newPage();
 
   const faults = [];
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("console", (message) => {
+  context.on("weberror", (fault) => faults.push(fault.error().stack));
+  context.on("console", (message) => {
     const isComplaint = ["error", "warning"].includes(message.type());
     if (isComplaint && !expected?.test(message.text())) faults.push(message.text());
   });
-  page.on("request", (request) => {
+  context.on("request", (request) => {
     const url = request.url();
     if (!origins.some((origin) => url.startsWith(`${origin}/`))) faults.push(`asked for ${url}`);
   });
-  page.on("dialog", (dialog) => {
+  context.on("dialog", (dialog) => {
     if (dialog.type() !== "confirm") faults.push(`a script ran: ${dialog.message()}`);
     return dialog.accept();
   });
@@ -72,6 +72,25 @@ export function sees(within, text) {
 
 export function click(within, role, name) {
   return within.getByRole(role, { name }).first().click();
+}
+
+/** Waits until the keyboard is at `control`. */
+export function hasFocus(control) {
+  return control.and(control.page().locator(":focus")).waitFor();
+}
+
+/** Goes on to `control` as someone without a pointer does. */
+export async function tabTo(control) {
+  await control.waitFor();
+  for (let presses = 0; presses < 60; presses += 1) {
+    if (await control.evaluate((it) => it === document.activeElement)) return;
+    await control.page().keyboard.press("Tab");
+  }
+  assert.fail(`the Tab key does not reach ${control}`);
+}
+
+export function button(within, name) {
+  return within.getByRole("button", { name, exact: true });
 }
 
 export function region(page, name) {

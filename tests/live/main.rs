@@ -21,6 +21,7 @@ mod api_tokens;
 mod batch;
 mod blindness;
 mod broken_nodes;
+mod browser;
 mod capacity;
 mod checks;
 mod cleanup;

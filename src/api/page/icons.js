@@ -29,6 +29,7 @@ const PATHS = {
   swap: "M4 8h16M16 4l4 4-4 4M20 16H4M8 12l-4 4 4 4",
   clock: `${RING}M12 7.5V12l3 2`,
   node: "M4 5h16v6H4zM4 13h16v6H4zM7.5 8v.01M7.5 16v.01",
+  person: "M8 7.5a4 4 0 1 0 8 0a4 4 0 1 0-8 0M4.5 20.5a7.5 6 0 0 1 15 0",
   lock: "M5 11h14v9H5zM8 11V8a4 4 0 0 1 8 0v3",
 };
 

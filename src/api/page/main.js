@@ -1,7 +1,9 @@
 // Draws the view that the address names, whenever anything changes.
 
 import { Polled } from "./api.js";
+import { dropOutdated } from "./change.js";
 import { h, patch, printable } from "./dom.js";
+import { keepingFocus } from "./focus.js";
 import { empty, heading } from "./parts.js";
 import { route } from "./route.js";
 import { arrive, restorePosition } from "./scroll.js";
@@ -20,6 +22,7 @@ import { reportView } from "./views/report.js";
 import { rolloutsView } from "./views/rollouts.js";
 import { shell, tabTitle } from "./views/shell.js";
 import { silencesView } from "./views/silences.js";
+import { focusPrompt } from "./views/token-prompt.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Status } from "./types.js" */
@@ -55,7 +58,12 @@ function content() {
 
 drawWith(() => {
   document.title = printable(tabTitle());
-  patch(/** @type {Element} */ (document.getElementById("page")), shell(content()));
+  const page = /** @type {Element} */ (document.getElementById("page"));
+  do {
+    Polled.isRefused = false;
+    keepingFocus(() => patch(page, shell(content())));
+  } while (dropOutdated());
+  focusPrompt();
   restorePosition(Polled.loading === 0);
 });
 
@@ -63,7 +71,7 @@ addEventListener("hashchange", () => {
   const isReturn = arrive();
   redraw();
   // A form that the address has filled in can be far down on a phone.
-  const start = document.querySelector("input[data-start]") ?? document.querySelector("h1");
+  const start = document.querySelector("#token, input[data-start]") ?? document.querySelector("h1");
   if (start instanceof HTMLElement) start.focus({ preventScroll: isReturn });
 });
 

@@ -6,7 +6,7 @@ import { addressOf, addressWith, parameter, refine } from "./route.js";
 import { now, state } from "./state.js";
 import { capitalised, dateAndTime, fullDate, number, span } from "./words.js";
 
-/** @import { Change } from "./api.js" */
+/** @import { Change } from "./change.js" */
 /** @import { Child, Children } from "./dom.js" */
 /** @import { Icon } from "./icons.js" */
 /** @import { Place } from "./types.js" */
@@ -215,10 +215,39 @@ export function form(key, onSubmit, ...content) {
 /**
  * @param {Change} change
  * @param {string} text
+ * @param {Parameters<typeof h>[1]} more
  */
-export function submitButton(change, text) {
-  const button = h("button.button.primary", { "aria-busy": `${change.isUnderWay}` }, text);
-  return [complaint(change.error), button];
+export function submitButton(change, text, more = {}) {
+  const onclick = (/** @type {MouseEvent} */ event) => {
+    if (isRepeat(event)) event.preventDefault();
+  };
+  return h(
+    "button.button.primary",
+    { onclick, "aria-busy": `${change.isUnderWay}`, ...more },
+    text,
+  );
+}
+
+/**
+ * @param {Change} change
+ * @param {((button: Element) => void) | null} act Without it the button is off, but keeps focus.
+ * @param {string} text
+ * @param {Parameters<typeof h>[1]} more
+ */
+export function changeButton(change, act, text, more = {}) {
+  const onclick = (/** @type {MouseEvent & {currentTarget: Element}} */ event) => {
+    if (!isRepeat(event)) act?.(event.currentTarget);
+  };
+  const attributes = { "aria-busy": `${change.isUnderWay}`, "aria-disabled": !act && "true" };
+  return h("button.button", { type: "button", onclick, ...attributes, ...more }, text);
+}
+
+/**
+ * The second half of a double click lands on whatever the first has put there.
+ * @param {MouseEvent} event
+ */
+function isRepeat(event) {
+  return event.detail > 1;
 }
 
 /** @param {string | null} error */

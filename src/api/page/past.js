@@ -15,6 +15,7 @@ import { capitalised } from "./words.js";
  */
 export function absence(answer) {
   if (!answer) return empty("clock", "Loading…", null);
+  if (answer.wantsToken) return empty("lock", "This needs the API token", "Give it above.");
   if (answer.status >= 400 && answer.status < 500) return complaint(answer.error);
   const goesOn = state.connection === "live" && "Live views go on working. ";
   const why = [sentence(answer.error), goesOn, "This page keeps trying."];
@@ -26,7 +27,7 @@ export function absence(answer) {
  * @param {Answer | null} answer
  */
 export function staleness(answer) {
-  if (!answer?.body || state.connection !== "live") return null;
+  if (!answer?.body || answer.wantsToken || state.connection !== "live") return null;
   const note = answer.error
     ? ["The history is not available just now, so this is as last read. ", sentence(answer.error)]
     : isBehind() && "The history cannot be written just now, so the latest may be missing.";

@@ -2,7 +2,15 @@
 
 /** @import { Finding, Status } from "./types.js" */
 /** @typedef {Partial<Pick<Finding, "resolution" | "resolved_at">>} Ending */
-/** @typedef {"connecting" | "live" | "lost" | "standby" | "unavailable" | "locked"} Connection */
+/** @typedef {"connecting" | "live" | "lost" | "unavailable" | "locked"} Connection */
+/**
+ * @typedef {object} Waiting
+ * @property {Element} origin
+ * @property {string} purpose
+ * @property {boolean} isRead
+ * @property {string | null} complaint What was wrong with the last token
+ * @property {(token: string) => void} retry
+ */
 
 /** A storm of events is drawn no more often than this. */
 const SETTLING_MS = 200;
@@ -21,10 +29,10 @@ export const state = {
   endings: /** @type {WeakMap<Finding, Ending>} */ (new WeakMap()),
   /** Rises with each change to `findings`. */
   revision: 0,
-  /** Set while the page asks for the API token, with what to do once it has one. */
-  tokenRequest: /** @type {{complaint: string | null, retry: (token: string) => void} | null} */ (
-    null
-  ),
+  /** Rises each time that the stream is live again. */
+  connections: 0,
+  /** The latest thing that the user asked for, while it waits for the token. */
+  waiting: /** @type {Waiting | null} */ (null),
 };
 
 let draw = () => {};

@@ -1,7 +1,8 @@
 // Follows `/api/v1/events` with `fetch`, since `EventSource` cannot send a token.
 
-import { askForToken, send, setToken } from "./api.js";
+import { REDIRECTED, send } from "./api.js";
 import { now, redraw, redrawSoon, state } from "./state.js";
+import { token } from "./token.js";
 
 /** @import { Connection } from "./state.js" */
 /** @import { Finding } from "./types.js" */
@@ -24,14 +25,21 @@ export async function follow() {
     redraw();
   });
   addEventListener("online", () => endPause());
+  token.onGiven = () => {
+    if (state.connection === "locked") state.connection = "connecting";
+    endPause();
+  };
 
   for (let pause = SHORTEST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+    const { revision } = token;
     const ending = await listen();
+    if (ending === "locked" && revision !== token.revision) continue;
     if (state.connection === "live") pause = SHORTEST_PAUSE_MS;
     state.connection = ending ?? state.connection;
     redraw();
+    // A refused token is tried again too: copies can disagree about it while they reload.
+    if (ending === "locked") pause = LONGEST_PAUSE_MS;
     await new Promise((resolve) => {
-      if (ending === "locked") return askForToken((token) => resolve(setToken(token)));
       const timer = setTimeout(resolve, document.hidden ? HIDDEN_PAUSE_MS : pause);
       endPause = () => resolve(clearTimeout(timer));
     });
@@ -50,7 +58,10 @@ async function listen() {
   let timer = expectMore();
   try {
     const response = await send("events", { signal: abort.signal });
-    if (response.type === "opaqueredirect") return "standby";
+    if (response.type === "opaqueredirect") {
+      state.refusal = REDIRECTED;
+      return "unavailable";
+    }
     if (response.status === 401) return "locked";
     // A proxy says these too, but not in JSON.
     const isOwn = response.headers.get("Content-Type") === "application/json";
@@ -116,6 +127,7 @@ function apply(name, data) {
     if (document.hidden) hangUp();
     if (state.connection !== "live") {
       state.connection = "live";
+      state.connections += 1;
       return redraw();
     }
   }

@@ -10,7 +10,7 @@ export interface Place {
 
 export interface Decision extends Place {
   at: string;
-  finding: string;
+  finding: string | null;
   action: string;
   outcome: string;
   summary: string;
@@ -28,7 +28,19 @@ export interface Attachment {
   text: string;
 }
 
-export interface Finding extends Place {
+export interface Acknowledgement {
+  by: string;
+  at: string | null;
+  comment: string | null;
+}
+
+export interface Acknowledged {
+  acknowledged_by?: string | null;
+  acknowledged_at?: string | null;
+  acknowledged_comment?: string | null;
+}
+
+export interface Finding extends Place, Acknowledged {
   id: string;
   state: "firing" | "resolved";
   resolution: Resolution | null;
@@ -80,7 +92,13 @@ export interface Silence {
   matchers: Record<string, string | string[]>;
   comment: string;
   created_by: string | null;
-  ends_at: string;
+  state: "active" | "pending";
+  starts_at: string;
+  ends_at: string | null;
+  until_resolved: boolean;
+  maintenance: boolean;
+  findings_total: number;
+  incident?: { id: string; summary: string } | null;
 }
 
 export interface AddedSilence extends Silence {
@@ -112,6 +130,7 @@ export interface Status {
   now: string;
   blind: { reason: string; detail: string } | null;
   impairments: string[];
+  standbys?: string[];
   unjudged: { rule: string; detail: string }[];
   servers: { healthy: number; unhealthy: number; failure_tolerance: number } | null;
   feed: {
@@ -230,6 +249,7 @@ export interface PastIncident {
   members_total: number;
   jobs: { namespace: string; id: string }[];
   nodes: string[];
+  acknowledgements?: Acknowledgement[];
 }
 
 export interface Figures {

@@ -9,6 +9,7 @@ import { absence, cursorPager, staleness } from "../past.js";
 import { addressOf, parameter } from "../route.js";
 import { now, state } from "../state.js";
 import { counted, duration, endingOf, labelOf, number, titleOf } from "../words.js";
+import { acknowledgedBadge } from "./acknowledgement.js";
 
 /** @import { Answer } from "../api.js" */
 /** @import { Parameters } from "../route.js" */
@@ -117,6 +118,7 @@ export function pastMarks(incident) {
         ? badge(...endingOf(resolution))
         : badge(severity, "Open", "clock"),
     placeOf(finding, cluster),
+    acknowledgedBadge((!ended_at && occurrence(incident.id)?.lead) || finding),
     jobs.length > 1 && badge("unknown", `${number(jobs.length)} jobs`, "layers"),
     members_total > 1 && badge("unknown", counted(members_total - 1, "more finding"), "layers"),
     cluster !== state.status?.cluster && badge("info", `Cluster ${cluster}`, "outward"),

@@ -3,11 +3,13 @@
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { classOf, incidentLedBy, incidentWith } from "../incidents.js";
-import { ago, ahead, badge, dated, moment, nodeLink, nomadLink, placeOf } from "../parts.js";
+import { ago, badge, dated, moment, nodeLink, nomadLink, placeOf } from "../parts.js";
 import { addressOf } from "../route.js";
 import { now, redraw, state } from "../state.js";
 import { counted, endingOf, labelOf, number, span, titleOf } from "../words.js";
+import { acknowledgedBadge, acknowledgement } from "./acknowledgement.js";
 import { outcomeBadge } from "./remediation.js";
+import { rowsOf, silenceRow } from "./silence.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Incident } from "../incidents.js" */
@@ -96,6 +98,7 @@ export function marks(incident) {
     folded.length > 0 && badge("unknown", counted(folded.length, "more finding"), "layers"),
     (isSilenced || lead.silenced_by) &&
       badge("silenced", isSilenced ? "Silenced" : "Partly silenced"),
+    acknowledgedBadge(lead),
     decision && outcomeBadge(decision, "Remediation: "),
   ];
 }
@@ -147,17 +150,29 @@ export function actions({ id, url }) {
  */
 export function explanation(incident, level = "h4", recorded = []) {
   const { lead, folded } = incident;
-  const { steps, silenced_by } = lead;
+  const { steps } = lead;
   const attached = [lead, ...folded].flatMap((finding) => finding.attachments ?? []);
   const decision = decisionOf(incident);
-  const silence = state.status?.silences.find(({ id }) => id === silenced_by);
+  const silences = rowsOf(lead.id, silencesOn(incident));
+  const rows = silences.map((row) => silenceRow(row, lead.incident_id));
   return [
+    !isOver(lead) && acknowledgement(lead),
     evidenceOf(lead, attached.length ? attached : recorded, level),
     steps.length > 0 && part("Next steps", h("ul.steps", {}, steps.map(step)), level),
     decision && part("Remediation", h("p", {}, decision.summary, " · ", ago(decision.at)), level),
-    silence &&
-      part("Silence", h("p", {}, silence.comment, " · ends ", ahead(silence.ends_at)), level),
+    rows.length > 0 && part("Silences", h("ul.silences", {}, rows), level),
   ];
+}
+
+/**
+ * Those that name it, also if they start later, and those that cover any of it now.
+ * @param {Incident} incident
+ */
+function silencesOn({ lead, folded }) {
+  const covering = new Set([lead, ...folded].map((finding) => finding.silenced_by));
+  return (state.status?.silences ?? []).filter(
+    ({ id, incident }) => covering.has(id) || (incident && incident.id === lead.incident_id),
+  );
 }
 
 /**

@@ -10,6 +10,7 @@ import { absence, staleness } from "../past.js";
 import { addressOf, parameter } from "../route.js";
 import { state } from "../state.js";
 import { endingOf, labelOf, meaningOf, number, titleOf } from "../words.js";
+import { acknowledgedText } from "./acknowledgement.js";
 import { findingPage, subjectOf } from "./finding.js";
 import { lengthOf, pastMarks } from "./history.js";
 import { evidenceOf } from "./incident.js";
@@ -57,7 +58,11 @@ function around({ cluster, finding, started_at, ended_at }) {
 function recorded(incident, note) {
   const { finding, started_at, ended_at } = incident;
   const times = ["Began ", dated(started_at), ended_at && [" · ended after ", lengthOf(incident)]];
-  const story = [h("div.row", {}, pastMarks(incident)), h("p", {}, finding.summary)];
+  const story = [
+    h("div.row", {}, pastMarks(incident)),
+    h("p", {}, finding.summary),
+    incident.acknowledgements?.map((it) => h("p", {}, acknowledgedText(it))),
+  ];
   return [
     heading(titleOf(finding), times, nomadLink(finding.url)),
     columns(

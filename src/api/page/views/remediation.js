@@ -1,9 +1,22 @@
 // The audit trail and the kill switch.
 
-import { Change } from "../api.js";
+import { Change } from "../change.js";
 import { h } from "../dom.js";
-import { ago, badge, card, columns, empty, facts, field, form, heading } from "../parts.js";
+import { nameField, ownName, rememberName } from "../name.js";
+import {
+  ago,
+  badge,
+  card,
+  changeButton,
+  complaint,
+  empty,
+  facts,
+  field,
+  form,
+  heading,
+} from "../parts.js";
 import { paged, placeOf, submitButton } from "../parts.js";
+import { state } from "../state.js";
 import { labelOf, spoken } from "../words.js";
 
 /** @import { Tone } from "../parts.js" */
@@ -15,7 +28,13 @@ const MODES = {
   enforce: "The watchdog mends the jobs and nodes that its configuration selects",
 };
 /** @type {Record<string, Tone>} */
-const TONES = { helped: "good", failed: "critical", attempted: "info", dry_run: "info" };
+const TONES = {
+  helped: "good",
+  failed: "critical",
+  attempted: "info",
+  dry_run: "info",
+  halted: "warning",
+};
 
 const switching = new Change();
 
@@ -23,16 +42,22 @@ const switching = new Change();
 export function remediationView({ remediation }) {
   const { mode, halt, trail } = remediation;
   const [page, pager] = paged(trail.toReversed());
-  const none = empty("mend", "No decisions yet", "Each action, dry run and refusal appears here.");
+  const none = empty(
+    "mend",
+    "No decisions yet",
+    "Each action, dry run, refusal, halt and resume appears here.",
+  );
   const list = page.length ? h("ul.list", {}, page.map(row)) : none;
   return [
     heading(
       "Remediation",
       halt ? "It is halted: nothing is done until it is resumed" : MODES[mode],
     ),
-    columns(
-      [card("Trail", h("span.muted.small", {}, "Newest first"), list, pager)],
-      [killSwitch(remediation)],
+    h(
+      "div.columns.side-first",
+      {},
+      killSwitch(remediation),
+      card("Trail", h("span.muted.small", {}, "Newest first"), list, pager),
     ),
   ];
 }
@@ -46,7 +71,7 @@ export function modeBadge({ mode, halt }) {
 /** @param {Decision} decision */
 export function outcomeBadge({ outcome }, prefix = "") {
   const text = prefix ? prefix + spoken(outcome) : labelOf(outcome);
-  return badge(TONES[outcome] ?? "unknown", text, "mend");
+  return badge(TONES[outcome] ?? "unknown", text, outcome === "halted" ? "stop" : "mend");
 }
 
 /** @param {Decision} decision */
@@ -72,20 +97,52 @@ function killSwitch(remediation) {
           ["Why", halt.comment ?? "not given"],
           ["Mode once resumed", labelOf(mode)],
         ]),
-        form("resume", resume, submitButton(switching, "Resume remediation")),
+        h(
+          "div.form",
+          {},
+          complaint(switching.error),
+          changeButton(switching, resume, "Resume remediation", { "data-heir": true }),
+        ),
       ]
     : form(
         "halt",
-        (body) => switching.make("POST", "remediation/halt", { body }),
+        stop,
         h("p.muted.small", {}, "A halt stops every action, also one that is decided and not sent."),
         field("Why", { name: "comment" }),
-        field("Your name", { name: "by" }),
-        submitButton(switching, "Halt remediation"),
+        nameField({ name: "by" }),
+        complaint(switching.error),
+        submitButton(switching, "Halt remediation", { "data-heir": true }),
       );
-  const position = halt ? modeBadge(remediation) : h("span.muted.small", {}, "Not halted");
-  return card("Kill switch", position, content);
+  const position = h(
+    "div.row.muted.small",
+    { "aria-live": "polite" },
+    halt ? modeBadge(remediation) : "Not halted",
+    state.connection !== "live" && " when last seen",
+  );
+  return card("Kill switch", position, h("div", { "data-group": true }, content));
 }
 
-function resume() {
-  if (confirm("Let remediation act again?")) switching.make("DELETE", "remediation/halt");
+/**
+ * @param {Record<string, string>} body
+ * @param {Element} origin
+ */
+function stop(body, origin) {
+  rememberName(body.by);
+  switching.make("POST", "remediation/halt", { origin, purpose: "halt remediation", body, onDone });
+}
+
+/** @param {Element} origin */
+function resume(origin) {
+  if (!confirm("Let remediation act again?")) return;
+  switching.make("DELETE", "remediation/halt", {
+    origin,
+    purpose: "resume remediation",
+    body: { by: ownName() },
+    onDone,
+  });
+}
+
+/** @param {Remediation} remediation */
+function onDone(remediation) {
+  if (state.status) state.status.remediation = remediation;
 }

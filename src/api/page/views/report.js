@@ -1,12 +1,22 @@
 // A period in figures and charts.
 
-import { Polled, download, pathOf } from "../api.js";
+import { Polled, pathOf } from "../api.js";
+import { Change } from "../change.js";
 import { barList, table } from "../charts.js";
 import { h } from "../dom.js";
-import { card, complaint, facts, field, form, heading, paged, placeOf } from "../parts.js";
+import {
+  card,
+  changeButton,
+  complaint,
+  facts,
+  field,
+  form,
+  heading,
+  paged,
+  placeOf,
+} from "../parts.js";
 import { absence, periodChoice, staleness } from "../past.js";
 import { addressOf, parameter } from "../route.js";
-import { redraw } from "../state.js";
 import { counted, duration, labelOf, number, percent, titleOf, utcTime } from "../words.js";
 import { byDay } from "./report-days.js";
 
@@ -16,24 +26,29 @@ import { byDay } from "./report-days.js";
 const FILTERS = ["since", "until", "cluster"];
 const USUAL_PERIOD = "7d";
 const REFRESH_MS = 60_000;
+const DOWNLOAD_MS = 20_000;
 const CAUSES_SHOWN = 10;
 
 const polled = new Polled(REFRESH_MS);
-/** @type {{path: string, error: string | null} | null} */
-let lastDownload = null;
+const saving = new Change();
 
 export function reportView() {
   const given = Object.fromEntries(FILTERS.map((name) => [name, parameter(name)]));
   const path = pathOf("report", given);
   const answer = polled.answerTo(path);
   const report = /** @type {Report | undefined} */ (answer?.body);
-  const save = (/** @type {string} */ format, /** @type {string} */ file) => async () => {
-    lastDownload = { path, error: await download(pathOf("report", { ...given, format }), file) };
-    redraw();
-  };
+  // A plain link could not bear the token.
+  const save =
+    (/** @type {string} */ format, /** @type {string} */ file) => (/** @type {Element} */ origin) =>
+      saving.make("GET", pathOf("report", { ...given, format }), {
+        origin,
+        purpose: "save the report",
+        read: (response) => response.blob(),
+        onDone: (content) => download(content, file),
+      });
   const downloads = report && [
-    h("button.button", { onclick: save("csv", "report.csv") }, "Save as CSV"),
-    h("button.button", { onclick: save("markdown", "report.md") }, "Save as Markdown"),
+    changeButton(saving, save("csv", "report.csv"), "Save as CSV"),
+    changeButton(saving, save("markdown", "report.md"), "Save as Markdown"),
   ];
   const scope = report && [
     `${utcTime(report.since)} to ${utcTime(report.until)}`,
@@ -41,10 +56,20 @@ export function reportView() {
   ];
   return [
     heading("Report", scope, downloads),
-    complaint(lastDownload?.path === path ? lastDownload.error : null),
+    complaint(saving.error),
     h("div.card", {}, periodForm(given), staleness(answer)),
     report ? figures(report) : h("div.card", {}, absence(answer)),
   ];
+}
+
+/**
+ * @param {Blob} content
+ * @param {string} name
+ */
+function download(content, name) {
+  const href = URL.createObjectURL(content);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MS);
 }
 
 /** @param {Record<string, string>} given */

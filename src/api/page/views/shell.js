@@ -3,10 +3,11 @@
 import { h } from "../dom.js";
 import { icon } from "../icons.js";
 import { countByClass } from "../incidents.js";
-import { badge, complaint, field, form } from "../parts.js";
+import { badge } from "../parts.js";
 import { addressOf, route } from "../route.js";
-import { isCurrent, redraw, state } from "../state.js";
+import { isCurrent, state } from "../state.js";
 import { capitalised, clockTime, counted, number } from "../words.js";
+import { tokenPrompt } from "./token-prompt.js";
 
 /** @import { Child, Children } from "../dom.js" */
 /** @import { Connection } from "../state.js" */
@@ -16,10 +17,10 @@ const CONNECTIONS = {
   connecting: "Connecting",
   live: "Live",
   lost: "Disconnected",
-  standby: "Standby",
   unavailable: "Unavailable",
   locked: "Locked",
 };
+const COPIES_OFFERED = 2;
 /** The tab under which a view without its own belongs. */
 const PARENTS = new Map([
   ["finding", ""],
@@ -45,7 +46,13 @@ export function shell(content) {
       h("button.button.skip", { onclick: skip }, "Skip to content"),
       h("div.top-row", {}, brand, state.status && tabs(), connection),
     ),
-    h("main", { tabindex: -1 }, h("div.doubts", { role: "alert" }, doubt()), tokenForm(), content),
+    h(
+      "main",
+      { tabindex: -1 },
+      h("div.doubts", { role: "alert" }, doubt()),
+      tokenPrompt(),
+      content,
+    ),
   ];
 }
 
@@ -76,7 +83,7 @@ function tabs() {
     ["report", "Report"],
     ["rollouts", "Rollouts", status?.rollouts_total],
     ["jobs", "Jobs"],
-    ["silences", "Silences", status?.silences.length],
+    ["silences", "Silences", status?.silences.filter((it) => it.state !== "pending").length],
     ["remediation", "Remediation"],
     ["health", "Health"],
   ];
@@ -93,22 +100,30 @@ function tabs() {
 
 function doubt() {
   const { connection, status, heardAt } = state;
-  const age = status && `What you see is from ${clockTime(new Date(heardAt).toISOString())}. `;
-  if (connection === "standby") {
-    // A standby redirects the page's own address, and the browser keeps the part after the `#`.
-    const go = h("button.button", { onclick: () => location.reload() }, "Go to the leader");
-    return banner("Another watchdog leads now", [age, "This one is a standby."], go);
-  }
+  const heard = clockTime(new Date(heardAt).toISOString());
+  const age = status && `What you see is out of date: it is from ${heard}. `;
+  if (connection === "locked") return status && banner("The watchdog wants a token", [age]);
   if (connection === "unavailable") {
     return banner(capitalised(state.refusal), [age, "This page keeps trying."]);
   }
   if (connection === "lost") {
-    return banner("No connection to the watchdog", [age, "This page keeps trying."]);
+    return banner("No connection to the watchdog", [age, "This page keeps trying."], otherCopies());
   }
   if (connection !== "live" || !status?.blind) return null;
   const consequence = "Until it sees again, no finding opens or resolves.";
   const cause = h("span.clamped", {}, capitalised(status.blind.detail));
   return banner("The watchdog cannot see Nomad", [cause, consequence]);
+}
+
+/** For when the copy that served the page is gone for good. */
+function otherCopies() {
+  const others = (state.status?.standbys ?? [])
+    .filter((url) => /^https?:\/\//i.test(url))
+    .map((url) => new URL(`${url.replace(/\/$/, "")}/${location.hash}`))
+    .filter(({ origin, pathname }) => origin + pathname !== location.origin + location.pathname);
+  return others
+    .slice(0, COPIES_OFFERED)
+    .map(({ href, host }) => h("a.button", { href, rel: "noreferrer" }, `Try ${host}`));
 }
 
 /**
@@ -119,44 +134,4 @@ function doubt() {
 function banner(title, text, action) {
   const words = h("div.grow", {}, h("p.strong", {}, title), h("p", {}, text));
   return h("div.banner.critical", {}, icon("critical"), words, action);
-}
-
-function tokenForm() {
-  const request = state.tokenRequest;
-  if (!request) return null;
-  const close = () => {
-    state.tokenRequest = null;
-    redraw();
-  };
-  const isForReading = state.connection === "locked";
-  const keys = isForReading ? "api.read_token or api.token" : "api.token";
-  const title = `${isForReading ? "This watchdog" : "This change"} needs the API token`;
-  return h(
-    "section.card.token",
-    { "aria-label": "API token" },
-    form(
-      "token",
-      ({ token = "" }) => {
-        close();
-        request.retry(token);
-      },
-      h(isForReading && !state.status ? "h1.row" : "h2.row", {}, icon("lock"), title),
-      h("p.muted", {}, `It is the value of ${keys}, and is kept until you close this tab.`),
-      // Nothing else can go into a header.
-      field("Token", {
-        id: "token",
-        name: "token",
-        type: "password",
-        required: true,
-        pattern: "[ -~]+",
-      }),
-      complaint(request.complaint || null),
-      h(
-        "div.row",
-        {},
-        h("button.button.primary", {}, "Continue"),
-        !isForReading && h("button.button", { type: "button", onclick: close }, "Cancel"),
-      ),
-    ),
-  );
 }

@@ -30,6 +30,7 @@ const SHAPES = {
   node: "node",
   finding: "warning",
   notification: "bell",
+  acknowledgement: "person",
   remediation: "mend",
 };
 const ENDS_WELL = new Set(["successful", "succeeded", "resolved", "helped", "sent", "ready"]);
