@@ -205,8 +205,7 @@ fn a_parked_task_is_replaced(ward: &Ward, kind: &str, mends: &[&str]) {
     let standing = ["allocation_stuck/pending shop", "job_degraded/none_running shop"];
     let [stuck, down] = watchdog.wait_for_exactly(standing);
     assert_eq!(allocation()["ClientStatus"], "running");
-    wait_for("check to agree", || command.check_findings(), |all| all.len() == 2);
-    for finding in [stuck.clone(), down].iter().chain(&command.check_finds_exactly(standing)) {
+    for finding in [stuck.clone(), down].iter().chain(&command.wait_for_check_to_find(standing)) {
         finding.expect_to_say("task app stopped after it exited with code 1");
         finding.expect_to_say("waits out a restart delay of 23h 5");
         assert_eq!(finding.next_steps.last(), stuck.next_steps.last());

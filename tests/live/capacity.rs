@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Cluster, Job, LATEST, wait_for};
+use crate::support::{Cluster, Job, LATEST};
 
 /// Long enough for a busy scheduler to place what it can.
 const THRESHOLDS: &str = "[thresholds]\njob_degraded = '6s'\njob_down = '4s'";
@@ -81,8 +81,7 @@ fn a_system_job_is_missed_only_on_nodes_where_the_scheduler_would_place_it() {
     let missing = ["job_degraded/system_missing big", "job_degraded/system_missing logs"];
     let watched = watchdog.wait_for_exactly(missing);
     // It dates the gap from the failure, and not from before the placement.
-    wait_for("check to agree", || command.check_findings(), |all| all.len() == 2);
-    let found = [watched, command.check_finds_exactly(missing)];
+    let found = [watched, command.wait_for_check_to_find(missing)];
     for [big, logs] in &found {
         big.expect_to_say("missing from 1 node (client-0)");
         big.expect_to_say("memory is exhausted on 1 node");

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Cluster, Job, LATEST, wait_for};
+use crate::support::{Cluster, Job, LATEST};
 
 const THRESHOLDS: &str =
     "[thresholds]\njob_degraded = '6s'\njob_down = '4s'\ndeployment_quiet = '4s'";
@@ -43,8 +43,7 @@ fn is_missed_on_a_like_node(version: &'static str) {
 
     let missing = ["job_degraded/system_missing logs"];
     // To a cold start, the gap is no older than the node's last registration.
-    wait_for("check to find it", || command.check_findings(), |all| !all.is_empty());
-    let found = [watchdog.wait_for_exactly(missing), command.check_finds_exactly(missing)];
+    let found = [watchdog.wait_for_exactly(missing), command.wait_for_check_to_find(missing)];
     for [finding] in &found {
         finding.expect_to_say("missing from 1 node (client-1)");
     }

@@ -14,7 +14,8 @@ use super::{
     run, scratch_dir,
 };
 
-const BYTES: u64 = 256 << 10;
+/// With room for the history, so that nothing but the test fills it.
+const BYTES: u64 = 8 << 20;
 
 pub struct SmallDisk(TempDir);
 

@@ -52,6 +52,15 @@ impl WatchdogCommand {
         };
         picked
     }
+
+    /// For trouble that a cold start dates later than a watch does. One look may find it and the
+    /// next not, since a client that registers again makes it new.
+    #[track_caller]
+    pub fn wait_for_check_to_find<const N: usize>(&self, expected: [&str; N]) -> [Finding; N] {
+        let what = format!("check to find exactly {expected:?}");
+        let found = wait_for(&what, || self.check_findings(), |all| pick(all, expected).is_some());
+        pick(&found, expected).unwrap()
+    }
 }
 
 impl Finding {
