@@ -1,5 +1,6 @@
 //! `check`.
 
+use std::convert::Infallible;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
 use crate::engine::{Mode, View};
 use crate::model::text::counted;
-use crate::model::{Action, Finding};
+use crate::model::{Action, Finding, JobKey, JobName, Severity};
 use crate::runtime::Audit;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
@@ -26,11 +27,18 @@ const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs wi
 Examples:
   nomad-watchdog check
   nomad-watchdog check --namespace shop --json | jq -r .summary
+  nomad-watchdog check --job shop --fail-on critical
   nomad-watchdog check --config watchdog.toml --fix"
 )]
 pub struct Check {
     #[command(flatten)]
     common: Common,
+    /// Report only on this job, by its ID or NAMESPACE/ID; can be repeated
+    #[arg(long = "job", value_name = "JOB", value_parser = |it: &str| Ok::<_, Infallible>(JobName(it.trim().into())))]
+    jobs: Vec<JobName>,
+    /// Exit with 1 only for a finding of this severity or a higher one: info, warning or critical
+    #[arg(long, value_name = "SEVERITY", default_value = "info", value_parser = severity)]
+    fail_on: Severity,
     /// Take each action shown, once, as far as [remediation] in the file allows
     #[arg(long)]
     fix: bool,
@@ -63,15 +71,28 @@ impl Check {
     async fn audit(&self, config: &Config) -> Result<ExitCode> {
         let progress = Progress::start("listing the cluster", None);
         let on_page = |listed| progress.say(|| counted(listed, "object"));
-        let mut audit = Audit::new(config, on_page).await?;
+        // The guards on a fix look at the whole cluster.
+        let listed = if self.fix { Vec::new() } else { self.jobs.clone() };
+        let mut audit = Audit::new(config, listed, on_page).await?;
         drop(progress);
+        for name in &self.jobs {
+            let warnings = audit.warnings().iter().map(|it| format!("; {it}"));
+            let is_there = audit.view().job_keys().any(|job| name.matches(job));
+            ensure!(
+                is_there,
+                "there is no job {} to be seen{}",
+                name.0,
+                String::from_iter(warnings)
+            );
+        }
         let (mut findings, mut actions) = (audit.view().findings(), Vec::new());
+        findings.retain(|it| self.is_about(it.job_key()));
         for (decision, action) in audit.view().proposals() {
-            actions.extend(action);
             if let Some(finding) =
                 findings.iter_mut().find(|finding| finding.id == decision.finding)
             {
                 finding.remediation = Some(decision);
+                actions.extend(action);
             }
         }
         match report(audit.view(), &findings, self.common.json) {
@@ -93,7 +114,12 @@ impl Check {
                 .iter()
                 .try_for_each(|decision| output::print_decision(decision, self.common.json))?;
         }
-        Ok(ExitCode::from(u8::from(audit.view().finding_data().next().is_some())))
+        let mut left = audit.view().finding_data().filter(|it| self.is_about(it.job_key()));
+        Ok(ExitCode::from(u8::from(left.any(|it| it.severity >= self.fail_on))))
+    }
+
+    fn is_about(&self, job: Option<JobKey>) -> bool {
+        job.map_or(self.jobs.is_empty(), |job| JobName::select(&self.jobs, &job))
     }
 
     fn confirms(&self, actions: &[Action]) -> io::Result<bool> {
@@ -108,6 +134,11 @@ impl Check {
         io::stdin().read_line(&mut answer)?;
         Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
+}
+
+fn severity(text: &str) -> Result<Severity, &'static str> {
+    serde_json::from_value(text.trim().to_lowercase().into())
+        .map_err(|_| "expected info, warning or critical")
 }
 
 fn report(view: View<'_>, findings: &[Finding], as_json: bool) -> io::Result<()> {

@@ -19,6 +19,7 @@ mod run;
 mod silence;
 #[cfg(test)]
 mod tests;
+mod wait;
 mod watch;
 
 use std::io::ErrorKind;
@@ -39,6 +40,7 @@ const FAILED: u8 = 2;
     version,
     after_help = "Examples:
   NOMAD_ADDR=https://nomad.example.com:4646 nomad-watchdog check
+  nomad job run -detach shop.nomad.hcl && nomad-watchdog wait shop
   nomad-watchdog run --config watchdog.toml"
 )]
 struct Cli {
@@ -50,6 +52,7 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Check(check::Check),
+    Wait(wait::Wait),
     Explain(explain::Explain),
     History(history::History),
     Report(report::Report),
@@ -84,6 +87,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(run) => run.execute(),
         Command::Check(check) => check.execute(),
+        Command::Wait(wait) => wait.execute(),
         Command::Explain(explain) => explain.execute(),
         Command::History(history) => history.execute(),
         Command::Report(report) => report.execute(),

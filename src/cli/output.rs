@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::model::text::printable;
 use crate::model::{
     Attachment, ChangeEvent, Decision, Finding, KillSwitchEntry, Notification, Resolution,
-    Severity, Step, Time,
+    Severity, Step, Steps, Time,
 };
 use crate::telemetry::progress;
 
@@ -65,22 +65,32 @@ pub fn write_finding(out: &mut impl Write, finding: &Finding) -> io::Result<()> 
         if let Some(lead) = &finding.folded_into {
             writeln!(out, "    {DIM}part of the same incident as finding {lead}{DIM:#}")?;
         }
-        for line in &finding.evidence {
-            writeln!(out, "    {DIM}-{DIM:#} {}", printable(line))?;
-        }
-        if let Some(decision) = &finding.remediation {
-            writeln!(out, "    {DIM}-{DIM:#} remediation: {}", printable(&decision.summary))?;
-        }
-        write_attachments(out, &finding.attachments)?;
-        for Step { kind, command, effect, .. } in &finding.steps.0 {
-            writeln!(out, "    {DIM}{kind} ${DIM:#} {}", printable(command))?;
-            if let Some(effect) = effect {
-                writeln!(out, "           {DIM}{}{DIM:#}", printable(effect))?;
-            }
-        }
-        writeln!(out, "    {DIM}{}{DIM:#}", finding.url)?;
+        let remediation =
+            finding.remediation.iter().map(|it| format!("remediation: {}", it.summary));
+        let evidence = Vec::from_iter(finding.evidence.iter().cloned().chain(remediation));
+        write_details(out, &evidence, &finding.attachments, &finding.steps, Some(&finding.url))?;
     }
     Ok(())
+}
+
+pub fn write_details(
+    out: &mut impl Write,
+    evidence: &[String],
+    attachments: &[Attachment],
+    steps: &Steps,
+    url: Option<&str>,
+) -> io::Result<()> {
+    for line in evidence {
+        writeln!(out, "    {DIM}-{DIM:#} {}", printable(line))?;
+    }
+    write_attachments(out, attachments)?;
+    for Step { kind, command, effect, .. } in &steps.0 {
+        writeln!(out, "    {DIM}{kind} ${DIM:#} {}", printable(command))?;
+        if let Some(effect) = effect {
+            writeln!(out, "           {DIM}{}{DIM:#}", printable(effect))?;
+        }
+    }
+    url.map_or(Ok(()), |url| writeln!(out, "    {DIM}{url}{DIM:#}"))
 }
 
 pub fn write_attachments(out: &mut impl Write, attachments: &[Attachment]) -> io::Result<()> {

@@ -259,6 +259,7 @@ impl Config {
                 thresholds: thresholds.clone(),
                 rules: rules.clone(),
                 overrides: overrides.clone(),
+                ignores_job_meta: false,
             },
             remediation: self.file.remediation.clone(),
             routes: Vec::new(),

@@ -64,6 +64,10 @@ pub struct NomadOptions {
 }
 
 impl NomadOptions {
+    pub fn namespaces(&self) -> &[Name] {
+        &self.namespaces
+    }
+
     pub(super) fn validate(&self) -> Result<(), Mistake> {
         if let Some(Err(expected)) = self.address.as_ref().map(parse_address) {
             return Err(Mistake::new("nomad.address", expected));
@@ -166,6 +170,7 @@ impl NomadOptions {
     pub(super) fn feed(&self) -> FeedSettings {
         let is_all = self.namespaces.iter().any(|namespace| &**namespace == "*");
         FeedSettings {
+            jobs: Vec::new(),
             namespaces: if is_all { Vec::new() } else { self.namespaces.clone() },
             relist_interval: self
                 .relist_interval

@@ -48,6 +48,7 @@ impl Engine {
                 let attempts = Memory::restore(&mut ledger.reader()).attempts;
                 self.remedy(|remediation, situation| remediation.learn_of(attempts, situation))
             }
+            Input::NodeNames(names) => self.detector.node_names = names,
             Input::Precedents(all) => {
                 all.into_iter().for_each(|it| self.detector.precedents.add(it))
             }

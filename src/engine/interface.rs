@@ -1,6 +1,6 @@
 //! What goes into the engine, and what comes out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::dispatch::{DeliveryOutcome, Silence};
@@ -8,7 +8,7 @@ use super::event::Event;
 use super::remedy::Halt;
 use super::settings::Settings;
 use crate::model::{
-    Acknowledgement, Action, ActionObject, Changes, CheckTarget, Cover, ImpairmentKind, Ledger,
+    Acknowledgement, Action, ActionObject, Changes, CheckTarget, Cover, Id, ImpairmentKind, Ledger,
     LogTail, Message, Name, Observation, Precedent, Record, Sight, TaskLog, Trace, WriteResult,
 };
 
@@ -30,6 +30,8 @@ pub struct Start {
     pub is_replay: bool,
     /// It looks once, and takes no action before [`Command::Fix`].
     pub is_by_hand: bool,
+    /// It watches so little that it can ask about checks more often.
+    pub is_for_one_job: bool,
 }
 
 pub enum Input {
@@ -50,6 +52,8 @@ pub enum Input {
     ServiceLedger(Ledger),
     /// The ledger of `check --fix`, whose attempts count against the same limits.
     FixesLedger(Ledger),
+    /// For nodes that cannot be read.
+    NodeNames(BTreeMap<Id, Name>),
     /// From the history.
     Precedents(Vec<Precedent>),
     /// Answered by [`Effect::Reply`] with the same number.

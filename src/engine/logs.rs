@@ -45,6 +45,10 @@ impl EvidencePolicy {
         !self.logs.is_empty()
     }
 
+    pub fn without_jobs(self) -> Self {
+        Self { logs: Vec::new(), ..self }
+    }
+
     pub fn allows(&self, job: &JobKey) -> bool {
         self.logs.iter().any(|pattern| pattern.matches(&job.family()))
     }
@@ -138,46 +142,14 @@ impl Logs {
     pub fn conclude(
         &mut self,
         log: &TaskLog,
-        mut tail: LogTail,
+        tail: LogTail,
         cluster: &Cluster,
         now: Time,
     ) -> Option<(FindingId, Attachment)> {
         let position = self.under_way.iter().position(|(_, it)| it == log)?;
         let (finding, _) = self.under_way.remove(position);
-        let mut title = format!(
-            "{} of task {} in allocation {} at {now}",
-            if tail.is_stdout { "stdout" } else { "stderr" },
-            log.task,
-            log.allocation.short()
-        );
-        // A restart appends to the same file, and nothing marks where.
-        if let Some((restarts, Some(at))) = next_start(cluster, log).filter(|_| log.is_of_failure)
-            && at <= now + Duration::from_secs(1)
-        {
-            match start_of_run(&tail, restarts) {
-                Some(next) => {
-                    tail.lines.truncate(next);
-                    title += ", up to its next start";
-                }
-                None if at + NEXT_START_TAKES_OVER < now => return None,
-                None => title += ", perhaps with the first lines of its next start",
-            }
-        }
-        let (mut kept, mut size) = (0, 0);
-        for line in tail.lines.iter().rev().take(self.policy.log_lines) {
-            size += line.len() + 1;
-            kept += usize::from(size <= LONGEST_TEXT);
-        }
-        let text = tail.lines[tail.lines.len() - kept..].join("\n");
-        let (allocation, task) = (log.allocation.clone(), Some(log.task.clone()));
-        let attachment = Attachment {
-            kind: AttachmentKind::Log,
-            allocation,
-            task,
-            title: title.into(),
-            text: text.into(),
-        };
-        (kept > 0 && self.policy.allows(&log.job)).then_some((finding, attachment))
+        let attachment = attachment(log, tail, self.policy.log_lines, cluster, now)?;
+        self.policy.allows(&log.job).then_some((finding, attachment))
     }
 
     /// The incidents whose wait is over.
@@ -195,6 +167,50 @@ impl Logs {
     pub fn next_deadline(&self) -> Option<Time> {
         self.held.values().min().copied()
     }
+}
+
+/// `None` if the log is empty, or holds nothing of the run that it was read for.
+pub fn attachment(
+    log: &TaskLog,
+    mut tail: LogTail,
+    lines: usize,
+    cluster: &Cluster,
+    now: Time,
+) -> Option<Attachment> {
+    let mut title = format!(
+        "{} of task {} in allocation {} at {now}",
+        if tail.is_stdout { "stdout" } else { "stderr" },
+        log.task,
+        log.allocation.short()
+    );
+    // A restart appends to the same file, and nothing marks where.
+    if let Some((restarts, Some(at))) = next_start(cluster, log).filter(|_| log.is_of_failure)
+        && at <= now + Duration::from_secs(1)
+    {
+        match start_of_run(&tail, restarts) {
+            Some(next) => {
+                tail.lines.truncate(next);
+                title += ", up to its next start";
+            }
+            None if at + NEXT_START_TAKES_OVER < now => return None,
+            None => title += ", perhaps with the first lines of its next start",
+        }
+    }
+    let (mut kept, mut size) = (0, 0);
+    for line in tail.lines.iter().rev().take(lines) {
+        size += line.len() + 1;
+        kept += usize::from(size <= LONGEST_TEXT);
+    }
+    let text = tail.lines[tail.lines.len() - kept..].join("\n");
+    let (allocation, task) = (log.allocation.clone(), Some(log.task.clone()));
+    let attachment = Attachment {
+        kind: AttachmentKind::Log,
+        allocation,
+        task,
+        title: title.into(),
+        text: text.into(),
+    };
+    (kept > 0).then_some(attachment)
 }
 
 /// Where the run after that many restarts begins, if each run begins with the same line but for its

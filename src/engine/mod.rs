@@ -48,6 +48,7 @@ use self::detect::Detector;
 pub use self::detect::Rule;
 pub use self::detect::tuning::selector::Patterns;
 pub use self::detect::tuning::{JobMeta, Levels, Override, RulePattern, Thresholds, Tuning};
+pub use self::detect::{Standing, Waiter};
 use self::dispatch::{Delivery, Dispatcher, Silences};
 pub use self::dispatch::{
     DeliveryOutcome, Maintenance, Matchers, NotificationOutcome, Picking, ReceiverClass,
@@ -171,6 +172,7 @@ impl Engine {
         engine.dispatcher.silences = Silences::restore(ledger);
         engine.remediation.memory = Memory::restore(ledger);
         (engine.poller.is_idle, engine.poller.is_single_look) = (start.is_replay, start.is_by_hand);
+        engine.poller.is_close = start.is_for_one_job;
         engine.detector.is_single_look = start.is_by_hand;
         if start.is_by_hand {
             engine.remediation.confirm_only(Vec::new(), now);

@@ -13,6 +13,8 @@ use crate::model::{CheckResult, CheckTarget, Id, JobKey, Name, Observation, Time
 const ROUND: Duration = Duration::from_secs(10);
 /// In which each of a group's allocations is asked, if the budget allows.
 const SIBLINGS: Duration = Duration::from_secs(20);
+/// In place of both, for the one job that someone waits for.
+const CLOSE_ROUND: Duration = Duration::from_secs(2);
 const AFTER_START: Duration = Duration::from_secs(1);
 const WHILE_SUSPECT: Duration = Duration::from_secs(3);
 /// After this long, a failure or a start has its turn like any other.
@@ -39,6 +41,7 @@ pub struct Poller {
     pub is_single_look: bool,
     /// In a replay the results come by themselves.
     pub is_idle: bool,
+    pub is_close: bool,
     pub requests: u64,
     /// With the allocation that was asked last.
     groups: BTreeMap<GroupKey, Option<Id>>,
@@ -187,6 +190,9 @@ impl Poller {
             None if self.is_single_look && !is_any_left => (None, None),
             None => (Some(now + WHILE_SUSPECT), None),
             Some(_) if self.is_single_look => (None, Some(now)),
+            Some(_) if self.is_close => {
+                (Some(now + CLOSE_ROUND), Some(now + CLOSE_ROUND / group.live().max(1)))
+            }
             Some(_) => (Some(now + ROUND), Some(now + SIBLINGS / group.live().max(1))),
         };
         // A sibling's answer does as well as the group's own turn.

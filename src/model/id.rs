@@ -130,6 +130,24 @@ impl JobKey {
     }
 }
 
+/// A job as a person types it: its ID in any namespace, or `NAMESPACE/ID`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JobName(pub String);
+
+impl JobName {
+    /// A parent and its children go together, since findings about runs are the parent's.
+    pub fn matches(&self, job: &JobKey) -> bool {
+        let in_namespace = self.0.strip_prefix(&*job.namespace).and_then(|it| it.strip_prefix('/'));
+        let mut ids = [&*self.0].into_iter().chain(in_namespace);
+        ids.any(|id| JobKey::new(&job.namespace, id).family() == job.family())
+    }
+
+    /// No names select all.
+    pub fn select(names: &[Self], job: &JobKey) -> bool {
+        names.is_empty() || names.iter().any(|name| name.matches(job))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -32,6 +32,7 @@ mod task;
 pub mod text;
 mod time;
 mod timeline;
+mod verdict;
 
 pub use acknowledgement::*;
 pub use action::*;
@@ -62,3 +63,4 @@ pub use step::*;
 pub use task::*;
 pub use time::*;
 pub use timeline::*;
+pub use verdict::*;

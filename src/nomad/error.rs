@@ -27,10 +27,20 @@ pub enum Error {
 
 impl Error {
     /// Zero unless the answer asked for a wait.
-    pub(super) fn retry_after(&self) -> Duration {
+    pub fn retry_after(&self) -> Duration {
         match self {
             Self::Refused { retry_after: Some(wait), .. } => LONGEST_WAIT.min(*wait),
             _ => Duration::ZERO,
+        }
+    }
+
+    /// Whether Nomad is away, as opposed to refusing or being mistaken for something else.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Unreachable { cause, .. } => !cause.contains("invalid peer certificate"),
+            Self::Refused { status, .. } => matches!(status, 408 | 429 | 500..),
+            Self::NoLeader | Self::Stream(_) | Self::Restored => true,
+            Self::Forbidden(_) | Self::Unreadable { .. } => false,
         }
     }
 

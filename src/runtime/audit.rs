@@ -15,8 +15,8 @@ use super::{BATCHES_QUEUED, now};
 use crate::config::Config;
 use crate::consul;
 use crate::engine::{Command, Engine, Event, Input, Start, View};
-use crate::model::{Action, Changes, Decision, Elapsed, Observation, Time};
-use crate::nomad::{self, Client, Feed};
+use crate::model::{Action, Changes, Decision, Elapsed, JobName, Observation, Time};
+use crate::nomad::{self, Client, Feed, FeedSettings};
 use crate::store::StateDirectory;
 
 /// For all the logs, however many clients do not answer.
@@ -48,8 +48,8 @@ impl Observer for Notes {
 }
 
 impl Audit {
-    /// `on_page` is told how many objects have been listed so far.
-    pub async fn new(config: &Config, on_page: impl Fn(usize)) -> Result<Self> {
+    /// `on_page` is told how many objects have been listed so far. With `jobs`, it knows of no others.
+    pub async fn new(config: &Config, jobs: Vec<JobName>, on_page: impl Fn(usize)) -> Result<Self> {
         let client = Client::new(config.connection()?)?;
         let engine =
             Engine::new(config.engine(), Start { is_by_hand: true, ..Start::default() }, now());
@@ -66,7 +66,12 @@ impl Audit {
 
         let consul = config.consul()?;
         let (sender, mut batches) = mpsc::channel(BATCHES_QUEUED);
-        let feed = Feed::new(client.clone(), config.feed(), sender, Arc::default());
+        let feed = Feed::new(
+            client.clone(),
+            FeedSettings { jobs, ..config.feed() },
+            sender,
+            Arc::default(),
+        );
         let (omissions, judged) = tokio::join!(feed.list_once(), async {
             let mut listed = 0;
             while let Some(batch) = batches.recv().await {

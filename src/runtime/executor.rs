@@ -1,4 +1,4 @@
-//! The one executor of the engine's effects, for `run`, `check` and `replay`.
+//! The one executor of the engine's effects, for `run`, `check`, `wait` and `replay`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -52,6 +52,10 @@ impl<O: Observer> Executor<O> {
 
     pub fn view(&self) -> View<'_> {
         self.engine.view()
+    }
+
+    pub fn view_and_observer(&mut self) -> (View<'_>, &mut O) {
+        (self.engine.view(), &mut self.observer)
     }
 
     pub fn next_deadline(&self) -> Option<Time> {

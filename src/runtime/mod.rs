@@ -19,6 +19,7 @@ mod tasks;
 mod term;
 #[cfg(test)]
 mod tests;
+mod wait;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ pub use self::parts::Parts;
 pub use self::recorder::Recorder;
 use self::storage::Store;
 use self::term::{Announcer, FRAMES_QUEUED, Term};
+pub use self::wait::{Audience, WaitOptions, wait};
 use crate::api::{self, Access, Copies, EngineHandle, Events, Reads, Role, Sources};
 use crate::config::Config;
 use crate::history::History;

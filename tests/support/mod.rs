@@ -35,6 +35,7 @@ mod terminal;
 mod vault;
 mod verdicts;
 pub mod wait;
+mod waiting;
 mod ward;
 mod watchdog;
 mod webhook;
@@ -69,6 +70,7 @@ pub use self::{
     terminal::Terminal,
     vault::Vault,
     wait::wait_for,
+    waiting::Waiting,
     ward::{Ward, in_wards},
     watchdog::{WATCHDOG_BINARY, Watchdog, WatchdogCommand},
     webhook::Webhook,

@@ -94,14 +94,24 @@ impl<'a> Judge<'a> {
         verdicts: Verdicts,
     ) -> Verdicts {
         let family = subject.job().map(JobKey::family);
-        let family = family.as_ref();
-        let thresholds =
-            detector.settings.tuning.thresholds(Target::new(cluster, family, subject.node()));
-        let (episodes, rule) = (&detector.episodes, Rule::WatchdogBlind);
-        let mut judge =
-            Judge { cluster, episodes, thresholds, now, verdicts, rule, detector, subject, family };
+        let mut judge = Judge::new(detector, cluster, subject, family.as_ref(), now);
+        judge.verdicts = verdicts;
         judge.apply_each();
         judge.verdicts
+    }
+
+    pub(super) fn new(
+        detector: &'a Detector,
+        cluster: &'a Cluster,
+        subject: &'a Subject,
+        family: Option<&'a JobKey>,
+        now: Time,
+    ) -> Self {
+        let thresholds =
+            detector.settings.tuning.thresholds(Target::new(cluster, family, subject.node()));
+        let (episodes, rule, verdicts) =
+            (&detector.episodes, Rule::WatchdogBlind, Verdicts::default());
+        Self { cluster, episodes, thresholds, now, verdicts, rule, detector, subject, family }
     }
 
     fn apply_each(&mut self) {
@@ -302,7 +312,8 @@ impl<'a> Judge<'a> {
     }
 
     pub fn node_name(&self, id: &Id) -> Name {
-        self.cluster.node(id).map_or_else(|| id.short().into(), |node| node.name.clone())
+        let name = self.cluster.node(id).map(|node| &node.name);
+        name.or(self.detector.node_names.get(id)).map_or_else(|| id.short().into(), Name::clone)
     }
 
     pub fn thresholds_on(&self, node: &Id) -> Thresholds {

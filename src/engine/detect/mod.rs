@@ -19,6 +19,7 @@ pub mod rules;
 mod runs;
 mod subject;
 pub mod tuning;
+mod wait;
 mod ways_out;
 pub mod wording;
 
@@ -44,11 +45,12 @@ pub use self::rules::Rule;
 pub use self::runs::Runs;
 pub use self::subject::Subject;
 use self::tuning::{Target, Thresholds, Tuning};
+pub use self::wait::{Standing, Waiter};
 use super::state::{Cluster, Timers};
 use crate::model::text::redact;
 use crate::model::{
-    Attachment, Changes, Cover, Decision, FindingData, FindingId, Impairment, JobKey, Meta, Name,
-    Reader, RoutingLabels, Table, Time, content_name,
+    Attachment, Changes, Cover, Decision, FindingData, FindingId, Id, Impairment, JobKey, Meta,
+    Name, Reader, RoutingLabels, Table, Time, content_name,
 };
 
 #[derive(Default)]
@@ -83,6 +85,8 @@ pub struct Detector {
     recoveries: Recoveries,
     pub is_single_look: bool,
     pub polling_lag: Duration,
+    /// As allocations give them, for a token that may not read nodes.
+    pub node_names: BTreeMap<Id, Name>,
     impairments: Vec<Impairment>,
     /// Those whose last message was delivered.
     working_receivers: Vec<Name>,

@@ -46,4 +46,5 @@ mod tasks;
 mod traces;
 mod truth_simulation;
 mod tuning;
+mod waiting;
 mod world;

@@ -91,7 +91,7 @@ pub fn tuned(toml: &str) -> Settings {
     let File { thresholds, rules, overrides, remediation, evidence } =
         toml::from_str(toml).unwrap();
     Settings {
-        tuning: Tuning { thresholds, rules, overrides },
+        tuning: Tuning { thresholds, rules, overrides, ignores_job_meta: false },
         remediation,
         evidence,
         ..settings()

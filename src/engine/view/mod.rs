@@ -13,11 +13,11 @@ pub use self::overview::Overview;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
 use super::dispatch::NotificationStatus;
 use super::remedy::Situation;
-use super::{Engine, Halt, Held, Mode, ReceiverStatus};
+use super::{Engine, Halt, Held, Mode, ReceiverStatus, Standing, Waiter, logs};
 use crate::model::text::listed;
 use crate::model::{
-    Action, Decision, Finding, FindingData, Impairment, ImpairmentKind, JobKey, JobSpec, Sight,
-    Source, Time, TrailEntry, Unread,
+    Action, Attachment, Decision, Finding, FindingData, Impairment, ImpairmentKind, JobKey,
+    JobSpec, LogTail, Scheduling, Sight, Source, TaskLog, Time, TrailEntry, Unread,
 };
 
 #[derive(Clone, Copy)]
@@ -71,6 +71,20 @@ impl<'a> View<'a> {
 
     pub fn spec_of(self, job: &JobKey) -> Option<&'a JobSpec> {
         self.engine.cluster.job(job)?.spec()
+    }
+
+    /// Call right after the job has been read.
+    pub fn standing(self, waiter: &mut Waiter, scheduling: Scheduling) -> Option<Standing> {
+        waiter.judge(&self.engine.detector, &self.engine.cluster, scheduling, self.now())
+    }
+
+    /// The end of the run that failed if the log still shows that, and else of the log.
+    pub fn attachment(self, log: &TaskLog, tail: LogTail) -> Option<Attachment> {
+        let Engine { settings, cluster, now, .. } = self.engine;
+        let of =
+            |log| logs::attachment(log, tail.clone(), settings.evidence.log_lines, cluster, *now);
+        let latest = TaskLog { is_of_failure: false, ..log.clone() };
+        of(log).or_else(|| of(&latest))
     }
 
     pub fn receivers(self) -> Vec<ReceiverStatus> {

@@ -9,7 +9,7 @@ use tracing::debug;
 use super::scope::{Scope, list_request};
 use super::timing::Stopwatch;
 use super::{CONCURRENCY, Link};
-use crate::model::{Id, JobKey, ListIndexes, Object, Observation, Topic};
+use crate::model::{Id, JobKey, JobName, ListIndexes, Object, Observation, Topic};
 use crate::nomad::client::Request;
 use crate::nomad::retry::Patience;
 use crate::nomad::{Error, wire};
@@ -183,7 +183,11 @@ impl Listing<'_> {
             *self.buffer =
                 Some(answer.body).filter(|it| it.len() <= BUFFER_KEPT).unwrap_or_default();
             self.link.stats.count_malformed(&page.malformed);
-            page.objects.retain(|(_, object)| self.scope.includes(object));
+            let jobs = &self.link.settings.jobs;
+            page.objects.retain(|(_, object)| {
+                self.scope.includes(object)
+                    && object.job().is_none_or(|job| JobName::select(jobs, job))
+            });
             self.stopwatch.count_page(page.objects.len());
             self.fill_in(&mut page.objects).await?;
             if topic == Topic::Evaluation {

@@ -33,7 +33,7 @@ use self::stream::Stream;
 pub use self::timing::{ListingObserver, ListingTimes};
 pub(super) use self::{scope::list_request, stream::try_stream};
 use super::{Client, Error};
-use crate::model::{Blindness, Name, Observation, Sight, Topic};
+use crate::model::{Blindness, JobName, Name, Observation, Sight, Topic};
 
 /// How many requests may be under way at once.
 const CONCURRENCY: usize = 4;
@@ -50,6 +50,8 @@ const STREAMS_ADDED: usize = 32;
 pub struct FeedSettings {
     /// Empty for all that the token may read.
     pub namespaces: Vec<Name>,
+    /// Empty for all. The others are listed, but neither fetched nor passed on.
+    pub jobs: Vec<JobName>,
     pub relist_interval: Duration,
     pub page_size: u32,
 }

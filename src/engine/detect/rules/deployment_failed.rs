@@ -82,7 +82,7 @@ fn rollbacks_since(job: &Job, start: Time) -> usize {
     job.deployments.iter().filter(is_rollback).count()
 }
 
-fn explain(
+pub fn explain(
     judge: &Judge<'_>,
     key: &JobKey,
     job: &Job,
@@ -93,7 +93,8 @@ fn explain(
     let cause = match failure.cause {
         FailureCause::ProgressDeadline => " at its progress deadline",
         FailureCause::UnhealthyAllocations => " because allocations were unhealthy",
-        FailureCause::Requested | FailureCause::Other => "",
+        FailureCause::Requested => " on request",
+        FailureCause::Other => "",
     };
     let outcome = match failure.rollback {
         Rollback::To(version) => format!("Nomad rolled back to version {version}"),

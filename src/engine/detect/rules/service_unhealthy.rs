@@ -25,7 +25,7 @@ pub const DEFINITION: Definition = Definition {
     counts: &[],
     judgement: Judgement::Allocations(judge),
 };
-const CHECK_FAILING: Threshold<Duration> = Threshold::minutes("check_failing", 1);
+pub const CHECK_FAILING: Threshold<Duration> = Threshold::minutes("check_failing", 1);
 
 reasons!(SomeFailing, AllFailing);
 

@@ -25,6 +25,7 @@ pub struct Tuning {
     pub thresholds: Thresholds,
     pub rules: Levels,
     pub overrides: Vec<Override>,
+    pub ignores_job_meta: bool,
 }
 
 /// Applies where all of its selectors match.
@@ -96,7 +97,8 @@ impl Tuning {
         visit(&self.thresholds, &self.rules);
         let overrides = self.overrides.iter().filter(|entry| entry.applies_to(target));
         overrides.for_each(|entry| visit(&entry.thresholds, &entry.rules));
-        target.meta().iter().for_each(|meta| visit(&meta.thresholds, &meta.rules));
+        let meta = target.meta().filter(|_| !self.ignores_job_meta);
+        meta.iter().for_each(|meta| visit(&meta.thresholds, &meta.rules));
     }
 
     pub fn thresholds(&self, target: Target<'_>) -> Thresholds {

@@ -138,6 +138,13 @@ impl Thresholds {
     }
 }
 
+impl FromIterator<(Threshold<Duration>, Duration)> for Thresholds {
+    fn from_iter<T: IntoIterator<Item = (Threshold<Duration>, Duration)>>(all: T) -> Self {
+        let durations = all.into_iter().map(|(it, value)| (it.name, value)).collect();
+        Self { durations, counts: Vec::new() }
+    }
+}
+
 impl<'de> Deserialize<'de> for Thresholds {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())

@@ -18,8 +18,8 @@ pub const DEFINITION: Definition = Definition {
     judgement: Judgement::Job(judge),
 };
 pub const DEPLOYMENT_GRACE: Threshold<Duration> = Threshold::minutes("deployment_grace", 1);
-const DEPLOYMENT_QUIET: Threshold<Duration> = Threshold::minutes("deployment_quiet", 10);
-const DEPLOYMENT_WAITING: Threshold<Duration> = Threshold::minutes("deployment_waiting", 60);
+pub const DEPLOYMENT_QUIET: Threshold<Duration> = Threshold::minutes("deployment_quiet", 10);
+pub const DEPLOYMENT_WAITING: Threshold<Duration> = Threshold::minutes("deployment_waiting", 60);
 
 // Worst first: where groups differ, the first is reported.
 reasons!(

@@ -1,0 +1,284 @@
+//! The verdict on service and system jobs. While a deployment runs, Nomad judges its allocations.
+//! After it, or without one, they must stay up.
+
+use std::time::Duration;
+
+use super::{Answer, Reading, Reason, Waiter};
+use crate::engine::detect::advice::{job_page, look};
+use crate::engine::detect::rules::deployment_stalled::Reason as Stall;
+use crate::engine::detect::{Rule, ways_out, wording};
+use crate::engine::state::{
+    Allocation, AllocationPhase, AllocationState, Cause, Deployment, DeploymentState, Failure,
+    Health, Trouble, Wait,
+};
+use crate::model::text::counted;
+use crate::model::{
+    ChecksSpec, Elapsed, Evidence, GroupSpec, Id, Lifecycle, Name, Source, Time, Unread,
+};
+
+/// An answer about checks counts for the end of settling if it came no more than this before.
+const FRESH: Duration = Duration::from_secs(3);
+
+impl Waiter {
+    pub(super) fn judge_service(&mut self, reading: &Reading<'_>) -> Answer {
+        let was_deployed = std::mem::take(&mut self.is_deployed);
+        let up_since = self.up_since.take();
+        let crash = self.failures.iter().find(|it| was_deployed && reading.is_crash(it));
+        if let Some(failure) = crash {
+            return reading.explain_crash(failure);
+        }
+        let unfinished = reading.deployment().filter(|it| it.state != DeploymentState::Successful);
+        if let Some(answer) = unfinished.and_then(|it| self.judge_deployment(reading, it)) {
+            return answer;
+        }
+        // A new version has no deployment until the scheduler has made one.
+        if reading.is_being_scheduled() && reading.deployment().is_none() {
+            (self.is_deployed, self.up_since) = (was_deployed, up_since);
+            return reading.await_scheduler();
+        }
+        self.is_deployed = true;
+        let trouble = reading.casualty().or_else(|| reading.unhealthy(up_since.is_some()));
+        if let Some(answer) = trouble.or_else(|| reading.lack_of_place(&self.goal)) {
+            return answer;
+        }
+        let (version, now) = (reading.version, reading.judge.now);
+        if !reading.is_up() {
+            return reading.under_way(format!("version {version} is starting"));
+        }
+        let passed_at = reading.checks_passed_at();
+        let is_failing = reading.healths().any(|(.., it)| matches!(it, Health::Failing(_)));
+        self.up_since = up_since.filter(|_| !is_failing).or(passed_at.map(|_| now));
+        match self.up_since.map(|since| since.min(now) + self.goal.settle) {
+            Some(until) if until <= now && passed_at.is_some_and(|at| at + FRESH >= until) => {
+                reading.success(self.goal.settle, unfinished.is_some())
+            }
+            Some(until) if until > now || passed_at.is_some() => {
+                let settle = Elapsed(self.goal.settle);
+                reading.say(
+                    Reason::Timeout,
+                    format!("version {version} is up, and must stay so for {settle}"),
+                )
+            }
+            _ => reading.await_checks(),
+        }
+    }
+
+    /// `None` if its canaries are healthy, and that is enough.
+    fn judge_deployment(&self, reading: &Reading<'_>, deployment: &Deployment) -> Option<Answer> {
+        let Reading { key, job, version, .. } = *reading;
+        let stall = reading.findings(Rule::DeploymentStalled).next();
+        let stall = stall.and_then(|it| Some((it.reason.parse::<Stall>().ok()?, it)));
+        let adopt = |reason, finding| Some(reading.adopt(reason, finding, "deployments"));
+        let is_the_rest_done =
+            deployment.groups.iter().all(|it| it.awaits_promotion() || it.is_done());
+        let (reason, what, steps) = match stall {
+            Some((Stall::CanaryWedged, it)) => return adopt(Reason::CanaryWedged, it),
+            Some((Stall::Overdue, it)) => return adopt(Reason::Overdue, it),
+            Some((Stall::AwaitingPromotion | Stall::PromotionMissed, _)) if is_the_rest_done => {
+                (!self.goal.accepts_canaries).then_some(())?;
+                let what = "has healthy canaries, and waits for someone to promote them";
+                (Reason::AwaitingPromotion, what, vec![ways_out::promote(key, deployment)])
+            }
+            Some((Stall::Paused, _)) => {
+                (Reason::Paused, "is paused", ways_out::resume(key, job, deployment))
+            }
+            _ if let Some(answer) = reading.lack_of_place(&self.goal) => return Some(answer),
+            Some((Stall::Blocked, _)) => (Reason::Timeout, "waits for another region", Vec::new()),
+            _ => (Reason::Timeout, "is under way", Vec::new()),
+        };
+        let (_, mut draft) =
+            reading.under_way(format!("the deployment of version {version} {what}"));
+        draft.steps[0] = look("deployment status", key, &[&deployment.id]);
+        draft.steps.extend(steps);
+        draft.path = job_page(key, "deployments");
+        Some((reason, draft))
+    }
+}
+
+impl<'a> Reading<'a> {
+    /// A start that fails, as at a registry's hiccup, and a prestart task may be meant to be retried.
+    fn is_crash(&self, Failure { place, task, cause, is_final, .. }: &Failure) -> bool {
+        self.allocations().any(|(_, id, _)| *id == place.allocation)
+            && (*is_final || self.is_fatal(&place.group, task, cause))
+    }
+
+    fn is_fatal(&self, group: &str, task: &str, cause: &Cause) -> bool {
+        let lifecycle = self.job.spec().and_then(|it| it.group(group)?.task(task)?.lifecycle);
+        cause.is_failure()
+            && !matches!(cause, Cause::StartFailed(_))
+            && lifecycle.is_none_or(|it| matches!(it, Lifecycle::Main | Lifecycle::Sidecar))
+    }
+
+    fn explain_crash(&self, Failure { place, task, cause, at, .. }: &Failure) -> Answer {
+        let Self { judge, key, job, version, .. } = *self;
+        let how = format!("failed {}", wording::cause(cause));
+        let what = format!(
+            "version {version} did not stay up: task {task} of group {} {how}",
+            place.group
+        );
+        let (reason, mut draft) = self.say(Reason::Crashed, what);
+        let what = format!("on {} {how}", judge.node_name(&place.node));
+        draft.evidence.push(Evidence::event(*at, &place.allocation, what));
+        draft.steps.push(look("alloc status", key, &[&place.allocation]));
+        draft.steps.extend(ways_out::logs(judge, place, task, cause));
+        draft.steps.extend(ways_out::revert(key, job));
+        (reason, draft)
+    }
+
+    /// An allocation that is down now, of a crash that was not seen to happen.
+    fn casualty(&self) -> Option<Answer> {
+        let Self { judge, key, job, version, .. } = *self;
+        let is_down = |(name, _, it): &(&Name, &Id, &Allocation)| match (it.state, it.trouble()) {
+            // Nomad does not always link one that failed to its replacement.
+            (AllocationState::Failed { wanted: true, .. }, _) if self.runs_per_node() => {
+                let mut all = self.allocations().filter(|(group, ..)| group == name);
+                !all.any(|(.., other)| {
+                    other.node == it.node && other.create_index > it.create_index
+                })
+            }
+            (AllocationState::Failed { wanted: true, .. }, _) => job.lacks_allocations(name),
+            (_, Some(Trouble::Waiting { task, wait: Wait::RestartDelay { cause, .. } })) => {
+                it.state.is_live() && self.is_fatal(name, &task, &cause)
+            }
+            _ => false,
+        };
+        let (group, id, allocation) =
+            self.allocations().filter(is_down).max_by_key(|(.., it)| it.create_index)?;
+        let why = allocation.trouble().map_or("it failed".into(), |it| wording::trouble(&it));
+        let (reason, mut draft) = self.say(
+            Reason::Crashed,
+            format!("version {version} did not stay up: in group {group}, {why}"),
+        );
+        draft.evidence.push(wording::evidence(judge, id, allocation));
+        draft.steps.extend(ways_out::inspect(judge, key, group, (id, allocation)));
+        draft.steps.extend(ways_out::revert(key, job));
+        Some((reason, draft))
+    }
+
+    /// A check may fail while its task starts, but not once it has passed.
+    fn unhealthy(&self, was_up: bool) -> Option<Answer> {
+        let has_had_its_time = |(spec, it, health): &(&GroupSpec, &Allocation, Health<'_>)| {
+            let deadline = spec.checks.as_ref().map(|spec| it.started_at() + spec.healthy_deadline);
+            let has_restarted = it.started_at() > it.progressed_at;
+            matches!(health, Health::Failing(_))
+                && (it.has_passed_since_start()
+                    || (!has_restarted && (was_up || it.healthy == Some(true)))
+                    || deadline <= Some(self.judge.now))
+        };
+        let (spec, ..) = self.healths().find(has_had_its_time)?;
+        let mut findings = self.findings(Rule::ServiceUnhealthy);
+        let finding = findings.find(|it| it.group.as_ref() == Some(&spec.name))?;
+        Some(self.adopt(Reason::Unhealthy, finding, "services"))
+    }
+
+    /// How many of the group's allocations of the version run, and how many should.
+    pub(super) fn running(&self, spec: &GroupSpec) -> (u32, u32) {
+        let own = self.allocations().filter(|(name, ..)| **name == spec.name).map(|(.., it)| it);
+        let live = own.filter(|it| it.state.is_live());
+        let running = live.clone().filter(|it| it.state.phase() != AllocationPhase::Pending);
+        let progress = self.deployment().and_then(|it| it.group(&spec.name));
+        let wanted = match progress.filter(|it| it.awaits_promotion()) {
+            Some(progress) => progress.desired_canaries,
+            None if self.runs_per_node() => live.count() as u32,
+            None => spec.count,
+        };
+        (running.count() as u32, wanted)
+    }
+
+    fn is_up(&self) -> bool {
+        let mut groups = self.job.spec().into_iter().flat_map(|it| &it.groups);
+        groups.all(|it| matches!(self.running(it), (running, wanted) if running >= wanted))
+            && !(self.runs_per_node() && self.scheduling.has_pending)
+    }
+
+    /// Of those that run and have checks in a source that is not turned off.
+    fn healths(&self) -> impl Iterator<Item = (&'a GroupSpec, &'a Allocation, Health<'a>)> {
+        let running = self.allocations().filter(|(.., it)| it.state == AllocationState::Running);
+        running.filter_map(|(name, id, allocation)| {
+            let (cluster, spec) = (self.judge.cluster, self.job.spec()?.group(name)?);
+            let checks = spec.checks.as_deref().filter(|it| self.sources(it).next().is_some())?;
+            Some((spec, allocation, cluster.health(checks, (id, allocation), self.judge.now)))
+        })
+    }
+
+    fn sources(&self, spec: &ChecksSpec) -> impl Iterator<Item = Source> + use<'a> {
+        let cluster = self.judge.cluster;
+        let all = [(spec.in_nomad, Source::NomadChecks), (spec.in_consul, Source::Consul)];
+        all.into_iter().filter(|(is_used, it)| *is_used && !cluster.is_off(*it)).map(|(_, it)| it)
+    }
+
+    /// If all pass, the oldest of the answers that say so.
+    fn checks_passed_at(&self) -> Option<Time> {
+        self.healths().try_fold(self.judge.now, |oldest, (spec, allocation, health)| {
+            matches!(health, Health::Passing).then_some(())?;
+            let is_polled = self.sources(spec.checks.as_ref()?).any(|it| it == Source::NomadChecks);
+            Some(
+                allocation
+                    .last_passed_at()
+                    .filter(|_| is_polled)
+                    .map_or(oldest, |at| at.min(oldest)),
+            )
+        })
+    }
+
+    fn await_checks(&self) -> Answer {
+        const OUTAGE: Duration = Duration::from_mins(1);
+        let checks = self.healths().filter_map(|(spec, ..)| spec.checks.as_deref());
+        let unread =
+            checks.flat_map(|it| self.sources(it)).filter_map(|it| self.judge.cluster.unread(it));
+        let (reason, what) = match unread.min_by_key(|(_, since)| *since) {
+            Some((Unread::Forbidden(why), _)) => {
+                (Reason::Unreadable, format!("cannot be read: {why}"))
+            }
+            Some((Unread::Failed(why), since)) => {
+                let is_over = *since + OUTAGE <= self.judge.now;
+                (
+                    if is_over { Reason::Unreadable } else { Reason::Timeout },
+                    format!("cannot be read: {why}"),
+                )
+            }
+            _ if self.healths().any(|(.., it)| matches!(it, Health::Unanswered)) => (
+                Reason::Timeout,
+                "are unknown: a client does not answer, or Consul does not list them".into(),
+            ),
+            _ => (Reason::Timeout, "have yet to pass".into()),
+        };
+        (reason, self.under_way(format!("version {} runs, and its checks {what}", self.version)).1)
+    }
+
+    fn success(&self, settle: Duration, are_canaries: bool) -> Answer {
+        let (reason, what) = match are_canaries {
+            true => (Reason::CanariesHealthy, "has healthy canaries, which await promotion"),
+            false => (Reason::Deployed, "is deployed"),
+        };
+        let running = self.allocations().filter(|(.., it)| it.state.is_live()).count();
+        let checks = self.healths().next().map_or("", |_| " with checks passing");
+        let running = counted(running, "allocation");
+        let what = format!(
+            "version {} {what}; {running} stayed up for {}{checks}",
+            self.version,
+            Elapsed(settle)
+        );
+        let (reason, mut draft) = self.say(reason, what);
+        if self.judge.cluster.is_off(Source::Consul)
+            && self.job.checked_groups().any(|(_, it, _)| it.in_consul)
+        {
+            let note =
+                "its checks in Consul were not read; set CONSUL_HTTP_ADDR to have them count";
+            draft.evidence.push(Evidence::note(note));
+        }
+        let live: u32 = self.job.groups.values().map(|it| it.live()).sum();
+        let older =
+            live as usize - self.allocations().filter(|(.., it)| it.state.is_live()).count();
+        if let Some(deployment) = self.deployment().filter(|_| are_canaries) {
+            draft.steps.push(ways_out::promote(self.key, deployment));
+        } else if older > 0 {
+            let older = counted(older, "allocation");
+            let note = format!(
+                "Nomad has left {older} of an earlier version, as it does on ineligible nodes"
+            );
+            draft.evidence.push(Evidence::note(note));
+        }
+        (reason, draft)
+    }
+}
