@@ -22,6 +22,8 @@ pub struct Scheduling {
     pub has_evaluations: bool,
     /// Also one that is only due later, as the next step of a system job's update is.
     pub has_pending: bool,
+    /// The latest has failed.
+    pub has_given_up: bool,
     /// The index at which someone last submitted the job, changed or not.
     pub submitted_in: Option<u64>,
 }
@@ -69,12 +71,14 @@ pub enum VerdictReason {
     Unplaced,
     RunFailed,
     RunTimedOut,
+    NotRun,
     Stopped,
     NotFound,
     Unreadable,
     Timeout,
     AwaitingPromotion,
     Paused,
+    PartlyUpdated,
     Superseded,
 }
 
@@ -102,11 +106,14 @@ impl VerdictReason {
             | Self::Unplaced
             | Self::RunFailed
             | Self::RunTimedOut
+            | Self::NotRun
             | Self::Stopped => VerdictKind::Failed,
             Self::NotFound | Self::Unreadable => VerdictKind::Unknown,
-            Self::Timeout | Self::AwaitingPromotion | Self::Paused | Self::Superseded => {
-                VerdictKind::Unfinished
-            }
+            Self::Timeout
+            | Self::AwaitingPromotion
+            | Self::Paused
+            | Self::PartlyUpdated
+            | Self::Superseded => VerdictKind::Unfinished,
         }
     }
 }

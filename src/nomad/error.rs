@@ -38,7 +38,7 @@ impl Error {
     pub fn is_outage(&self) -> bool {
         match self {
             Self::Unreachable { cause, .. } => !cause.contains("invalid peer certificate"),
-            Self::Refused { status, .. } => matches!(status, 408 | 429 | 500..),
+            Self::Refused { status, .. } => matches!(status, 404 | 408 | 429 | 500..),
             Self::NoLeader | Self::Stream(_) | Self::Restored => true,
             Self::Forbidden(_) | Self::Unreadable { .. } => false,
         }

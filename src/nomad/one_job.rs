@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::client::Request;
 use super::retry::Patience;
@@ -13,7 +14,6 @@ use super::{Client, Error, wire};
 use crate::model::{Id, JobKey, ListIndexes, Name, Observation, Scheduling, Sight, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-const NAMESAKES_LISTED: u32 = 1_000;
 
 pub struct JobReading {
     /// A complete listing.
@@ -50,7 +50,10 @@ pub async fn read_job(client: &Client, job: &JobKey) -> Result<Option<JobReading
     };
     let whole = request(&[]);
     let body = match client.get_retrying(&whole, Patience::Brief).await {
-        Err(Error::Refused { status: 404, .. }) => return Ok(None),
+        // A proxy can answer 404 while Nomad is away.
+        Err(Error::Refused { status: 404, text, .. }) if text.contains("job not found") => {
+            return Ok(None);
+        }
         answer => answer?.body,
     };
     let object = wire::decode_object(Topic::Job, &body).map_err(|cause| whole.unreadable(cause))?;
@@ -85,9 +88,11 @@ pub async fn read_job(client: &Client, job: &JobKey) -> Result<Option<JobReading
 
 fn scheduling_of(evaluations: &[Listed]) -> Scheduling {
     let submissions = evaluations.iter().filter(|it| it.triggered_by == "job-register");
+    let latest = evaluations.iter().max_by_key(|it| it.create_index);
     Scheduling {
         has_evaluations: !evaluations.is_empty(),
         has_pending: evaluations.iter().any(|it| it.status == "pending"),
+        has_given_up: latest.is_some_and(|it| it.status == "failed"),
         submitted_in: submissions.map(|it| it.create_index).max(),
     }
 }
@@ -95,9 +100,9 @@ fn scheduling_of(evaluations: &[Listed]) -> Scheduling {
 /// The jobs with this ID, in all namespaces that the token may list.
 pub async fn jobs_named(client: &Client, id: &str) -> Result<Vec<JobKey>, Error> {
     let request = Request::new(&["jobs"], "list-jobs").with("namespace", "*").with("prefix", id);
-    let request = request.with("per_page", NAMESAKES_LISTED).within(TIMEOUT);
+    let request = request.with("filter", format!("ID == {}", Value::from(id))).within(TIMEOUT);
     let jobs = match client.get_retrying(&request, Patience::Brief).await {
-        Err(Error::Forbidden(_)) => Vec::new(),
+        Err(Error::Forbidden(_) | Error::Refused { status: 400, .. }) => Vec::new(),
         answer => listed(&request, &answer?.body)?,
     };
     Ok(jobs.iter().filter(|it| it.id == id).map(|it| JobKey::new(&it.namespace, id)).collect())

@@ -23,6 +23,7 @@ const REST: Duration = Duration::from_secs(1);
 /// A job that takes long to read rests this many times as long.
 const REST_PER_READING: u32 = 3;
 const LONGEST_OUTAGE: Duration = Duration::from_mins(2);
+const WARNING_REPEATED: Duration = Duration::from_secs(30);
 /// A reading gets this long, however near the timeout is.
 const SHORTEST_READING: Duration = Duration::from_secs(10);
 
@@ -47,6 +48,7 @@ struct Wait<'a, A> {
     deadline: Instant,
     /// While Nomad is away.
     away_since: Option<Instant>,
+    warned_at: Instant,
 }
 
 impl Observer for Waiter {
@@ -66,7 +68,8 @@ pub async fn wait(
 ) -> Result<Verdict> {
     let client = Client::new(config.connection()?)?;
     let deadline = Instant::now() + options.timeout;
-    let mut wait = Wait { options, audience, client, deadline, away_since: None };
+    let mut wait =
+        Wait { options, audience, client, deadline, away_since: None, warned_at: Instant::now() };
     loop {
         let (client, options) = (&wait.client, &wait.options);
         match wait.in_time(find(client, &options.goal.job, options.is_namespace_given)).await {
@@ -80,43 +83,39 @@ pub async fn wait(
     }
 }
 
-/// The job as it is named, else as `NAMESPACE/ID`, else in the one namespace that has it.
+/// The job as it is named, else as `NAMESPACE/ID`. A job file can name a namespace that the caller
+/// does not, so without one a namesake elsewhere must not be taken for the job.
 async fn find(
     client: &Client,
     job: &JobKey,
     is_namespace_given: bool,
 ) -> Result<Result<(JobKey, JobReading), String>, Error> {
-    let split =
-        job.id.split_once('/').filter(|(namespace, id)| !namespace.is_empty() && !id.is_empty());
-    let mut refusal = None;
-    for job in
-        [job.clone()].into_iter().chain(split.map(|(namespace, id)| JobKey::new(namespace, id)))
-    {
-        match nomad::read_job(client, &job).await {
-            Ok(Some(reading)) => return Ok(Ok((job, reading))),
-            Ok(None) => refusal = refusal.or(Some(None)),
-            Err(error @ Error::Forbidden(_)) => refusal = refusal.or(Some(Some(error))),
-            Err(error) => return Err(error),
-        }
-    }
-    let others =
+    let namesakes =
         if is_namespace_given { Vec::new() } else { nomad::jobs_named(client, &job.id).await? };
-    if let [only] = &others[..]
-        && let Some(reading) = nomad::read_job(client, only).await?
-    {
-        return Ok(Ok((only.clone(), reading)));
-    }
-    if others.len() > 1 {
-        let namespaces = listed(others.iter().map(|it| &it.namespace), 10);
+    if namesakes.len() > 1 {
+        let namespaces = listed(namesakes.iter().map(|it| &it.namespace), 10);
         return Ok(Err(format!(
             "there is a job {} in each of {namespaces}; give --namespace",
             job.id
         )));
     }
-    match refusal.flatten() {
-        Some(error) => Err(error),
-        None => Ok(Err(format!("there is no job {} in namespace {}", job.id, job.namespace))),
+    let split =
+        job.id.split_once('/').filter(|(namespace, id)| !namespace.is_empty() && !id.is_empty());
+    let split = split.map(|(namespace, id)| JobKey::new(namespace, id));
+    let (mut missing, mut refusal) = (None, None);
+    for job in [namesakes.first().unwrap_or(job).clone()].into_iter().chain(split) {
+        match nomad::read_job(client, &job).await {
+            Ok(Some(reading)) => return Ok(Ok((job, reading))),
+            Ok(None) => missing = missing.or(Some(job)),
+            Err(error @ Error::Forbidden(_)) => refusal = refusal.or(Some(error)),
+            Err(error) => return Err(error),
+        }
     }
+    let JobKey { namespace, id } = match (missing, refusal) {
+        (None, Some(error)) => return Err(error),
+        (missing, _) => missing.unwrap_or(job.clone()),
+    };
+    Ok(Err(format!("there is no job {id} in namespace {namespace}")))
 }
 
 impl<A: Audience> Wait<'_, A> {
@@ -200,12 +199,14 @@ impl<A: Audience> Wait<'_, A> {
 
     /// Returns how long to rest before the next try, unless there is to be none.
     fn bear(&mut self, error: &Error) -> Result<Duration> {
-        let (is_new, now) = (self.away_since.is_none(), Instant::now());
+        let now = Instant::now();
+        let is_due = self.away_since.is_none() || self.warned_at + WARNING_REPEATED <= now;
         let until = self.deadline.min(*self.away_since.get_or_insert(now) + LONGEST_OUTAGE);
         if !error.is_outage() || until <= now {
             bail!("{error}");
         }
-        if is_new {
+        if is_due {
+            self.warned_at = now;
             self.audience
                 .warn(&format!("{error}; trying again for up to {}", Elapsed(until - now)));
         }

@@ -17,7 +17,8 @@ fn three_thousand_other_jobs_cost_wait_no_request_more() {
         WatchdogCommand::new(&gateway.url()).run(&["wait", "backup"]).expect_code(0);
         (gateway.passed("/v1/"), gateway.passed("/v1/job/backup"))
     };
-    assert_eq!(requests(), (4, 4));
+    // One more asks which namespace has it.
+    assert_eq!(requests(), (5, 4));
 
     let task = json!({"Name": "app", "Driver": "raw_exec", "Config": {"command": "true"}});
     let register = |number| {
@@ -31,7 +32,7 @@ fn three_thousand_other_jobs_cost_wait_no_request_more() {
         }
     });
     assert_eq!(nomad.api.list("/v1/jobs").len(), 3_001);
-    assert_eq!(requests(), (4, 4));
+    assert_eq!(requests(), (5, 4));
 }
 
 #[test]
@@ -104,10 +105,9 @@ fn the_verdict_reaches_a_terminal_a_pipe_and_github_actions_with_a_jobs_text_as_
     drop(reader);
     command.spawn_rewired(&["wait", "backup"], |it| it.stdout(writer)).0.wait().expect_code(1);
 
-    nomad.create_namespace("other");
-    nomad.submit(&backup.in_namespace("other"));
+    nomad.submit(&backup.in_namespace("default"));
     let error = command.run(&["wait", "backup"]).expect_code(2).stderr;
-    assert_eq!(error, "error: there is a job backup in each of other, team; give --namespace\n");
+    assert_eq!(error, "error: there is a job backup in each of default, team; give --namespace\n");
 }
 
 #[test]

@@ -145,6 +145,12 @@ fn services_and_system_jobs(version: &'static str) {
     assert_eq!(refused.expect(1, "crashed", "")["attachments"], json!([]));
 
     it.wait(&["absent"]).expect(2, "not_found", "there is no job absent in namespace team");
+    let in_default = it.command.clone().env("NOMAD_NAMESPACE", "");
+    in_default.start_waiting(&["team/absent"]).expect(
+        2,
+        "not_found",
+        "no job absent in namespace team",
+    );
     it.wait(&["bare", "--version=7"]).expect(2, "not_found", "the latest is 0");
     it.wait(&["bare", "--namespace=default"]).expect(
         2,
@@ -311,6 +317,9 @@ fn runs(version: &'static str) {
         "code 4",
     );
     it.submit_and_wait(&jobs[4].with("script", "sleep 1"), &[]).expect(0, "completed", "on 1 node");
+    // One that changes no task is not run.
+    let constrained = jobs[3].with("rack", "z");
+    it.submit_and_wait(&constrained, &[]).expect(1, "not_run", "where an earlier one ran");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::runtime::{self, WaitOptions};
 /// Wait until a job has succeeded, or never will, and say why
 #[derive(clap::Args)]
 #[command(
-    mut_arg("namespaces", |it| it.help("The job's namespace [env: NOMAD_NAMESPACE] [default: default, else the one that has the job]")),
+    mut_arg("namespaces", |it| it.help("The job's namespace [env: NOMAD_NAMESPACE] [default: the one that has the job]")),
     after_help = "It needs no running watchdog, only a token with read-job in the job's namespace.
 
 Exits with 0 if the work succeeded, 1 if it failed or never will finish, 2 if it could not look or

@@ -225,5 +225,83 @@ fn parts_of_a_run_that_queue_behind_its_others_do_not_lack_a_place() {
     it.world.run_out_of_memory("shop");
     it.goes_on_for(300);
     it.world.complete(&first);
-    it.ends_after(30, Unplaced);
+    it.ends_after(32, Unplaced);
+}
+
+#[test]
+fn a_check_in_consul_that_has_passed_must_go_on_passing_without_a_deployment() {
+    let mut it = Pipeline::new();
+    it.world.checked_service("shop", 0, false, Duration::ZERO);
+    it.world.new_version("shop", |spec| spec.groups[0].count = 1);
+    let id = it.world.place("shop", 0, "node-a");
+    it.world.wait(SECOND);
+    it.world.start(&id);
+    it.world.consul(&[], "ready");
+    it.goes_on_for(20);
+    it.world.consul(&[id], "ready");
+    assert_eq!(it.verdict_within(Duration::ZERO), Some(Unhealthy));
+    assert!(it.summary.contains("check ready"), "{}", it.summary);
+}
+
+#[test]
+fn a_system_job_is_not_deployed_while_nomad_has_left_it_undone() {
+    let start = || {
+        let mut it = Pipeline::new();
+        it.world.register("shop", JobKind::System, 1);
+        let id = it.world.run("shop", 0, "node-a");
+        (it, id)
+    };
+    let (mut it, _) = start();
+    it.world.new_version("shop", |spec| spec.fields = fingerprints("Meta", 2));
+    it.world.run("shop", 0, "node-b");
+    it.ends_after(15, PartlyUpdated);
+
+    let (mut it, _) = start();
+    it.scheduling.has_given_up = true;
+    it.ends_after(2, Unplaced);
+
+    let (mut it, first) = start();
+    it.world.fail(&first);
+    let second = it.world.run("shop", 0, "node-a");
+    it.world.kill(&second, Desire::Migrate);
+    it.ends_after(32, Unplaced);
+}
+
+#[test]
+fn a_sysbatch_run_is_not_judged_by_what_it_stopped_nor_excused_where_it_was_not_repeated() {
+    let mut it = Pipeline::new();
+    it.world.register("shop", JobKind::SystemBatch, 1);
+    let old = it.world.run("shop", 0, "node-a");
+    it.world.new_version("shop", |spec| spec.fields = fingerprints("Constraints", 2));
+    let new = it.world.run("shop", 0, "node-b");
+    it.goes_on_for(1);
+    it.world.kill(&old, Desire::NotNeeded);
+    it.world.complete(&new);
+    it.world.set_dead("shop", true);
+    assert_eq!(it.verdict_within(SECOND * 5), Some(Completed), "{}", it.summary);
+
+    let mut it = Pipeline::new();
+    it.world.register("shop", JobKind::SystemBatch, 1);
+    let old = it.world.run("shop", 0, "node-a");
+    it.world.fail(&old);
+    it.world.new_version("shop", |spec| spec.fields = fingerprints("Constraints", 2));
+    let new = it.world.run("shop", 0, "node-b");
+    it.world.complete(&new);
+    it.world.set_dead("shop", true);
+    assert_eq!(it.verdict_within(SECOND * 5), Some(NotRun), "{}", it.summary);
+}
+
+#[test]
+fn a_healthy_canary_that_restarts_past_the_deadline_is_not_wedged() {
+    let mut it = Pipeline::new();
+    let canary = it.world.canary_deployment("shop", false);
+    it.world.set_health(&canary, true);
+    it.world.wait(HOUR);
+    it.world.task_events(
+        &canary,
+        [TaskEventKind::RestartSignaled(Requester::Template), exit(0), RESTARTING],
+    );
+    it.goes_on_for(10);
+    it.world.start(&canary);
+    it.ends_after(2, AwaitingPromotion);
 }

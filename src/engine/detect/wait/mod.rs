@@ -2,6 +2,7 @@
 //!
 //! The rules and the state machines say what is wrong. This says which of that ends a wait.
 
+mod checks;
 mod placement;
 mod progress;
 mod run;
@@ -127,7 +128,11 @@ impl Waiter {
         });
         // An autoscaler may act as soon as a deployment ends, which takes nothing over.
         let is_scaled = definition.change.as_ref().is_some_and(|it| it.is_scale_only());
-        if self.is_deployed && is_scaled && current == target.version + 1 {
+        let has_succeeded = |it: &Deployment| {
+            it.job_version == target.version && it.state == DeploymentState::Successful
+        };
+        let is_deployed = self.is_deployed || job.deployments.iter().any(has_succeeded);
+        if is_deployed && is_scaled && current == target.version + 1 {
             target.version = current;
         }
         let target = *target;
@@ -145,9 +150,13 @@ impl Waiter {
         let suspected_at = self.suspected.filter(|(it, _)| *it == reason).map_or(now, |(_, at)| at);
         self.suspected = Some((reason, suspected_at));
         let certain_at = match reason {
-            Reason::CanaryWedged | Reason::Overdue | Reason::RunFailed | Reason::RunTimedOut => {
-                suspected_at + SECOND_LOOK
-            }
+            Reason::CanaryWedged
+            | Reason::Overdue
+            | Reason::Unplaced
+            | Reason::RunFailed
+            | Reason::RunTimedOut
+            | Reason::NotRun
+            | Reason::AwaitingPromotion => suspected_at + SECOND_LOOK,
             // The checks can say why, once they have been asked about.
             Reason::DeploymentFailed if job.checked_groups().next().is_some() => {
                 target.chosen_at.min(now) + SECOND_LOOK

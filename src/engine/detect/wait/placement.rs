@@ -1,7 +1,7 @@
 //! When a lack of room ends a wait.
 
 use super::{Answer, Reading, Reason};
-use crate::engine::detect::advice::look;
+use crate::engine::detect::advice::{look, mend};
 use crate::engine::detect::{ways_out, wording};
 use crate::engine::state::{AllocationPhase, Unplaced};
 use crate::model::{Elapsed, Evidence, Goal, JobKind, Name, Time};
@@ -19,12 +19,12 @@ impl<'a> Reading<'a> {
 
     /// For a job that runs on every node.
     fn is_nowhere(&self) -> bool {
-        let is_batch = self.job.kind().is_some_and(JobKind::is_batch);
+        // For these, one that has ended has still had its place.
+        let counts_all = self.job.kind().is_some_and(JobKind::is_batch)
+            || self.deployment().is_some_and(|it| it.state.is_active());
         let mut groups = self.job.spec().into_iter().flat_map(|it| &it.groups);
         groups.any(|it| it.count > 0)
-            && !self.allocations().any(|(.., it)| {
-                is_batch || it.state.is_live() || it.state.phase() == AllocationPhase::Failed
-            })
+            && !self.allocations().any(|(.., it)| counts_all || it.state.is_live())
     }
 
     /// A failure once the scheduler has found no place for long enough, and until then a wait.
@@ -38,6 +38,13 @@ impl<'a> Reading<'a> {
                     format!("there is no place for group {group} of version {version}: {why}"),
                     it.since,
                 )
+            }
+            // Their schedulers do not try again by themselves.
+            None if self.runs_per_node() && self.scheduling.has_given_up => {
+                let what = format!("the scheduler gave up on placing version {version}");
+                let (reason, mut draft) = self.say(Reason::Unplaced, what);
+                draft.steps.push(mend("job eval", key, &[&key.id], "has the scheduler try again"));
+                return Some((reason, draft));
             }
             None if self.runs_per_node() && self.is_nowhere() && !self.scheduling.has_pending => {
                 let what = format!(

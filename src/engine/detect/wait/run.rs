@@ -1,25 +1,45 @@
 //! The verdict on batch and sysbatch work.
 
+use std::collections::BTreeSet;
+
 use super::{Answer, Reading, Reason, Waiter};
 use crate::engine::detect::advice::look;
 use crate::engine::detect::{ways_out, wording};
-use crate::engine::state::{End, RunEnd};
+use crate::engine::state::{AllocationState, End, Group, RunEnd};
 use crate::model::text::counted;
 use crate::model::{Elapsed, Evidence};
 
 const NODES_SHOWN: usize = 5;
 
 impl Waiter {
-    pub(super) fn judge_run(&self, reading: &Reading<'_>) -> Answer {
+    pub(super) fn judge_run(&mut self, reading: &Reading<'_>) -> Answer {
         let Reading { job, scheduling, .. } = *reading;
         if reading.is_being_scheduled() {
             return reading.await_scheduler();
         }
+        // On a node, the parts of an earlier version that this one has stopped are no parts of it.
+        self.ends.retain(|_, it| {
+            let allocation = job
+                .groups
+                .get(&it.place.group)
+                .and_then(|group| group.allocation(&it.place.allocation));
+            if it.end != End::Stopped
+                || allocation.is_none_or(|it| it.job_version == Some(reading.version))
+                || !it.is_per_node
+            {
+                return true;
+            }
+            it.end = End::Succeeded;
+            reading.allocations().any(|(.., own)| own.node == it.place.node)
+        });
         let is_dead = job.definition.as_ref().is_some_and(|it| it.dead);
         let unwell = self.ends.values().filter(|it| it.end != End::Succeeded);
         let unwell = Vec::from_iter(unwell.filter(|it| is_dead || !is_retried(reading, it)));
         if let Some(worst) = unwell.iter().max_by_key(|it| it.end.outcome()) {
             return explain(reading, worst, &unwell);
+        }
+        if let Some(answer) = not_run_again(reading) {
+            return answer;
         }
         if self.ends.is_empty() && is_dead && reading.allocations().next().is_none() {
             let is_forgotten = !reading.runs_per_node() || !scheduling.has_evaluations;
@@ -33,6 +53,7 @@ impl Waiter {
         let is_over = !self.ends.is_empty()
             && self.ends.values().all(|it| it.end == End::Succeeded)
             && !scheduling.has_pending
+            && !(scheduling.has_given_up && reading.runs_per_node())
             && job.groups.values().all(|it| it.not_ended() == 0)
             && is_dead
             && has_room();
@@ -49,6 +70,32 @@ impl Waiter {
                 .unwrap_or_else(|| reading.under_way("its run is under way".into())),
         }
     }
+}
+
+/// A sysbatch run is not repeated for a version that could be applied in place.
+fn not_run_again(reading: &Reading<'_>) -> Option<Answer> {
+    let Reading { judge, job, version, scheduling, .. } = *reading;
+    let is_idle = !scheduling.has_pending && job.groups.values().all(|it| it.not_ended() == 0);
+    let has_room = reading.unplaced().all(|(_, it)| it.failure.exhausted.is_empty());
+    (reading.runs_per_node() && is_idle && has_room).then_some(())?;
+    let nodes = BTreeSet::from_iter(reading.allocations().map(|(.., it)| &it.node));
+    let all = job.groups.values().flat_map(Group::allocations);
+    let latest = all.clone().filter(|(_, it)| {
+        !nodes.contains(&it.node)
+            && (nodes.is_empty()
+                || matches!(it.state, AllocationState::Failed { wanted: true, .. }))
+    });
+    let (id, left) = latest.max_by_key(|(_, it)| it.create_index)?;
+    all.filter(|(_, it)| it.node == left.node)
+        .all(|(_, it)| it.create_index <= left.create_index)
+        .then_some(())?;
+    let what = format!(
+        "Nomad has not run version {version} on {}, where an earlier one ran; it runs again only if its tasks change",
+        judge.node_name(&left.node)
+    );
+    let (reason, mut draft) = reading.say(Reason::NotRun, what);
+    draft.evidence.push(wording::evidence(judge, id, left));
+    Some((reason, draft))
 }
 
 /// A reading can fall between a failure and Nomad's plan to try again.

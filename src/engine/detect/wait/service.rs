@@ -12,12 +12,12 @@ use crate::engine::state::{
     Health, Trouble, Wait,
 };
 use crate::model::text::counted;
-use crate::model::{
-    ChecksSpec, Elapsed, Evidence, GroupSpec, Id, Lifecycle, Name, Source, Time, Unread,
-};
+use crate::model::{Elapsed, Evidence, GroupProgress, GroupSpec, Id, Lifecycle, Name, Source};
 
 /// An answer about checks counts for the end of settling if it came no more than this before.
 const FRESH: Duration = Duration::from_secs(3);
+/// A canary that was found healthy has not gone bad by being down this briefly.
+const BRIEF_RESTART: Duration = Duration::from_mins(1);
 
 impl Waiter {
     pub(super) fn judge_service(&mut self, reading: &Reading<'_>) -> Answer {
@@ -31,13 +31,13 @@ impl Waiter {
         if let Some(answer) = unfinished.and_then(|it| self.judge_deployment(reading, it)) {
             return answer;
         }
-        // A new version has no deployment until the scheduler has made one.
-        if reading.is_being_scheduled() && reading.deployment().is_none() {
+        // It may yet make a deployment, or replace what has failed.
+        if reading.is_being_scheduled() {
             (self.is_deployed, self.up_since) = (was_deployed, up_since);
             return reading.await_scheduler();
         }
         self.is_deployed = true;
-        let trouble = reading.casualty().or_else(|| reading.unhealthy(up_since.is_some()));
+        let trouble = reading.casualty().or_else(|| reading.unhealthy(up_since));
         if let Some(answer) = trouble.or_else(|| reading.lack_of_place(&self.goal)) {
             return answer;
         }
@@ -72,7 +72,9 @@ impl Waiter {
         let is_the_rest_done =
             deployment.groups.iter().all(|it| it.awaits_promotion() || it.is_done());
         let (reason, what, steps) = match stall {
-            Some((Stall::CanaryWedged, it)) => return adopt(Reason::CanaryWedged, it),
+            Some((Stall::CanaryWedged, it)) if !reading.has_canaries(deployment) => {
+                return adopt(Reason::CanaryWedged, it);
+            }
             Some((Stall::Overdue, it)) => return adopt(Reason::Overdue, it),
             Some((Stall::AwaitingPromotion | Stall::PromotionMissed, _)) if is_the_rest_done => {
                 (!self.goal.accepts_canaries).then_some(())?;
@@ -96,6 +98,19 @@ impl Waiter {
 }
 
 impl<'a> Reading<'a> {
+    fn has_canaries(&self, deployment: &Deployment) -> bool {
+        let is_good = |it: &Allocation| {
+            it.healthy == Some(true)
+                && it.state.is_live()
+                && it.state.down_since().is_none_or(|at| at + BRIEF_RESTART > self.judge.now)
+        };
+        let has_enough = |group: &GroupProgress| {
+            self.job.canaries(group).filter(|(_, it)| is_good(it)).count()
+                >= group.desired_canaries as usize
+        };
+        deployment.groups.iter().filter(|it| it.awaits_promotion()).all(has_enough)
+    }
+
     /// A start that fails, as at a registry's hiccup, and a prestart task may be meant to be retried.
     fn is_crash(&self, Failure { place, task, cause, is_final, .. }: &Failure) -> bool {
         self.allocations().any(|(_, id, _)| *id == place.allocation)
@@ -155,22 +170,6 @@ impl<'a> Reading<'a> {
         Some((reason, draft))
     }
 
-    /// A check may fail while its task starts, but not once it has passed.
-    fn unhealthy(&self, was_up: bool) -> Option<Answer> {
-        let has_had_its_time = |(spec, it, health): &(&GroupSpec, &Allocation, Health<'_>)| {
-            let deadline = spec.checks.as_ref().map(|spec| it.started_at() + spec.healthy_deadline);
-            let has_restarted = it.started_at() > it.progressed_at;
-            matches!(health, Health::Failing(_))
-                && (it.has_passed_since_start()
-                    || (!has_restarted && (was_up || it.healthy == Some(true)))
-                    || deadline <= Some(self.judge.now))
-        };
-        let (spec, ..) = self.healths().find(has_had_its_time)?;
-        let mut findings = self.findings(Rule::ServiceUnhealthy);
-        let finding = findings.find(|it| it.group.as_ref() == Some(&spec.name))?;
-        Some(self.adopt(Reason::Unhealthy, finding, "services"))
-    }
-
     /// How many of the group's allocations of the version run, and how many should.
     pub(super) fn running(&self, spec: &GroupSpec) -> (u32, u32) {
         let own = self.allocations().filter(|(name, ..)| **name == spec.name).map(|(.., it)| it);
@@ -191,67 +190,17 @@ impl<'a> Reading<'a> {
             && !(self.runs_per_node() && self.scheduling.has_pending)
     }
 
-    /// Of those that run and have checks in a source that is not turned off.
-    fn healths(&self) -> impl Iterator<Item = (&'a GroupSpec, &'a Allocation, Health<'a>)> {
-        let running = self.allocations().filter(|(.., it)| it.state == AllocationState::Running);
-        running.filter_map(|(name, id, allocation)| {
-            let (cluster, spec) = (self.judge.cluster, self.job.spec()?.group(name)?);
-            let checks = spec.checks.as_deref().filter(|it| self.sources(it).next().is_some())?;
-            Some((spec, allocation, cluster.health(checks, (id, allocation), self.judge.now)))
-        })
-    }
-
-    fn sources(&self, spec: &ChecksSpec) -> impl Iterator<Item = Source> + use<'a> {
-        let cluster = self.judge.cluster;
-        let all = [(spec.in_nomad, Source::NomadChecks), (spec.in_consul, Source::Consul)];
-        all.into_iter().filter(|(is_used, it)| *is_used && !cluster.is_off(*it)).map(|(_, it)| it)
-    }
-
-    /// If all pass, the oldest of the answers that say so.
-    fn checks_passed_at(&self) -> Option<Time> {
-        self.healths().try_fold(self.judge.now, |oldest, (spec, allocation, health)| {
-            matches!(health, Health::Passing).then_some(())?;
-            let is_polled = self.sources(spec.checks.as_ref()?).any(|it| it == Source::NomadChecks);
-            Some(
-                allocation
-                    .last_passed_at()
-                    .filter(|_| is_polled)
-                    .map_or(oldest, |at| at.min(oldest)),
-            )
-        })
-    }
-
-    fn await_checks(&self) -> Answer {
-        const OUTAGE: Duration = Duration::from_mins(1);
-        let checks = self.healths().filter_map(|(spec, ..)| spec.checks.as_deref());
-        let unread =
-            checks.flat_map(|it| self.sources(it)).filter_map(|it| self.judge.cluster.unread(it));
-        let (reason, what) = match unread.min_by_key(|(_, since)| *since) {
-            Some((Unread::Forbidden(why), _)) => {
-                (Reason::Unreadable, format!("cannot be read: {why}"))
-            }
-            Some((Unread::Failed(why), since)) => {
-                let is_over = *since + OUTAGE <= self.judge.now;
-                (
-                    if is_over { Reason::Unreadable } else { Reason::Timeout },
-                    format!("cannot be read: {why}"),
-                )
-            }
-            _ if self.healths().any(|(.., it)| matches!(it, Health::Unanswered)) => (
-                Reason::Timeout,
-                "are unknown: a client does not answer, or Consul does not list them".into(),
-            ),
-            _ => (Reason::Timeout, "have yet to pass".into()),
-        };
-        (reason, self.under_way(format!("version {} runs, and its checks {what}", self.version)).1)
-    }
-
     fn success(&self, settle: Duration, are_canaries: bool) -> Answer {
+        let running = self.allocations().filter(|(.., it)| it.state.is_live()).count();
+        let older = self.job.groups.values().map(|it| it.live() as usize).sum::<usize>() - running;
         let (reason, what) = match are_canaries {
             true => (Reason::CanariesHealthy, "has healthy canaries, which await promotion"),
+            // Only a deployment says that Nomad meant to leave them.
+            false if older > 0 && self.runs_per_node() && self.deployment().is_none() => {
+                (Reason::PartlyUpdated, "has not reached every node")
+            }
             false => (Reason::Deployed, "is deployed"),
         };
-        let running = self.allocations().filter(|(.., it)| it.state.is_live()).count();
         let checks = self.healths().next().map_or("", |_| " with checks passing");
         let running = counted(running, "allocation");
         let what = format!(
@@ -267,9 +216,11 @@ impl<'a> Reading<'a> {
                 "its checks in Consul were not read; set CONSUL_HTTP_ADDR to have them count";
             draft.evidence.push(Evidence::note(note));
         }
-        let live: u32 = self.job.groups.values().map(|it| it.live()).sum();
-        let older =
-            live as usize - self.allocations().filter(|(.., it)| it.state.is_live()).count();
+        let groups = self.job.spec().into_iter().flat_map(|it| &it.groups);
+        let nowhere = groups.filter(|it| it.count > 0 && self.running(it).0 == 0);
+        draft
+            .evidence
+            .extend(nowhere.map(|it| Evidence::note(format!("group {} runs on no node", it.name))));
         if let Some(deployment) = self.deployment().filter(|_| are_canaries) {
             draft.steps.push(ways_out::promote(self.key, deployment));
         } else if older > 0 {
