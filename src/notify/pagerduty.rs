@@ -91,30 +91,39 @@ impl Receiver for PagerDuty {
         for event in events {
             http::send(http.post(url.clone()).json(&event), &FINAL).await?;
         }
-        Ok(None)
+        let Message::Incidents { notifications, .. } = message else { return Ok(None) };
+        Ok(notifications.last().filter(|it| was_acknowledged(it)).map(|it| {
+            let [current, spare] = keys(it);
+            if it.ends_acknowledgement() { spare } else { current }
+        }))
     }
 }
 
 impl PagerDuty {
     fn events(&self, notification: &Notification) -> Vec<Value> {
-        let bare = |action| {
+        let [current, spare] = keys(notification);
+        let bare = |action, key: &str| {
             json!({
                 "routing_key": self.routing_key.expose_secret(),
                 "event_action": action,
-                "dedup_key": notification.incident,
+                "dedup_key": key,
             })
         };
         match notification.kind {
-            NotificationKind::Acknowledged => vec![bare("acknowledge")],
-            // No event takes an acknowledgement back, and only a new alert rings.
+            NotificationKind::Acknowledged => vec![bare("acknowledge", &current)],
+            // In this order, the trouble is never without an open alert.
             _ if notification.ends_acknowledgement() => {
-                vec![bare("resolve"), self.event(notification)]
+                vec![self.event(notification, &spare), bare("resolve", &current)]
             }
-            _ => vec![self.event(notification)],
+            // An attempt that seemed to fail may have opened the other.
+            _ if !notification.finding.is_firing() && was_acknowledged(notification) => {
+                vec![bare("resolve", &spare), self.event(notification, &current)]
+            }
+            _ => vec![self.event(notification, &current)],
         }
     }
 
-    fn event(&self, Notification { incident, finding, .. }: &Notification) -> Value {
+    fn event(&self, Notification { finding, .. }: &Notification, key: &str) -> Value {
         let routing_key = self.routing_key.expose_secret();
         let action = if finding.is_firing() { "trigger" } else { "resolve" };
         let finding = trimmed(finding);
@@ -141,7 +150,7 @@ impl PagerDuty {
         json!({
             "routing_key": routing_key,
             "event_action": action,
-            "dedup_key": incident,
+            "dedup_key": key,
             "payload": payload,
             "client": "nomad-watchdog",
             "links": links,
@@ -155,6 +164,17 @@ impl PagerDuty {
             "links": [{ "href": link(&change.url), "text": "Open in Nomad" }],
         })
     }
+}
+
+/// The key of the incident's alert, and its other one. No event takes an acknowledgement back and
+/// only a new alert rings, so the two take turns.
+fn keys(Notification { incident, reference, .. }: &Notification) -> [String; 2] {
+    let (first, second) = (incident.to_string(), format!("{incident}-again"));
+    if reference.as_ref() == Some(&second) { [second, first] } else { [first, second] }
+}
+
+fn was_acknowledged(Notification { finding, superseded, reference, .. }: &Notification) -> bool {
+    reference.is_some() || superseded.iter().chain([finding]).any(|it| it.acknowledged_by.is_some())
 }
 
 fn summary(cluster: &str, text: &str) -> String {
