@@ -91,12 +91,12 @@ fn the_verdict_reaches_a_terminal_a_pipe_and_github_actions_with_a_jobs_text_as_
         command.clone().env("GITHUB_ACTIONS", "true").env("GITHUB_STEP_SUMMARY", &summary);
     let printed = actions.run(&["wait", "backup", "--logs"]).expect_code(1).stdout;
     let commands = Vec::from_iter(printed.lines().filter(|it| it.trim_start().starts_with("::")));
-    let annotation = "::error title=Nomad job failed (run_failed)::team/backup: its run ended when \
+    let annotation = "::error title=nomad-watchdog wait (run_failed)::team/backup: its run ended when \
         task app failed after it exited with code 7";
     assert_eq!(commands, [annotation]);
     assert!(printed.contains("| ::error::a") && !printed.contains("##["), "{printed}");
     let written = fs::read_to_string(&summary).unwrap();
-    let start = "earlier\n\n### Nomad job failed (`run_failed`)\n\n````text\nFAILED team/backup";
+    let start = "earlier\n\n### Verdict: failed (`run_failed`)\n\n````text\nFAILED team/backup";
     assert!(written.starts_with(start) && written.ends_with("\n````\n"), "{written}");
     assert!(written.contains("<img src=x>") && !written.contains('\x1b'), "{written}");
     actions.start_waiting(&["team/backup", "--logs"]).expect(1, "run_failed", "##[error]b");

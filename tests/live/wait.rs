@@ -128,7 +128,11 @@ fn services_and_system_jobs(version: &'static str) {
     ]);
     patient.expect(3, "timeout", "memory is exhausted on 1 node; gave up after 8s");
     for waiting in of_shaky {
-        waiting.expect(1, "crashed", "task app of group web failed after it exited with code 3");
+        waiting.expect(
+            1,
+            "crashed",
+            "task app of group web was restarted after it exited with code 3",
+        );
     }
 
     let may_read_logs = r#"namespace "team" { capabilities = ["read-job", "read-logs"] }"#;

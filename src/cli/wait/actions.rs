@@ -42,13 +42,13 @@ pub fn inert(text: &str, is_json: bool) -> Cow<'_, str> {
 fn annotation(Verdict { reason, summary, .. }: &Verdict) -> Option<String> {
     (reason.kind() != VerdictKind::Succeeded).then_some(())?;
     let message = inert(&printable(summary), false).replace('%', "%25");
-    Some(format!("::error title=Nomad job {} ({reason})::{message}", reason.kind()))
+    Some(format!("::error title=nomad-watchdog wait ({reason})::{message}"))
 }
 
 fn summary(verdict: &Verdict, text: &str) -> String {
     let longest_run = text.split(|it| it != '`').map(str::len).max().unwrap_or_default();
     let (fence, reason) = ("`".repeat(longest_run.max(2) + 1), verdict.reason);
-    format!("\n### Nomad job {} (`{reason}`)\n\n{fence}text\n{text}{fence}\n", reason.kind())
+    format!("\n### Verdict: {} (`{reason}`)\n\n{fence}text\n{text}{fence}\n", reason.kind())
 }
 
 #[cfg(test)]
@@ -62,7 +62,7 @@ mod tests {
     fn an_annotation_is_one_command_whatever_a_job_says() {
         assert_eq!(
             annotation(&Verdict::plain(VerdictReason::Crashed, HOSTILE.into())).unwrap(),
-            r"::error title=Nomad job failed (crashed)::a%250A\n::stop-commands::x\r## [error]y ```` <img src=x>"
+            r"::error title=nomad-watchdog wait (crashed)::a%250A\n::stop-commands::x\r## [error]y ```` <img src=x>"
         );
         assert_eq!(annotation(&Verdict::plain(VerdictReason::Deployed, HOSTILE.into())), None);
     }
@@ -70,7 +70,7 @@ mod tests {
     #[test]
     fn no_text_can_end_the_summarys_code_block() {
         let written = summary(&Verdict::plain(VerdictReason::Crashed, String::new()), "a\n````\n");
-        assert_eq!(written, "\n### Nomad job failed (`crashed`)\n\n`````text\na\n````\n`````\n");
+        assert_eq!(written, "\n### Verdict: failed (`crashed`)\n\n`````text\na\n````\n`````\n");
     }
 
     #[test]

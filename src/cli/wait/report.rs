@@ -10,14 +10,16 @@ use serde_json::{Value, json};
 use super::actions::{self, Actions};
 use crate::cli::output::{self, BOLD, DIM};
 use crate::engine::Standing;
-use crate::model::text::{listed, printable};
-use crate::model::{Elapsed, GroupStanding, JobKey, Verdict, VerdictKind};
+use crate::model::text::{listed, printable, truncate};
+use crate::model::{GroupStanding, JobKey, Verdict, VerdictKind};
 use crate::nomad;
 use crate::runtime::Audience;
 
 /// Some runners end a job that prints nothing for a few minutes.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const GROUPS_SHOWN: usize = 20;
+/// With it, a bar fits 80 columns.
+const LONGEST_NAME: usize = 24;
 
 pub struct Report {
     as_json: bool,
@@ -77,10 +79,11 @@ impl Report {
         if self.as_json {
             return self.print_json(event, json!({ "summary": summary, "groups": self.groups }));
         }
-        let elapsed = Elapsed(Duration::from_secs(self.began_at.elapsed().as_secs())).to_string();
+        let seconds = self.began_at.elapsed().as_secs();
+        let elapsed = format!("{}:{:02}", seconds / 60, seconds % 60);
         self.write(
             anstream::stdout(),
-            &format!("{DIM}{elapsed:>7}{DIM:#} {}\n", printable(summary)),
+            &format!("{DIM}{elapsed:>5}{DIM:#} {}\n", printable(summary)),
         );
     }
 
@@ -123,7 +126,8 @@ impl Audience for Report {
         }
         news.iter().for_each(|line| self.print("allocation", line));
         if is_open && self.bars.is_none() && self.printed_at.elapsed() >= LONGEST_SILENCE {
-            let cause = verdict.evidence.first().map(|it| format!("; {it}")).unwrap_or_default();
+            let cause =
+                String::from_iter(verdict.evidence.iter().take(2).map(|it| format!("; {it}")));
             self.print("heartbeat", &format!("{}{cause}", verdict.summary));
         }
     }
@@ -142,8 +146,12 @@ impl Audience for Report {
 impl Bars {
     fn show(&mut self, status: &str, groups: &[GroupStanding]) {
         self.status.set_message(printable(status).into_owned());
-        let width =
-            groups.iter().map(|it| it.group.chars().count()).max().unwrap_or_default().min(40);
+        let width = groups
+            .iter()
+            .map(|it| it.group.chars().count())
+            .max()
+            .unwrap_or_default()
+            .min(LONGEST_NAME);
         // Of more than fit, those that are unfinished.
         let shown = groups.iter().filter(|it| groups.len() <= GROUPS_SHOWN || it.done < it.total);
         let shown = Vec::from_iter(shown.take(GROUPS_SHOWN));
@@ -152,7 +160,7 @@ impl Bars {
             .for_each(|bar| bar.finish_and_clear());
         self.groups.resize_with(shown.len(), || {
             self.all.add(
-                ProgressBar::new(0).with_style(style("  {prefix} {bar:30} {pos} of {len} {msg}")),
+                ProgressBar::new(0).with_style(style("  {prefix} {bar:20} {pos} of {len} {msg}")),
             )
         });
         for (bar, it) in self.groups.iter().zip(shown) {
@@ -160,7 +168,7 @@ impl Bars {
                 state.set_len(it.total.into());
                 state.set_pos(it.done.into());
             });
-            bar.set_prefix(format!("{:width$}", printable(&it.group)));
+            bar.set_prefix(format!("{:width$}", truncate(&printable(&it.group), width)));
             bar.set_message(it.state);
         }
     }

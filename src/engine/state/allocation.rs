@@ -326,6 +326,13 @@ impl Allocation {
         }
     }
 
+    /// Each with whether it has been restarted.
+    pub fn unfinished_poststart(&self) -> impl Iterator<Item = (&Name, bool)> {
+        let tasks = self.tasks.iter().filter(|it| it.lifecycle == Some(Lifecycle::Poststart));
+        let unfinished = tasks.filter(|it| it.state != task::TaskState::Finished);
+        unfinished.map(|it| (&it.name, it.restarts() > 0))
+    }
+
     pub fn has_restarted(&self) -> bool {
         self.tasks.iter().any(|task| task.restarts() > 0)
     }

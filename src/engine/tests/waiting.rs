@@ -305,3 +305,40 @@ fn a_healthy_canary_that_restarts_past_the_deadline_is_not_wedged() {
     it.world.start(&canary);
     it.ends_after(2, AwaitingPromotion);
 }
+
+#[test]
+fn a_sysbatch_run_that_fails_on_its_last_node_is_no_success_meanwhile() {
+    let mut it = Pipeline::new();
+    it.world.register("shop", JobKind::SystemBatch, 1);
+    let [quick, slow] = ["node-a", "node-b"].map(|node| it.world.run("shop", 0, node));
+    it.world.complete(&quick);
+    it.goes_on_for(15);
+    it.world.fail(&slow);
+    it.world.set_dead("shop", true);
+    assert_eq!(it.verdict_within(SECOND * 5), Some(RunFailed));
+}
+
+#[test]
+fn a_failed_deployment_names_the_crash_behind_it() {
+    let mut it = Pipeline::new();
+    let canary = it.world.canary_deployment("shop", true);
+    it.world.crash(&canary);
+    let failure = DeploymentFailure {
+        cause: FailureCause::ProgressDeadline,
+        rollback: Rollback::NotAskedFor,
+    };
+    it.world.deployment("shop", |it| it.status = DeploymentStatus::Failed(failure));
+    assert_eq!(it.verdict_within(Duration::ZERO), Some(DeploymentFailed));
+    assert!(it.summary.contains("; task app last stopped after it exited"), "{}", it.summary);
+}
+
+#[test]
+fn a_poststart_task_that_has_failed_is_waited_for() {
+    let mut it = Pipeline::new();
+    it.world.register_with("shop", JobKind::Service, 1, &[("warm", Lifecycle::Poststart)]);
+    let id = it.world.run("shop", 0, "node-a");
+    it.goes_on_for(5);
+    it.world.events_of(&id, "warm", [TaskEventKind::Started, exit(1), RESTARTING]);
+    it.goes_on_for(60);
+    assert!(it.summary.contains("poststart task warm"), "{}", it.summary);
+}

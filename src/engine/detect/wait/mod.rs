@@ -18,8 +18,9 @@ use super::rules::{deployment_failed, service_unhealthy::CHECK_FAILING};
 use super::tuning::{Thresholds, Tuning};
 use super::{Detector, Draft, Judge, Rule, Subject, ways_out, wording};
 use crate::engine::state::{
-    Allocation, Change, Cluster, Deployment, DeploymentState, Failure, Job, Restart, RunEnd,
+    Allocation, Cause, Change, Cluster, Deployment, DeploymentState, Failure, Job, Restart, RunEnd,
 };
+use crate::model::text::listed;
 use crate::model::{
     Evidence, FindingData, Goal, GroupStanding, Id, JobKey, JobKind, Name, Rollback, Scheduling,
     Steps, Time, Verdict, VerdictKind, VerdictReason as Reason,
@@ -27,6 +28,7 @@ use crate::model::{
 
 /// The lists are read one after another, and Nomad takes a moment to act on a deadline or a failure.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
+const NODES_SHOWN: usize = 5;
 /// Nomad promotes at once or never.
 const PROMOTION: Duration = Duration::from_secs(10);
 
@@ -254,6 +256,9 @@ impl<'a> Reading<'a> {
         {
             let at = deployment.failed_at().unwrap_or(judge.now);
             let mut draft = deployment_failed::explain(judge, key, job, deployment, failure, at);
+            // Its first line dates the failure, which a list does not do reliably.
+            draft.evidence.drain(..1);
+            self.blame_last_failure(&mut draft);
             // The rule's way out is for the current version.
             draft.steps.retain(|step| version == current || !step.mends());
             if version < current {
@@ -286,7 +291,39 @@ impl<'a> Reading<'a> {
         Some(self.say(Reason::NotFound, what))
     }
 
+    /// Nomad's last word on an allocation that kept crashing is only that it was not healthy in time.
+    fn blame_last_failure(&self, draft: &mut Draft) {
+        let Self { judge, key, job, version, .. } = *self;
+        let tasks =
+            judge.episodes.of(&key.family()).into_iter().flat_map(|it| it.failures.values());
+        let own = BTreeSet::from_iter(self.allocations().map(|(_, id, _)| id));
+        let failures = tasks.flat_map(|copies| copies.values().flatten());
+        let failures =
+            failures.filter(|it| it.cause != Cause::Unknown && own.contains(&it.place.allocation));
+        let last = failures
+            .max_by_key(|it| it.at)
+            .filter(|_| wording::unhealthy_check(job, version).is_none());
+        let Some(Failure { place, task, cause, .. }) = last else { return };
+        draft.summary += format!("; task {task} last stopped {}", wording::cause(cause));
+        let status = look("alloc status", key, &[&place.allocation]);
+        draft
+            .steps
+            .retain(|step| step.log.is_none() && !step.command.starts_with("nomad alloc status"));
+        draft
+            .steps
+            .splice(1..1, [status].into_iter().chain(ways_out::logs(judge, place, task, cause)));
+    }
+
     fn verdict(&self, reason: Reason, mut draft: Draft) -> Verdict {
+        // Only the nodes could tell which of the two it was.
+        let moved = self.allocations().filter(|(.., it)| it.was_migrated);
+        let moved = BTreeSet::from_iter(moved.map(|(.., it)| self.judge.node_name(&it.node)));
+        if !moved.is_empty() && reason.kind() != VerdictKind::Succeeded {
+            let nodes = listed(moved, NODES_SHOWN);
+            draft.evidence.push(Evidence::note(format!(
+                "a drain or `nomad alloc stop` ended its allocations on {nodes}"
+            )));
+        }
         // The allocation that is named first may run, and yet have something to say.
         let named = draft.evidence.iter().find_map(Evidence::allocation);
         let named = self.allocations().find(|(_, id, it)| Some(*id) == named && it.has_served);

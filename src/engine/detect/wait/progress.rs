@@ -1,5 +1,7 @@
 //! What is shown while there is no verdict.
 
+use std::collections::BTreeSet;
+
 use super::{Answer, Reading, Reason, Waiter};
 use crate::engine::detect::{ways_out, wording};
 use crate::engine::state::{Allocation, AllocationPhase, AllocationState, Trouble, Wait};
@@ -11,8 +13,8 @@ impl Waiter {
     pub(super) fn groups(&self, reading: &Reading<'_>) -> Vec<GroupStanding> {
         let standing = |spec: &GroupSpec| {
             let own = reading.allocations().filter(|(name, ..)| **name == spec.name);
-            let count =
-                |phase| own.clone().filter(|(.., it)| it.state.phase() == phase).count() as u32;
+            let is_complete =
+                |it: &Allocation| it.state.phase() == AllocationPhase::Complete && !it.was_migrated;
             let deployment = reading.deployment().filter(|_| !self.is_deployed);
             let ((done, total), state) = match deployment.and_then(|it| it.group(&spec.name)) {
                 Some(it) if it.awaits_promotion() => {
@@ -25,7 +27,19 @@ impl Waiter {
                     } else {
                         spec.count
                     };
-                    ((count(AllocationPhase::Complete), total), "complete")
+                    ((own.filter(|(.., it)| is_complete(it)).count() as u32, total), "complete")
+                }
+                None if reading.runs_per_node() => {
+                    let all = reading
+                        .job
+                        .groups
+                        .get(&spec.name)
+                        .into_iter()
+                        .flat_map(|it| it.allocations());
+                    let nodes = BTreeSet::from_iter(
+                        all.filter(|(_, it)| is_wanted(it)).map(|(_, it)| &it.node),
+                    );
+                    ((reading.running(spec).0, nodes.len() as u32), "running")
                 }
                 None => (reading.running(spec), "running"),
             };
@@ -51,13 +65,14 @@ impl Waiter {
                 news.push(wording::allocation(reading.judge, id, allocation));
             }
         }
-        // It is up again, and nothing shows that it was down.
-        let restarts = self.failures.iter().filter(|failure| {
-            let mut all = reading.allocations();
-            all.any(|(_, id, it)| {
-                *id == failure.place.allocation && it.state == AllocationState::Running
-            })
-        });
+        // Nothing else shows these.
+        let untroubled = BTreeSet::from_iter(
+            reading.allocations().filter(|(.., it)| it.trouble().is_none()).map(|(_, id, _)| id),
+        );
+        let restarts = self
+            .failures
+            .iter()
+            .filter(|it| !it.is_final && untroubled.contains(&it.place.allocation));
         news.extend(restarts.map(|it| {
             let (id, cause) = (it.place.allocation.short(), wording::cause(&it.cause));
             format!("task {} in allocation {id} restarted {cause}", it.task)
@@ -77,9 +92,7 @@ impl<'a> Reading<'a> {
                 Some(Trouble::Waiting { wait: Wait::Unknown, .. }) => false,
                 trouble => trouble.is_some() || it.failing_check().is_some(),
             };
-            has_trouble
-                && (it.state.is_live()
-                    || matches!(it.state, AllocationState::Failed { wanted: true, .. }))
+            has_trouble && is_wanted(it)
         })
     }
 
@@ -109,4 +122,9 @@ impl<'a> Reading<'a> {
         }
         (reason, draft)
     }
+}
+
+fn is_wanted(allocation: &Allocation) -> bool {
+    allocation.state.is_live()
+        || matches!(allocation.state, AllocationState::Failed { wanted: true, .. })
 }

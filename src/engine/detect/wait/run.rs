@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Answer, Reading, Reason, Waiter};
+use super::{Answer, NODES_SHOWN, Reading, Reason, Waiter};
 use crate::engine::detect::advice::look;
 use crate::engine::detect::{ways_out, wording};
 use crate::engine::state::{AllocationState, End, Group, RunEnd};
 use crate::model::text::counted;
-use crate::model::{Elapsed, Evidence};
-
-const NODES_SHOWN: usize = 5;
+use crate::model::{Elapsed, Evidence, Id};
 
 impl Waiter {
     pub(super) fn judge_run(&mut self, reading: &Reading<'_>) -> Answer {
@@ -50,7 +48,11 @@ impl Waiter {
         }
         // A sysbatch run that is too old to have allocations has still ended somewhere.
         let has_room = || reading.unplaced().all(|(_, it)| it.failure.exhausted.is_empty());
+        // A node's failure is told a moment after the others' success.
+        let has_ended =
+            |node: &Id| !reading.runs_per_node() || self.ends.contains_key(&Some(node.clone()));
         let is_over = !self.ends.is_empty()
+            && reading.allocations().all(|(.., it)| has_ended(&it.node))
             && self.ends.values().all(|it| it.end == End::Succeeded)
             && !scheduling.has_pending
             && !(scheduling.has_given_up && reading.runs_per_node())

@@ -25,6 +25,7 @@ impl Waiter {
         let up_since = self.up_since.take();
         let crash = self.failures.iter().find(|it| was_deployed && reading.is_crash(it));
         if let Some(failure) = crash {
+            self.is_deployed = true;
             return reading.explain_crash(failure);
         }
         let unfinished = reading.deployment().filter(|it| it.state != DeploymentState::Successful);
@@ -44,6 +45,11 @@ impl Waiter {
         let (version, now) = (reading.version, reading.judge.now);
         if !reading.is_up() {
             return reading.under_way(format!("version {version} is starting"));
+        }
+        if let Some((task, _)) = reading.poststart_tasks().find(|(_, has_failed)| *has_failed) {
+            return reading.under_way(format!(
+                "poststart task {task} of version {version} has failed, and is tried again"
+            ));
         }
         let passed_at = reading.checks_passed_at();
         let is_failing = reading.healths().any(|(.., it)| matches!(it, Health::Failing(_)));
@@ -91,6 +97,13 @@ impl Waiter {
         let (_, mut draft) =
             reading.under_way(format!("the deployment of version {version} {what}"));
         draft.steps[0] = look("deployment status", key, &[&deployment.id]);
+        let unfinished =
+            deployment.groups.iter().filter(|it| !it.is_done() && reason == Reason::Timeout);
+        let due = unfinished.filter_map(|it| it.require_progress_by).min();
+        draft.evidence.splice(
+            ..0,
+            due.map(|at| Evidence::note(format!("Nomad gives it until {at} to make progress"))),
+        );
         draft.steps.extend(steps);
         draft.path = job_page(key, "deployments");
         Some((reason, draft))
@@ -124,9 +137,13 @@ impl<'a> Reading<'a> {
             && lifecycle.is_none_or(|it| matches!(it, Lifecycle::Main | Lifecycle::Sidecar))
     }
 
-    fn explain_crash(&self, Failure { place, task, cause, at, .. }: &Failure) -> Answer {
+    fn explain_crash(&self, Failure { place, task, cause, at, is_final, .. }: &Failure) -> Answer {
         let Self { judge, key, job, version, .. } = *self;
-        let how = format!("failed {}", wording::cause(cause));
+        let how = format!(
+            "{} {}",
+            if *is_final { "failed" } else { "was restarted" },
+            wording::cause(cause)
+        );
         let what = format!(
             "version {version} did not stay up: task {task} of group {} {how}",
             place.group
@@ -184,6 +201,12 @@ impl<'a> Reading<'a> {
         (running.count() as u32, wanted)
     }
 
+    /// Those that have not finished, each with whether it has failed before.
+    fn poststart_tasks(&self) -> impl Iterator<Item = (&'a Name, bool)> {
+        let live = self.allocations().filter(|(.., it)| it.state.is_live());
+        live.flat_map(|(.., it)| it.unfinished_poststart())
+    }
+
     fn is_up(&self) -> bool {
         let mut groups = self.job.spec().into_iter().flat_map(|it| &it.groups);
         groups.all(|it| matches!(self.running(it), (running, wanted) if running >= wanted))
@@ -216,6 +239,12 @@ impl<'a> Reading<'a> {
                 "its checks in Consul were not read; set CONSUL_HTTP_ADDR to have them count";
             draft.evidence.push(Evidence::note(note));
         }
+        // It may be meant to run for ever, so it is not waited for.
+        let running = self
+            .poststart_tasks()
+            .take(1)
+            .map(|(task, _)| format!("poststart task {task} has not finished"));
+        draft.evidence.extend(running.map(Evidence::note));
         let groups = self.job.spec().into_iter().flat_map(|it| &it.groups);
         let nowhere = groups.filter(|it| it.count > 0 && self.running(it).0 == 0);
         draft
