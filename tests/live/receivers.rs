@@ -173,8 +173,14 @@ fn a_critical_mentions_people_until_someone_takes_it_on() {
     );
 
     acknowledgement(&watchdog, Method::DELETE);
-    let service = pagerduty.wait_for("it to ring again", |it| it.rings == 2);
-    assert_eq!(service.open_keys.len(), 1);
+    let service = pagerduty.wait_for("it to ring again", |it| it.events.len() == 4);
+    assert_eq!(service.actions(), ["trigger", "acknowledge", "trigger", "resolve"]);
+    assert_eq!((service.rings, service.open_keys.len()), (2, 1));
+
+    acknowledgement(&watchdog, Method::POST);
+    pagerduty.wait_for("the new alert to be acknowledged", |it| it.events.len() == 5);
+    nomad.mend_job("shop");
+    pagerduty.wait_for("nothing open", |it| it.open_keys.is_empty());
 }
 
 #[test]

@@ -120,6 +120,12 @@ impl Service {
             Some("resolve") if event["payload"]["custom_details"]["rule"] == "watchdog_blind" => {
                 self.open_keys.remove(&key);
             }
+            // An incident that was acknowledged ends under both of its keys.
+            Some("resolve")
+                if event.get("payload").is_none() && self.open_keys.contains(&other_key(&key)) =>
+            {
+                self.open_keys.remove(&key);
+            }
             // PagerDuty would discard it, and a trigger that it had overtaken would stay open.
             Some("resolve") => ensure!(self.open_keys.remove(&key), "nothing to resolve"),
             action => bail!("unexpected event_action {action:?}"),
@@ -127,6 +133,10 @@ impl Service {
         self.events.push(event);
         Ok(())
     }
+}
+
+fn other_key(key: &str) -> String {
+    key.strip_suffix("-again").map_or_else(|| format!("{key}-again"), str::to_owned)
 }
 
 /// The parts that triggers and change events share.
