@@ -98,7 +98,9 @@ impl Forwarder {
             tls.is_none() || base.scheme() == "https",
             "the request came over TLS, and would go on without"
         );
+        // A proxy is for the receivers, and must not see the token.
         let client = http::builder(&mut base, &trust)?
+            .no_proxy()
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(LONGEST_SILENCE)
             .pool_idle_timeout(IDLE_TIMEOUT)

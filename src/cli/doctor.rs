@@ -110,10 +110,24 @@ async fn check_all(config: &Config, parts: Parts, sends_test_alerts: bool) -> Ve
         checkups.push(Checkup::warning("checks", detail, "raise checks.requests_per_second"));
     }
     checkups.extend(traces(config).await);
+    if sends_test_alerts && parts.workers.is_empty() {
+        let advice =
+            "set a variable such as NOMAD_WATCHDOG_SLACK_URL, or add [[receivers]] to the file";
+        checkups.push(Checkup::failed(
+            "receivers",
+            "there is none to send a test alert to",
+            advice,
+        ));
+    }
     for (route, worker) in parts.workers.into_iter().filter(|_| sends_test_alerts) {
         let check = format!("receiver {}", route.key);
         checkups.push(match send_test_alert(worker, &parts.settings, route.min_severity).await {
             Ok(()) => Checkup::ok(&check, "accepted a test alert and its resolution"),
+            Err(cause) if cause.contains("InvalidContentType") => Checkup::failed(
+                &check,
+                cause,
+                "that port does not speak TLS; check the URL's scheme and port",
+            ),
             Err(cause) => Checkup::failed(
                 &check,
                 cause,

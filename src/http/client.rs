@@ -8,7 +8,7 @@ use reqwest::{Client, ClientBuilder, Url, redirect};
 
 use super::{SecretUrl, Tls};
 
-const TIMEOUT: Duration = Duration::from_secs(15);
+pub const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// For requests to the host of `url`, in which a TLS server name takes that host's place.
 pub fn builder(url: &mut Url, tls: &Tls) -> Result<ClientBuilder> {

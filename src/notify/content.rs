@@ -4,6 +4,7 @@ use super::trim::{commented, trimmed};
 use crate::model::text::{printable, truncate};
 use crate::model::{Elapsed, Finding, Notification, NotificationKind, Resolution, Severity};
 
+const LONGEST_NAME: usize = 100;
 const LONGEST_LINK: usize = 1500;
 /// Stands for the lines that did not fit.
 const MORE: &str = "…";
@@ -68,7 +69,16 @@ pub fn is_loud(notification: &Notification) -> bool {
 
 impl Content {
     pub fn new(notification: &Notification, format: &Format) -> Self {
-        let finding = trimmed(&notification.finding);
+        let mut finding = trimmed(&notification.finding);
+        let former =
+            notification.superseded.iter().rev().find_map(|it| it.acknowledged_by.as_deref());
+        if let Some(name) = former.filter(|_| notification.ends_acknowledgement()) {
+            let why = if notification.is_worse { "it has got worse, and " } else { "it " };
+            finding.evidence.insert(
+                0,
+                format!("{why}is no longer acknowledged by {}", truncate(name, LONGEST_NAME)),
+            );
+        }
         let tone = match finding.resolution {
             None => Tone::Open(finding.severity),
             Some(Resolution::Recovered) => Tone::Recovered,
@@ -91,7 +101,7 @@ impl Content {
         let summary = line(&finding.summary);
         let brief = acknowledgement(&finding)
             .filter(|_| notification.kind == NotificationKind::Acknowledged)
-            .map_or_else(|| summary.clone(), |it| line(&it));
+            .map_or_else(|| summary.clone(), |it| line(&format!("{}{it}", subject(&finding))));
         let sections = if finding.is_firing() { sections(&finding, format) } else { Vec::new() };
         let sections = format.share(sections, room.saturating_sub((format.size)(&summary)));
         Self { tone, headline, summary, brief, sections, links, footer }
@@ -116,6 +126,12 @@ fn headline(kind: NotificationKind, tone: Tone, finding: &Finding) -> String {
         _ => "",
     };
     format!("{mark} {state}{note} · {}", finding.label())
+}
+
+/// `shop: `, for a line that would not otherwise say what it is about.
+fn subject(finding: &Finding) -> String {
+    let name = finding.job.as_ref().or(finding.node.as_ref());
+    name.map(|it| format!("{}: ", truncate(it, LONGEST_NAME))).unwrap_or_default()
 }
 
 fn acknowledgement(finding: &Finding) -> Option<String> {

@@ -118,7 +118,11 @@ impl Discord {
         // An edit alerts nobody, and a webhook cannot reply, so what is loud gets a new message.
         if let Some(id) = earlier.filter(|_| !is_loud(notification)) {
             match self.call(edit(id).json(&message)).await {
-                Err(Failure { status: Some(StatusCode::NOT_FOUND), .. }) => {}
+                // It was deleted, or its thread was archived, which only a new message undoes.
+                Err(Failure {
+                    status: Some(StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST),
+                    ..
+                }) => {}
                 outcome => return outcome.map(|_| None),
             }
         }

@@ -1,5 +1,6 @@
 //! Whom a receiver calls on when something is critical.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -38,7 +39,11 @@ impl<T: FromStr<Err = &'static str>> TryFrom<Words> for Mentions<T> {
             Words::List(list) => list.join(" "),
         };
         let text = text.replace(',', " ");
-        let names = Vec::from_iter(text.split_whitespace());
+        // Discord refuses a message that mentions someone twice.
+        let mut seen = BTreeSet::new();
+        let names = Vec::from_iter(
+            text.split_whitespace().filter(|it| seen.insert(it.replace("<@!", "<@"))),
+        );
         if names.len() > MOST || names.iter().any(|name| name.len() > LONGEST) {
             return Err(format!("expected up to {MOST} names of up to {LONGEST} bytes"));
         }

@@ -1,4 +1,4 @@
-//! ntfy, where each notification replaces its incident's last. Text from jobs goes only into the body.
+//! ntfy, where a quiet notification replaces its incident's last. Text from jobs goes only into the body.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -70,7 +70,14 @@ impl Receiver for Ntfy {
     }
 
     async fn send(&self, http: &Client, message: &Message) -> Sent {
-        for notification in message.notifications() {
+        let Message::Incidents { id, notifications } = message else { return Ok(None) };
+        let mut reference = None;
+        for notification in notifications {
+            // A phone makes no sound for a replacement.
+            let earlier = notification.reference.clone().filter(|_| !is_loud(notification));
+            let sequence = reference.insert(earlier.unwrap_or_else(|| {
+                format!("{:x}", xxh3_64(format!("{id} {}", notification.incident).as_bytes()))
+            }));
             let content = Content::new(notification, &FORMAT);
             // Below 3, a phone makes no sound.
             let priority = match content.tone {
@@ -82,7 +89,7 @@ impl Receiver for Ntfy {
                 .post(self.url.expose())
                 .header("X-Title", format!("=?UTF-8?B?{}?=", BASE64.encode(&content.headline)))
                 .header("X-Priority", priority)
-                .header("X-Sequence-ID", format!("{:x}", xxh3_64(notification.incident.as_bytes())))
+                .header("X-Sequence-ID", &*sequence)
                 .body(plain_text::body(&content));
             if let Some((_, url)) = content.links.first() {
                 request = request.header("X-Click", url);
@@ -92,6 +99,6 @@ impl Receiver for Ntfy {
             }
             http::read_json::<Published>(http::send(request, &FINAL).await?).await?;
         }
-        Ok(None)
+        Ok(reference)
     }
 }

@@ -110,7 +110,12 @@ impl PagerDuty {
             })
         };
         match notification.kind {
-            NotificationKind::Acknowledged => vec![bare("acknowledge", &current)],
+            NotificationKind::Acknowledged => {
+                let was_handed_back =
+                    notification.superseded.iter().any(|it| it.acknowledged_by.is_some());
+                let keys = [Some(&current), was_handed_back.then_some(&spare)];
+                keys.into_iter().flatten().map(|key| bare("acknowledge", key)).collect()
+            }
             // In this order, the trouble is never without an open alert.
             _ if notification.ends_acknowledgement() => {
                 vec![self.event(notification, &spare), bare("resolve", &current)]

@@ -52,6 +52,8 @@ pub fn without_markup(text: &str) -> String {
     let replaced = characters.iter().enumerate().map(|(at, &character)| match character {
         '<' => '‹',
         '@' => '＠',
+        // Mattermost reads `&#64;` and `&commat;` as `@`.
+        '&' if characters.get(at + 1).is_some_and(|it| *it == '#' || it.is_alphabetic()) => '＆',
         '*' => '∗',
         '~' => '∼',
         '_' if !is_in_word(at) => 'ˍ',
@@ -79,6 +81,7 @@ mod tests {
             without_markup("<users/all> @here *a* _b_ [c](d)"),
             "‹users/all> ＠here ∗a∗ ˍbˍ [c]（d)"
         );
+        assert_eq!(without_markup("&#64;all &commat;all a && b"), "＆#64;all ＆commat;all a && b");
         assert_eq!(without_markup("my_job.web (2 of 3)"), "my_job.web (2 of 3)");
     }
 }

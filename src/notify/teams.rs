@@ -17,9 +17,9 @@ use crate::http::{self, SecretUrl};
 use crate::model::{Message, Severity};
 use crate::setting::Mistake;
 
-/// Teams allows 28 KB in a message. The rest is for the card's frame, and for mentions.
+/// Teams allows 28 KB in a message, and a workflow counts it escaped once more.
 const FORMAT: Format = Format {
-    room: 20_000,
+    room: 14_000,
     section_room: 6000,
     size: |text| line(text, true).to_string().len() + 1,
     // Even a text run has these two functions.
@@ -66,7 +66,9 @@ impl Receiver for Teams {
     type Config = Config;
 
     fn validate(_: &Config) -> Result<RouteDefaults, Mistake> {
-        Ok(RouteDefaults::CHAT)
+        // A workflow may post 25 cards in five minutes, and drops more after it has accepted them.
+        // This leaves room for as many resolutions, and for digests.
+        Ok(RouteDefaults { rate_limit: 2, ..RouteDefaults::CHAT })
     }
 
     fn instances(config: &Config, context: &Context) -> Result<Vec<Self>, Mistake> {

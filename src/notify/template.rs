@@ -71,11 +71,9 @@ impl Template {
         // What one finding lacks is null, and so is any part of it.
         template.0.set_undefined_behavior(UndefinedBehavior::Chainable);
         for sample in samples::bare() {
-            template.fill(Value::from_serialize(fields(&sample))).map_err(
-                |Fault(message, line)| {
-                    Fault(format!("{message}, for a finding with no job, evidence or steps"), line)
-                },
-            )?;
+            template.fill(without_nulls(&sample)).map_err(|Fault(message, line)| {
+                Fault(format!("{message}, for a finding with no job, evidence or steps"), line)
+            })?;
         }
         Ok(template)
     }
@@ -111,12 +109,19 @@ impl Template {
 
     /// The cause leaves out what went wrong, which could quote a job's text.
     pub fn render(&self, notification: &Notification) -> Result<String, Failure> {
-        self.fill(Value::from_serialize(fields(notification))).map_err(|Fault(_, line)| {
+        self.fill(without_nulls(notification)).map_err(|Fault(_, line)| {
             Failure::refusal(format!(
                 "its body fails for this finding, on the template's line {line}"
             ))
         })
     }
+}
+
+/// What is undefined is still written as null, but joins text as nothing and not as `None`.
+fn without_nulls(notification: &Notification) -> Value {
+    let mut fields = fields(notification);
+    fields.as_object_mut().into_iter().for_each(|all| all.retain(|_, it| !it.is_null()));
+    Value::from_serialize(fields)
 }
 
 fn fields(notification: &Notification) -> serde_json::Value {

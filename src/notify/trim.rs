@@ -12,8 +12,8 @@ const URL: usize = 1500;
 
 pub fn trimmed(finding: &Finding) -> Finding {
     let name = |name: &Option<Name>| name.as_ref().map(|name| truncate(name, NAME).into());
-    // Half a command could do something else, so a long one is left out whole.
-    let steps = finding.steps.0.iter().filter(|step| step.command.len() <= LINE);
+    // Half a command could do something else, and so could those after it without it.
+    let steps = finding.steps.0.iter().take_while(|step| step.command.len() <= LINE);
     let step = |step: &Step| Step {
         effect: step.effect.as_ref().map(|effect| without_long_words(effect, LINE)),
         ..step.clone()

@@ -147,7 +147,8 @@ impl Contact {
         let mut url = url.parse::<SecretUrl>().ok()?.with_ending("", "/api/v1/copies");
         let request = {
             let parts = self.parts.borrow();
-            let client = http::client_for_listener(&mut url, &parts.access.trust).ok()?;
+            let builder = http::builder(&mut url, &parts.access.trust).ok()?;
+            let client = builder.no_proxy().timeout(http::TIMEOUT).build().ok()?;
             match checks_in {
                 true => {
                     client.post(url).json(&Advertisement::new(&self.own_url, parts.access.tokens()))

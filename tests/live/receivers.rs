@@ -178,7 +178,7 @@ fn a_critical_mentions_people_until_someone_takes_it_on() {
     assert_eq!((service.rings, service.open_keys.len()), (2, 1));
 
     acknowledgement(&watchdog, Method::POST);
-    pagerduty.wait_for("the new alert to be acknowledged", |it| it.events.len() == 5);
+    pagerduty.wait_for("the new alert to be acknowledged", |it| it.events.len() >= 5);
     nomad.mend_job("shop");
     pagerduty.wait_for("nothing open", |it| it.open_keys.is_empty());
 }

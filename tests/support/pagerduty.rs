@@ -115,7 +115,10 @@ impl Service {
                 ensure!(["critical", "error", "warning", "info"].contains(&severity), "severity");
                 self.rings += usize::from(self.open_keys.insert(key));
             }
-            Some("acknowledge") => ensure!(self.open_keys.contains(&key), "nothing to acknowledge"),
+            Some("acknowledge") => ensure!(
+                [other_key(&key), key].iter().any(|it| self.open_keys.contains(it)),
+                "nothing to acknowledge"
+            ),
             // A leader ends what another copy may have opened.
             Some("resolve") if event["payload"]["custom_details"]["rule"] == "watchdog_blind" => {
                 self.open_keys.remove(&key);

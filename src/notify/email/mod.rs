@@ -99,7 +99,9 @@ impl Email {
     ) -> Result<lettre::Message, lettre::error::Error> {
         let content = Content::new(notification, &FORMAT);
         let cluster = printable(&notification.finding.cluster);
-        let subject = format!("[{cluster}] {}: {}", content.headline, content.brief);
+        // Without the rule, the job's name is within what a phone's inbox shows.
+        let state = content.headline.split(" · ").next().unwrap_or_default();
+        let subject = format!("[{cluster}] {state}: {}", content.brief);
         // A reader would decode what follows `=?`, which could hold anything.
         let subject = subject.replace("=?", "= ?");
         // So that nobody's absence is announced in reply.
