@@ -189,6 +189,7 @@ impl Engine {
         dispatcher.silences.advance(now);
         let silences = &dispatcher.silences;
         detector.fold(|it| silences.matching(it).filter(|_| it.silenced_by.is_some()), now);
+        dispatcher.silences.end_orphans(&detector.findings);
         dispatcher.restore_alerts(
             ledger,
             &settings.routes,

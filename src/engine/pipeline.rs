@@ -120,11 +120,12 @@ impl Engine {
             records.add_incidents(&changes, endings, &self.detector.findings, self.now);
         }
         self.wait_for_logs(&mut changes);
-        // What is about a job waits until it has been labelled for the new routes.
+        // What is about the cluster may have ended unseen, and a job is yet to be labelled.
         let is_clear = self.cluster.visibility.is_clear();
         if std::mem::take(&mut self.has_new_routes) || (is_clear && self.has_unoffered) {
             let ready = self.detector.incidents.values().filter(|incident| {
-                is_clear || incident.findings.iter().all(|finding| finding.job.is_none())
+                let rule = &incident.lead().rule;
+                is_clear || *rule == Rule::WatchdogBlind || *rule == Rule::WatchdogImpaired
             });
             changes.extend(ready.map(|it| IncidentChange { before: None, incident: it.clone() }));
             self.has_unoffered = !is_clear;

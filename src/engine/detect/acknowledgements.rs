@@ -68,7 +68,6 @@ enum Harm {
     BeyondOneJob,
 }
 
-/// Silenced findings count, or the end of a silence would look like a turn for the worse.
 fn harms<'a>(findings: impl Iterator<Item = &'a FindingData>) -> BTreeSet<Harm> {
     let of = |it: &FindingData| {
         [
@@ -138,16 +137,25 @@ impl Acknowledgements {
             if former.contains(incident) { incident } else { findings[0].incident_id.as_ref()? };
         let acknowledgement = self.all.get(source)?.acknowledgement.clone();
         let known = former.iter().filter_map(|id| self.all.get(*id)).flat_map(|it| &it.harms);
+        let present = harms(findings.iter().copied());
+        // Else each of many parts would keep the harms of all.
+        let is_own = |harm: &Harm| match harm {
+            _ if source == incident || present.contains(harm) => true,
+            Harm::Critical(id) | Harm::Down(id) => findings.iter().any(|it| it.id == *id),
+            Harm::Warning => true,
+            Harm::Node(_) | Harm::BeyondOneJob => false,
+        };
+        let known = known.filter(|(harm, _)| is_own(harm));
         let mut ceased = BTreeMap::new();
         for (harm, at) in known.filter(|(_, at)| at.is_none_or(|at| at + lasting > now)) {
             let at = at.map_or(now, |at| at.min(now));
             ceased.entry(harm).and_modify(|it: &mut Time| *it = at.max(*it)).or_insert(at);
         }
-        let present = harms(findings.iter().copied());
         let dated = |(harm, at): (&&Harm, &Time)| {
             (Harm::clone(harm), (!present.contains(harm)).then_some(*at))
         };
-        present
+        // What gets worse under a silence ends the acknowledgement only when the silence ends.
+        harms(findings.iter().copied().filter(|it| it.silenced_by.is_none()))
             .iter()
             .all(|harm| ceased.contains_key(harm))
             .then(|| Record { acknowledgement, harms: ceased.iter().map(dated).collect() })

@@ -8,8 +8,8 @@ use super::alert::Alert;
 use super::outbox::Outbox;
 use super::report::{Report, Reports};
 use super::route::Objection;
-use crate::engine::detect::Findings;
 use crate::engine::detect::rules::job_degraded::is_down;
+use crate::engine::detect::{Findings, Incident};
 use crate::model::{FindingId, Name, Outcome, Resolution, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
@@ -45,6 +45,8 @@ impl Openings {
 pub struct Developments<'a> {
     /// The open ones that have changed.
     pub incidents: Vec<Reports<'a>>,
+    /// The same ones.
+    pub by_occurrence: BTreeMap<&'a Name, &'a Incident>,
     /// Every finding that was or is part of one that has changed.
     pub concerned: BTreeSet<&'a FindingId>,
     pub endings: &'a BTreeMap<FindingId, Resolution>,
@@ -154,11 +156,32 @@ impl Outbox {
         self.note_handover(left.map(|(digest, _)| digest));
     }
 
+    /// What joins an incident during its silence is not told, but must end before the alert does.
+    fn take_in_silenced(&mut self, key: &Name, news: &Developments<'_>) {
+        let Some(alert) = self.alerts.get(key) else { return };
+        let known = BTreeSet::from_iter(alert.latest.findings());
+        let leads = known.iter().filter_map(|id| news.findings.get(id)).map(|it| &it.finding);
+        let leads = leads.filter(|it| it.silenced_by.is_some() && it.folded_into.is_none());
+        let own = BTreeSet::from_iter(
+            leads.map(|it| &it.incident_id).chain([&alert.latest.finding.incident_id]).flatten(),
+        );
+        let joined =
+            own.into_iter().filter_map(|id| news.by_occurrence.get(id)).flat_map(|it| &it.findings);
+        let joined = joined.filter(|it| it.silenced_by.is_some() && !known.contains(&it.id));
+        let joined = Vec::from_iter(joined.map(|it| it.id.clone()));
+        if !joined.is_empty() {
+            self.alerts
+                .change(key, |alert| Arc::make_mut(&mut alert.latest).members.extend(joined));
+        }
+    }
+
     /// For a finding that leads nothing here any more. Its alert stays open for as long as any of
     /// its findings is one that the receiver takes.
     fn set_aside(&mut self, lead: &FindingId, news: &Developments<'_>, now: Time) {
         let found = self.alerts.led_by(lead).filter(|(_, alert)| alert.ended_at.is_none());
-        let Some((key, alert)) = found.map(|(key, alert)| (key.clone(), alert)) else { return };
+        let Some(key) = found.map(|(key, _)| key.clone()) else { return };
+        self.take_in_silenced(&key, news);
+        let Some(alert) = self.alerts.get(&key) else { return };
         let open = alert.latest.findings().filter_map(|id| Some(&*news.findings.get(id)?.finding));
         // Findings about events outlast the incident that told of them.
         let has_lapsed = open.clone().any(|finding| finding.incident_id.is_none());

@@ -137,6 +137,7 @@ impl Dispatcher {
         let concerned = members.chain(endings.keys()).chain(&released).collect();
         let open = changes.iter().map(|it| &*it.incident).filter(|it| it.end.is_none());
         let news = Developments {
+            by_occurrence: open.clone().map(|it| (&it.occurrence.id, it)).collect(),
             incidents: open.map(Reports::new).collect(),
             concerned,
             endings,

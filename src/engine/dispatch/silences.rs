@@ -237,6 +237,20 @@ impl Silences {
         ended.iter().for_each(|id| _ = self.remove(id));
     }
 
+    /// Call once the incidents are restored. A finding that could not be will never be seen to end.
+    pub fn end_orphans(&mut self, findings: &Findings) {
+        let mut ended = Vec::new();
+        for Entry { record, .. } in
+            self.all.iter_mut().filter(|it| it.record.silence.until_resolved)
+        {
+            record
+                .findings
+                .retain(|id| findings.get(id).is_some_and(|it| it.finding.incident_id.is_some()));
+            ended.extend(record.findings.is_empty().then(|| record.silence.id.clone()));
+        }
+        ended.iter().for_each(|id| _ = self.remove(id));
+    }
+
     pub fn has_changed(&self) -> bool {
         !self.changed.is_empty()
     }

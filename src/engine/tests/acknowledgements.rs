@@ -349,3 +349,32 @@ fn the_history_keeps_one_that_has_ended() {
     world.stop("shop");
     assert_eq!(stored(&world), (Some("dba".into()), vec!["ops".into(), "dba".into()]));
 }
+
+#[test]
+fn what_gets_worse_under_a_silence_ends_it_only_with_the_silence() {
+    let (mut world, id) = short_of_copies([pager()], 1);
+    world.acknowledge(&id, "ops");
+    world.sent.clear();
+    world.silence(
+        Matchers { job: serde_json::from_value("shop".into()).unwrap(), ..Matchers::default() },
+        HOUR,
+    );
+    stop_all_copies(&mut world);
+    world.wait(MINUTE * 30);
+    assert_eq!((kinds(&mut world), holders(&world)), (vec![], vec![Some("ops".into())]));
+    world.wait(HOUR);
+    assert_eq!(holders(&world), [None]);
+    assert!(world.sent[0].1.ends_acknowledgement());
+}
+
+#[test]
+fn the_time_that_a_group_has_been_short_is_not_given_as_the_time_that_it_has_been_down() {
+    let (mut world, _) = short_of_copies([], 1);
+    stop_all_copies(&mut world);
+    world.wait(SECOND * 30);
+    assert!(
+        world.the_finding().summary.contains("none of 2 allocations running, and short for 20m")
+    );
+    world.wait(MINUTE);
+    assert!(world.the_finding().evidence[0].starts_with("nothing has run since"));
+}

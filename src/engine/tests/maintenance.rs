@@ -260,3 +260,50 @@ fn halts_and_resumes_are_in_the_trail_with_who_and_why() {
         ["remediation was halted by ops: upgrade", "remediation was resumed by dba"]
     );
 }
+
+#[test]
+fn what_joins_a_silenced_incident_keeps_its_alert_open_to_the_last() {
+    let mut world = World::routed([route("hook")]);
+    world.add_node("node-b");
+    for job in ["shop", "mail"] {
+        world.register(job, JobKind::Service, 1);
+        world.run(job, 0, "node-b");
+        world.set_meta(job, &[("watchdog_job_down", "20m"), ("watchdog_job_degraded", "20m")]);
+    }
+    world.wait(HOUR);
+    world.lose_node("node-b", None);
+    world.wait(MINUTE * 15);
+    silence_until_resolved(&mut world, Rule::NodeStuck);
+    assert_eq!(states(&world), [(SilenceState::Active, 1)]);
+    world.wait(MINUTE * 10);
+    world.hand_over();
+    world.regain_node("node-b");
+    for job in ["shop", "mail"] {
+        world.wait(HOUR);
+        assert_eq!(world.take_sent(), NOTHING, "{job} is still down");
+        world.run(job, 0, "node-a");
+    }
+    world.wait(HOUR);
+    let [(_, end)] = &world.sent[..] else { panic!("{:?}", world.sent) };
+    assert_eq!(end.finding.resolution, Some(Resolution::Recovered));
+}
+
+#[test]
+fn a_node_that_came_back_while_its_window_closed_unwatched_is_not_sent() {
+    let mut world = World::routed([route("hook")]);
+    world.silence(
+        Matchers { rule: serde_json::from_value("*".into()).unwrap(), ..Matchers::default() },
+        HOUR,
+    );
+    world.register("shop", JobKind::Service, 1);
+    world.run("shop", 0, "node-a");
+    world.add_node("node-b");
+    world.lose_node("node-a", Some("node-b"));
+    world.wait(MINUTE * 30);
+    assert!(world.firing().iter().any(|it| it.starts_with("node_stuck")), "{:?}", world.firing());
+    world.is_stream_cut = true;
+    world.regain_node("node-a");
+    restart(&mut world, DAY);
+    world.wait(SECOND * 20);
+    assert_eq!(world.take_sent(), NOTHING);
+}

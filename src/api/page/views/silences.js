@@ -21,7 +21,11 @@ const adding = new Change();
 let added = null;
 let isUntilResolved = false;
 
-addEventListener("hashchange", () => ([added, isUntilResolved] = [null, false]));
+addEventListener("hashchange", ({ oldURL, newURL }) => {
+  // The form outlives a turn of the list's page.
+  const [from, to] = [oldURL, newURL].map((url) => url.replace(/[?&]page=\d+/, ""));
+  [added, isUntilResolved] = [null, isUntilResolved && from === to];
+});
 
 /** @param {Status} status */
 export function silencesView({ silences }) {
@@ -94,6 +98,11 @@ function add({ duration, start, until_resolved, comment, created_by, ...matchers
     if (!origin.isConnected) return;
     [added, isUntilResolved] = [answer, false];
     origin.reset();
+    requestAnimationFrame(() =>
+      requestAnimationFrame(() =>
+        document.querySelector(".added")?.scrollIntoView({ block: "nearest" }),
+      ),
+    );
     refine(Object.fromEntries([...COMMON_MATCHERS, ...OTHER_MATCHERS].map((it) => [it, null])));
   };
   added = null;

@@ -77,12 +77,12 @@ impl Shortage<'_> {
             return Some(Draft {
                 reason: Reason::NoneRunning.into(),
                 severity,
-                ..self.explain(judge, since)
+                ..self.explain(judge, since, true)
             });
         }
         (is_still_due || has_lasted(short_since, JOB_DEGRADED)).then(|| Draft {
             reason: Reason::BelowCount.into(),
-            ..self.explain(judge, short_since)
+            ..self.explain(judge, short_since, false)
         })
     }
 
@@ -137,7 +137,7 @@ impl Shortage<'_> {
         allocations.chain(self.job.spec()?.submitted_at).max()
     }
 
-    fn explain(&self, judge: &Judge<'_>, since: Time) -> Draft {
+    fn explain(&self, judge: &Judge<'_>, since: Time, is_down: bool) -> Draft {
         let Self { key, job, spec, .. } = *self;
         let (why, way_out) = self.why(judge);
         // The time of a first start did not count toward a threshold, but nothing served in it.
@@ -145,6 +145,9 @@ impl Shortage<'_> {
         let since = self.last_change().filter(|_| has_pending).map_or(since, |at| at.min(since));
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
+        // `since` is when it fell short, which can be long before the last one went.
+        let span = if self.running == 0 && !is_down { ", and short for" } else { " for" };
+        let state = if is_down { "nothing has run" } else { "short of its count" };
         let casualties = self.casualties().take(ALLOCATIONS_SHOWN);
         let evidence = casualties.map(|(id, allocation)| wording::evidence(judge, id, allocation));
         let worst = self.worst_casualty().map(|it| self.predecessor(it.1).unwrap_or(it));
@@ -160,12 +163,12 @@ impl Shortage<'_> {
             task: worst.and_then(|(_, it)| Some(it.trouble()?.task().clone())),
             summary: sentence![
                 wording::group(key, &spec.name),
-                format!(": {running} of {} allocations running for ", spec.count),
+                format!(": {running} of {} allocations running{span} ", spec.count),
                 Since(since),
                 format!("; {why}")
             ],
             started_at: since,
-            evidence: [Evidence::note(format!("short of its count since {since}"))]
+            evidence: [Evidence::note(format!("{state} since {since}"))]
                 .into_iter()
                 .chain(evidence)
                 .collect(),
