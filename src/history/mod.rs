@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use secrecy::SecretString;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
@@ -33,8 +34,10 @@ pub use self::variables::Mirror;
 use crate::model::text::{counted, redact};
 use crate::model::{Name, Record, Time};
 
-/// Lets a burst share a transaction.
+/// Lets a burst share a transaction. It doubles while the burst goes on, since each commit writes
+/// whole pages of every index.
 const GATHERING: Duration = Duration::from_millis(50);
+const LONGEST_GATHERING: Duration = Duration::from_millis(1600);
 const RETRY: Duration = Duration::from_secs(2);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const PRUNE_RETRY: Duration = Duration::from_mins(1);
@@ -67,13 +70,19 @@ struct Shared {
     settings: Settings,
     database: Database,
     queue: Queue,
+    is_awaited: Notify,
 }
 
 impl History {
     /// It connects when it is first used.
     pub fn new(settings: Settings) -> Result<Self> {
         let database = Database::new(&settings.location)?;
-        Ok(Self(Arc::new(Shared { settings, database, queue: Queue::default() })))
+        Ok(Self(Arc::new(Shared {
+            settings,
+            database,
+            queue: Queue::default(),
+            is_awaited: Notify::new(),
+        })))
     }
 
     pub fn settings(&self) -> &Settings {
@@ -93,6 +102,7 @@ impl History {
 
     /// Returns when all that is queued is written, or after `patience`.
     pub async fn catch_up(&self, patience: Duration) {
+        self.0.is_awaited.notify_one();
         _ = timeout(patience, self.0.queue.until_empty()).await;
     }
 
@@ -105,8 +115,10 @@ impl History {
     /// it can again.
     pub async fn keep_writing(&self, now: fn() -> Time, report: impl Fn(Option<String>)) {
         let (queue, mut prune_at, mut unpruned) = (&self.0.queue, Instant::now(), 0);
-        let (mut prune_error, mut told) = (None, None);
+        let (mut prune_error, mut told, mut gathering) = (None, None, GATHERING);
         loop {
+            gathering =
+                if queue.len() > 0 { LONGEST_GATHERING.min(gathering * 2) } else { GATHERING };
             _ = tokio::time::timeout_at(prune_at, queue.until_filled()).await;
             let batch = queue.take();
             let write_error = match self.attempt("write to", self.write(&batch, now())).await {
@@ -147,7 +159,7 @@ impl History {
             if write_error.is_some() {
                 sleep(RETRY).await;
             } else if !queue.is_long() {
-                sleep(GATHERING).await;
+                _ = timeout(gathering, self.0.is_awaited.notified()).await;
             }
         }
     }

@@ -10,8 +10,8 @@ use crate::model::{Name, PastEvent, PastIncident, Record, Time};
 /// About 30 MB.
 const MOST_EVENTS: usize = 100_000;
 const MOST_INCIDENTS: usize = 10_000;
-const EVENTS_PER_BATCH: usize = 500;
-const INCIDENTS_PER_BATCH: usize = 100;
+const EVENTS_PER_BATCH: usize = 4_000;
+const INCIDENTS_PER_BATCH: usize = 500;
 
 #[derive(Default)]
 pub struct Queue {
@@ -88,7 +88,7 @@ impl Queue {
     pub fn finish(&self) -> usize {
         let mut waiting = self.lock();
         if waiting.is_empty() {
-            waiting.events.shrink_to(EVENTS_PER_BATCH);
+            waiting.events.shrink_to_fit();
             self.is_busy.send_replace(false);
         }
         std::mem::take(&mut waiting.dropped)

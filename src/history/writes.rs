@@ -13,8 +13,8 @@ use crate::model::{EntryKind, Name, PastEvent, PastIncident, Resolution, Time};
 
 /// What a record takes beside its JSON, in its row and its indexes.
 const OVERHEAD: usize = 250;
-/// Well within what either database allows in one statement.
-const ROWS_AT_ONCE: usize = 500;
+/// SQLite's time for a statement grows with the square of its parameters.
+const ROWS_AT_ONCE: usize = 32;
 
 /// The jobs and nodes that a batch names, by their keys.
 #[derive(Default)]

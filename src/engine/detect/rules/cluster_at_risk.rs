@@ -105,7 +105,7 @@ fn judge_scheduler(judge: &mut Judge<'_>) {
             if has_worked { Resolution::Recovered } else { Resolution::Gone },
         );
     }
-    if cluster.queue.waiting.is_empty() {
+    if cluster.queue.waiting.is_empty() || !judge.allows(Reason::SchedulerStalled) {
         return;
     }
     judge.recheck_at(judge.now + WHILE_QUEUED);
