@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::judge::{REFRESH, Verdicts};
+use super::links::Tag;
 use super::rules::batch_failed;
 use super::rules::job_degraded::{self, JOB_DEGRADED};
 use super::tuning::{EVENT_QUIET, Target};
@@ -233,8 +234,8 @@ impl Detector {
         recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
         let transitions = self.findings.update(&subject, firing, &endings, now);
         judged.endings.extend(endings);
-        if !cluster.queue.waiting.is_empty()
-            && transitions.iter().any(|it| it.rule == Rule::JobDegraded)
+        if transitions.iter().any(|it| it.rule == Rule::JobDegraded && it.is_firing())
+            && subject.job().is_some_and(|key| self.awaits_scheduler_unexplained(cluster, key))
         {
             self.dirty.insert(Subject::Servers);
         }
@@ -257,6 +258,13 @@ impl Detector {
             self.episodes.note_judged(key, version, until);
         }
         judged.subjects.push((subject, transitions));
+    }
+
+    /// To judge the scheduler takes a pass over its whole queue, which each job in it must not cost.
+    fn awaits_scheduler_unexplained(&self, cluster: &Cluster, key: &JobKey) -> bool {
+        let tag = Tag::Hindered(key.family());
+        let mut stalls = self.findings.of(&Subject::Servers);
+        cluster.queue.waiting.contains_key(key) && !stalls.any(|it| it.links.offers.contains(&tag))
     }
 
     /// Brings the labels and meta up to date on findings that stay open without being fired again.
