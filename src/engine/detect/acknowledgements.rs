@@ -128,6 +128,7 @@ impl Acknowledgements {
         &self,
         incident: &Name,
         findings: &[&FindingData],
+        unsilenced: &[&FindingData],
         lasting: Duration,
         now: Time,
     ) -> Option<Record> {
@@ -155,7 +156,7 @@ impl Acknowledgements {
             (Harm::clone(harm), (!present.contains(harm)).then_some(*at))
         };
         // What gets worse under a silence ends the acknowledgement only when the silence ends.
-        harms(findings.iter().copied().filter(|it| it.silenced_by.is_none()))
+        harms(unsilenced.iter().copied())
             .iter()
             .all(|harm| ceased.contains_key(harm))
             .then(|| Record { acknowledgement, harms: ceased.iter().map(dated).collect() })

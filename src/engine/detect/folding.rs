@@ -127,18 +127,18 @@ impl Detector {
         occurrences: &BTreeMap<usize, Occurrence>,
         now: Time,
     ) -> BTreeMap<usize, Record> {
-        let mut members = BTreeMap::<usize, Vec<&FindingData>>::new();
+        let mut members = BTreeMap::<usize, (Vec<&FindingData>, Vec<&FindingData>)>::new();
         for (open, place) in ranked.iter().zip(places).filter(|_| !self.acknowledgements.is_empty())
         {
-            place
-                .lead
-                .into_iter()
-                .for_each(|it| members.entry(it).or_default().push(&open.finding));
+            let Some(lead) = place.lead else { continue };
+            let (all, unsilenced) = members.entry(lead).or_default();
+            all.push(&open.finding);
+            unsilenced.extend(place.silenced_by.is_none().then_some(&*open.finding));
         }
         let lasting = self.settings.tuning.thresholds.get(FLAP_QUIET) / LASTING;
-        let carried = |(lead, findings): (usize, Vec<_>)| {
+        let carried = |(lead, (all, unsilenced)): (usize, (Vec<_>, Vec<_>))| {
             let id = &occurrences[&lead].id;
-            Some((lead, self.acknowledgements.carried_over(id, &findings, lasting, now)?))
+            Some((lead, self.acknowledgements.carried_over(id, &all, &unsilenced, lasting, now)?))
         };
         members.into_iter().filter_map(carried).collect()
     }

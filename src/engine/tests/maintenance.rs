@@ -277,6 +277,7 @@ fn what_joins_a_silenced_incident_keeps_its_alert_open_to_the_last() {
     assert_eq!(states(&world), [(SilenceState::Active, 1)]);
     world.wait(MINUTE * 10);
     world.hand_over();
+    world.list();
     world.regain_node("node-b");
     for job in ["shop", "mail"] {
         world.wait(HOUR);
