@@ -87,7 +87,9 @@ fn open_and_close(report: &mut Report, is_ha: bool) {
     (0..FINDINGS)
         .for_each(|number| nomad.api.delete(&format!("/v1/job/{}?purge=true", name(number))));
     wait_until_told(&watchdog, 0);
-    assert_eq!(receivers[2].0.calls().len(), FINDINGS * 2);
+    // A new leader also ends any page that another copy may have sent about being blind.
+    let pages = receivers[2].0.calls().into_iter().filter(|it| !it.body.contains("watchdog_blind"));
+    assert_eq!(pages.count(), FINDINGS * 2);
     let parts = || nomad.api.list("/v1/vars?prefix=nomad-watchdog/main/ledger-");
     watchdog.wait_until_saved();
     wait_for("no variable to be left behind", parts, Vec::is_empty);
