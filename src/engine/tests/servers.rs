@@ -64,8 +64,22 @@ fn a_token_without_operator_read_is_said_to_leave_the_servers_unjudged() {
     world.wait(MINUTE * 3);
     let why = Unread::Forbidden("the token lacks operator:read".into());
     world.tell(vec![Observation::Unread { source: Source::Servers, why }]);
+    world.wait(SECOND * 20);
     assert_eq!(world.take_endings(), ["cluster_at_risk/no_failure_tolerance unwatched"]);
     assert!(world.harness.view().unjudged()[0].detail.ends_with("operator:read"));
+}
+
+#[test]
+fn a_token_that_loses_everything_ends_nothing_whichever_read_is_refused_first() {
+    let mut world = World::new();
+    world.servers(2, &["s1"], 0);
+    world.wait(MINUTE * 3);
+    let why = Unread::Forbidden("the token is unknown".into());
+    world.tell(vec![Observation::Unread { source: Source::Servers, why }]);
+    world.wait(SECOND * 10);
+    world.go_blind();
+    world.wait(HOUR);
+    assert_eq!(world.take_endings(), NOTHING);
 }
 
 #[test]

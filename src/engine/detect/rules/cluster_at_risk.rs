@@ -29,6 +29,8 @@ const HAD_SEVERAL: &str = "had several servers";
 const NAMES_SHOWN: usize = 5;
 /// The queue is not judged for each evaluation that joins or leaves it.
 const WHILE_QUEUED: Duration = Duration::from_secs(5);
+/// A token that has lost all access is refused here before the feed has gone blind.
+const REFUSAL: Duration = Duration::from_secs(20);
 /// In which a scheduler that is only behind shows that it works.
 const FIRST_LOOK: Duration = Duration::from_secs(10);
 
@@ -36,7 +38,9 @@ fn judge(judge: &mut Judge<'_>) {
     match (&judge.cluster.servers, judge.cluster.unread(Source::Servers)) {
         _ if !judge.owns_nodes() => judge.ends_as(&[SERVERS], Resolution::Unwatched),
         (Some(servers), _) => judge_servers(judge, servers),
-        (None, Some((Unread::Forbidden(_), _))) => judge.ends_as(&[SERVERS], Resolution::Unwatched),
+        (None, Some((Unread::Forbidden(_), since))) if judge.is_past(*since + REFUSAL) => {
+            judge.ends_as(&[SERVERS], Resolution::Unwatched)
+        }
         (None, _) => {
             judge.keep_held(HAD_SEVERAL.into());
             judge.verdicts.kept.extend(judge.open_within(&[SERVERS]).map(|it| it.id.clone()));
