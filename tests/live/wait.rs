@@ -176,15 +176,15 @@ fn deployments(version: &'static str) {
             .with("gate_file", gate.display())
             .with("memory", 32)
     };
-    let hasty = |job: &Job| {
-        job.with("release", 2).with("healthy_deadline", "8s").with("progress_deadline", "10s")
-    };
+    let in_a_hurry =
+        |job: &Job| job.with("healthy_deadline", "8s").with("progress_deadline", "10s");
+    let hasty = |job: &Job| in_a_hurry(job).with("release", 2);
     let (wedged, reverted) =
         (gated("wedged"), gated("reverted").with("gate_file", nomad.path("other").display()));
     let (manual, sick) = (team(Job::service("manual")), team(Job::checked("sick")));
     let [paused, overtaken] =
         ["paused", "overtaken"].map(|id| team(Job::service(id)).with("health_check", "manual"));
-    [&reverted, &manual, &wedged].into_iter().for_each(|job| nomad.submit(job));
+    [&reverted, &manual, &wedged, &sick].into_iter().for_each(|job| nomad.submit(job));
 
     let [of_paused, of_overtaken] = [&paused, &overtaken].map(|job| it.submit_and_wait(job, &[]));
     let [paused_during, overtaken_during] = [&paused, &overtaken].map(|job| {
@@ -200,8 +200,11 @@ fn deployments(version: &'static str) {
     nomad.wait_until_deployed(&manual);
     let of_manual = it.submit_and_wait(&manual.with("release", 2).with("canary", 1), &[]);
     let accepting = it.wait(&["manual", "--accept-canaries", SOON]);
+    // Updated in place, so that its server need not start within the deadline.
+    nomad.wait_until_deployed(&sick);
     nomad.sicken(&sick, "no database");
-    let of_sick = it.submit_and_wait(&hasty(&sick), &[]);
+    nomad.wait_until_check_fails(&sick);
+    let of_sick = it.submit_and_wait(&in_a_hurry(&sick), &[]);
     nomad.wait_until_deployed(&reverted);
     fs::write(nomad.path("other"), "").unwrap();
     let mut of_reverted = it.submit_and_wait(&hasty(&reverted).with("canary", 1), &[]);

@@ -156,6 +156,16 @@ impl Cluster {
         fs::rename(draft, self.sick_file(job)).unwrap();
     }
 
+    #[track_caller]
+    pub fn wait_until_check_fails(&self, job: &Job) {
+        let id = self.api.list(&job.path("/allocations"))[0]["ID"].as_str().unwrap().to_owned();
+        wait_for(
+            &format!("the check of {} to get status 503", job.id),
+            || self.api.get(&format!("/v1/client/allocation/{id}/checks")),
+            |checks| checks.as_object().unwrap().values().any(|it| it["StatusCode"] == 503),
+        );
+    }
+
     pub fn cure(&self, job: &Job) {
         fs::remove_file(self.sick_file(job)).unwrap();
     }
