@@ -22,6 +22,8 @@ pub struct Open {
     pub(super) incident: Option<Occurrence>,
     /// The fingerprint of its rule's thresholds when it last fired.
     pub(super) thresholds: Option<u64>,
+    /// When it was to end as a window of maintenance last silenced it.
+    pub(super) ends_at_in_window: Option<Time>,
     /// It comes from the ledger, which does not hold the events behind it, so it runs out its time.
     is_inherited: bool,
 }
@@ -42,6 +44,8 @@ struct FindingRecord {
     ends_at: Option<Time>,
     incident_started_at: Option<Time>,
     thresholds: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ends_at_in_window: Option<Time>,
 }
 
 impl Open {
@@ -54,6 +58,7 @@ impl Open {
             parent: None,
             incident: None,
             thresholds: None,
+            ends_at_in_window: None,
             is_inherited: false,
         }
     }
@@ -145,6 +150,7 @@ impl Findings {
             is_transition = old.differs_from(new);
             open.parent = known.parent.clone().filter(|_| !is_transition);
             open.incident.clone_from(&known.incident);
+            open.ends_at_in_window = known.ends_at_in_window;
         }
         let finding = open.finding.clone();
         self.take(&finding.id);
@@ -235,6 +241,7 @@ impl Findings {
                 ends_at: open.ends_at(),
                 incident_started_at: open.incident.as_ref().map(|it| it.started_at),
                 thresholds: open.thresholds,
+                ends_at_in_window: open.ends_at_in_window,
             });
             changes.set(Table::Finding, id.as_str(), record);
         }
@@ -250,6 +257,7 @@ impl Findings {
                 ends_at,
                 incident_started_at,
                 thresholds,
+                ends_at_in_window,
             } = record;
             let is_in_place = finding.id.as_str() == name;
             let Some(rule) = finding.rule.parse().ok().filter(|_| is_in_place) else {
@@ -263,6 +271,7 @@ impl Findings {
                 parent: finding.folded_into.clone().map(|id| Parent { id, ends_at }),
                 incident: incident.map(|(id, started_at)| Occurrence { id, started_at }),
                 thresholds,
+                ends_at_in_window,
                 is_inherited: true,
                 ..Open::new(rule, subject, finding, Links { ends_at, ..Links::default() })
             });

@@ -20,6 +20,7 @@ pub struct Silenced {
     pub by: Name,
     /// Whoever silences the ID in a notification means the whole incident.
     pub covers_incident: bool,
+    pub is_window: bool,
 }
 
 /// A finding's place in an incident.
@@ -161,11 +162,12 @@ fn place(
         BTreeMap::from_iter(down.map(|it| ((it.job_key(), it.group.clone()), it.started_at)));
     let mut last_outage: Option<(usize, Time)> = None;
     for rank in 0..ranked.len() {
+        let silence = silenced(&ranked[rank].finding);
+        let silence = keep_in_window(&mut ranked[rank], silence);
         let Open { finding, links, parent: earlier, .. } = &ranked[rank];
-        let silence = silenced(finding);
         // What a silence hides cannot speak for others, or silencing one node of thirty would hide
         // the rest.
-        if let Some(Silenced { by, covers_incident: false }) = silence {
+        if let Some(Silenced { by, covers_incident: false, .. }) = silence {
             ranked[rank].parent = None;
             places.push(Placed { lead: Some(rank), silenced_by: Some(by), explains_from: None });
             continue;
@@ -217,6 +219,26 @@ fn place(
             parent.map(|it| Parent { id: ranked[it].finding.id.clone(), ends_at: links.ends_at });
     }
     places
+}
+
+/// A restart in a window of maintenance is over when that closes, and stays silenced unless there
+/// is another.
+fn keep_in_window(open: &mut Open, silence: Option<Silenced>) -> Option<Silenced> {
+    let is_over = matches!(
+        open.rule,
+        Rule::UnexpectedRestart | Rule::UnexpectedReplacement | Rule::RestartStorm
+    );
+    let ends_at = open.ends_at().filter(|_| is_over);
+    let silence = silence.or_else(|| {
+        let by = open.finding.silenced_by.clone()?;
+        (ends_at? == open.ends_at_in_window?).then_some(Silenced {
+            by,
+            covers_incident: false,
+            is_window: true,
+        })
+    });
+    open.ends_at_in_window = ends_at.filter(|_| silence.as_ref().is_some_and(|it| it.is_window));
+    silence
 }
 
 /// By lead. An incident goes on under the finding that led it, or else with any that was part of

@@ -125,7 +125,11 @@ impl Silences {
     pub fn matching(&self, finding: &FindingData) -> Option<Silenced> {
         let matching = self.all.iter().filter(|it| it.is_active() && it.matches(finding));
         let entry = matching.min_by_key(|entry| !entry.covers_incident())?;
-        Some(Silenced { by: entry.id().clone(), covers_incident: entry.covers_incident() })
+        Some(Silenced {
+            by: entry.id().clone(),
+            covers_incident: entry.covers_incident(),
+            is_window: entry.maintenance.is_some(),
+        })
     }
 
     /// Returns whether it was added: one that lasts until its incident ends needs an incident.

@@ -113,7 +113,7 @@ fn silenced(finding: &FindingData, silences: &Silences) -> Option<NotificationSt
     });
     Some(NotificationStatus::general(
         NotificationOutcome::Silenced,
-        format!("silenced by {id}{}", terms.unwrap_or_default()),
+        format!("silenced by {id}{}", terms.as_deref().unwrap_or(", in which it happened")),
     ))
 }
 

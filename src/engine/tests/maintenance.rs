@@ -308,3 +308,24 @@ fn a_node_that_came_back_while_its_window_closed_unwatched_is_not_sent() {
     world.wait(SECOND * 20);
     assert_eq!(world.take_sent(), NOTHING);
 }
+
+#[test]
+fn a_restart_in_a_window_is_not_sent_at_its_close_unless_there_is_another() {
+    for is_restarted in [false, true] {
+        let mut world = weekly();
+        let ids = world.service("shop", 1);
+        wait_until(&mut world, "2027-01-17T02:58:00Z");
+        world.restart_for(&ids[0], Requester::Template);
+        wait_until(&mut world, "2027-01-17T03:00:30Z");
+        if is_restarted {
+            restart(&mut world, SECOND);
+            world.list();
+        }
+        world.wait(MINUTE);
+        assert_eq!(world.firing(), ["unexpected_restart/template"]);
+        assert_eq!(world.take_sent(), NOTHING);
+        world.restart_for(&ids[0], Requester::Template);
+        world.wait(MINUTE);
+        assert_eq!(world.take_sent(), ["Opened unexpected_restart/template"]);
+    }
+}
