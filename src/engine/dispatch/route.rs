@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::detect::tuning::RulePattern;
-use crate::engine::detect::tuning::selector::{Patterns, allows, allows_meta};
+use crate::engine::detect::tuning::selector::{Patterns, allows, allows_job, allows_meta};
 use crate::model::{FindingData, Name, RoutingLabels, Severity};
 
 #[derive(Clone, Debug)]
@@ -159,7 +159,9 @@ impl Route {
             }
             Picking::Required => Some(Objection::NotPicked),
             _ if !allows(namespaces, namespace.map(|name| &**name)) => Some(Objection::Namespace),
-            _ if !allows(jobs, id.map(|id| &**id)) => Some(Objection::Job),
+            _ if !allows_job(jobs, namespace.zip(id).map(|(it, id)| (&**it, &**id))) => {
+                Some(Objection::Job)
+            }
             _ => (!allows_meta(job_meta, Some(meta))).then_some(Objection::Meta),
         }
     }

@@ -371,3 +371,21 @@ fn an_alert_that_would_expire_is_refreshed_through_a_silence() {
     world.wait(MINUTE * 5);
     assert_eq!(world.take_sent(), ["Reminder job_degraded/none_running"; 5]);
 }
+
+#[test]
+fn a_job_can_be_named_with_its_namespace_for_a_receiver_and_an_override() {
+    for (pattern, matches) in
+        [("default/shop", true), ("*/sh*", true), ("other/shop", false), ("default*", false)]
+    {
+        let selectors = Selectors { job: Some(pattern.into()), ..Selectors::default() };
+        let routes = vec![Route { selectors, ..route("hook") }];
+        let settings = tuned(&format!(
+            "[[overrides]]\njob = '{pattern}'\nrules.unexpected_restart = 'critical'"
+        ));
+        let mut world = World::with(Settings { routes, ..settings });
+        crash(&mut world, "shop");
+        world.wait(MINUTE);
+        let is_critical = world.the_finding().severity == Severity::Critical;
+        assert_eq!((!world.take_sent().is_empty(), is_critical), (matches, matches), "{pattern}");
+    }
+}

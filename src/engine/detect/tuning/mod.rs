@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 pub use self::job_meta::JobMeta;
 pub use self::levels::{Level, Levels, RulePattern};
-use self::selector::{Patterns, allows, allows_meta};
+use self::selector::{Patterns, allows, allows_job, allows_meta};
 #[cfg(test)]
 pub use self::thresholds::Key;
 pub use self::thresholds::{EVENT_QUIET, FLAP_QUIET, Threshold, Thresholds};
@@ -79,7 +79,7 @@ impl Override {
 
     fn applies_to(&self, Target { job, spec, node }: Target<'_>) -> bool {
         allows(&self.namespace, job.map(|job| &*job.namespace))
-            && allows(&self.job, job.map(|job| &*job.id))
+            && allows_job(&self.job, job.map(|job| (&*job.namespace, &*job.id)))
             && allows(
                 &self.node_pool,
                 node.map(|node| &*node.pool).or(spec.map(|spec| &*spec.pool)),

@@ -63,6 +63,16 @@ pub fn allows(patterns: &Option<Patterns>, value: Option<&str>) -> bool {
     patterns.as_ref().is_none_or(|patterns| value.is_some_and(|value| patterns.matches(value)))
 }
 
+/// A pattern with a slash may also be `NAMESPACE/ID`, as messages print a job.
+pub fn allows_job(patterns: &Option<Patterns>, job: Option<(&str, &str)>) -> bool {
+    patterns.as_ref().is_none_or(|patterns| {
+        job.is_some_and(|(namespace, id)| {
+            let mut qualified = patterns.0.iter().filter(|it| it.pattern_chars().contains(&'/'));
+            patterns.matches(id) || qualified.any(|it| it.matches(&format!("{namespace}/{id}")))
+        })
+    })
+}
+
 pub fn allows_meta(wanted: &BTreeMap<String, Patterns>, meta: Option<&Meta>) -> bool {
     wanted.iter().all(|(key, patterns)| {
         meta.and_then(|meta| meta.get(&**key)).is_some_and(|value| patterns.matches(value))
