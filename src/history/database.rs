@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use bytesize::ByteSize;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use reqwest::Url;
 use secrecy::ExposeSecret;
@@ -18,6 +19,8 @@ use super::Location;
 
 /// Each takes the schema from the version before. Never change one that is released: add another.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+/// Room to write a ledger of some thousand findings anew.
+const RESERVE: ByteSize = ByteSize::mib(32);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SQLITE: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; \
                       PRAGMA journal_size_limit = 8000000";
@@ -69,13 +72,27 @@ impl Database {
         self.pool.get_or_try_init(|| self.open()).await
     }
 
+    /// The ledger shares the disk, and matters more.
+    pub fn ensure_room(&self) -> Result<()> {
+        let Location::File(path) = &self.location else { return Ok(()) };
+        let disk = rustix::fs::statvfs(path.as_path())?;
+        ensure!(
+            disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE.as_u64(),
+            "its disk has less than {RESERVE} free, which is kept for the ledger"
+        );
+        Ok(())
+    }
+
     async fn open(&self) -> Result<AnyPool> {
         let is_postgres = matches!(self.location, Location::Postgres(_));
         if let Location::File(path) = &self.location {
             // It holds the ends of logs.
             path.parent()
                 .map_or(Ok(()), |it| DirBuilder::new().recursive(true).mode(0o700).create(it))?;
-            OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+            let file = OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
+            if file.metadata()?.len() == 0 {
+                self.ensure_room()?;
+            }
         }
         // A pool hides why it cannot connect.
         let first = tokio::time::timeout(CONNECT_TIMEOUT, self.options.connect()).await;

@@ -87,6 +87,7 @@ fn a_full_disk_is_reported_and_costs_neither_an_alert_nor_the_last_ledger() {
     disk.free();
     let watchdog = command.watch();
     watchdog.wait_until_saved();
+    watchdog.wait_to_log("free, which is kept for the ledger");
     disk.fill();
     nomad.add_broken_job("shop");
     webhook.wait_to_hear("opened shop");

@@ -14,8 +14,8 @@ use super::{
     run, scratch_dir,
 };
 
-/// With room for the history, so that nothing but the test fills it.
-const BYTES: u64 = 8 << 20;
+/// The history alone would fill it.
+const BYTES: u64 = 256 << 10;
 
 pub struct SmallDisk(TempDir);
 
