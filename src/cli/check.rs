@@ -11,7 +11,7 @@ use super::{Common, block_on, output};
 use crate::config::{Config, NomadOptions};
 use crate::engine::{Mode, View};
 use crate::model::text::counted;
-use crate::model::{Action, Finding, JobKey, JobName, Severity};
+use crate::model::{Action, Finding, JobKey, JobName, Severity, any_case};
 use crate::runtime::Audit;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 use crate::telemetry::progress::Progress;
@@ -27,7 +27,7 @@ const NEEDS_HISTORY: &str = "restarts, storms, replacements and periodic jobs wi
 Examples:
   nomad-watchdog check
   nomad-watchdog check --namespace shop --json | jq -r .summary
-  nomad-watchdog check --job shop --fail-on critical
+  nomad-watchdog check --job shop --fail-on warning
   nomad-watchdog check --config watchdog.toml --fix"
 )]
 pub struct Check {
@@ -137,8 +137,7 @@ impl Check {
 }
 
 fn severity(text: &str) -> Result<Severity, &'static str> {
-    serde_json::from_value(text.trim().to_lowercase().into())
-        .map_err(|_| "expected info, warning or critical")
+    any_case(serde_json::Value::from(text)).map_err(|_| "expected info, warning or critical")
 }
 
 fn report(view: View<'_>, findings: &[Finding], as_json: bool) -> io::Result<()> {

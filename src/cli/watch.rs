@@ -18,7 +18,7 @@ use super::{block_on, output};
 use crate::api::{Blind, Findings, KEEP_ALIVE};
 use crate::engine::Matchers;
 use crate::model::text::root_cause;
-use crate::model::{Finding, FindingId, FindingState, Time};
+use crate::model::{Finding, FindingId, FindingState, Time, any_case};
 
 const RETRY: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = KEEP_ALIVE.saturating_mul(3);
@@ -57,7 +57,7 @@ impl Watch {
             bail!("nothing can match: {mistake}");
         }
         let selection = matchers.selection();
-        let least = serde_json::from_value(self.severity.to_lowercase().into())?;
+        let least = any_case(serde_json::Value::from(&*self.severity))?;
         let mut screen = Screen {
             is_wanted: |finding: &Finding| finding.severity >= least && selection.matches(finding),
             as_json: self.remote.common.json,

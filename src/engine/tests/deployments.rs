@@ -279,3 +279,27 @@ fn a_scrape_shows_a_failure_after_its_rollback_and_nothing_of_half_a_first_listi
     world.finish_listing(world.index);
     assert_eq!(world.harness.view().snapshot().groups.len(), 1);
 }
+
+#[test]
+fn a_cold_start_dates_a_failure_by_its_missed_deadline_or_not_at_all() {
+    for cause in [FailureCause::ProgressDeadline, FailureCause::UnhealthyAllocations] {
+        let mut world = World::new();
+        world.register("shop", JobKind::Service, 1);
+        let deadline = world.now + MINUTE * 10;
+        world.deploy("shop", |it| it.groups[0].require_progress_by = Some(deadline));
+        world.run("shop", 0, "node-a");
+        world.wait(MINUTE * 10);
+        world.deployment("shop", |it| {
+            let failure = DeploymentFailure { cause, rollback: Rollback::NotAskedFor };
+            (it.status, it.modified_at) = (DeploymentStatus::Failed(failure), None);
+        });
+        world.wait(HOUR);
+        world.cold_start();
+        let when = match cause {
+            FailureCause::ProgressDeadline => format!(" failed at {deadline}"),
+            _ => " has failed".into(),
+        };
+        let first = &world.finding(Rule::DeploymentFailed).evidence[0];
+        assert!(first.ends_with(&when), "{first}");
+    }
+}

@@ -183,6 +183,15 @@ fn checks_in_a_consul_that_is_not_set_up_are_not_said_to_pass() {
     it.ends_after(15, Deployed);
     assert!(it.summary.ends_with("stayed up for 15s"), "{}", it.summary);
 
+    // No deployment has vouched for this one.
+    let mut it = Pipeline::new();
+    it.world.checked_service("shop", 0, false, Duration::ZERO);
+    it.world.new_version("shop", |spec| spec.groups[0].count = 1);
+    let id = it.world.place("shop", 0, "node-a");
+    it.world.start(&id);
+    it.ends_after(15, Unreadable);
+    assert!(it.summary.contains("set CONSUL_HTTP_ADDR"), "{}", it.summary);
+
     let mut it = Pipeline::new();
     it.world.checked_service("shop", 1, false, SECOND);
     let why = Unread::Failed("cannot read Consul".into());

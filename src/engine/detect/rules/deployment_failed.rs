@@ -47,9 +47,9 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     if !is_firing {
         return;
     }
-    let at = at.unwrap_or(deployment.moved_at());
     let mut draft = explain(judge, key, job, deployment, failure, at);
-    let rollbacks = rollbacks_since(job, at - judge.thresholds.get(ROLLBACK_LOOP_WINDOW));
+    let rollbacks =
+        rollbacks_since(job, draft.started_at - judge.thresholds.get(ROLLBACK_LOOP_WINDOW));
     draft.reason = if !is_rollback {
         Reason::NotRolledBack.into()
     } else if rollbacks < judge.thresholds.get(ROLLBACK_LOOP_COUNT) as usize
@@ -88,7 +88,7 @@ pub fn explain(
     job: &Job,
     deployment: &Deployment,
     failure: DeploymentFailure,
-    at: Time,
+    at: Option<Time>,
 ) -> Draft {
     let cause = match failure.cause {
         FailureCause::ProgressDeadline => " at its progress deadline",
@@ -115,8 +115,12 @@ pub fn explain(
         .or_else(|| wording::unhealthy_check(job, deployment.job_version))
         .map(|it| format!(": {it}"));
 
-    let mut evidence =
-        vec![Evidence::note(format!("deployment {} failed at {at}", deployment.id.short()))];
+    // A list may date a failure by the deployment's last change before it, or not at all.
+    let deadline = unfinished.clone().filter_map(|it| it.require_progress_by).min();
+    let missed = |at: &Time| failure.cause == FailureCause::ProgressDeadline && *at <= judge.now;
+    let at = at.max(deadline.filter(missed));
+    let when = at.map_or("has failed".into(), |at| format!("failed at {at}"));
+    let mut evidence = vec![Evidence::note(format!("deployment {} {when}", deployment.id.short()))];
     let mut steps = vec![look("deployment status", key, &[&deployment.id])];
     for progress in unfinished.take(ALLOCATIONS_SHOWN) {
         let (name, healthy, desired) = (&progress.name, progress.healthy, progress.desired);
@@ -152,7 +156,7 @@ pub fn explain(
         )
         .into(),
         deployment: Some(deployment.id.clone()),
-        started_at: at,
+        started_at: at.unwrap_or(deployment.moved_at()),
         evidence,
         steps,
         path: job_page(key, "deployments"),

@@ -45,6 +45,16 @@ impl<'a> Reading<'a> {
         })
     }
 
+    /// Those that run and have checks in a Consul that is not set up.
+    pub(super) fn unread_in_consul(&self) -> impl Iterator<Item = &'a Allocation> + Clone {
+        let is_unread = |name: &str| {
+            let checks = self.job.spec().and_then(|it| it.group(name)?.checks.as_ref());
+            checks.is_some_and(|it| it.in_consul) && self.judge.cluster.is_off(Source::Consul)
+        };
+        let live = self.allocations().filter(|(.., it)| it.state.is_live());
+        live.filter(move |(name, ..)| is_unread(name)).map(|(.., it)| it)
+    }
+
     fn sources(&self, spec: &ChecksSpec) -> impl Iterator<Item = Source> + use<'a> {
         let cluster = self.judge.cluster;
         let all = [(spec.in_nomad, Source::NomadChecks), (spec.in_consul, Source::Consul)];

@@ -252,12 +252,9 @@ impl<'a> Reading<'a> {
             return Some(self.say(Reason::NotFound, what));
         }
         if let Some(deployment) = self.deployment()
-            && let DeploymentState::Failed { failure, .. } = deployment.state
+            && let DeploymentState::Failed { failure, at } = deployment.state
         {
-            let at = deployment.failed_at().unwrap_or(judge.now);
             let mut draft = deployment_failed::explain(judge, key, job, deployment, failure, at);
-            // Its first line dates the failure, which a list does not do reliably.
-            draft.evidence.drain(..1);
             self.blame_last_failure(&mut draft);
             // The rule's way out is for the current version.
             draft.steps.retain(|step| version == current || !step.mends());

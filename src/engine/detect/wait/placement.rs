@@ -17,6 +17,10 @@ impl<'a> Reading<'a> {
         })
     }
 
+    pub(super) fn has_room(&self) -> bool {
+        self.unplaced().all(|(_, it)| it.failure.exhausted.is_empty())
+    }
+
     /// For a job that runs on every node.
     fn is_nowhere(&self) -> bool {
         // For these, one that has ended has still had its place.

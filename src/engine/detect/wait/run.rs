@@ -46,8 +46,6 @@ impl Waiter {
                 return reading.say(Reason::Unreadable, what);
             }
         }
-        // A sysbatch run that is too old to have allocations has still ended somewhere.
-        let has_room = || reading.unplaced().all(|(_, it)| it.failure.exhausted.is_empty());
         // A node's failure is told a moment after the others' success.
         let has_ended =
             |node: &Id| !reading.runs_per_node() || self.ends.contains_key(&Some(node.clone()));
@@ -58,7 +56,7 @@ impl Waiter {
             && !(scheduling.has_given_up && reading.runs_per_node())
             && job.groups.values().all(|it| it.not_ended() == 0)
             && is_dead
-            && has_room();
+            && reading.has_room();
         let began_at = self.ends.values().map(|it| it.began_at).min();
         match began_at.zip(self.ends.values().map(|it| it.at).max()).filter(|_| is_over) {
             Some((began_at, at)) => {
@@ -78,8 +76,7 @@ impl Waiter {
 fn not_run_again(reading: &Reading<'_>) -> Option<Answer> {
     let Reading { judge, job, version, scheduling, .. } = *reading;
     let is_idle = !scheduling.has_pending && job.groups.values().all(|it| it.not_ended() == 0);
-    let has_room = reading.unplaced().all(|(_, it)| it.failure.exhausted.is_empty());
-    (reading.runs_per_node() && is_idle && has_room).then_some(())?;
+    (reading.runs_per_node() && is_idle && reading.has_room()).then_some(())?;
     let nodes = BTreeSet::from_iter(reading.allocations().map(|(.., it)| &it.node));
     let all = job.groups.values().flat_map(Group::allocations);
     let latest = all.clone().filter(|(_, it)| {

@@ -12,7 +12,7 @@ use crate::engine::state::{
     Health, Trouble, Wait,
 };
 use crate::model::text::counted;
-use crate::model::{Elapsed, Evidence, GroupProgress, GroupSpec, Id, Lifecycle, Name, Source};
+use crate::model::{Elapsed, Evidence, GroupProgress, GroupSpec, Id, Lifecycle, Name};
 
 /// An answer about checks counts for the end of settling if it came no more than this before.
 const FRESH: Duration = Duration::from_secs(3);
@@ -214,6 +214,15 @@ impl<'a> Reading<'a> {
     }
 
     fn success(&self, settle: Duration, are_canaries: bool) -> Answer {
+        let unread = self.unread_in_consul();
+        // Nomad reads them for a deployment. Without one, nobody has.
+        if unread.clone().any(|it| it.healthy != Some(true)) {
+            let what = format!(
+                "version {} runs, but its checks are in Consul; set CONSUL_HTTP_ADDR to have them read",
+                self.version
+            );
+            return self.say(Reason::Unreadable, what);
+        }
         let running = self.allocations().filter(|(.., it)| it.state.is_live()).count();
         let older = self.job.groups.values().map(|it| it.live() as usize).sum::<usize>() - running;
         let (reason, what) = match are_canaries {
@@ -232,11 +241,9 @@ impl<'a> Reading<'a> {
             Elapsed(settle)
         );
         let (reason, mut draft) = self.say(reason, what);
-        if self.judge.cluster.is_off(Source::Consul)
-            && self.job.checked_groups().any(|(_, it, _)| it.in_consul)
-        {
-            let note =
-                "its checks in Consul were not read; set CONSUL_HTTP_ADDR to have them count";
+        if unread.count() > 0 {
+            let note = "its checks in Consul were not read after the deployment; \
+                        set CONSUL_HTTP_ADDR to have them count";
             draft.evidence.push(Evidence::note(note));
         }
         // It may be meant to run for ever, so it is not waited for.
