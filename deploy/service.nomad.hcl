@@ -1,5 +1,23 @@
-# Two copies of the watchdog on different clients: a leader and a standby.
-# It needs Nomad 1.7 or later. docs/deployment.md has the commands.
+# The watchdog as a Nomad job. One copy leads; the others wait to take over. It needs Nomad 1.7
+# or later, and its settings in the variable nomad/jobs/NAME: see docs/deployment.md.
+#
+# system.nomad.hcl is the source. service.nomad.hcl and the job that `nomad-watchdog install`
+# runs are that file with other defaults.
+
+variable "type" {
+  description = "system: a copy on every client. service: `count` copies on different clients."
+  default     = "service"
+}
+
+variable "count" {
+  description = "For a service. With 1, Nomad's rescheduling stands in for the standby."
+  default     = 2
+}
+
+variable "node_pool" {
+  description = "Never \"all\" on Nomad 2.0.1, whose clients then stop syncing allocations."
+  default     = ""
+}
 
 variable "driver" {
   description = "docker, exec or raw_exec."
@@ -7,7 +25,7 @@ variable "driver" {
 }
 
 variable "image" {
-  description = "For docker: an image built from the Dockerfile."
+  description = "For docker. Nomad deletes an image that is not in use, so push it to a registry."
   default     = "nomad-watchdog:local"
 }
 
@@ -16,20 +34,24 @@ variable "binary" {
   default     = "/usr/local/bin/nomad-watchdog"
 }
 
+variable "artifact" {
+  description = "For exec and raw_exec, in place of `binary`: the URL of a release archive or a binary."
+  default     = ""
+}
+
+variable "checksum" {
+  description = "The artifact's, as sha256:HEX."
+  default     = ""
+}
+
 variable "name" {
   description = "The job's ID. Each shard is a job of its own."
   default     = "nomad-watchdog"
 }
 
-variable "count" {
-  description = "With 1, Nomad's rescheduling stands in for the standby."
-  default     = 2
-}
-
-variable "secrets" {
-  description = "Further items of the job's Nomad variable. Each becomes the file secrets/ITEM."
-  type        = list(string)
-  default     = []
+variable "port" {
+  description = "Of the page and the API. With 0, each copy gets a new one, and links to it die with it."
+  default     = 0
 }
 
 variable "memory" {
@@ -37,13 +59,21 @@ variable "memory" {
   default     = 256
 }
 
+variable "secrets" {
+  description = "Has no effect: every further item of the job's variable is the file secrets/ITEM."
+  type        = list(string)
+  default     = []
+}
+
 locals {
-  settings = "nomad/jobs/${var.name}"
+  settings   = "nomad/jobs/${var.name}"
+  is_service = var.type == "service"
+  is_archive = regex_replace(var.artifact, "\\.(tar|tar\\.[a-z0-9]+|tgz|zip)$", "") != var.artifact
 
   # The socket is named because raw_exec tasks inherit the agent's NOMAD_ADDR.
   args = [
     "run",
-    "--config=$${NOMAD_SECRETS_DIR}/watchdog.toml",
+    "--job-variable=$${NOMAD_SECRETS_DIR}/variable.json",
     "--address=unix://$${NOMAD_SECRETS_DIR}/api.sock",
     "--listen=$${NOMAD_HOST_ADDR_http}",
     "--protect-api",
@@ -51,25 +81,40 @@ locals {
 }
 
 job "nomad-watchdog" {
-  id   = var.name
-  name = var.name
-  type = "service"
+  id        = var.name
+  name      = var.name
+  type      = var.type
+  node_pool = var.node_pool
 
   group "watchdog" {
-    count = var.count
+    count = local.is_service ? var.count : 1
 
-    constraint {
-      distinct_hosts = true
+    dynamic "constraint" {
+      for_each = local.is_service ? [true] : []
+      content {
+        distinct_hosts = true
+      }
     }
 
     network {
-      port "http" {}
+      port "http" {
+        static = var.port
+      }
     }
 
     update {
-      max_parallel     = 1
+      max_parallel     = local.is_service ? 1 : 10
       min_healthy_time = "5s"
-      auto_revert      = true
+      auto_revert      = local.is_service
+    }
+
+    # Never give up, so that correcting the variable mends a copy. Never wait long either: the
+    # docker driver deletes an image that has gone unused for three minutes.
+    restart {
+      mode     = "delay"
+      attempts = 2
+      interval = "30s"
+      delay    = "5s"
     }
 
     service {
@@ -109,6 +154,9 @@ job "nomad-watchdog" {
       # Time to save the ledger and release the lock.
       kill_timeout = "20s"
 
+      # This is exec's default. Naming it makes Nomad give the identity file to that user.
+      user = var.driver == "exec" ? "nobody" : ""
+
       dynamic "config" {
         for_each = var.driver == "docker" ? [var.image] : []
         content {
@@ -121,54 +169,48 @@ job "nomad-watchdog" {
       }
 
       dynamic "config" {
-        for_each = var.driver == "docker" ? [] : [var.binary]
+        for_each = var.driver == "docker" ? [] : [var.artifact == "" ? var.binary : "local/nomad-watchdog"]
         content {
           command = config.value
           args    = local.args
         }
       }
 
+      dynamic "artifact" {
+        for_each = var.artifact == "" ? [] : [var.artifact]
+        content {
+          source      = artifact.value
+          mode        = local.is_archive ? "any" : "file"
+          destination = local.is_archive ? "local/" : "local/nomad-watchdog"
+          options     = { checksum = var.checksum }
+        }
+      }
+
+      # The agent's umask can hide the file from a container's user.
       identity {
         file = true
+        env  = var.driver == "docker"
       }
 
-      # Dotted keys leave the `config` item free to add to the same tables. A token is always
-      # named, so that an inherited NOMAD_TOKEN is never used.
+      # The watchdog notices a change by itself. Nomad kills for good a task that it fails to
+      # signal, as one that is restarting.
       template {
-        destination   = "secrets/watchdog.toml"
-        change_mode   = "signal"
-        change_signal = "SIGHUP"
-        data          = <<-EOT
-          {{- with nomadVar "${local.settings}" -}}
-          ha.enabled = true
-          api.token = { file = "{{ env "NOMAD_SECRETS_DIR" }}/api_token" }
-          {{ with (index . "read_token").Value -}}
-          api.read_token = {{ toJSON . }}
-          {{- end }}
-          {{ with (index . "nomad_token").Value -}}
-          nomad.token = {{ toJSON . }}
-          {{- else -}}
-          nomad.token_file = "{{ env "NOMAD_SECRETS_DIR" }}/nomad_token"
-          {{- end }}
-          {{ (index . "config").Value }}
-          {{- end }}
-        EOT
+        destination = "secrets/variable.json"
+        change_mode = "noop"
+        data        = "{{ with nomadVar \"${local.settings}\" }}{{ toJSON . }}{{ end }}"
       }
 
+      # A line that Nomad cannot read would kill the task for good too, so it is left out here
+      # and the watchdog reports it.
       template {
         destination = "secrets/watchdog.env"
         env         = true
-        data        = "{{ with nomadVar \"${local.settings}\" }}{{ (index . \"environment\").Value }}{{ end }}"
-      }
-
-      dynamic "template" {
-        for_each = concat(["api_token"], var.secrets)
-        content {
-          destination   = "secrets/${template.value}"
-          change_mode   = "signal"
-          change_signal = "SIGHUP"
-          data          = "{{ with nomadVar \"${local.settings}\" }}{{ (index . \"${template.value}\").Value }}{{ end }}"
-        }
+        data        = <<-EOT
+          {{- with nomadVar "${local.settings}" }}{{ range (index . "environment").Value | split "\n" }}
+          {{- if trimSpace . | regexMatch `^(export +)?([A-Za-z_][\w./]*) *=((?:[^"'#[:cntrl:]]|'[^'[:cntrl:]]*'|"(?:[^"\\[:cntrl:]]|\\["\\/bfnrt])*")*)(#.*)?$` }}
+          {{- trimSpace . }}
+          {{ end }}{{ end }}{{ end -}}
+        EOT
       }
 
       resources {

@@ -33,6 +33,8 @@ mod config;
 
 mod runtime;
 
+mod install;
+
 mod cli;
 
 #[cfg(any(fuzzing, test))]

@@ -8,6 +8,7 @@ mod doctor;
 mod explain;
 mod future;
 mod history;
+mod install;
 mod output;
 mod period;
 mod record;
@@ -19,6 +20,7 @@ mod run;
 mod silence;
 #[cfg(test)]
 mod tests;
+mod uninstall;
 mod wait;
 mod watch;
 
@@ -63,6 +65,8 @@ enum Command {
     Silence(silence::SilenceCommand),
     Remediation(remediation::Remediation),
     Doctor(doctor::Doctor),
+    Install(install::Install),
+    Uninstall(uninstall::Uninstall),
     Completions(completions::Completions),
 }
 
@@ -98,6 +102,8 @@ pub fn main() -> ExitCode {
         Command::Silence(silence) => silence.execute(),
         Command::Remediation(remediation) => remediation.execute(),
         Command::Doctor(doctor) => doctor.execute(),
+        Command::Install(install) => install.execute(),
+        Command::Uninstall(uninstall) => uninstall.execute(),
         Command::Completions(completions) => completions.execute(),
     };
     result.unwrap_or_else(|error| {

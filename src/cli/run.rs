@@ -1,17 +1,19 @@
 //! `run`.
 
+use std::env;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::sync::mpsc::{self, TrySendError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tracing::warn;
 
 use super::{Common, block_on, output};
-use crate::config::NomadOptions;
-use crate::runtime;
+use crate::config::{Config, NomadOptions};
+use crate::runtime::{self, CopyState, Ending};
 use crate::setting::Listen;
 use crate::telemetry::logs::{self, LogFormat, LogLevel};
 
@@ -31,6 +33,9 @@ pub struct Run {
     /// Have reads of the API need a token, also on loopback and whatever the file says
     #[arg(long)]
     protect_api: bool,
+    /// In place of --config: the Nomad job's variable as JSON, read again whenever it changes
+    #[arg(long, value_name = "FILE")]
+    job_variable: Option<PathBuf>,
     /// Where to keep the ledger [default: the platform's state directory]
     #[arg(long, value_name = "DIR", env = "NOMAD_WATCHDOG_STATE_DIR")]
     state_dir: Option<PathBuf>,
@@ -47,12 +52,17 @@ pub struct Run {
 impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let load = || {
-            Ok(self
-                .common
-                .load(self.nomad.clone())?
+            let config = match &self.job_variable {
+                Some(path) => Config::in_job(path, self.nomad.clone()),
+                None => self.common.load(self.nomad.clone()),
+            };
+            Ok(config?
                 .with_flags(self.listen.clone(), self.state_dir.clone())
                 .protecting_api(self.protect_api))
         };
+        if self.job_variable.is_some() {
+            CopyState::withdraw();
+        }
         let config = load()?;
         let format = self.log_format.unwrap_or(config.log().format);
         logs::start(format, self.log_level.unwrap_or(config.log().level));
@@ -74,8 +84,14 @@ impl Run {
                 warn!("standard output is not being read; findings are left out of it until it is");
             }
         };
-        block_on(runtime::run(config, load, announce))?;
+        let ending = block_on(runtime::run(config, load, announce))?;
         let _ = printed.recv_timeout(Duration::from_millis(500));
+        if ending == Ending::Restart {
+            // Nomad would count an exit as a crash, and the watchdog report it.
+            let mut arguments = env::args_os();
+            let program = arguments.next().unwrap_or_default();
+            return Err(Command::new(program).args(arguments).exec()).context("cannot restart");
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -13,8 +13,8 @@ use crate::setting::{Mistake, Secret, Variables};
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ApiTable {
-    token: Option<Secret>,
-    read_token: Option<Secret>,
+    pub(super) token: Option<Secret>,
+    pub(super) read_token: Option<Secret>,
     protect_reads: Option<bool>,
     hosts: Vec<String>,
     url: Option<String>,

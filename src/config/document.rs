@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use crate::setting::Mistake;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Document {
     pub name: String,
     pub text: String,

@@ -8,8 +8,10 @@ mod checks;
 mod document;
 mod ha;
 mod history;
+mod job_variable;
 mod maintenance;
 mod nomad;
+mod packing;
 mod receivers;
 mod state_dir;
 #[cfg(test)]
@@ -28,8 +30,10 @@ use self::checks::{ChecksTable, ConsulTable};
 use self::document::Document;
 use self::ha::HaTable;
 use self::history::HistoryTable;
+pub use self::job_variable::{JobVariable, item};
 use self::maintenance::MaintenanceTable;
 pub use self::nomad::NomadOptions;
+pub use self::packing::Packed;
 use self::receivers::{ReceiverConfig, ReceiverTable, in_table};
 use crate::api::Access;
 use crate::consul::Consul;
@@ -39,7 +43,7 @@ use crate::model::text::printable;
 use crate::model::{Name, WrittenDuration, any_case};
 use crate::nomad::{Connection, FeedSettings, Header, OwnJob};
 use crate::notify::{Heartbeat, Instance};
-use crate::setting::{Listen, Mistake, Secret, Variables};
+use crate::setting::{Listen, Mistake, Secret};
 use crate::store::HaSettings;
 use crate::telemetry::logs::{LogFormat, LogLevel};
 use crate::telemetry::traces::TraceSettings;
@@ -135,11 +139,17 @@ pub struct Config {
     file: File,
     receivers: Vec<ReceiverConfig>,
     maintenance: Vec<engine::Maintenance>,
-    variables: Variables,
+    variables: Box<dyn Fn(&str) -> Option<String> + Send + Sync>,
+    /// The file of `run --job-variable`, and what it held.
+    job_variable: Option<(PathBuf, JobVariable)>,
 }
 
 impl Config {
-    pub fn load(path: Option<&Path>, flags: NomadOptions, variables: Variables) -> Result<Self> {
+    pub fn load(
+        path: Option<&Path>,
+        flags: NomadOptions,
+        variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Result<Self> {
         Self::new(path.map(Document::read).transpose()?.unwrap_or_default(), flags, variables)
     }
 
@@ -149,15 +159,20 @@ impl Config {
         Self::new(document, NomadOptions::default(), |_| None)
     }
 
-    fn new(document: Document, flags: NomadOptions, variables: Variables) -> Result<Self> {
+    fn new(
+        document: Document,
+        flags: NomadOptions,
+        variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Result<Self> {
         let mut file: File = document.parse()?;
         file.validate().map_err(|mistake| document.locate(mistake))?;
-        let receivers = receivers::parse(&file.receivers, variables);
+        let receivers = receivers::parse(&file.receivers, &variables);
         let receivers = receivers.map_err(|mistake| document.locate(mistake))?;
         let maintenance = maintenance::parse(&file.maintenance);
         let maintenance = maintenance.map_err(|mistake| document.locate(mistake))?;
         file.nomad = flags.or(file.nomad);
-        Ok(Self { document, file, receivers, maintenance, variables })
+        let variables = Box::new(variables);
+        Ok(Self { document, file, receivers, maintenance, variables, job_variable: None })
     }
 
     pub fn with_flags(mut self, listen: Option<Listen>, state_dir: Option<PathBuf>) -> Self {
@@ -217,7 +232,7 @@ impl Config {
             region.unwrap_or_default(),
             self.feed().namespaces.join(",")
         );
-        state_dir::default(self.variables, &identity)
+        state_dir::default(&self.variables, &identity)
     }
 
     pub fn ha(&self) -> Option<HaSettings> {
@@ -226,7 +241,7 @@ impl Config {
 
     /// Where a watchdog with this file would elect its leader, were `ha` enabled.
     pub fn ha_if_enabled(&self) -> HaSettings {
-        self.file.ha.settings(self.scheme(), self.variables)
+        self.file.ha.settings(self.scheme(), &self.variables)
     }
 
     /// If it runs as a Nomad task.
@@ -252,7 +267,7 @@ impl Config {
             shard: self.file.ha.shard(),
             namespaces: self.feed().namespaces,
             owns_nodes: self.file.ha.owns_nodes(),
-            ui_url: self.file.nomad.ui_url(self.variables),
+            ui_url: self.file.nomad.ui_url(&self.variables),
             page_url: self.file.api.url(),
             evidence: self.file.evidence.clone(),
             tuning: Tuning {
@@ -296,7 +311,7 @@ impl Config {
     }
 
     pub fn connection(&self) -> Result<Connection> {
-        self.file.nomad.connection(self.variables)
+        self.file.nomad.connection(&self.variables)
     }
 
     pub fn consul(&self) -> Result<Option<Consul>> {
@@ -304,7 +319,7 @@ impl Config {
             true => anyhow!("{}: {}", mistake.key, mistake.message),
             false => self.document.locate(mistake),
         };
-        let connection = checks::consul(self.file.consul.as_ref(), self.variables);
+        let connection = checks::consul(self.file.consul.as_ref(), &self.variables);
         connection.map_err(locate)?.map(Consul::new).transpose()
     }
 
@@ -315,7 +330,7 @@ impl Config {
             self.cluster(),
             self.file.ha.shard(),
             directory,
-            self.variables,
+            &self.variables,
         );
         settings.map_err(|mistake| self.document.locate(mistake))
     }
@@ -331,30 +346,30 @@ impl Config {
                 Some(variable) => anyhow!("{variable}: {}", mistake.message),
                 None => self.document.locate(in_table(position, mistake)),
             };
-            all.extend(receiver.instances(&self.cluster(), self.variables).map_err(locate)?);
+            all.extend(receiver.instances(&self.cluster(), &self.variables).map_err(locate)?);
         }
         Ok(all)
     }
 
     pub fn access(&self) -> Result<Access> {
         let (listen, advertised) = (self.listen(), self.ha().and_then(|ha| ha.advertise));
-        let access = self.file.api.access(listen.name(), advertised.as_deref(), self.variables);
+        let access = self.file.api.access(listen.name(), advertised.as_deref(), &self.variables);
         access.map_err(|mistake| self.document.locate(mistake))
     }
 
     /// What to send to a running watchdog.
     pub fn client_token(&self) -> Result<Option<SecretString>> {
-        self.file.api.client_token(self.variables).map_err(|mistake| self.document.locate(mistake))
+        self.file.api.client_token(&self.variables).map_err(|mistake| self.document.locate(mistake))
     }
 
     /// How to check a running watchdog's certificate.
     pub fn listener_trust(&self) -> Tls {
-        self.file.api.trust(self.variables)
+        self.file.api.trust(&self.variables)
     }
 
     pub fn heartbeat(&self) -> Result<Option<Heartbeat>> {
         let Some(HeartbeatTable { url, interval }) = &self.file.heartbeat else { return Ok(None) };
-        let url = url.parse(self.variables).map_err(self.at("heartbeat.url"))?;
+        let url = url.parse(&self.variables).map_err(self.at("heartbeat.url"))?;
         Heartbeat::new(url, interval.map_or(Duration::from_mins(1), |written| written.0)).map(Some)
     }
 

@@ -179,6 +179,17 @@ impl NomadOptions {
         }
     }
 
+    /// A task has its own way to Nomad, whatever the file says of another machine's.
+    pub(super) fn in_task(&mut self, token: Option<Token>, ui_url: Option<&str>) {
+        (self.token, self.token_file) = match token {
+            Some(Token::Fixed(token)) => (Some(token), None),
+            Some(Token::File(path)) => (None, Some(path)),
+            None => (None, None),
+        };
+        self.http_auth = None;
+        self.ui_url = self.ui_url.take().or(ui_url.map(Into::into));
+    }
+
     pub(super) fn has_ui_url(&self) -> bool {
         self.ui_url.is_some()
     }

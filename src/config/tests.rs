@@ -3,6 +3,8 @@ use clap::Parser;
 use super::*;
 use crate::nomad::Token;
 
+type Variables = fn(&str) -> Option<String>;
+
 const UNSET: Variables = |_| None;
 
 fn load(text: &str, flags: &[&str], variables: Variables) -> Result<Config> {

@@ -45,6 +45,11 @@ impl EvidencePolicy {
         !self.logs.is_empty()
     }
 
+    /// Patterns of the namespaces whose logs it can read.
+    pub fn namespaces(&self) -> impl Iterator<Item = String> {
+        self.logs.iter().flat_map(JobPattern::namespaces)
+    }
+
     pub fn without_jobs(self) -> Self {
         Self { logs: Vec::new(), ..self }
     }

@@ -1,6 +1,7 @@
 //! Everything that knows how Nomad talks: the transport, its JSON, and list-then-watch.
 
 mod actions;
+pub mod admin;
 mod capture;
 mod checks;
 mod client;

@@ -68,7 +68,7 @@ impl RouteDefaults {
 pub struct Context<'a> {
     pub cluster: &'a Name,
     pub route: &'a Route,
-    pub variables: Variables,
+    pub variables: Variables<'a>,
 }
 
 /// A key that holds a URL. One that is written out is checked along with the file.
@@ -81,7 +81,7 @@ impl TryFrom<Secret> for UrlSetting {
 
     fn try_from(secret: Secret) -> Result<Self, String> {
         if let Secret::Text(_) = secret {
-            secret.parse::<SecretUrl>(|_| None)?;
+            secret.parse::<SecretUrl>(&|_| None)?;
         }
         Ok(Self(secret))
     }

@@ -2,22 +2,26 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use secrecy::ExposeSecret;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
+use tokio::time::{Interval, MissedTickBehavior, interval};
 use tracing::{error, info, warn};
 
-use super::Parts;
 use super::copies::Others;
+use super::{CopyState, Ending, Parts, now};
 use crate::api::Access;
-use crate::config::Config;
+use crate::config::{Config, JobVariable};
 use crate::history::{self, History, Location};
 use crate::nomad::Client;
 use crate::store::HaSettings;
 use crate::telemetry::ServiceStats;
 use crate::telemetry::traces::Traces;
+
+const VARIABLE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub enum Order {
     /// [`Control::parts`] has changed.
@@ -38,6 +42,12 @@ pub struct Control<'a> {
     pub stats: Arc<ServiceStats>,
     pub traces: Traces,
     pub history: History,
+    pub ending: Ending,
+    /// What has come of the job's variable.
+    pub seen: watch::Sender<CopyState>,
+    variable_timer: Interval,
+    /// What is in force again if `uninstall` gives up.
+    set_aside: Option<Parts>,
     /// Where this process serves the page, for want of `api.url`.
     own_url: Option<String>,
     first: &'a Config,
@@ -55,6 +65,9 @@ impl<'a> Control<'a> {
         config.warnings().for_each(|warning| warn!("{warning}"));
         let (client, access) =
             (watch::Sender::new(parts.client.clone()), watch::Sender::new(parts.access.clone()));
+        let variable = config.job_variable().map(|(_, it)| it.fingerprint()).unwrap_or_default();
+        let mut variable_timer = interval(VARIABLE_INTERVAL);
+        variable_timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             parts: watch::Sender::new(parts),
             rejection: None,
@@ -65,6 +78,10 @@ impl<'a> Control<'a> {
             stats: Arc::default(),
             traces: Traces::default(),
             history: History::new(config.history(true)?)?,
+            ending: Ending::Stop,
+            seen: watch::Sender::new(CopyState { variable, ..CopyState::default() }),
+            variable_timer,
+            set_aside: None,
             own_url: None,
             first: config,
             reload,
@@ -85,16 +102,78 @@ impl<'a> Control<'a> {
 
     /// Loses nothing if it is dropped.
     pub async fn next_order(&mut self) -> Order {
-        tokio::select! {
-            _ = self.hangup.recv() => {}
-            _ = self.interrupt.recv() => return Order::Stop,
-            _ = self.terminate.recv() => return Order::Stop,
+        loop {
+            let order = tokio::select! {
+                _ = self.hangup.recv() => Some(self.try_reload()),
+                _ = self.variable_timer.tick(), if self.first.job_variable().is_some() => {
+                    self.follow_variable()
+                }
+                _ = self.interrupt.recv() => Some(Order::Stop),
+                _ = self.terminate.recv() => Some(Order::Stop),
+            };
+            if let Some(order) = order {
+                return order;
+            }
         }
+    }
+
+    fn try_reload(&mut self) -> Order {
         self.rejection = self.reload().err().map(|error| format!("{error:#}"));
         self.stats.reloads.record(self.rejection.is_none());
-        let Some(error) = &self.rejection else { return Order::Reloaded };
-        error!("cannot reload, so the old configuration stays in force: {error}");
-        Order::Rejected
+        match (&self.rejection, self.ending) {
+            (None, Ending::Restart) => Order::Stop,
+            (None, Ending::Stop) => Order::Reloaded,
+            (Some(error), _) => {
+                error!("cannot reload, so the old configuration stays in force: {error}");
+                Order::Rejected
+            }
+        }
+    }
+
+    fn follow_variable(&mut self) -> Option<Order> {
+        let (path, at_start) = self.first.job_variable()?;
+        let variable = JobVariable::read(path).ok()?;
+        let (fingerprint, is_uninstalling) =
+            (variable.fingerprint(), variable.is_uninstalling(now()));
+        let mut seen = self.seen.borrow().clone();
+        let order = if is_uninstalling != seen.is_uninstalling {
+            seen.is_uninstalling = is_uninstalling;
+            self.set_receivers_aside(is_uninstalling);
+            Order::Reloaded
+        } else if fingerprint != seen.variable {
+            // Nomad is about to restart the task, and the rest may need the new environment.
+            if variable.environment().is_ok_and(|new| Some(new) != at_start.environment().ok()) {
+                return None;
+            }
+            let order = self.try_reload();
+            if self.ending == Ending::Restart {
+                return Some(order);
+            }
+            (seen.variable, seen.rejection) = (fingerprint, self.rejection.clone());
+            order
+        } else {
+            return None;
+        };
+        self.seen.send_replace(seen);
+        Some(order)
+    }
+
+    /// The alerts of a receiver that is removed are resolved there.
+    fn set_receivers_aside(&mut self, is_uninstalling: bool) {
+        let parts = self.set_aside.take().unwrap_or_else(|| self.parts.borrow().clone());
+        match is_uninstalling {
+            true => info!("being uninstalled: resolving open alerts, and sending no more"),
+            false => info!("no longer being uninstalled"),
+        }
+        self.put_in_force(parts, is_uninstalling);
+    }
+
+    fn put_in_force(&mut self, mut parts: Parts, is_uninstalling: bool) {
+        if is_uninstalling {
+            self.set_aside = Some(parts.clone());
+            (parts.workers, parts.settings.routes) = (Vec::new(), Vec::new());
+        }
+        self.parts.send_replace(parts);
     }
 
     pub async fn until_stop(&mut self) {
@@ -103,32 +182,26 @@ impl<'a> Control<'a> {
 
     fn reload(&mut self) -> Result<()> {
         let new = (self.reload)()?;
+        let is_in_job = self.first.job_variable().is_some();
+        if is_in_job && self.needs_restart(&new)? {
+            Parts::new(&new)?;
+            info!("restarting, for a change that a reload cannot make");
+            self.ending = Ending::Restart;
+            return Ok(());
+        }
         ensure!(
             new.scheme() == self.first.scheme(),
             "TLS can be turned on or off only with a restart"
         );
-        let fixed = |config: &Config| {
-            (
-                config.cluster(),
-                config.listen(),
-                config.chosen_state_dir().map(PathBuf::from),
-                config.ha(),
-            )
-        };
         ensure!(
             fixed(&new) == fixed(self.first),
             "cluster, listen, state_dir and ha can change only with a restart"
         );
         ensure!(
-            self.is_empty || !new.is_empty(),
+            is_in_job || self.is_empty || !new.is_empty(),
             "the file is empty, as it may be while it is written"
         );
-        let (old, next) = (self.history.settings(), new.history(true)?);
-        let url = |it: &history::Settings| match &it.location {
-            Location::Postgres(url) => Some(url.expose_secret().to_owned()),
-            _ => None,
-        };
-        if (url(old), old.retention) != (url(&next), next.retention) {
+        if self.changes_history(&new)? {
             warn!("changes to [history] wait for a restart");
         }
         let mut parts = Parts::new(&new)?;
@@ -136,9 +209,31 @@ impl<'a> Control<'a> {
         new.warnings().for_each(|warning| warn!("{warning}"));
         self.client.send_replace(parts.client.clone());
         self.access.send_replace(parts.access.clone());
-        self.parts.send_replace(parts);
+        self.put_in_force(parts, self.set_aside.is_some());
         self.is_empty = new.is_empty();
         info!("configuration reloaded");
         Ok(())
     }
+
+    fn needs_restart(&self, new: &Config) -> Result<bool> {
+        let at_start = |it: &Config| {
+            let size = it.history(true).ok().map(|history| history.max_size);
+            (fixed(it), it.scheme(), it.log().format, it.log().level, size)
+        };
+        Ok(self.changes_history(new)? || at_start(new) != at_start(self.first))
+    }
+
+    fn changes_history(&self, new: &Config) -> Result<bool> {
+        let (old, next) = (self.history.settings(), new.history(true)?);
+        let url = |it: &history::Settings| match &it.location {
+            Location::Postgres(url) => Some(url.expose_secret().to_owned()),
+            _ => None,
+        };
+        Ok((url(old), old.retention) != (url(&next), next.retention))
+    }
+}
+
+/// What no reload changes.
+fn fixed(config: &Config) -> impl PartialEq + use<> {
+    (config.cluster(), config.listen(), config.chosen_state_dir().map(PathBuf::from), config.ha())
 }

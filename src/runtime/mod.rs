@@ -4,6 +4,7 @@ mod archive;
 mod audit;
 mod control;
 mod copies;
+mod copy_state;
 mod cut_off;
 mod driver;
 mod election;
@@ -32,6 +33,7 @@ use tracing::{info, warn};
 pub use self::audit::Audit;
 use self::control::Control;
 use self::copies::Contact;
+pub use self::copy_state::CopyState;
 use self::cut_off::CutOff;
 use self::election::Candidate;
 pub use self::executor::{Executor, Observer};
@@ -55,13 +57,20 @@ pub fn now() -> Time {
     nomad::now()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Stop,
+    /// The job's variable has changed in a way that only a new process can follow.
+    Restart,
+}
+
 /// Runs until SIGINT or SIGTERM, and calls `reload` on SIGHUP. `print` gets each transition and
 /// must not block.
 pub async fn run(
     config: Config,
     reload: impl Fn() -> Result<Config>,
     print: impl FnMut(Finding),
-) -> Result<()> {
+) -> Result<Ending> {
     let mut control = Control::new(&config, &reload)?;
     let alone = match config.ha() {
         None => Some(Store::open_directory(&config, &control.parts.borrow().clone()).await?),
@@ -125,6 +134,10 @@ pub async fn run(
         },
     ));
 
+    if config.job_variable().is_some() {
+        tokio::spawn(copy_state::publish(control.seen.subscribe(), EngineHandle(role.subscribe())));
+    }
+
     let announcer = &mut Announcer { events, print };
     if let Some(ledger) = alone {
         Term { ledger, lease: None }.serve(&mut control, &role, &feed, announcer).await?;
@@ -152,5 +165,5 @@ pub async fn run(
         }
     }
     export.finish().await;
-    Ok(())
+    Ok(control.ending)
 }

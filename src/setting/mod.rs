@@ -7,7 +7,7 @@ pub use self::listen::Listen;
 pub use self::secret::Secret;
 
 /// Looks up a variable. One that is empty counts as unset, as in the Nomad CLI.
-pub type Variables = fn(&str) -> Option<String>;
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Something wrong with a key, such as `receivers[0].url`, that its type alone does not show.
 pub struct Mistake {

@@ -56,7 +56,7 @@ mod tests {
     fn read_file(bytes: &[u8]) -> Result<String, String> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let secret = Secret::File { file: file.path().into() }.read(|_| None)?;
+        let secret = Secret::File { file: file.path().into() }.read(&|_| None)?;
         Ok(secret.expose_secret().into())
     }
 

@@ -46,6 +46,7 @@ mod find_nomad;
 mod harmful_remedies;
 mod history;
 mod hooks;
+mod install;
 mod leadership_changes;
 mod ledger;
 mod listing;

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Collector, Job, LATEST, Webhook, shipped_policy};
+use crate::support::{Cluster, Collector, Job, LATEST, Webhook, shipped_policy, wait_for};
 
 #[test]
 #[ignore = "needs Nomad"]
@@ -65,7 +65,7 @@ fn the_service_job_becomes_healthy_and_takes_a_changed_secret_without_a_restart(
     let collector = Collector::start();
     let environment = format!("OTEL_EXPORTER_OTLP_ENDPOINT={}", collector.url());
     nomad.configure_job(config, &[("hook", &old.url()), ("environment", &environment)]);
-    let job = Job::shipped("service").with("count", 1).with("secrets", r#"["hook"]"#);
+    let job = Job::shipped("service").with("count", 1);
     let shop = Job::service("shop");
     nomad.submit(&shop);
     let watchdog = nomad.install(&job).remove(0);
@@ -90,6 +90,38 @@ fn the_service_job_becomes_healthy_and_takes_a_changed_secret_without_a_restart(
     assert_eq!(allocations[0]["TaskStates"]["watchdog"]["Restarts"], 0);
     let halt = watchdog.request(Method::POST, "/api/v1/remediation/halt").json(&json!({}));
     assert_eq!(halt.send().unwrap().status(), 401);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn correcting_the_variable_mends_a_copy_that_is_restarting() {
+    let nomad = Cluster::start(LATEST);
+    let (job, webhook) = (Job::shipped("system"), Webhook::start());
+    nomad.configure_job("", &[("environment", "A=\"unclosed")]);
+    nomad.submit(&job);
+    let task = || {
+        nomad
+            .api
+            .list(&job.path("/allocations"))
+            .pop()
+            .map(|it| it["TaskStates"]["watchdog"].clone())
+    };
+    wait_for("a restart", task, |it| {
+        it.as_ref().is_some_and(|task| task["Restarts"].as_u64() > Some(0))
+    });
+
+    // Tables that the job has keys of too, and a secret that no `-var` names.
+    let config = "[api]\nhosts = ['w']\n[ha]\nshard = 'b'\n[nomad]\npage_size = 9\n\
+                  [[receivers]]\nname = 'a'\nkind = 'webhook'\nurl.file = 'secrets/hook'";
+    let config = format!("thresholds.job_down = '1s'\n{config}");
+    nomad.configure_job(&config, &[("hook", &webhook.url())]);
+    nomad.submit(&Job::from_file("pinned", "pinned").with("rack", "missing"));
+
+    webhook.wait_to_hear("opened pinned");
+    assert_eq!(nomad.api.list(&job.path("/allocations")).len(), 1);
+    // The docker driver deletes an image that has gone unused for three minutes.
+    let restart = &nomad.api.get(&job.path(""))["TaskGroups"][0]["RestartPolicy"];
+    assert!(restart["Mode"] == "delay" && restart["Interval"].as_u64().unwrap() <= 60_000_000_000);
 }
 
 /// Before 1.9.6, Nomad refuses a workload identity the event stream.

@@ -64,6 +64,23 @@ impl Default for Policy {
     }
 }
 
+impl Policy {
+    /// The writes that it can make.
+    pub fn writes(&self) -> impl Iterator<Item = ActionKind> {
+        let has_subjects = |action: &ActionKind| match action {
+            ActionKind::MakeEligible => !self.nodes.is_empty(),
+            _ => self.allow_opt_in || !self.jobs.is_empty(),
+        };
+        self.actions.iter().copied().filter(has_subjects).filter(|_| self.mode == Mode::Enforce)
+    }
+
+    /// Patterns of the namespaces whose jobs it can select.
+    pub fn namespaces(&self) -> impl Iterator<Item = String> {
+        let any = self.allow_opt_in.then(|| "*".into());
+        self.jobs.iter().flat_map(JobPattern::namespaces).chain(any)
+    }
+}
+
 /// `NAMESPACE/JOB`. The two are matched apart, so that a `*` in one cannot reach into the other.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
@@ -73,6 +90,10 @@ pub struct JobPattern {
 }
 
 impl JobPattern {
+    pub fn namespaces(&self) -> impl Iterator<Item = String> {
+        self.namespace.texts()
+    }
+
     pub fn matches(&self, key: &JobKey) -> bool {
         self.namespace.matches(&key.namespace) && self.job.matches(&key.id)
     }

@@ -23,6 +23,8 @@ pub struct Agent {
     process: Option<Process>,
     descendants: ProcessTree,
     ports: Ports,
+    /// In octal, if not that of the tests.
+    pub(super) umask: Option<&'static str>,
 }
 
 impl Agent {
@@ -57,6 +59,7 @@ impl Agent {
             process: None,
             descendants: ProcessTree::default(),
             ports,
+            umask: None,
         }
     }
 
@@ -84,6 +87,10 @@ impl Agent {
     pub fn start(&mut self) {
         assert!(!self.is_running(), "{} is already running", self.name);
         let mut command = isolated(&self.binary);
+        if let Some(umask) = self.umask {
+            command = isolated("sh");
+            command.args(["-c", r#"umask "$0" && exec "$@""#, umask]).arg(&self.binary);
+        }
         command.arg("agent").arg("-config").arg(self.directory.join("config"));
         // Executors and log collectors leave their sockets there if they are killed.
         command.env("TMPDIR", &self.directory);

@@ -11,7 +11,7 @@ pub struct Api {
     pub(super) url: String,
     pub(super) client: Client,
     /// The management token, if ACLs are on.
-    pub(super) token: Option<String>,
+    pub token: Option<String>,
 }
 
 impl Api {

@@ -20,6 +20,7 @@ pub struct ClusterBuilder {
     server_agent_config: String,
     acls: bool,
     tls: bool,
+    client_umask: Option<&'static str>,
 }
 
 impl ClusterBuilder {
@@ -35,6 +36,7 @@ impl ClusterBuilder {
             server_agent_config: String::new(),
             acls: false,
             tls: false,
+            client_umask: None,
         }
     }
 
@@ -99,6 +101,11 @@ impl ClusterBuilder {
         self
     }
 
+    pub fn client_umask(mut self, octal: &'static str) -> Self {
+        self.client_umask = Some(octal);
+        self
+    }
+
     /// Mutual TLS on every port. `nomad tls` exists from Nomad 1.5.
     pub fn tls(mut self) -> Self {
         self.tls = true;
@@ -115,6 +122,7 @@ impl ClusterBuilder {
             cluster.api.token = token["SecretID"].as_str().map(str::to_owned);
         }
         wait_for_signing_key(&cluster.api);
+        cluster.clients.iter_mut().for_each(|client| client.umask = self.client_umask);
         cluster.clients.iter_mut().for_each(Agent::start);
         cluster.wait_for_clients();
         if self.docker_config.is_some() {

@@ -1,0 +1,268 @@
+//! Carries a plan out, waits until it works, and puts back what worked if it does not.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use super::copies::{self, Leader, is_live, runs, task, trouble_of};
+use super::plan::{Plan, rehearse};
+use super::site::variable_of;
+use crate::config::{JobVariable, item};
+use crate::model::text::{counted, listed, redact};
+use crate::model::{Elapsed, Id, JobKey};
+use crate::nomad::Client;
+use crate::nomad::admin::{Allocation, Registered};
+use crate::runtime::now;
+use crate::store::HaSettings;
+use crate::telemetry::progress::Progress;
+
+pub const POLL_INTERVAL: Duration = Duration::from_millis(700);
+/// One more may be from before the change.
+const RESTARTS_TO_FAIL: u64 = 2;
+const TROUBLES_SHOWN: usize = 3;
+
+#[derive(Serialize)]
+pub struct Installed {
+    /// Of the status page.
+    pub url: String,
+    pub running: usize,
+    /// What is wrong with copies or receivers, though a leader sees the cluster.
+    pub warnings: Vec<String>,
+}
+
+impl Plan {
+    pub async fn carry_out(mut self, client: &Client, patience: Duration) -> Result<Installed> {
+        let (key, mark) = (self.site.key.clone(), self.site.mark());
+        for policy in &self.policies {
+            let old = self.site.own_policies().find(|it| it.name == policy.name);
+            // A write ends the leader's stream.
+            if !old.is_some_and(|it| it.rules == policy.rules && it.is_attached_to(&key)) {
+                client.put_policy(&policy.name, &mark, &policy.rules, &key).await?;
+            }
+        }
+        let had_token = self.variable.get(item::NOMAD_TOKEN).is_some();
+        if self.has_token {
+            let stored = self.variable.get(item::NOMAD_TOKEN).map(str::trim);
+            // Without the item, one that is there was left by an `install` that was cut short.
+            let old =
+                self.site.tokens.iter().find(|it| stored.is_none_or(|secret| it.secret == secret));
+            let names = Vec::from_iter(self.policies.iter().map(|it| &*it.name));
+            let secret = match old {
+                Some(old) if old.policies == names => old.secret.clone(),
+                _ => client.put_token(old.map(|it| &*it.accessor), &mark, &names).await?.secret,
+            };
+            self.variable.set(item::NOMAD_TOKEN, secret);
+        }
+
+        let site = &self.site;
+        let is_running = site.job.is_some() && client.allocations(&key).await?.iter().any(runs);
+        let old_ha = rehearse(&site.variable, site, None).ok().map(|it| it.ha_if_enabled());
+        let old_ha = old_ha.filter(|_| is_running && (had_token || !self.has_token));
+        let wait = Wait { client, job: &key, patience };
+        let installed = match &old_ha {
+            None => {
+                self.write_variable(client).await?;
+                let registered = self.submit(client).await?;
+                let waited = wait.for_leader(&self.ha, &self.variable, &registered).await;
+                waited.context("it is installed, but does not work; mend this and run `install` again, or run `uninstall`")?
+            }
+            Some(old_ha) => self.upgrade(&wait, old_ha).await?,
+        };
+        for name in self.spare_policies() {
+            client.delete_policy(name).await?;
+        }
+        Ok(Installed { url: self.page_url.unwrap_or(installed.url), ..installed })
+    }
+
+    /// The job goes first: an older copy may reject the new variable, and only a copy that runs on
+    /// through a change of receivers can end the alerts at the old ones.
+    async fn upgrade(&self, wait: &Wait<'_>, old_ha: &HaSettings) -> Result<Installed> {
+        let (client, site) = (wait.client, &self.site);
+        let registered = self.submit(client).await?;
+        if self.changed_job.is_some()
+            && let Err(error) = wait.for_leader(old_ha, &site.variable, &registered).await
+        {
+            let version =
+                site.job.as_ref().and_then(|it| it["Version"].as_u64()).unwrap_or_default();
+            return Err(error.context(match client.revert(&site.key, version).await {
+                Ok(_) => {
+                    format!("the new job does not work, so it is reverted to version {version}")
+                }
+                Err(why) => format!("the new job does not work, and cannot be reverted ({why})"),
+            }));
+        }
+        let index = self.write_variable(client).await?;
+        let error = match wait.for_leader(&self.ha, &self.variable, &registered).await {
+            Ok(installed) => return Ok(installed),
+            Err(error) => error,
+        };
+        let Some(index) = index else { return Err(error.context("the job does not work")) };
+        Err(error.context(
+            match variable_of(&site.key).replace(client, index, &site.variable.0).await {
+                Ok(Some(_)) => "the new configuration does not work, so the old one is put back",
+                _ => "the new configuration does not work, and the old one cannot be put back",
+            },
+        ))
+    }
+
+    /// Returns its new index, if it had to change.
+    async fn write_variable(&self, client: &Client) -> Result<Option<u64>> {
+        if self.variable == self.site.variable {
+            return Ok(None);
+        }
+        let path = variable_of(&self.site.key);
+        let index = path.replace(client, self.site.variable_index, &self.variable.0).await?;
+        index
+            .map(Some)
+            .with_context(|| format!("{} was changed meanwhile; run `install` again", path.path))
+    }
+
+    async fn submit(&self, client: &Client) -> Result<Registered> {
+        let Some(parsed) = &self.changed_job else {
+            return Ok(client.evaluate(&self.site.key).await?);
+        };
+        let index = self.site.job.as_ref().and_then(|it| it["JobModifyIndex"].as_u64());
+        let hcl = self.job.hcl();
+        Ok(client.register(&self.site.key, parsed, &hcl, index.unwrap_or_default()).await?)
+    }
+}
+
+struct Wait<'a> {
+    client: &'a Client,
+    job: &'a JobKey,
+    /// For each step of the rollout, which takes long on a large cluster.
+    patience: Duration,
+}
+
+/// The job at one moment.
+struct Look {
+    /// Of the job's current version, and meant to run.
+    current: Vec<Allocation>,
+    outdated: usize,
+    leader: Option<Leader>,
+    /// Why Nomad placed nothing, once it has tried.
+    unplaced: Option<String>,
+}
+
+impl Wait<'_> {
+    async fn for_leader(
+        &self,
+        ha: &HaSettings,
+        variable: &JobVariable,
+        registered: &Registered,
+    ) -> Result<Installed> {
+        let progress = Progress::start("waiting for a leader that sees the cluster", None);
+        let (mut deadline, mut fewest_outdated) = (Instant::now() + self.patience, usize::MAX);
+        let (mut restarts_before, fingerprint) =
+            (BTreeMap::<Id, u64>::new(), variable.fingerprint());
+        loop {
+            let look = match self.look(ha, registered).await {
+                Ok(look) => look,
+                Err(error) if Instant::now() > deadline => return Err(error),
+                // Nomad may be busy, or electing a leader of its own.
+                Err(_) => {
+                    sleep(POLL_INTERVAL).await;
+                    continue;
+                }
+            };
+            let mut fails = |it: &&Allocation| {
+                let restarts = task(it).map_or(0, |task| task.restarts);
+                let before = *restarts_before.entry(it.id.clone()).or_insert(restarts);
+                !is_live(it) || restarts >= before + RESTARTS_TO_FAIL
+            };
+            let failing = Vec::from_iter(look.current.iter().filter(&mut fails));
+            let running = look.current.iter().filter(|it| runs(it)).count();
+            progress.say(|| format!("{running} of {} running", look.current.len() + look.outdated));
+            let leader = look.leader.as_ref().filter(|it| it.state.variable == fingerprint);
+            if let Some(why) = leader.and_then(|it| it.state.rejection.as_ref()) {
+                bail!("the leader rejects it: {why}");
+            }
+            if let Some(Leader { url, state, .. }) =
+                leader.filter(|it| it.state.sees && look.outdated == 0)
+                && state.is_uninstalling == variable.is_uninstalling(now())
+            {
+                let stalled = look.current.iter().filter(|it| {
+                    !runs(it) && (!is_live(it) || task(it).is_some_and(|task| task.restarts > 0))
+                });
+                let mut warnings = self.troubles(stalled).await;
+                warnings
+                    .extend(look.unplaced.map(|why| format!("some clients have no copy: {why}")));
+                warnings.extend(state.failing_receivers.iter().map(|it| format!("receiver {it}")));
+                return Ok(Installed { url: url.clone(), running, warnings });
+            }
+            if let Some(why) = look.unplaced.as_ref().filter(|_| look.current.is_empty()) {
+                bail!("Nomad can place no copy: {why}");
+            }
+            if !failing.is_empty() && failing.len() == look.current.len() {
+                bail!("no copy stays up: {}", self.troubles(failing).await.join("; "));
+            }
+            if look.outdated < fewest_outdated {
+                (deadline, fewest_outdated) = (Instant::now() + self.patience, look.outdated);
+            }
+            if Instant::now() > deadline {
+                return Err(self.why_late(&look).await);
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn look(&self, ha: &HaSettings, registered: &Registered) -> Result<Look> {
+        let evaluation = self.client.evaluation(self.job, &registered.evaluation).await?;
+        ensure!(evaluation.status != "pending", "Nomad's scheduler has not looked at the job");
+        let job = self.client.job(self.job).await?.context("the job has been purged")?;
+        let (mut current, others): (Vec<_>, Vec<_>) = self
+            .client
+            .allocations(self.job)
+            .await?
+            .into_iter()
+            .partition(|it| job["Version"] == it.job_version);
+        let is_new_failure = |it: &Allocation| {
+            it.client_status == "failed" && it.create_index > registered.eval_create_index
+        };
+        current.retain(|it| (is_live(it) && it.desired_status == "run") || is_new_failure(it));
+        let failures = evaluation.failures.values();
+        let reasons = failures.flat_map(|it| {
+            let exhausted = it.dimension_exhausted.keys().map(|what| format!("exhausted: {what}"));
+            exhausted.chain(it.constraint_filtered.keys().map(|what| redact(what)))
+        });
+        let unplaced = Some(listed(reasons, 5)).filter(|it| !it.is_empty());
+        let leader = copies::leader(self.client, self.job, ha, &current).await?;
+        Ok(Look {
+            outdated: others.iter().filter(|it| is_live(it)).count(),
+            current,
+            leader,
+            unplaced,
+        })
+    }
+
+    async fn why_late(&self, look: &Look) -> anyhow::Error {
+        let leads =
+            |it: &Allocation| look.leader.as_ref().is_some_and(|leader| leader.allocation == it.id);
+        let sees = look.leader.as_ref().is_some_and(|it| it.state.sees);
+        let mut suspects = Vec::from_iter(look.current.iter().filter(|it| !sees || !runs(it)));
+        suspects.sort_by_key(|it| !leads(it));
+        let what = match (sees, look.outdated) {
+            (true, 0) => "the leader has not read the new variable".into(),
+            (true, count) => {
+                format!("Nomad has not replaced {}", counted(count, "older allocation"))
+            }
+            (false, _) => "no leader sees the cluster".into(),
+        };
+        let mut why = self.troubles(suspects).await;
+        if why.is_empty() {
+            why.push(format!("see `nomad job status {}`", self.job.id));
+        }
+        anyhow!("{what} after {}: {}", Elapsed(self.patience), why.join("; "))
+    }
+
+    async fn troubles(&self, allocations: impl IntoIterator<Item = &Allocation>) -> Vec<String> {
+        let mut troubles = Vec::new();
+        for allocation in allocations.into_iter().take(TROUBLES_SHOWN) {
+            troubles.push(trouble_of(self.client, self.job, allocation).await);
+        }
+        troubles
+    }
+}
