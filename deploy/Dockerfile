@@ -2,12 +2,16 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --bin nomad-watchdog && mkdir /state
+RUN scripts/release --no-image --out /release \
+    && mkdir -p /files/empty && tar -xzf /release/*.tar.gz -C /files
 
-FROM debian:bookworm-slim
-COPY --from=build /source/target/release/nomad-watchdog /usr/local/bin/
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build --chown=65532:65532 /state /var/lib/nomad-watchdog
+# scripts/release builds this stage alone. The binary has its own CA roots and time zones.
+FROM scratch
+COPY --from=build /files/nomad-watchdog /usr/local/bin/
+COPY --from=build /files/LICENSE /usr/share/doc/nomad-watchdog/
+COPY --from=build --chown=65532:65532 /files/empty /var/lib/nomad-watchdog
+# For SQLite's temporary files.
+COPY --from=build --chown=65532:65532 /files/empty /tmp
 USER 65532:65532
 # Nomad mounts a task's secrets at /secrets, so "secrets/NAME" means the same under every driver.
 WORKDIR /

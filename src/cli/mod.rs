@@ -4,6 +4,7 @@ mod ack;
 mod author;
 mod check;
 mod completions;
+mod discovery;
 mod doctor;
 mod explain;
 mod future;

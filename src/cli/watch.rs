@@ -77,8 +77,8 @@ impl Watch {
                     output::remark("warning", format_args!("{error:#}; reconnecting"));
                 }
                 sleep(RETRY).await;
-                // The stream may have ended because its token was replaced.
-                self.remote.renew_token(&mut api);
+                // The stream may have ended because its token or its copy was replaced.
+                self.remote.renew(&mut api).await;
             }
         })
     }

@@ -1,38 +1,10 @@
 //! Single reads by which the watchdog learns about itself.
 
-use std::net::{IpAddr, SocketAddr};
-
 use serde::Deserialize;
 
 use super::client::Request;
 use super::{Client, Error};
 use crate::model::{Id, Time};
-
-/// As in the shipped jobs.
-const SERVICE: &str = "nomad-watchdog";
-
-#[derive(Clone)]
-pub struct OwnJob {
-    pub namespace: String,
-    pub id: String,
-}
-
-/// A workload may read the services of its own namespace with no policy.
-pub async fn copies_of(client: &Client, job: &OwnJob) -> Result<Vec<SocketAddr>, Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "PascalCase")]
-    struct Registration {
-        #[serde(rename = "JobID")]
-        job: String,
-        address: String,
-        port: u16,
-    }
-    let request = Request::new(&["service", SERVICE], "read-job").with("namespace", &job.namespace);
-    let all: Vec<Registration> = serde_json::from_slice(&client.get(&request).await?.body)
-        .map_err(|_| request.unreadable("it is no list of services"))?;
-    let own = all.iter().filter(|it| it.job == job.id);
-    Ok(own.filter_map(|it| Some((it.address.parse::<IpAddr>().ok()?, it.port).into())).collect())
-}
 
 pub async fn has_node(client: &Client, id: &Id) -> Result<bool, Error> {
     match client.get(&Request::new(&["node", &id.to_string()], "read access to nodes")).await {

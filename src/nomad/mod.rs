@@ -19,6 +19,7 @@ mod one_job;
 mod recording;
 mod retry;
 mod servers;
+mod service;
 mod variables;
 mod wire;
 
@@ -32,8 +33,9 @@ pub use error::Error;
 pub use examination::{Checkup, Status, examine};
 pub use feed::{Feed, FeedCounts, FeedSettings, FeedStats, ListingObserver, ListingTimes};
 pub use logs::{examine_logs, read_log};
-pub use lookups::{OwnJob, copies_of, has_node, token_life};
+pub use lookups::{has_node, token_life};
 pub use one_job::{JobReading, jobs_named, read_job};
 pub use recording::{Batch, Header, Redactor};
 pub use servers::{read_servers, watch_servers};
+pub use service::{OwnJob, Registration, SERVICE, copies_of, registrations};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

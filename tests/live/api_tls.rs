@@ -1,29 +1,12 @@
 //! The listener with TLS.
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
 
 use reqwest::Certificate;
-use tempfile::TempDir;
 
 use crate::support::{
-    API_TOKEN, Cluster, Job, LATEST, StandIn, Watchdog, http_client, run, scratch_dir, wait_for,
+    API_TOKEN, Cluster, Job, LATEST, StandIn, Watchdog, certified, certify, http_client, wait_for,
 };
-
-/// Writes a new `cert.pem`, which is its own CA, and `key.pem`.
-fn certify(directory: &Path, name: &str) {
-    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 \
-        -subj /CN=test -keyout key.pem -out cert.pem -addext basicConstraints=CA:FALSE -addext";
-    let mut openssl = Command::new("openssl");
-    openssl.current_dir(directory).args(request.split_whitespace());
-    run(openssl.arg(format!("subjectAltName={name}"))).expect_code(0);
-}
-
-fn certified(name: &str) -> (TempDir, String) {
-    let directory = scratch_dir();
-    certify(directory.path(), name);
-    let [cert, key] = ["cert.pem", "key.pem"].map(|file| directory.path().join(file));
-    (directory, format!("api.tls_cert = {cert:?}\napi.tls_key = {key:?}"))
-}
 
 fn https(watchdog: &Watchdog) -> String {
     format!("https://{}", watchdog.address())

@@ -12,7 +12,7 @@ use crate::support::{
 
 #[test]
 #[ignore = "needs Nomad"]
-fn the_demo_shows_both_findings_a_working_page_and_a_remediation_and_cleans_up() {
+fn the_demo_shows_its_findings_verdicts_a_working_page_and_a_remediation_and_cleans_up() {
     let mut demo = Demo::showing(WATCHDOG_BINARY);
     demo.wait_to_print("unexpected_restart");
     let printed = demo.process.stdout();
@@ -20,9 +20,20 @@ fn the_demo_shows_both_findings_a_working_page_and_a_remediation_and_cleans_up()
     let page = http_client().build().unwrap().get(page.rsplit(' ').next().unwrap()).send();
     assert!(page.unwrap().text().unwrap().contains("<title>"));
 
-    demo.wait_to_print("canary_wedged");
+    for step in ["batch_failed", "service_unhealthy", "A rollout of shop", "canary_wedged"] {
+        demo.wait_to_print(step);
+    }
+    demo.wait_to_print("Remediation is switched on");
     let printed = demo.finish().expect_code(0).stdout;
-    for text in ["asked Nomad to stop canary", "helped", "RESOLVED", "Timeline"] {
+    for text in [
+        "wait billing exits with code 0",
+        "No space left on device",
+        "wait shop exits with code 1",
+        "asked Nomad to stop canary",
+        "helped",
+        "RESOLVED",
+        "Timeline",
+    ] {
         assert!(printed.contains(text), "no {text:?} in {printed}");
     }
 }

@@ -5,6 +5,7 @@ mod advice;
 mod alertmanager;
 mod binary;
 mod browser;
+mod certificate;
 mod collector;
 mod consul;
 mod discovery;
@@ -17,6 +18,7 @@ mod grafana;
 mod http;
 mod inbox;
 mod metrics;
+mod name_server;
 mod nomad;
 mod pagerduty;
 mod ports;
@@ -44,6 +46,7 @@ pub use self::{
     alertmanager::Alertmanager,
     binary::nomad_binary,
     browser::Browser,
+    certificate::{certified, certify},
     collector::{Collector, Span},
     consul::Consul,
     docker::Docker,
@@ -54,8 +57,10 @@ pub use self::{
     http::{HttpServer, client as http_client},
     inbox::{Fake, Inbox, MAIL_PASSWORD, Mailpit, Ntfy, Security, URL_SECRET},
     metrics::Metrics,
+    name_server::NameServer,
     nomad::{Cluster, Job, LATEST, READ_EVERYTHING},
     pagerduty::{PagerDuty, ROUTING_KEY},
+    ports::Ports,
     postgres::{POSTGRES_PASSWORD, Postgres},
     process::{Outcome, Process, ProcessTree, mounts_under, repository, run, scratch_dir},
     prometheus::{Prometheus, promtool_check_metrics},

@@ -15,7 +15,7 @@ const WATCHDOG_USER: Option<u32> = Some(65532);
 
 impl Docker {
     /// Makes `nomad-watchdog:local` from the binary under test and its libraries, with the
-    /// settings of the last stage of `deploy/Dockerfile`, whose base images would need a pull.
+    /// settings of the last stage of `deploy/Dockerfile`. That is quicker than `scripts/release`.
     pub fn import_watchdog(&self) {
         let root = scratch_dir();
         copy_into(root.path(), WATCHDOG_BINARY, "/usr/local/bin/nomad-watchdog");

@@ -142,9 +142,16 @@ impl Docker {
         format!("unix://{}", self.path("docker.sock").display())
     }
 
-    fn client(&self) -> Command {
-        let mut command = self.program("docker");
+    /// Points a script that runs `docker` here.
+    pub fn direct(&self, command: &mut Command) {
+        command.env("PATH", path_starting_with(&self.programs));
         command.env("DOCKER_HOST", self.host()).env("DOCKER_CONFIG", self.path("client"));
+        command.env_remove("DOCKER_CONTEXT").env_remove("DOCKER_TLS_VERIFY");
+    }
+
+    pub fn client(&self) -> Command {
+        let mut command = self.program("docker");
+        self.direct(&mut command);
         command
     }
 
