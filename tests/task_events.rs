@@ -178,7 +178,7 @@ fn these_end_a_run() {
         (exit(137, docker), ["/crash", "signal 9, possibly for running out of memory"]),
         (exit(139, docker), ["/crash", "code 139, which means killed by signal 11"]),
         (flagged, ["/oom", "ran out of memory"]),
-        (exit(0, "unexpected EOF"), ["/crash", "was lost to its driver (unexpected EOF)"]),
+        (exit(0, "unexpected EOF"), ["/crash", "lost contact with its driver (unexpected EOF)"]),
         (exit(-1, "executor: error waiting on process"), ["/crash", "driver (executor: error"]),
     ] {
         assert_says(&said_of(&[started(), end, restarting(), started()], "running"), &parts);
@@ -247,21 +247,21 @@ fn these_say_what_a_pending_task_waits_for() {
     let parked = with(restarting(), "StartDelay", 86_400 * SECOND);
     for (events, why) in [
         (vec![event("Task Setup", "")], "has not started, and Nomad does not say why"),
-        (vec![pull("Downloading image")], "waits for image shop/web:1.4"),
-        (vec![pull("Docker image pull progress: Pulled 1/4")], "waits for image shop/web:1.4"),
-        (vec![event("Driver", "Starting VM")], "waits for its driver: Starting VM"),
-        (vec![event("Downloading Artifacts", "")], "waits for an artifact"),
+        (vec![pull("Downloading image")], "is waiting for image shop/web:1.4"),
+        (vec![pull("Docker image pull progress: Pulled 1/4")], "is waiting for image shop/web:1.4"),
+        (vec![event("Driver", "Starting VM")], "is waiting for its driver: Starting VM"),
+        (vec![event("Downloading Artifacts", "")], "is waiting for an artifact"),
         (
             vec![
                 event("Template", "Missing: nomad.var.block(nomad/jobs/shop@default.global)"),
                 event("Alloc Unhealthy", "Task not running by healthy_deadline of 5m0s"),
             ],
-            "waits for its template: Missing: nomad.var.block(nomad/jobs/shop@default.global)",
+            "is waiting for its template: Missing: nomad.var.block(nomad/jobs/shop@default.global)",
         ),
-        (vec![started(), event("Failed Restoring Task", "")], "waits for the servers"),
+        (vec![started(), event("Failed Restoring Task", "")], "is waiting for the servers"),
         (
             vec![started(), exit(1, ""), parked],
-            "restart delay of 1d that ends at 2027-01-16T08:00:03Z",
+            "restart delay of 1d ends at 2027-01-16T08:00:03Z",
         ),
     ] {
         assert_says(&said_of(&events, "pending"), &["job_degraded/none_running", why]);

@@ -100,7 +100,7 @@ fn print(explanation: &Explanation) -> io::Result<()> {
         let facts = ended.map(|(outcome, count)| format!("{count} {}", outcome.replace('_', " ")));
         let success = runs.last_success_at.map(|at| format!("the last success was at {at}"));
         let facts = facts
-            .chain([success.unwrap_or("no success is known".into())])
+            .chain([success.unwrap_or("no successful run is on record".into())])
             .chain(runs.next_launch_at.map(|at| format!("the next launch is at {at}")));
         writeln!(out, "  Runs: {}", printable(&Vec::from_iter(facts).join("; ")))?;
     }

@@ -74,13 +74,13 @@ impl fmt::Display for Write {
         match self {
             Self::StopAllocations(ids) => write!(
                 f,
-                "stop canary {} for Nomad to place another",
+                "replace canary {}",
                 listed(ids.iter().map(Id::short), 3)
             ),
             Self::Fail(id) => write!(f, "fail deployment {}", id.short()),
             Self::Promote(id) => write!(f, "promote deployment {}", id.short()),
             Self::Scale { group, count, .. } => {
-                write!(f, "scale group {group} to its own count of {count}")
+                write!(f, "redeploy group {group} at its current count of {count}")
             }
             Self::MakeEligible => f.write_str("make the node eligible"),
         }

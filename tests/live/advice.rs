@@ -207,7 +207,7 @@ fn a_parked_task_is_replaced(ward: &Ward, kind: &str, mends: &[&str]) {
     assert_eq!(allocation()["ClientStatus"], "running");
     for finding in [stuck.clone(), down].iter().chain(&command.wait_for_check_to_find(standing)) {
         finding.expect_to_say("task app stopped after it exited with code 1");
-        finding.expect_to_say("waits out a restart delay of 23h 5");
+        finding.expect_to_say("its restart delay of 23h 5");
         assert_eq!(finding.next_steps.last(), stuck.next_steps.last());
     }
     watchdog.wait_for_metric("allocations{job_id=shop,state=running}", 0.0);
@@ -222,7 +222,7 @@ fn a_missing_key_behind_a_sidecar_is_named(ward: &Ward) {
     let watchdog = command.watch();
     nomad.submit(&job.with("template", template));
 
-    let why = "task app waits for its template: Missing: nomad.var.block(nomad/jobs/shop";
+    let why = "task app is waiting for its template: Missing: nomad.var.block(nomad/jobs/shop";
     let down = watchdog.wait_to_say("job_degraded/none_running", why);
     wait_for("check to agree", || command.check().stdout, |said| said.contains(why));
     assert!(!down.next_steps.concat().contains("logs"), "{down:#?}");

@@ -58,7 +58,7 @@ fn lose_the_canaries(
     let command = command(&nomad);
     let watchdog = command.watch();
     nomad.clients[0].kill();
-    watchdog.wait_to_say("job_degraded/none_running", "the scheduler finds no place");
+    watchdog.wait_to_say("job_degraded/none_running", "the scheduler cannot place it");
     watchdog.wait_to_say("deployment_stalled/canary_wedged", "was lost with node client-0");
     nomad.move_to_rack(1, "b");
     (nomad, shop, command, watchdog)
@@ -68,7 +68,7 @@ fn lose_the_canaries(
 #[ignore = "needs Nomad"]
 fn a_deployment_that_lost_its_canaries_is_said_to_hold_placements_back_and_is_reverted() {
     let (nomad, shop, command, watchdog) = lose_the_canaries(command);
-    let why = "its unfinished deployment holds placements back: canary";
+    let why = "its unfinished deployment is blocking new allocations: canary";
     let down = watchdog.wait_to_say("job_degraded/none_running", why);
     let said = command.check().stdout;
     assert!(said.contains(why) && !said.contains("rules out"), "{said}");

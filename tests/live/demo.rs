@@ -29,7 +29,7 @@ fn the_demo_shows_its_findings_verdicts_a_working_page_and_a_remediation_and_cle
         "wait billing exits with code 0",
         "No space left on device",
         "wait shop exits with code 1",
-        "asked Nomad to stop canary",
+        "asked Nomad to replace canary",
         "helped",
         "RESOLVED",
         "Timeline",

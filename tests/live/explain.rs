@@ -29,7 +29,7 @@ fn a_jobs_real_history_is_told_with_why_each_receiver_heard_or_not() {
         "of version 0 succeeded",
         "task app of group web restarted after it exited with code 3",
         "warning unexpected_restart/crash: shop.web",
-        "chat was told of unexpected_restart/crash",
+        "chat was told about unexpected_restart/crash",
         "to 3 in version 1",
         "Restarts by cause: 1 crash",
         "WARNING unexpected_restart/crash",

@@ -61,7 +61,7 @@ fn an_alerts_link_outlives_the_job_and_a_kill() {
 
     nomad.submit(&Job::batch("import").with("script", "exit 3"));
     let said = second.wait_to_say("batch_failed/failed", "code 3");
-    let is_precedent = |it: &String| it.starts_with("the same happened") && it.contains("stopped");
+    let is_precedent = |it: &String| it.starts_with("this also happened") && it.contains("stopped");
     assert!(said.evidence.iter().any(is_precedent), "{said:#?}");
     let cli = nomad.watchdog().flag("--url", second.url());
     let node = cli.run(&["explain", "--node", nomad.clients[0].name()]).expect_code(0).stdout;

@@ -65,7 +65,7 @@ fn a_deployment_mended_between_decision_and_action_is_not_touched(ward: &Ward) {
     });
     // Only the fresh read can tell it.
     ward.tap.hold(Held { events: true, ..Held::default() });
-    watchdog.wait_to_decide("replace_canary abandoned", "ended or changed");
+    watchdog.wait_to_decide("replace_canary abandoned", "gone away or changed");
 
     ward.tap.hold(Held::default());
     ward.nomad.wait_until_deployed(&ward.shop);
@@ -77,7 +77,7 @@ fn a_dry_run_writes_nothing(ward: &Ward) {
     let deployment = ward.nomad.wedge(&ward.shop, &ward.gate);
     let watchdog = ward.command("dry_run", &[ward.policy()], "").watch();
 
-    watchdog.wait_to_decide("replace_canary dry_run", "would stop canary");
+    watchdog.wait_to_decide("replace_canary dry_run", "would replace canary");
     watchdog.wait_to_decide("fail_deployment dry_run", "would fail deployment");
     assert_eq!(ward.tap.writes(), NO_WRITES);
     assert_eq!(ward.status_of(&deployment), "running");
@@ -106,7 +106,7 @@ fn a_request_that_times_out_is_not_sent_again(ward: &Ward) {
     ward.tap.hold(Held { writes: true, ..Held::default() });
     let watchdog = command.watch();
 
-    watchdog.wait_to_decide("fail_unplaced attempted", "not sent again");
+    watchdog.wait_to_decide("fail_unplaced attempted", "not be sent again");
     ward.tap.hold(Held::default());
     watchdog.wait_to_decide("fail_unplaced failed", "a person has to take over");
     watchdog.stop_with(Signal::SIGTERM);
@@ -134,13 +134,13 @@ fn check_shows_what_it_would_do_and_fix_does_it_once(ward: &Ward) {
     ward.close_gate();
     let command = ward.enforcing("");
     let shown = || command.check().stdout;
-    wait_for("check to show a plan", shown, |it| it.contains("would stop canary"));
+    wait_for("check to show a plan", shown, |it| it.contains("would replace canary"));
     let complaint = command.run(&["check", "--fix"]).expect_code(2).stderr;
     assert!(complaint.contains("--yes"), "{complaint}");
     assert_eq!(ward.tap.writes(), NO_WRITES);
 
     let done = command.run(&["check", "--fix", "--yes"]).stdout;
-    assert!(done.contains("asked Nomad to stop canary"), "{done}");
+    assert!(done.contains("asked Nomad to replace canary"), "{done}");
     assert_eq!(ward.tap.writes(), ["allocation/stop"]);
 
     ward.nomad.wait_for_deployment(&ward.shop, "lose its new canary", |deployment| {

@@ -52,7 +52,7 @@ fn a_new_canary_ends_the_wedge_and_scaling_is_accepted_again(ward: &Ward) {
     ward.expect_remedied(&watchdog, &["deployment_stalled"]);
     nomad.scale(shop, "web", 3);
 
-    watchdog.wait_to_log("remediation: asked Nomad to stop canary");
+    watchdog.wait_to_log("remediation: asked Nomad to replace canary");
     for outcome in ["attempted", "helped"] {
         let labels = format!("action=replace_canary,outcome={outcome}");
         watchdog.wait_for_metric(&format!("remediation_decisions_total{{{labels}}}"), 1.0);

@@ -208,7 +208,7 @@ fn deployments(version: &'static str) {
     nomad.wait_until_deployed(&reverted);
     fs::write(nomad.path("other"), "").unwrap();
     let mut of_reverted = it.submit_and_wait(&hasty(&reverted).with("canary", 1), &[]);
-    of_reverted.wait_to_say("waits for prestart task gate");
+    of_reverted.wait_to_say("is waiting for prestart task gate");
     let (reverted_during, sick_during) = (it.wait(&["reverted"]), it.wait(&["sick"]));
 
     // As in `Cluster::wedge`.

@@ -57,11 +57,11 @@ impl Precedents {
             Resolution::Recovered => "recovered",
             Resolution::Expired => "went quiet",
             Resolution::Gone => "was stopped or replaced",
-            Resolution::Unwatched => "went out of sight",
+            Resolution::Unwatched => "was no longer watched",
         };
         let lasted = Elapsed(ended_at.since(started_at));
         Some(Evidence::note(sentence![
-            "the same happened ",
+            "this also happened ",
             Since(started_at),
             format!(" ago, and {ending} after {lasted}")
         ]))

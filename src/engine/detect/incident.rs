@@ -112,7 +112,7 @@ impl Incident {
                 .for_each(|it| lead.summary += sentence!["; ", it.summary.clone()]);
             if count > 3 {
                 lead.summary +=
-                    format!("; likewise {}", listed(nodes.filter_map(|it| it.node.as_ref()), 3));
+                    format!("; the same goes for {}", listed(nodes.filter_map(|it| it.node.as_ref()), 3));
             }
         }
         others.sort_by_cached_key(|other| other.urgency());

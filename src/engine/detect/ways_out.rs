@@ -113,7 +113,7 @@ fn skip_restart_delays(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) 
     };
     let effect = match job.kind() {
         Some(JobKind::Service) if !unfinished.is_some_and(is_held) => {
-            "has Nomad replace the allocation now; mend the task first"
+            "makes Nomad replace the allocation now; fix the task first"
         }
         Some(JobKind::System) if unfinished.is_none() && !job.is_hurt_by_evaluation() => {
             "stops the allocation"
@@ -131,7 +131,7 @@ fn skip_restart_delays(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) 
 
 /// For a system job.
 pub fn place_again(key: &JobKey) -> Step {
-    let effect = "has Nomad place the job on the nodes that lack it; mend the task first";
+    let effect = "makes Nomad place the job on the nodes that lack it; fix the task first";
     mend("job eval", key, &[&key.id], effect)
 }
 
@@ -153,7 +153,7 @@ pub fn redeploy(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &str) -> Vec<
             && !(spec.never_reschedules && has_failed())
     });
     let Some(spec) = spec else { return Vec::new() };
-    let effect = "deploys the same spec again, as a new version; mend what failed it first";
+    let effect = "deploys the same spec again, as a new version; first fix what made it fail";
     let mut steps = vec![mend("job scale", key, &[&key.id, &group, &spec.count], effect)];
     // The new version updates what is live in place, which ends no restart delay.
     steps.extend(skip_restart_delays(judge, key, job, group));

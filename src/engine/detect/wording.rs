@@ -35,7 +35,7 @@ pub fn cause(cause: &Cause) -> String {
         Cause::Aborted(error) => format!("because Nomad killed it while it ran ({error})"),
         Cause::StartFailed(error) => format!("because it could not start ({error})"),
         Cause::NotRestored => "because it was gone when the Nomad agent came back".into(),
-        Cause::Unknown => "for a cause that its last ten events no longer show".into(),
+        Cause::Unknown => "for an unknown reason (Nomad keeps only its last ten events)".into(),
     }
 }
 
@@ -48,7 +48,7 @@ fn exited(exit: &Exit) -> String {
     match *exit {
         Exit { out_of_memory: true, .. } => "ran out of memory".into(),
         Exit { signal: signal @ 1.., .. } => format!("was {}", killed(signal)),
-        Exit { error: Some(ref error), .. } => format!("was lost to its driver ({error})"),
+        Exit { error: Some(ref error), .. } => format!("lost contact with its driver ({error})"),
         // Docker reports no signals, only the code that a shell would give.
         Exit { code, .. } if FATAL_SIGNALS.contains(&code.saturating_sub(128)) => {
             format!("exited with code {code}, which means {}", killed(code - 128))
@@ -60,7 +60,7 @@ fn exited(exit: &Exit) -> String {
 fn request(requester: &Requester) -> String {
     match requester {
         Requester::Operator => "at an operator's request".into(),
-        Requester::Pause => "for a pause".into(),
+        Requester::Pause => "because it was paused".into(),
         Requester::PluginHealth => "because its CSI plugin did not become healthy in time".into(),
         Requester::Template => "on a template re-render".into(),
         Requester::Vault => "on a new Vault token".into(),
@@ -118,19 +118,19 @@ pub fn trouble(trouble: &Trouble) -> String {
 
 fn waits(wait: &Wait) -> String {
     match wait {
-        Wait::Template(missing) => format!("waits for its template: {missing}"),
-        Wait::Image(image) => format!("waits for image {image}"),
-        Wait::Artifacts => "waits for an artifact to download".into(),
-        Wait::Driver(message) => format!("waits for its driver: {message}"),
+        Wait::Template(missing) => format!("is waiting for its template: {missing}"),
+        Wait::Image(image) => format!("is waiting for image {image}"),
+        Wait::Artifacts => "is waiting for an artifact to download".into(),
+        Wait::Driver(message) => format!("is waiting for its driver: {message}"),
         Wait::RestartDelay { delay, until, cause: why } => format!(
-            "stopped {}, and waits out a restart delay of {} that ends at {until}",
+            "stopped {}, and its restart delay of {} ends at {until}",
             cause(why),
             Elapsed(*delay)
         ),
-        Wait::Servers => "was gone when its agent came back, and waits for the servers".into(),
-        Wait::Prestart(task, None) => format!("waits for prestart task {task} to finish"),
+        Wait::Servers => "was gone when its agent came back, and is waiting for the servers".into(),
+        Wait::Prestart(task, None) => format!("is waiting for prestart task {task} to finish"),
         Wait::Prestart(task, Some(its)) => {
-            format!("waits for prestart task {task}, which {}", waits(its))
+            format!("is waiting for prestart task {task}, which {}", waits(its))
         }
         Wait::Unknown => "has not started, and Nomad does not say why".into(),
     }

@@ -181,7 +181,7 @@ impl Alert {
             if self.has_eased {
                 let severity = finding.severity;
                 finding.summary = format!(
-                    "no longer {severity}, though lesser trouble remains; earlier: {last_words}"
+                    "no longer {severity}, but a smaller problem remains; earlier: {last_words}"
                 );
             } else if self.is_digest() {
                 finding.summary =

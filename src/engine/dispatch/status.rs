@@ -125,11 +125,11 @@ fn folded(
     let id = finding.folded_into.as_ref()?;
     let summary = match lead {
         Some(lead) => format!(
-            "folded into {} {id}, which speaks for their one cause: {}",
+            "folded into {} {id}, which has the same cause: {}",
             lead.label(),
             lead.summary.at(now)
         ),
-        None => format!("folded into finding {id}, which spoke for their one cause and has ended"),
+        None => format!("folded into finding {id}, which had the same cause and has ended"),
     };
     Some(NotificationStatus::general(NotificationOutcome::Folded, summary))
 }
@@ -149,15 +149,15 @@ impl Outbox {
         match (&alert.told, owed) {
             _ if alert.digest.is_some() => (
                 NotificationOutcome::Digested,
-                format!("{name} was over its rate limit, so a digest speaks for it"),
+                format!("{name} was over its rate limit, so this went into a digest"),
             ),
             _ if alert.refusal.is_some() => (
                 NotificationOutcome::Refused,
-                format!("{name} refused it, and will be asked again: {error}"),
+                format!("{name} refused it, and the watchdog will try again: {error}"),
             ),
             (_, Some((at, _))) if at <= now && self.is_retrying() => (
                 NotificationOutcome::Failing,
-                format!("{name} cannot be reached, and is retried: {error}"),
+                format!("{name} cannot be reached, and the watchdog keeps trying: {error}"),
             ),
             (Some(told), _) => {
                 (NotificationOutcome::Sent, format!("{name} was last told at {}", told.at))
@@ -190,7 +190,7 @@ impl Outbox {
             Objection::Namespace => "it takes other namespaces",
             Objection::Job => "it takes other jobs",
             Objection::Unlabelled => "its job has not been listed yet",
-            Objection::Itself => "it is about that receiver",
+            Objection::Itself => "the alert is about that receiver",
             Objection::Meta => "it takes jobs with other meta",
         };
         format!("not sent to {}: {why}", self.route.key)

@@ -113,12 +113,12 @@ impl Remediation {
         if has_given_up || same_case.iter().any(|attempt| attempt.action.kind == action.kind) {
             Some("it has been tried already, and a person has to take over")
         } else if other_cases.iter().any(|attempt| attempt.at + policy.cooldown.0 > now) {
-            Some("its cooldown has not passed")
+            Some("the last attempt was less than remediation.cooldown ago")
         } else if cases_today.len() >= policy.attempts_per_day.get() as usize {
-            Some("its attempts for the day are used up")
+            Some("remediation.attempts_per_day has been reached")
         } else {
             (within(HOUR).count() >= policy.actions_per_hour.get() as usize)
-                .then_some("the cluster's budget for the hour is used up")
+                .then_some("remediation.actions_per_hour has been reached")
         }
     }
 }

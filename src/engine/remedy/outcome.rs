@@ -21,7 +21,7 @@ impl Remediation {
                 (
                     Progress::Helped,
                     Outcome::Helped,
-                    format!("the trouble ended after the request to {write}"),
+                    format!("asked Nomad to {write}, and the problem went away"),
                 )
             } else if situation.now >= attempt.judge_by
                 || attempt.has_bad_successor(situation.cluster)
@@ -34,7 +34,7 @@ impl Remediation {
                 (
                     Progress::Failed,
                     Outcome::Failed,
-                    format!("the request to {write} did not help{next}"),
+                    format!("asked Nomad to {write}, but that did not help{next}"),
                 )
             } else {
                 continue;

@@ -54,7 +54,7 @@ impl Remediation {
     /// Call once what was seen has been judged.
     pub fn looked(&mut self, seen: Result<(), String>, situation: Situation<'_>) {
         let Phase::Looking(action, decision) = self.end_phase(situation.now) else { return };
-        let seen = seen.map_err(|cause| format!("it could not be looked at: {cause}"));
+        let seen = seen.map_err(|cause| format!("its current state could not be read: {cause}"));
         match seen.and_then(|()| self.still_stands(&action, &decision, situation)) {
             Ok(reason) => self.intend(action, decision, reason, situation),
             Err(why) => self.abandon(&action, decision, &why, situation),
@@ -77,7 +77,7 @@ impl Remediation {
         let proposal = open.and_then(|open| self.propose(open, situation));
         match open.zip(proposal.filter(|proposal| proposal.action == *action)) {
             Some((open, proposal)) => proposal.refusal.map_or(Ok(open.finding.reason.clone()), Err),
-            None => Err("the trouble has ended or changed".into()),
+            None => Err("the problem has gone away or changed".into()),
         }
     }
 
@@ -137,7 +137,7 @@ impl Remediation {
         let checked = if !is_saved {
             Err("the ledger could not be saved".into())
         } else if situation.now > decision.at + FRESH_FOR {
-            Err("too long has passed since it was looked at".into())
+            Err("saving the ledger took so long that things may have changed".into())
         } else if self.policy.mode != Mode::Enforce {
             Err("remediation.mode has changed".into())
         } else {
@@ -220,6 +220,6 @@ impl Remediation {
 
 fn unclear(Action { write, .. }: &Action, cause: &str) -> String {
     format!(
-        "cannot tell whether Nomad took the request to {write} ({cause}); it is watched, not sent again"
+        "cannot tell whether Nomad took the request to {write} ({cause}); it will not be sent again"
     )
 }

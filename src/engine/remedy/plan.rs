@@ -190,7 +190,7 @@ impl Planner<'_> {
                 "every group has finished, so there is nothing to undo",
             ),
             // Someone has replaced it, perhaps by hand.
-            (is_on_trial, "a new canary is still on trial"),
+            (is_on_trial, "a new canary may still turn healthy"),
         ]);
         self.plan(kind, Write::Fail(self.deployment.id.clone()), harm)
     }
@@ -199,7 +199,7 @@ impl Planner<'_> {
         let harm = first_harm([
             (
                 self.unpromoted().any(|group| !group.auto_promote),
-                "a group waits for a person to promote it",
+                "a group is waiting for a person to promote it",
             ),
             (
                 self.unpromoted().any(|it| self.job.good_canaries(it) < it.desired_canaries),
@@ -252,7 +252,7 @@ fn make_eligible(id: &Id, finding: &FindingData, cluster: &Cluster) -> Option<Pl
     Some(Plan {
         action: Action { kind: ActionKind::MakeEligible, object, case, write: Write::MakeEligible },
         harm: first_harm([
-            (was_rejected, "Nomad itself took it out, for rejected plans"),
+            (was_rejected, "Nomad itself marked it ineligible, because of rejected plans"),
             (
                 cluster.jobs().any(|(_, job)| job.is_hurt_by_evaluation()),
                 "that evaluates every system job, and one that cannot be placed would lose an allocation",

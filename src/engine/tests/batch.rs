@@ -369,7 +369,7 @@ fn missed_launches_take_their_cause_from_the_child_that_blocks_them() {
                 let id = world.place(child, 0, "node-a");
                 world.task_events(&id, [TaskEventKind::Held("Missing: nomad.var.block(k)".into())]);
             },
-            "waits for its template",
+            "is waiting for its template",
             false,
         ),
         (
@@ -377,7 +377,7 @@ fn missed_launches_take_their_cause_from_the_child_that_blocks_them() {
                 let id = world.run(child, 0, "node-a");
                 world.task_events(&id, PARKED);
             },
-            "exited with code 1, and waits out a restart delay",
+            "exited with code 1, and its restart delay",
             true,
         ),
     ];

@@ -81,7 +81,7 @@ fn a_finding_says_what_changed_just_before_and_how_the_last_one_ended() {
     let evidence = world.the_finding().evidence.join("\n");
     assert!(evidence.contains("went from shop:1 to shop:2"), "{evidence}");
     assert!(
-        evidence.contains("the same happened 1h 1m ago, and went quiet after 10m"),
+        evidence.contains("this also happened 1h 1m ago, and went quiet after 10m"),
         "{evidence}"
     );
 }

@@ -177,7 +177,7 @@ fn a_poststop_task_that_cannot_start_is_named() {
         world.events_of(&id, "cleanup", [Held("Missing: kv.block(up)".into())]);
         world.wait(HOUR);
         let summary = world.the_finding().summary;
-        assert!(summary.contains("task cleanup waits for its template: Missing"), "{summary}");
+        assert!(summary.contains("task cleanup is waiting for its template: Missing"), "{summary}");
     }
 }
 

@@ -52,9 +52,9 @@ fn finished_hooks_and_a_waiting_poststop_task_are_normal() {
 #[test]
 fn a_running_sidecar_does_not_hide_what_the_main_task_waits_for() {
     for (event, patience, why) in [
-        (Held("Missing: kv.block(a)".into()), MINUTE, "app waits for its template: Missing: kv"),
-        (PullingImage("shop:1".into()), MINUTE * 11, "task app waits for image shop:1"),
-        (FetchingArtifacts, MINUTE * 11, "task app waits for an artifact"),
+        (Held("Missing: kv.block(a)".into()), MINUTE, "app is waiting for its template: Missing: kv"),
+        (PullingImage("shop:1".into()), MINUTE * 11, "task app is waiting for image shop:1"),
+        (FetchingArtifacts, MINUTE * 11, "task app is waiting for an artifact"),
     ] {
         for kind in [JobKind::Service, JobKind::System] {
             let mut world = World::with_every_task(kind);
@@ -84,7 +84,7 @@ fn an_unfinished_prestart_task_is_named_with_what_it_waits_for_in_turn() {
     world.events_of(&id, "proxy", [Started]);
     world.events_of(&id, "migrate", [Started]);
     let stuck = world.assert_fires_after(MINUTE * 10, "allocation_stuck/pending");
-    assert!(stuck.summary.ends_with("task app waits for prestart task migrate to finish"));
+    assert!(stuck.summary.ends_with("task app is waiting for prestart task migrate to finish"));
     assert!(stuck.steps.commands().any(|it| it.contains("logs") && it.ends_with("migrate")));
     world.events_of(&id, "migrate", PARKED);
     world.wait(MINUTE);
@@ -103,8 +103,8 @@ fn a_parked_main_task_or_sidecar_stays_reported_until_it_runs_again() {
         let (stopped_at, until) = (world.now, world.now + DAY);
         world.wait(HOUR);
         let why = format!(
-            "task {task} stopped after it exited with code 1, and waits out a restart delay of 1d \
-             that ends at {until}"
+            "task {task} stopped after it exited with code 1, and its restart delay of 1d \
+             ends at {until}"
         );
         world.assert_down_because(&why);
         // Nomad rewrites it, which must not make the outage look younger.

@@ -48,7 +48,7 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
         }
         Event::Cluster(Change::Gone(job)) => of(
             job,
-            TimelineEntry::new(now, EntryKind::Stop, "the job was purged or collected".into()),
+            TimelineEntry::new(now, EntryKind::Stop, "the job was purged or garbage-collected".into()),
         ),
         Event::Notification { .. }
         | Event::Incident(_)
@@ -95,7 +95,7 @@ fn failure(Failure { place, task, cause, at, .. }: &Failure) -> TimelineEntry {
 fn node(NodeChange { at, kind, .. }: &NodeChange) -> TimelineEntry {
     let (cause, summary) = match kind {
         NodeChangeKind::Became(status) => {
-            (status.into(), format!("the node became {}", <&str>::from(status)))
+            (status.into(), format!("the node's status changed to {}", <&str>::from(status)))
         }
         NodeChangeKind::Draining(true) => ("drain", "its drain began".into()),
         NodeChangeKind::Draining(false) => ("drain", "its drain ended".into()),
@@ -105,7 +105,7 @@ fn node(NodeChange { at, kind, .. }: &NodeChange) -> TimelineEntry {
             ("driver", format!("its {name} driver stopped working: {why}"))
         }
         NodeChangeKind::Driver(Driver { name, .. }) => {
-            ("driver", format!("its {name} driver began to work"))
+            ("driver", format!("its {name} driver started working"))
         }
     };
     TimelineEntry::new(*at, EntryKind::Node, summary).because(cause)
@@ -179,7 +179,7 @@ fn deployment_status(state: DeploymentState) -> Option<String> {
 
 fn restart(Restart { place, task, cause, count, at, trigger, .. }: &Restart) -> TimelineEntry {
     let trigger = match trigger.as_ref().map(|trigger| trigger.kind) {
-        Some(Trigger::Scale) => ", set off by the scale",
+        Some(Trigger::Scale) => ", set off by scaling",
         Some(Trigger::JobUpdate) => ", set off by the update",
         Some(Trigger::AgentRestart) => ", set off by a restart of the agent",
         None => "",
@@ -280,16 +280,16 @@ fn delivery(
 ) -> TimelineEntry {
     let news = match sent.kind {
         NotificationKind::Resolved => format!("that {}", ending(&sent.finding)),
-        NotificationKind::Changed => format!("of a change in {}", sent.finding.label()),
+        NotificationKind::Changed => format!("about a change in {}", sent.finding.label()),
         NotificationKind::Acknowledged => format!("that {} is acknowledged", sent.finding.label()),
-        _ => format!("of {}", sent.finding.label()),
+        _ => format!("about {}", sent.finding.label()),
     };
     let (status, summary) = match outcome {
         DeliveryOutcome::Delivered { .. } => {
             (NotificationOutcome::Sent, format!("{receiver} was told {news}"))
         }
         DeliveryOutcome::Refused { cause } => {
-            (NotificationOutcome::Refused, format!("{receiver} refused to be told {news}: {cause}"))
+            (NotificationOutcome::Refused, format!("{receiver} refused the message {news}: {cause}"))
         }
         DeliveryOutcome::Failed { cause, .. } => {
             (NotificationOutcome::Failing, format!("{receiver} could not be told {news}: {cause}"))

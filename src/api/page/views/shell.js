@@ -110,7 +110,7 @@ function doubt() {
     return banner("No connection to the watchdog", [age, "This page keeps trying."], otherCopies());
   }
   if (connection !== "live" || !status?.blind) return null;
-  const consequence = "Until it sees again, no finding opens or resolves.";
+  const consequence = "Until it can see Nomad again, no alert opens or resolves.";
   const cause = h("span.clamped", {}, capitalised(status.blind.detail));
   return banner("The watchdog cannot see Nomad", [cause, consequence]);
 }

@@ -56,7 +56,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
             let so_far = || {
                 let state: &str = allocation.state.phase().into();
                 format!(
-                    "allocation {} has been {state} since {since}, and may be for {}",
+                    "allocation {} has been {state} since {since}, and is allowed {}",
                     id.short(),
                     Elapsed(patience)
                 )
@@ -108,7 +108,7 @@ fn duplicates<'a>(
         let patience = judge.thresholds.get(ALLOCATION_DUPLICATE);
         let so_far = || {
             let threshold = ALLOCATION_DUPLICATE.describe(patience);
-            format!("allocation {} has had a live twin since {since}; {threshold}", id.short())
+            format!("allocation {} has had a duplicate since {since}; {threshold}", id.short())
         };
         if judge.is_due(since + patience, so_far) {
             surplus.push(Stuck { reason: Reason::Duplicate, since, id, allocation });
@@ -145,7 +145,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, job: &Job, group: &Name, stuck: &[St
             steps.push(look("job allocs", key, &[&key.id]));
             let slot = allocation.slot;
             sentence![
-                "has had a live twin for ",
+                "has had a duplicate for ",
                 elapsed,
                 format!(": both are {group}[{slot}] of one version")
             ]

@@ -155,7 +155,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
         Some(_) if on.is_some() => "".into(),
         Some(_) if *successes > 0 => format!("; {successes} since then succeeded").into(),
         Some(at) => sentence!["; the last success was ", Since(at), " ago"],
-        None => "; no success is known".into(),
+        None => "; no successful run is on record".into(),
     };
 
     let evidence = failing.iter().take(NODES_SHOWN).map(|Failing { last, .. }| {
@@ -192,7 +192,7 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
             "job periodic force",
             key,
             &[&key.id],
-            "launches one run now; mend the cause first",
+            "launches one run now; fix the cause first",
         ));
     }
     let collected = (!is_kept).then(|| match judge.cluster.job(key) {

@@ -98,7 +98,7 @@ fn unplaced(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Draft
     let why = wording::placement_failure(&unplaced.failure);
     let so_far = || {
         format!(
-            "{} has had no place since {}: {why}; {}",
+            "{} has been waiting to be placed since {}: {why}; {}",
             name(run),
             unplaced.since,
             BATCH_UNPLACED.describe(patience)
@@ -119,7 +119,7 @@ fn unplaced(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Draft
         summary: sentence![
             format!("{}: {} has waited ", wording::job(key), name(run)),
             Since(unplaced.since),
-            format!(" for a place: {why}{}", others(waiting.len()))
+            format!(" to be placed: {why}{}", others(waiting.len()))
         ],
         started_at: unplaced.since,
         evidence: vec![wording::unplaced(unplaced)],
@@ -203,7 +203,7 @@ fn no_success(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dra
     let since = runs.last_success.unwrap_or(since);
     let last = runs
         .last_success
-        .map_or("no success is known".into(), |at| format!("the last success was at {at}"));
+        .map_or("no successful run is on record".into(), |at| format!("the last success was at {at}"));
     let is_periodic = judge.cluster.spec_for(key).is_some_and(|it| it.schedule.is_some());
     let force =
         is_periodic.then(|| mend("job periodic force", key, &[&key.id], "launches one run now"));

@@ -90,7 +90,7 @@ fn judge_servers(judge: &mut Judge<'_>, report: &ServersReport) {
             .into(),
         summary: format!("{what}; {margin}").into(),
         started_at: since,
-        evidence: vec![Evidence::note(sentence!["it has been so for ", Since(since), " or more"])],
+        evidence: vec![Evidence::note(sentence!["this has lasted ", Since(since), " or more"])],
         steps: ["nomad server members", "nomad operator raft list-peers"].map(Step::look).into(),
         path: "servers".into(),
         ..Draft::default()

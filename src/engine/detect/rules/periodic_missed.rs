@@ -63,7 +63,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         if first <= judge.now {
             let so_far = || {
                 format!(
-                    "the launch due at {first} has no child; the threshold periodic_launches is {count}"
+                    "the launch due at {first} has not happened; the threshold periodic_launches is {count}"
                 )
             };
             judge.hold_back(Some(fires_at), so_far);
@@ -120,7 +120,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
 fn held_up_by(judge: &Judge<'_>, child: &JobKey, job: &Job) -> (String, Vec<Step>) {
     if let Some(unplaced) = job.groups.keys().find_map(|name| job.placement_failure(name)) {
         let why = format!(
-            ": the scheduler finds no place: {}",
+            ": the scheduler cannot place it: {}",
             wording::placement_failure(&unplaced.failure)
         );
         return (why, vec![look("eval status", child, &[&unplaced.evaluation])]);
@@ -141,7 +141,7 @@ fn held_up_by(judge: &Judge<'_>, child: &JobKey, job: &Job) -> (String, Vec<Step
         trouble,
         Trouble::Failed { .. } | Trouble::Waiting { wait: Wait::RestartDelay { .. }, .. }
     ) {
-        steps.push(stop("abandons that run; mend the task first, or the next blocks too"));
+        steps.push(stop("abandons that run; fix the task first, or the next run will get stuck too"));
     }
     (format!(": {}", wording::trouble(&trouble)), steps)
 }

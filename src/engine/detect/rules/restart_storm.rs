@@ -167,7 +167,7 @@ fn fire_if_storm(
     }));
     let related = related(judge, &members);
     let shared = match related.len() {
-        0 => "nothing that shows one cause".into(),
+        0 => "no obvious cause".into(),
         _ if shared.is_empty() => "a cause only in part".into(),
         _ => shared.join(" and "),
     };

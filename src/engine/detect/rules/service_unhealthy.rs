@@ -304,8 +304,8 @@ impl Checked<'_> {
         );
         if reason == Reason::AllFailing && self.unanswered + self.unasked > 0 {
             evidence.push(Evidence::note(match self.unasked {
-                0 => "nothing can be learnt of the others' checks",
-                _ => "each that was asked has failed, and the others are still to be asked",
+                0 => "the checks of the other allocations cannot be read",
+                _ => "every allocation checked so far is failing; the rest have not been checked yet",
             }));
         }
         if let Some(usual) = (judge.cluster.starts.usual(key, name))

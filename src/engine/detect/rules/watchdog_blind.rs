@@ -57,7 +57,7 @@ fn judge(judge: &mut Judge<'_>) {
         started_at: since,
         evidence: vec![
             Evidence::note(format!("blind since {since}")),
-            Evidence::note("until it sees again, no finding opens or resolves"),
+            Evidence::note("until it can see Nomad again, no alert opens or resolves"),
         ],
         steps: vec![Step::look("nomad-watchdog doctor"), Step::look(look)],
         path: "servers".into(),
@@ -74,7 +74,7 @@ pub fn of_any_copy(settings: &Settings, now: Time) -> Vec<FindingData> {
         let level = settings.tuning.level(Target::default(), Rule::WatchdogBlind, reason);
         Some(FindingData {
             severity: level.severity(Severity::Critical)?,
-            summary: "for a while, no copy of the watchdog may have seen Nomad".into(),
+            summary: "every copy of the watchdog may have lost sight of Nomad for a while".into(),
             url: format!("{}/ui/servers", settings.ui_url),
             labels: Some(RoutingLabels::default()),
             ..FindingData::new(id.clone(), rule, reason, settings.cluster.clone(), now)

@@ -38,7 +38,7 @@ fn judge(judge: &mut Judge<'_>) {
         let since = open.map_or(*since, |finding| finding.started_at.min(*since));
         let (what, meanwhile) = match kind {
             ImpairmentKind::ReloadRejected => {
-                ("has run on its old configuration".into(), "correct the file, and reload it")
+                ("has been running on its old configuration".into(), "correct the file, and reload it")
             }
             ImpairmentKind::LedgerUnsaved => (
                 "has not been able to save its ledger".into(),
@@ -50,23 +50,23 @@ fn judge(judge: &mut Judge<'_>) {
             ),
             ImpairmentKind::ReceiverFailing => (
                 format!("has not been able to notify {}", within[1]),
-                "those who rely on that receiver hear nothing",
+                "alerts are not reaching that receiver",
             ),
             ImpairmentKind::TokenExpiring => (
-                "has been close to losing its Nomad token".into(),
-                "give it a new one and reload, or it goes blind",
+                "has needed a new Nomad token".into(),
+                "give it a new one and reload, or it will stop seeing Nomad",
             ),
             ImpairmentKind::NamespaceLost => (
-                "has not seen all the jobs that it used to".into(),
-                "give its token list-jobs and read-job there again, or restart it if that is as intended",
+                "has not been able to see some of its jobs".into(),
+                "give its token list-jobs and read-job there again, or restart it if you meant to remove them",
             ),
             ImpairmentKind::ConsulUnreachable => (
-                "has not seen Consul's checks".into(),
-                "a service that fails them goes unnoticed, and none is said to have recovered",
+                "has not been able to read Consul's checks".into(),
+                "until it can, new failures go unnoticed and open alerts about those checks stay open",
             ),
             ImpairmentKind::ClockSkew => (
-                "has had a clock that differs from Nomad's".into(),
-                "it goes by Nomad's; check time synchronisation here and on the servers",
+                "has disagreed with Nomad about the time".into(),
+                "it is using Nomad's clock; check time synchronisation here and on the servers",
             ),
         };
         let draft = Draft {

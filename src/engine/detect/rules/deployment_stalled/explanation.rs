@@ -183,7 +183,7 @@ impl Explanation<'_> {
         let Self { key, job, deployment, .. } = *self;
         let revert = || Vec::from_iter(ways_out::revert(key, job));
         let replace = |(id, _): (&Id, _)| {
-            let effect = "stops this canary, and has Nomad try a new one";
+            let effect = "stops this canary, so that Nomad starts a new one";
             mend("alloc stop", key, &[id], effect)
         };
         match (self.stall.reason, self.stall.group) {
@@ -196,7 +196,7 @@ impl Explanation<'_> {
                 (None, vec![mend("deployment unblock", key, &[&deployment.id], effect)])
             }
             (_, None) => {
-                let effect = "has the scheduler look again, and so complete it";
+                let effect = "makes the scheduler look again, which completes it";
                 (None, vec![mend("job eval", key, &[&key.id], effect)])
             }
             _ if job.kind() == Some(JobKind::System) && job.is_unplaced() => (
@@ -204,7 +204,7 @@ impl Explanation<'_> {
                 revert(),
             ),
             _ if self.unplaced().is_some() => (
-                Some("Nomad places it once a node fits; do not fail it, which ends that wait"),
+                Some("Nomad will place it once a node fits; do not fail the deployment, or Nomad stops trying"),
                 revert().into_iter().filter(|_| self.interruption().is_none()).collect(),
             ),
             (Reason::CanaryWedged, _) if self.bad_canaries().next().is_some() => (

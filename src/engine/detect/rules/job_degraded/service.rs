@@ -146,7 +146,7 @@ impl Shortage<'_> {
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
         // `since` is when it fell short, which can be long before the last one went.
-        let span = if self.running == 0 && !is_down { ", and short for" } else { " for" };
+        let span = if self.running == 0 && !is_down { ", and below its count for" } else { " for" };
         let state = if is_down { "nothing has run" } else { "short of its count" };
         let casualties = self.casualties().take(ALLOCATIONS_SHOWN);
         let evidence = casualties.map(|(id, allocation)| wording::evidence(judge, id, allocation));
@@ -189,7 +189,7 @@ impl Shortage<'_> {
             steps.extend(
                 progress.filter(|it| it.placed == 0).and_then(|_| ways_out::revert(key, job)),
             );
-            return (format!("the scheduler finds no place: {why}"), steps);
+            return (format!("the scheduler cannot place it: {why}"), steps);
         }
         let worst = self.worst_casualty();
         if let Some((id, allocation)) = worst.filter(|(_, it)| it.state.ended_at().is_none()) {
@@ -204,7 +204,7 @@ impl Shortage<'_> {
         }
         let dead = worst.map(|(_, allocation)| allocation);
         let force = || {
-            let effect = "has Nomad replace the failed allocations now; mend the task first";
+            let effect = "makes Nomad replace the failed allocations now; fix the task first";
             vec![mend("job eval -force-reschedule", key, &[&key.id], effect)]
         };
         // A deployment holds back all but the rescheduling of an earlier version's allocations.
@@ -219,7 +219,7 @@ impl Shortage<'_> {
         } else if let Some(deployment) = active.filter(holds_back) {
             self.held_back(judge, deployment)
         } else if dead.is_none() {
-            let effect = "has the scheduler try again, and say why if it cannot place it";
+            let effect = "makes the scheduler try again, and say why if it cannot place it";
             ("Nomad gives no reason".into(), vec![mend("job eval", key, &[&key.id], effect)])
         } else if spec.never_reschedules {
             (
@@ -233,7 +233,7 @@ impl Shortage<'_> {
 
     fn held_back(&self, judge: &Judge<'_>, deployment: &Deployment) -> (String, Vec<Step>) {
         let Self { key, job, spec, .. } = *self;
-        let mut why = "its unfinished deployment holds placements back".to_owned();
+        let mut why = "its unfinished deployment is blocking new allocations".to_owned();
         let progress = deployment.group(&spec.name);
         if let Some(it) =
             progress.and_then(|it| interruption::unreplaced(judge, job, deployment, it))

@@ -322,7 +322,7 @@ impl<'a> Coverage<'a> {
         let revert = || ways_out::revert(key, job);
         let evaluate = |step: Step| if job.is_hurt_by_evaluation() { revert() } else { Some(step) };
         let ask = || {
-            let effect = "has the scheduler try again, and say why if it cannot place it";
+            let effect = "makes the scheduler try again, and say why if it cannot place it";
             Vec::from_iter(evaluate(mend("job eval", key, &[&key.id], effect)))
         };
         let unplaced = job.placement_failure(&spec.name);
@@ -341,13 +341,13 @@ impl<'a> Coverage<'a> {
                 let why = wording::placement_failure(&unplaced.failure);
                 let mut steps = vec![look("eval status", key, &[&unplaced.evaluation])];
                 steps.extend(revert().filter(|_| gaps.is_empty()));
-                (format!("the scheduler finds no place: {why}"), steps)
+                (format!("the scheduler cannot place it: {why}"), steps)
             }
             (None, None) if let Some(it) = ways_out::await_scheduler(judge, key) => it,
             (None, None) if gaps.iter().any(|gap| gap.was_stopped) => {
                 ("its allocation was stopped, and Nomad has placed no other".into(), ask())
             }
-            (None, None) if !gaps.is_empty() => ("it runs on identical nodes".into(), ask()),
+            (None, None) if !gaps.is_empty() => ("Nomad gives no reason, and it runs on identical nodes".into(), ask()),
             (None, None) => match job.spec().and_then(|spec| lack_of_nodes(judge, spec)) {
                 Some(why) => (why, vec![Step::look("nomad node status")]),
                 None => ("the scheduler's reason is not on record".into(), ask()),

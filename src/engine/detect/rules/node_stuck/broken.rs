@@ -127,7 +127,7 @@ fn lost_driver(judge: &mut Judge<'_>, node: &Node, driver: &Driver) -> Option<Dr
         summary: summary.into(),
         started_at: since,
         evidence: [Evidence::note(sentence![
-            "Nomad has placed nothing there that needs it for ",
+            "Nomad has not been able to use that driver there for ",
             Since(since)
         ])]
         .into_iter()
@@ -191,7 +191,7 @@ fn failing_starts(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
         Evidence::event(*at, &place.allocation, what)
     });
     let mut steps = vec![look("alloc status", &last.place.job, &[&last.place.allocation])];
-    let effect = "keeps new work off the node until it is mended";
+    let effect = "keeps new work off the node until it is fixed";
     steps.extend(
         node.report
             .eligible

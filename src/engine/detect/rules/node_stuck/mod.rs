@@ -199,9 +199,9 @@ fn left_ineligible(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
             format!("{} drained it, and it was neither removed nor put back", drainer(drain))
         }
         (None, Some((_, PlansRejected))) => {
-            "Nomad took it out after rejecting too many plans for it".into()
+            "Nomad marked it ineligible after rejecting too many plans for it".into()
         }
-        (None, _) => "someone marked it so".into(),
+        (None, _) => "someone marked it ineligible".into(),
     };
     let is_safe = !matches!(cause, Some((_, PlansRejected))) && may_put_back(judge);
     let drained = drain
@@ -277,7 +277,7 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
                 "there is no room elsewhere: {}",
                 wording::placement_failure(&unplaced.failure)
             ),
-            (None, AllocationState::Stopping { .. }) => "it does not stop".into(),
+            (None, AllocationState::Stopping { .. }) => "it is not stopping".into(),
             (None, _) => "Nomad is waiting for the rest of the group to be healthy".into(),
         };
         if groups.len() < ALLOCATIONS_SHOWN {
