@@ -55,7 +55,7 @@ fn declared() -> Metrics {
 
 #[test]
 fn the_documented_metrics_and_labels_are_the_exported_ones() {
-    let manual = read("docs/api.md");
+    let manual = read("docs/metrics.md");
     let row = |line: &str| {
         let mut cells = line.strip_prefix("| `")?.strip_prefix(PREFIX)?.split('|');
         Some((first_name(cells.next()?).to_owned(), quoted(cells.next()?, '`')))

@@ -259,10 +259,7 @@ fn these_say_what_a_pending_task_waits_for() {
             "is waiting for its template: Missing: nomad.var.block(nomad/jobs/shop@default.global)",
         ),
         (vec![started(), event("Failed Restoring Task", "")], "is waiting for the servers"),
-        (
-            vec![started(), exit(1, ""), parked],
-            "restart delay of 1d ends at 2027-01-16T08:00:03Z",
-        ),
+        (vec![started(), exit(1, ""), parked], "restart delay of 1d ends at 2027-01-16T08:00:03Z"),
     ] {
         assert_says(&said_of(&events, "pending"), &["job_degraded/none_running", why]);
     }

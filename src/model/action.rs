@@ -72,11 +72,9 @@ pub enum Write {
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::StopAllocations(ids) => write!(
-                f,
-                "replace canary {}",
-                listed(ids.iter().map(Id::short), 3)
-            ),
+            Self::StopAllocations(ids) => {
+                write!(f, "replace canary {}", listed(ids.iter().map(Id::short), 3))
+            }
             Self::Fail(id) => write!(f, "fail deployment {}", id.short()),
             Self::Promote(id) => write!(f, "promote deployment {}", id.short()),
             Self::Scale { group, count, .. } => {

@@ -8,7 +8,7 @@ use crate::support::{Endpoint, SIGNING_SECRET, StandIn, objects, repository};
 
 /// The receivers of the manual's section on templates, each sending to `url`.
 pub fn examples(url: &str) -> Vec<String> {
-    let manual = fs::read_to_string(repository().join("docs/receivers.md")).unwrap();
+    let manual = fs::read_to_string(repository().join("docs/webhooks.md")).unwrap();
     let blocks = manual.split("```toml\n").skip(1).map(|it| it.split_once("```").unwrap().0);
     let redirected = |block: &str| {
         let name = block.split('"').nth(1).unwrap();

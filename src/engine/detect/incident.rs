@@ -111,8 +111,10 @@ impl Incident {
                 .take(2)
                 .for_each(|it| lead.summary += sentence!["; ", it.summary.clone()]);
             if count > 3 {
-                lead.summary +=
-                    format!("; the same goes for {}", listed(nodes.filter_map(|it| it.node.as_ref()), 3));
+                lead.summary += format!(
+                    "; the same goes for {}",
+                    listed(nodes.filter_map(|it| it.node.as_ref()), 3)
+                );
             }
         }
         others.sort_by_cached_key(|other| other.urgency());

@@ -373,7 +373,10 @@ fn the_time_that_a_group_has_been_short_is_not_given_as_the_time_that_it_has_bee
     stop_all_copies(&mut world);
     world.wait(SECOND * 30);
     assert!(
-        world.the_finding().summary.contains("none of 2 allocations running, and below its count for 20m")
+        world
+            .the_finding()
+            .summary
+            .contains("none of 2 allocations running, and below its count for 20m")
     );
     world.wait(MINUTE);
     assert!(world.the_finding().evidence[0].starts_with("nothing has run since"));

@@ -12,7 +12,10 @@ fn a_short_job_says_why_and_resolves_when_it_is_whole() {
         (|_, _| {}, "rescheduling has given up"),
         (|world, id| world.allocation(id, |it| it.has_follow_up = true), "reschedule delay"),
         (|world, _| world.run_out_of_memory("shop"), "memory is exhausted on 1 node"),
-        (|world, _| world.deploy("shop", |_| {}), "unfinished deployment is blocking new allocations"),
+        (
+            |world, _| world.deploy("shop", |_| {}),
+            "unfinished deployment is blocking new allocations",
+        ),
     ];
     for (setup, why) in cases {
         let mut world = World::new();

@@ -52,7 +52,11 @@ fn finished_hooks_and_a_waiting_poststop_task_are_normal() {
 #[test]
 fn a_running_sidecar_does_not_hide_what_the_main_task_waits_for() {
     for (event, patience, why) in [
-        (Held("Missing: kv.block(a)".into()), MINUTE, "app is waiting for its template: Missing: kv"),
+        (
+            Held("Missing: kv.block(a)".into()),
+            MINUTE,
+            "app is waiting for its template: Missing: kv",
+        ),
         (PullingImage("shop:1".into()), MINUTE * 11, "task app is waiting for image shop:1"),
         (FetchingArtifacts, MINUTE * 11, "task app is waiting for an artifact"),
     ] {

@@ -48,7 +48,11 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
         }
         Event::Cluster(Change::Gone(job)) => of(
             job,
-            TimelineEntry::new(now, EntryKind::Stop, "the job was purged or garbage-collected".into()),
+            TimelineEntry::new(
+                now,
+                EntryKind::Stop,
+                "the job was purged or garbage-collected".into(),
+            ),
         ),
         Event::Notification { .. }
         | Event::Incident(_)
@@ -288,9 +292,10 @@ fn delivery(
         DeliveryOutcome::Delivered { .. } => {
             (NotificationOutcome::Sent, format!("{receiver} was told {news}"))
         }
-        DeliveryOutcome::Refused { cause } => {
-            (NotificationOutcome::Refused, format!("{receiver} refused the message {news}: {cause}"))
-        }
+        DeliveryOutcome::Refused { cause } => (
+            NotificationOutcome::Refused,
+            format!("{receiver} refused the message {news}: {cause}"),
+        ),
         DeliveryOutcome::Failed { cause, .. } => {
             (NotificationOutcome::Failing, format!("{receiver} could not be told {news}: {cause}"))
         }

@@ -201,9 +201,9 @@ fn no_success(judge: &mut Judge<'_>, key: &JobKey, runs: &JobRuns) -> Option<Dra
         || format!("no run has succeeded since {since}; {}", BATCH_SUCCESS.describe(patience));
     judge.is_due(since + patience, so_far).then_some(())?;
     let since = runs.last_success.unwrap_or(since);
-    let last = runs
-        .last_success
-        .map_or("no successful run is on record".into(), |at| format!("the last success was at {at}"));
+    let last = runs.last_success.map_or("no successful run is on record".into(), |at| {
+        format!("the last success was at {at}")
+    });
     let is_periodic = judge.cluster.spec_for(key).is_some_and(|it| it.schedule.is_some());
     let force =
         is_periodic.then(|| mend("job periodic force", key, &[&key.id], "launches one run now"));

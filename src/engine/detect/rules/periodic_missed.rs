@@ -141,7 +141,9 @@ fn held_up_by(judge: &Judge<'_>, child: &JobKey, job: &Job) -> (String, Vec<Step
         trouble,
         Trouble::Failed { .. } | Trouble::Waiting { wait: Wait::RestartDelay { .. }, .. }
     ) {
-        steps.push(stop("abandons that run; fix the task first, or the next run will get stuck too"));
+        steps.push(stop(
+            "abandons that run; fix the task first, or the next run will get stuck too",
+        ));
     }
     (format!(": {}", wording::trouble(&trouble)), steps)
 }

@@ -305,7 +305,9 @@ impl Checked<'_> {
         if reason == Reason::AllFailing && self.unanswered + self.unasked > 0 {
             evidence.push(Evidence::note(match self.unasked {
                 0 => "the checks of the other allocations cannot be read",
-                _ => "every allocation checked so far is failing; the rest have not been checked yet",
+                _ => {
+                    "every allocation checked so far is failing; the rest have not been checked yet"
+                }
             }));
         }
         if let Some(usual) = (judge.cluster.starts.usual(key, name))

@@ -37,9 +37,10 @@ fn judge(judge: &mut Judge<'_>) {
         }
         let since = open.map_or(*since, |finding| finding.started_at.min(*since));
         let (what, meanwhile) = match kind {
-            ImpairmentKind::ReloadRejected => {
-                ("has been running on its old configuration".into(), "correct the file, and reload it")
-            }
+            ImpairmentKind::ReloadRejected => (
+                "has been running on its old configuration".into(),
+                "correct the file, and reload it",
+            ),
             ImpairmentKind::LedgerUnsaved => (
                 "has not been able to save its ledger".into(),
                 "a restart would repeat alerts and forget silences, and remediation does nothing",

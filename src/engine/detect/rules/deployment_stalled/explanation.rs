@@ -204,7 +204,9 @@ impl Explanation<'_> {
                 revert(),
             ),
             _ if self.unplaced().is_some() => (
-                Some("Nomad will place it once a node fits; do not fail the deployment, or Nomad stops trying"),
+                Some(
+                    "Nomad will place it once a node fits; do not fail the deployment, or Nomad stops trying",
+                ),
                 revert().into_iter().filter(|_| self.interruption().is_none()).collect(),
             ),
             (Reason::CanaryWedged, _) if self.bad_canaries().next().is_some() => (

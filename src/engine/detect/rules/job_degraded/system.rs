@@ -347,7 +347,9 @@ impl<'a> Coverage<'a> {
             (None, None) if gaps.iter().any(|gap| gap.was_stopped) => {
                 ("its allocation was stopped, and Nomad has placed no other".into(), ask())
             }
-            (None, None) if !gaps.is_empty() => ("Nomad gives no reason, and it runs on identical nodes".into(), ask()),
+            (None, None) if !gaps.is_empty() => {
+                ("Nomad gives no reason, and it runs on identical nodes".into(), ask())
+            }
             (None, None) => match job.spec().and_then(|spec| lack_of_nodes(judge, spec)) {
                 Some(why) => (why, vec![Step::look("nomad node status")]),
                 None => ("the scheduler's reason is not on record".into(), ask()),
