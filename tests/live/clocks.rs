@@ -1,15 +1,23 @@
 //! A watchdog whose own clock is wrong, by `libfaketime`.
 
-use std::{env::consts::ARCH, fs, path::Path};
+use std::{
+    env::consts::ARCH,
+    fs,
+    path::{Path, PathBuf},
+};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::support::{Cluster, Gateway, Job, LATEST, Watchdog, WatchdogCommand, wait_for};
+use crate::support::{
+    Cluster, Gateway, Job, LATEST, Watchdog, WatchdogCommand, repository, wait_for,
+};
 
 /// The file says by how much the clock is off, such as `+20m`, and can be changed at any time.
 fn skewed(address: &str, file: &Path) -> WatchdogCommand {
-    let library = format!("/usr/lib/{ARCH}-linux-gnu/faketime/libfaketimeMT.so.1");
-    assert!(Path::new(&library).exists(), "this test needs libfaketime");
+    let library = format!("usr/lib/{ARCH}-linux-gnu/faketime/libfaketimeMT.so.1");
+    let roots = [Path::new("/").into(), repository().join(".cache/debian/root")];
+    let library = roots.into_iter().map(|root: PathBuf| root.join(&library)).find(|it| it.exists());
+    let library = library.expect("this test needs libfaketime, which scripts/find-tools fetches");
     WatchdogCommand::new(address)
         .env("LD_PRELOAD", library)
         .env("FAKETIME_TIMESTAMP_FILE", file)
