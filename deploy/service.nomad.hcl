@@ -59,12 +59,6 @@ variable "memory" {
   default     = 256
 }
 
-variable "secrets" {
-  description = "Has no effect: every further item of the job's variable is the file secrets/ITEM."
-  type        = list(string)
-  default     = []
-}
-
 locals {
   settings   = "nomad/jobs/${var.name}"
   is_service = var.type == "service"

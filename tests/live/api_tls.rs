@@ -113,7 +113,7 @@ fn a_shipped_job_with_tls_passes_its_checks() {
     let read = |name| fs::read_to_string(directory.path().join(name)).unwrap();
     let config = "api.tls_cert = 'secrets/tls_cert'\napi.tls_key = 'secrets/tls_key'";
     nomad.configure_job(config, &[("tls_cert", &read("cert.pem")), ("tls_key", &read("key.pem"))]);
-    let job = Job::shipped("service").with("count", 1).with("secrets", r#"["tls_cert","tls_key"]"#);
+    let job = Job::shipped("service").with("count", 1);
     let watchdog = nomad.install(&job).remove(0);
     nomad.wait_until_deployed(&job);
 

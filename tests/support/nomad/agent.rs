@@ -94,6 +94,8 @@ impl Agent {
         command.arg("agent").arg("-config").arg(self.directory.join("config"));
         // Executors and log collectors leave their sockets there if they are killed.
         command.env("TMPDIR", &self.directory);
+        // Memory is spare and CPU is not.
+        command.env("GOGC", "400");
         let process = self.process.insert(Process::spawn(&mut command, &self.directory));
         process.wait_to_print("Nomad agent started");
     }
