@@ -96,6 +96,7 @@ mod trace_export;
 mod traces;
 mod transports;
 mod tuning;
+mod tutorial;
 mod vault;
 mod wait;
 mod webhooks;
