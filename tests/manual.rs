@@ -1,4 +1,4 @@
-//! The manual's links lead somewhere, and its index lists every page.
+//! The manual's links lead somewhere, its index lists every page, and its sample alerts are real.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -55,7 +55,8 @@ fn every_link_leads_to_a_file_and_a_section() {
 #[test]
 fn a_link_to_a_missing_page_or_section_is_noticed() {
     let page = repository().join("docs/rules.md");
-    let links = ["#crash_loop", "#findings", "../LICENSE", "#crash", "rule.md", "api.md#none"];
+    let links =
+        ["#crash_loop", "api.md#standbys", "../LICENSE", "#crash", "rule.md", "api.md#none"];
     assert_eq!(links.map(|it| leads_somewhere(&page, it)), [true, true, true, false, false, false]);
 }
 
@@ -66,5 +67,19 @@ fn the_index_lists_every_page() {
     for page in pages_in("docs").iter().filter(|it| **it != index) {
         let name = page.file_name().unwrap().display();
         assert!(listed.contains(&format!("]({name})")), "docs/README.md does not list {name}");
+    }
+}
+
+/// `tests/live/tutorial.rs` holds the tutorial to what the watchdog prints and sends.
+#[test]
+fn sample_output_is_taken_from_the_tutorial() {
+    let read = |page: &str| fs::read_to_string(repository().join(page)).unwrap();
+    let tutorial = read("docs/tutorial.md");
+    for page in ["README.md", "docs/explain.md", "docs/findings.md"] {
+        let text = read(page);
+        let (_language, sample) = text.split("```").nth(1).unwrap().split_once('\n').unwrap();
+        for line in sample.lines().filter(|it| it.trim() != "…") {
+            assert!(tutorial.lines().any(|it| it == line), "{page}: {line}");
+        }
     }
 }
