@@ -176,7 +176,10 @@ job "nomad-watchdog" {
           source      = artifact.value
           mode        = local.is_archive ? "any" : "file"
           destination = local.is_archive ? "local/" : "local/nomad-watchdog"
-          options     = { checksum = var.checksum }
+
+          options {
+            checksum = var.checksum
+          }
         }
       }
 

@@ -133,13 +133,15 @@ impl File {
     }
 }
 
+type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
+
 /// Secrets are read only by the methods that need them, so `replay` works without any.
 pub struct Config {
     document: Document,
     file: File,
     receivers: Vec<ReceiverConfig>,
     maintenance: Vec<engine::Maintenance>,
-    variables: Box<dyn Fn(&str) -> Option<String> + Send + Sync>,
+    variables: Box<Lookup>,
     /// The file of `run --job-variable`, and what it held.
     job_variable: Option<(PathBuf, JobVariable)>,
 }

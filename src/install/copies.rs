@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::{SERVICE, TASK};
+use super::TASK;
 use crate::model::text::redact;
 use crate::model::{Id, JobKey, TaskLog};
 use crate::nomad::admin::{Allocation, TaskState};
-use crate::nomad::{Client, read_log};
+use crate::nomad::{Client, read_log, registrations};
 use crate::runtime::CopyState;
 use crate::store::HaSettings;
 
@@ -27,8 +27,13 @@ pub fn is_live(allocation: &Allocation) -> bool {
     matches!(&*allocation.client_status, "pending" | "running")
 }
 
+/// And has not been told to stop.
+pub fn is_wanted(allocation: &Allocation) -> bool {
+    is_live(allocation) && allocation.desired_status == "run"
+}
+
 pub fn runs(allocation: &Allocation) -> bool {
-    is_live(allocation) && task(allocation).is_some_and(|it| it.state == "running")
+    is_wanted(allocation) && task(allocation).is_some_and(|it| it.state == "running")
 }
 
 /// The copy that took the lock last, if it runs.
@@ -40,14 +45,12 @@ pub async fn leader(
 ) -> Result<Option<Leader>> {
     let lock = ha.variable("lock").read(client).await?;
     let Some(url) = lock.and_then(|mut it| it.items.remove("leader")) else { return Ok(None) };
-    let mut services = client.services_in(&job.namespace, SERVICE).await?;
-    services.retain(|it| {
-        url.replace(['[', ']'], "").ends_with(&format!("//{}:{}", it.address, it.port))
-    });
+    let mut services = registrations(client, Some(&job.namespace)).await?;
+    services.retain(|it| url.ends_with(&format!("//{}", it.authority())));
     let may_lead = |it: &&Allocation| {
         runs(it)
             && (ha.advertise.is_some()
-                || services.iter().any(|service| service.allocation == it.id))
+                || services.iter().any(|service| service.allocation == it.id.to_string()))
     };
     let mut found = None;
     for Allocation { id, .. } in allocations.iter().filter(may_lead).take(MOST_ASKED) {

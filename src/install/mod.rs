@@ -13,7 +13,5 @@ pub use self::plan::{Plan, Wishes};
 pub use self::removal::Removal;
 pub use self::site::Site;
 
-/// The service that every copy registers.
-const SERVICE: &str = "nomad-watchdog";
 /// The name of the job's one group, and of its one task.
 const TASK: &str = "watchdog";

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use super::copies::{self, is_live, runs};
+use super::copies::{self, is_live, is_wanted, runs};
 use super::job::is_current;
 use super::rollout::POLL_INTERVAL;
 use super::site::{Site, variable_of};
@@ -186,13 +186,17 @@ impl Removal {
         let _progress = Progress::start("resolving open alerts", None);
         let (key, deadline) = (&self.site.key, Instant::now() + patience);
         loop {
-            let leader = copies::leader(client, key, ha, &client.allocations(key).await?).await?;
+            let allocations = client.allocations(key).await?;
+            let leader = copies::leader(client, key, ha, &allocations).await?;
             // A ledger that is being saved can be unreadable for a moment.
             let open = open_alerts(client, ha).await;
             let may_send = leader.as_ref().is_some_and(|it| !it.state.is_uninstalling);
             let is_late = Instant::now() > deadline;
             match open {
                 Ok(open) if open.count == 0 && (!may_send || is_late) => return Ok(()),
+                Ok(open) if !allocations.iter().any(is_wanted) => {
+                    bail!("{open}, and no copy runs that can resolve them")
+                }
                 Ok(open) if is_late => {
                     let why = leader
                         .map_or("no copy leads".into(), |it| it.state.failing_receivers.join("; "));

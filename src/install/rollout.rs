@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
-use super::copies::{self, Leader, is_live, runs, task, trouble_of};
+use super::copies::{self, Leader, is_live, is_wanted, runs, task, trouble_of};
 use super::plan::{Plan, rehearse};
 use super::site::variable_of;
 use crate::config::{JobVariable, item};
@@ -222,7 +222,7 @@ impl Wait<'_> {
         let is_new_failure = |it: &Allocation| {
             it.client_status == "failed" && it.create_index > registered.eval_create_index
         };
-        current.retain(|it| (is_live(it) && it.desired_status == "run") || is_new_failure(it));
+        current.retain(|it| is_wanted(it) || is_new_failure(it));
         let failures = evaluation.failures.values();
         let reasons = failures.flat_map(|it| {
             let exhausted = it.dimension_exhausted.keys().map(|what| format!("exhausted: {what}"));

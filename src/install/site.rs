@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{SERVICE, TASK, policies};
+use super::{TASK, policies};
 use crate::config::JobVariable;
 use crate::model::JobKey;
 use crate::nomad::admin::{AclToken, Node, Policy};
-use crate::nomad::{Client, VariablePath};
+use crate::nomad::{Client, SERVICE, VariablePath, registrations};
 use crate::store::HaSettings;
 
 pub type Version = [u32; 3];
@@ -84,7 +84,7 @@ impl Site {
             site.policies = client.policies(&policies::prefix(&site)).await?;
             site.tokens = client.tokens_named(&site.mark()).await?;
         }
-        for service in client.services(SERVICE).await? {
+        for service in registrations(client, None).await? {
             let other = JobKey::new(&service.namespace, &service.job);
             if let Some(known) = site.neighbours.iter_mut().find(|it| it.key == other) {
                 known.ports.push(service.port);

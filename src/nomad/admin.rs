@@ -83,18 +83,6 @@ pub struct Registered {
     pub eval_create_index: u64,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct Service {
-    pub namespace: String,
-    #[serde(rename = "JobID")]
-    pub job: String,
-    #[serde(rename = "AllocID")]
-    pub allocation: Id,
-    pub port: u16,
-    pub address: String,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Policy {
@@ -121,7 +109,6 @@ pub struct AclToken {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Named {
-    #[serde(alias = "Namespace")]
     name: String,
 }
 
@@ -242,21 +229,6 @@ impl Client {
 
     pub async fn stop_job(&self, job: &JobKey, purges: bool) -> Result<(), Error> {
         self.delete(of_job(job, &[]).with("purge", purges)).await
-    }
-
-    /// The registrations of a service in every namespace.
-    pub async fn services(&self, name: &str) -> Result<Vec<Service>, Error> {
-        let namespaces: Vec<Named> =
-            self.fetch(request(&["services"]).with("namespace", "*")).await?;
-        let mut all = Vec::new();
-        for namespace in namespaces {
-            all.extend(self.services_in(&namespace.name, name).await?);
-        }
-        Ok(all)
-    }
-
-    pub async fn services_in(&self, namespace: &str, name: &str) -> Result<Vec<Service>, Error> {
-        self.fetch(request(&["service", name]).with("namespace", namespace)).await
     }
 
     /// A small JSON file in the directory that an allocation's tasks share.

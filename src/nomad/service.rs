@@ -27,9 +27,9 @@ pub struct Registration {
     #[serde(rename = "JobID")]
     pub job: String,
     #[serde(rename = "AllocID", default)]
-    allocation: String,
+    pub allocation: String,
     address: String,
-    port: u16,
+    pub port: u16,
 }
 
 impl Registration {

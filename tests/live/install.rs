@@ -102,7 +102,7 @@ fn install_alert_and_purge(nomad: &Cluster, source: &[&str]) {
         0,
         "resolve 2 open alerts",
     );
-    assert_eq!(pager.service().actions(), ["trigger", "resolve"]);
+    assert_eq!((pager.service().rings, pager.service().open_keys.len()), (1, 0));
     assert_eq!(webhook.story(), ["opened pinned", "resolved pinned"]);
     assert_eq!(webhook.findings()[1].resolution.as_deref(), Some("unwatched"));
     assert_eq!([policies(nomad), each(nomad, "/v1/vars", "Path")], [[""; 0]; 2]);
