@@ -44,6 +44,16 @@ variable "checksum" {
   default     = ""
 }
 
+variable "arch" {
+  description = "Run only on clients with this CPU, amd64 or arm64. By default, on any."
+  default     = ""
+}
+
+variable "release" {
+  description = "Changing it restarts the copies, as after the binary is replaced in place."
+  default     = ""
+}
+
 variable "name" {
   description = "The job's ID. Each shard is a job of its own."
   default     = "nomad-watchdog"
@@ -83,6 +93,20 @@ job "nomad-watchdog" {
   group "watchdog" {
     count = local.is_service ? var.count : 1
 
+    constraint {
+      attribute = "$${attr.kernel.name}"
+      operator  = "!="
+      value     = "windows"
+    }
+
+    dynamic "constraint" {
+      for_each = compact([var.arch])
+      content {
+        attribute = "$${attr.cpu.arch}"
+        value     = constraint.value
+      }
+    }
+
     dynamic "constraint" {
       for_each = local.is_service ? [true] : []
       content {
@@ -105,10 +129,20 @@ job "nomad-watchdog" {
     # Never give up, so that correcting the variable mends a copy. Never wait long either: the
     # docker driver deletes an image that has gone unused for three minutes.
     restart {
-      mode     = "delay"
+      mode     = local.is_service ? "fail" : "delay"
       attempts = 2
       interval = "30s"
       delay    = "5s"
+    }
+
+    # A service's copy tries another client.
+    dynamic "reschedule" {
+      for_each = local.is_service ? [true] : []
+      content {
+        unlimited      = true
+        delay_function = "constant"
+        delay          = "30s"
+      }
     }
 
     service {
@@ -144,6 +178,10 @@ job "nomad-watchdog" {
     # starts the task without its socket.
     task "watchdog" {
       driver = var.driver
+
+      meta {
+        release = var.release
+      }
 
       # Time to save the ledger and release the lock.
       kill_timeout = "20s"

@@ -14,7 +14,7 @@ use reqwest::{StatusCode, Url};
 use secrecy::SecretString;
 
 use crate::api::{CopyStatus, Standing};
-use crate::config::Config;
+use crate::config::{Config, item};
 use crate::http::{self, SecretUrl, Tls};
 use crate::model::text::{counted, listed, root_cause};
 use crate::nomad::{Client, Error, Items, Registration, SERVICE, VariablePath, registrations};
@@ -131,7 +131,7 @@ pub async fn reach(
     let client = Client::new(config.connection()?)?;
     let items = read_variable(&client, job).await;
     let api_setting = |key: &str| {
-        let file: toml::Table = items.as_ref().ok()?.get("config")?.parse().ok()?;
+        let file: toml::Table = items.as_ref().ok()?.get(item::CONFIG)?.parse().ok()?;
         Some(file.get("api")?.get(key)?.as_str()?.to_owned())
     };
     // Whoever can answer in a copy's place must not be able to turn TLS off.
@@ -176,8 +176,9 @@ async fn read_variable(client: &Client, job: &WatchdogJob) -> Result<Items> {
 }
 
 fn tokens_in(items: &Items, job: &WatchdogJob, advice: &str) -> Tokens {
-    let item = |name| items.get(name).map(|it| it.trim()).filter(|it| !it.is_empty());
-    let [full, read] = ["api_token", "read_token"].map(|name| item(name).map(SecretString::from));
+    let text = |name| items.get(name).map(|it| it.trim()).filter(|it| !it.is_empty());
+    let [full, read] =
+        [item::API_TOKEN, item::READ_TOKEN].map(|name| text(name).map(SecretString::from));
     let variable = format!("the variable nomad/jobs/{}", job.id);
     if full.is_none() && read.is_none() {
         return Tokens::none(format!("{variable} has no api_token or read_token"), advice);

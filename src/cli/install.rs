@@ -23,7 +23,9 @@ Examples:
   nomad-watchdog install --image registry.example.com/nomad-watchdog:0.1.0 --config watchdog.toml
   nomad-watchdog install --driver raw_exec --binary /usr/local/bin/nomad-watchdog
   nomad-watchdog install --config watchdog.toml --yes
-  nomad-watchdog install --dry-run"
+  nomad-watchdog install --dry-run",
+    // A file that is kept for the CLI must not replace the cluster's configuration.
+    mut_arg("config", |it| it.env(None).help("The configuration, in place of the one that is installed"))
 )]
 pub struct Install {
     /// Print the job and the policies, and change nothing
@@ -78,6 +80,9 @@ impl Install {
             };
             let mut plan = Plan::new(site, &wishes, client.address())?;
             plan.notes.iter().for_each(|note| output::remark("note", note));
+            if !has_file && process_variables("NOMAD_WATCHDOG_CONFIG").is_some() {
+                output::remark("note", "NOMAD_WATCHDOG_CONFIG is not installed; only --config is");
+            }
             if self.dry_run {
                 print_files(&plan, self.target.common.json)?;
                 return Ok(ExitCode::SUCCESS);

@@ -35,6 +35,13 @@ impl Uninstall {
         let (_, client, key) = self.target.connect()?;
         let warnings = block_on(async {
             let site = Site::survey(&client, key.clone()).await?;
+            for other in site.neighbours.iter().filter(|_| site.job.is_none()).map(|it| &it.key) {
+                let (namespace, id) = (&other.namespace, &other.id);
+                output::remark(
+                    "note",
+                    format!("there is one at --namespace {namespace} --name {id}"),
+                );
+            }
             let Some(removal) = Removal::plan(&client, site, self.purge, self.force).await? else {
                 return Ok(None);
             };

@@ -5,12 +5,13 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail};
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use regex::bytes::RegexBuilder;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::document::Document;
 use super::ha::HaTable;
@@ -67,25 +68,33 @@ impl JobVariable {
         self.get(item::UNINSTALLING).and_then(|it| it.parse().ok()).is_some_and(|end| now < end)
     }
 
-    pub fn environment(&self) -> Result<BTreeMap<String, String>> {
-        let Some(text) = self.0.get(item::ENVIRONMENT) else { return Ok(BTreeMap::new()) };
-        let assignment = RegexBuilder::new(ASSIGNMENT).unicode(false).build()?;
-        let mut all = BTreeMap::new();
-        for (line, number) in text.lines().map(str::trim).zip(1..) {
-            if line.is_empty() || line.starts_with('#') {
-                continue;
-            }
-            let Some(parts) = assignment.captures(line.as_bytes()) else {
-                bail!(
-                    "the item environment, line {number}: expected NAME=value, with any quotes closed"
-                );
-            };
+    /// Without the lines that [`Self::check_environment`] objects to, as the job leaves those out.
+    pub fn environment(&self) -> BTreeMap<String, String> {
+        self.assignments().filter_map(Result::ok).collect()
+    }
+
+    pub fn check_environment(&self) -> Result<()> {
+        self.assignments().try_for_each(|it| it.map(drop))
+    }
+
+    fn assignments(&self) -> impl Iterator<Item = Result<(String, String)>> {
+        static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+            RegexBuilder::new(ASSIGNMENT).unicode(false).build().expect("the pattern is valid")
+        });
+        let lines = self.0.get(item::ENVIRONMENT).into_iter().flat_map(|it| it.lines());
+        let lines = lines.map(str::trim).zip(1..);
+        lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
+            let parts = PATTERN.captures(line.as_bytes()).with_context(|| {
+                format!("the item environment, line {number}: expected NAME=value, with any quotes closed")
+            })?;
             let [name, value] =
                 [2, 3].map(|it| String::from_utf8_lossy(&parts[it]).trim().to_owned());
-            let unquoted = serde_json::from_str(&value).unwrap_or(value.trim_matches('\'').into());
-            all.insert(name, unquoted);
-        }
-        Ok(all)
+            Ok((name, serde_json::from_str(&value).unwrap_or(value.trim_matches('\'').into())))
+        })
+    }
+
+    pub fn has_heartbeat(&self) -> bool {
+        self.document().parse::<toml::Table>().is_ok_and(|it| it.contains_key("heartbeat"))
     }
 
     /// Where a job in `namespace` has its lock and ledger, even if other keys are wrong.
@@ -126,7 +135,6 @@ impl Config {
     /// `path` is in the task's secrets directory, and the items become files beside it.
     pub fn in_job(path: &Path, flags: NomadOptions) -> Result<Self> {
         let (variable, directory) = (JobVariable::read(path)?, path.with_file_name(""));
-        variable.environment()?;
         variable.unpack(&directory)?;
         let identity = directory.join("nomad_token");
         // The file comes first, since a task outside a container inherits the agent's NOMAD_TOKEN.
@@ -212,10 +220,12 @@ mod tests {
         assert!(include_str!("../../deploy/system.nomad.hcl").contains(ASSIGNMENT));
         let with = |text: &str| JobVariable([(item::ENVIRONMENT.into(), text.into())].into());
         let good = with("# note\r\n\r\nexport A=1\r\nB = \"é\\n\" # why\nC='x#y'\nD=a=b,c=d\n");
-        let values = Vec::from_iter(good.environment().unwrap().into_values());
+        let values = Vec::from_iter(good.environment().into_values());
         assert_eq!(values, ["1", "é\n", "x#y", "a=b,c=d"]);
         for bad in ["hunter2", "A=\"hunter2", "A=hunter2's", "1A=hunter2", "A=\"\\hunter2\""] {
-            let error = with(&format!("OK=1\n{bad}")).environment().unwrap_err().to_string();
+            let variable = with(&format!("OK=1\n{bad}"));
+            assert_eq!(Vec::from_iter(variable.environment().into_keys()), ["OK"]);
+            let error = variable.check_environment().unwrap_err().to_string();
             assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
         }
     }

@@ -67,16 +67,13 @@ impl Config {
             variable.set(item::CONFIG, toml::to_string(&table)?);
         }
 
-        let (was_named, is_named) = (variables_in(&mut stored_table), variables_in(&mut table));
-        let environment = stored.environment().unwrap_or_default();
+        let (was_named, is_named) = (items_in(&mut stored_table), items_in(&mut table));
+        // Also, a receiver that was taken out of the file would come back under its kind's name.
+        was_named.difference(&is_named).for_each(|name| _ = variable.0.remove(name));
+        let environment = stored.environment();
         for name in KINDS.iter().filter_map(|kind| Some(kind.variable?.0)) {
-            match (self.variables)(name) {
-                Some(value) => variable.set(name, value.trim()),
-                // The receiver that was taken out of the file would come back under its kind's name.
-                None if was_named.contains(name) && !is_named.contains(name) => {
-                    variable.0.remove(name);
-                }
-                None => {}
+            if let Some(value) = (self.variables)(name) {
+                variable.set(name, value.trim());
             }
         }
         for name in is_named.iter().filter(|it| !environment.contains_key(*it)) {
@@ -201,7 +198,8 @@ impl Config {
             }
         });
         in_items.map_err(|mistake| shown.locate(mistake))?;
-        let mut environment = variable.environment()?;
+        variable.check_environment()?;
+        let mut environment = variable.environment();
         environment.insert("NOMAD_NAMESPACE".into(), namespace.into());
         let document = Document { name: shown.name.clone(), text: toml::to_string(&table)? };
         let lookup = move |name: &str| environment.get(name).cloned();
@@ -241,12 +239,15 @@ fn new_token() -> Result<String> {
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-fn variables_in(table: &mut Table) -> BTreeSet<String> {
+/// Those that it takes secrets and certificates from.
+fn items_in(table: &mut Table) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     _ = each_reference(table, "", &mut |_, reference| {
-        if let Reference::Variable(name) = &reference {
-            names.extend(Some(name.clone()).filter(|it| !is_reserved(it)));
-        }
+        let name = match &reference {
+            Reference::Variable(name) => Some(&**name),
+            Reference::File(path) | Reference::Pem(path) => item_at(path),
+        };
+        names.extend(name.filter(|it| !is_reserved(it)).map(String::from));
         Ok(Some(reference))
     });
     names
@@ -334,7 +335,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "\u{feff}http://file/\r\n").unwrap();
         let text = format!(
-            "listen = '127.0.0.1:1'\nstate_dir = '/home/me'\n[nomad]\ntoken = 'manager'\npage_size = 7\n\
+            "listen = '127.0.0.1:1'\nstate_dir = '/home/me'\n[nomad]\ntoken = 'root-secret'\npage_size = 7\n\
              [api]\ntoken = {{ env = 'MINE' }}\n\
              [[receivers]]\nname = 'a'\nkind = 'alertmanager'\njob_meta = {{ env = 'HOME' }}\n\
              urls = [{{ env = 'A' }}, {{ file = {:?} }}, 'http://inline/']\n\
@@ -357,7 +358,9 @@ mod tests {
         assert_eq!(hosts, ["env", "file", "inline", "b", "one"]);
         assert_eq!([variable.get("api_token"), variable.get("B")], [Some("mine"), Some("b")]);
         let all = format!("{:?}", variable.0);
-        assert!(all.contains("page_size") && !all.contains("manager") && !all.contains("/home/me"));
+        assert!(
+            all.contains("page_size") && !all.contains("root-secret") && !all.contains("/home/me")
+        );
     }
 
     #[test]
@@ -373,6 +376,8 @@ mod tests {
         assert_eq!([item::API_TOKEN, item::READ_TOKEN].map(|it| first.0[it].len()), [64, 64]);
 
         assert!(pack(Some(text), &[], &first).unwrap() == first);
+        let without = pack(Some(""), &[], &first).unwrap();
+        assert_eq!([without.get("A"), without.get("by_hand")], [None, Some("x")]);
         let strays = &[("A", "http://other/"), ("NOMAD_WATCHDOG_API_TOKEN", "of another cluster")];
         assert!(pack(None, strays, &first).unwrap() == first);
         let renewed = pack(Some(text), strays, &first).unwrap();

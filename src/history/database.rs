@@ -21,6 +21,7 @@ use super::Location;
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 /// Room to write a ledger of some thousand findings anew.
 const RESERVE: ByteSize = ByteSize::mib(32);
+const ROOM_TO_WRITE: ByteSize = ByteSize::mib(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const SQLITE: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY; \
                       PRAGMA journal_size_limit = 8000000";
@@ -81,6 +82,15 @@ impl Database {
             "its disk has less than {RESERVE} free, which is kept for the ledger"
         );
         Ok(())
+    }
+
+    /// Pages that deleted records have left in the file take nothing from the disk.
+    pub async fn ensure_room_to_write(&self) -> Result<()> {
+        let Err(error) = self.ensure_room() else { return Ok(()) };
+        let query =
+            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+        let free: i64 = sqlx::query_scalar(query).fetch_one(self.pool().await?).await?;
+        if free.unsigned_abs() >= ROOM_TO_WRITE.as_u64() { Ok(()) } else { Err(error) }
     }
 
     async fn open(&self) -> Result<AnyPool> {

@@ -138,7 +138,8 @@ impl History {
                 }
             };
             let has_grown = prune_error.is_none() && unpruned > self.0.settings.max_size / 20;
-            if write_error.is_none() && (Instant::now() >= prune_at || has_grown) {
+            let may_prune = write_error.is_none() || self.0.database.ensure_room().is_err();
+            if may_prune && (Instant::now() >= prune_at || has_grown) {
                 let pruned = self.attempt("delete old records from", self.prune(now())).await;
                 let rest = match pruned {
                     Ok(true) => PRUNE_INTERVAL,

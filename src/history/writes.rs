@@ -40,7 +40,7 @@ impl History {
     /// Returns about how many bytes it has added.
     pub(super) async fn write(&self, batch: &Batch, now: Time) -> Result<u64> {
         let pool = self.0.database.pool().await?;
-        self.0.database.ensure_room()?;
+        self.0.database.ensure_room_to_write().await?;
         // SQLite waits for its one writer only at the start of a transaction.
         let begin = if self.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" };
         let (mut transaction, mut subjects) = (pool.begin_with(begin).await?, Subjects::default());

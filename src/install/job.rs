@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::site::{Site, version};
 use crate::nomad::admin::Node;
+use crate::runtime::RELEASE;
 
 const SOURCE: &str = include_str!("../../deploy/system.nomad.hcl");
 const USUAL_BINARY: &str = "/usr/local/bin/nomad-watchdog";
@@ -46,6 +47,9 @@ pub struct JobOptions {
     /// Where the binary is on every client
     #[arg(long, value_name = "PATH", group = "source")]
     binary: Option<String>,
+    /// Run only on clients with this CPU [default: the one in the artifact's name, else any]
+    #[arg(long, value_parser = ["amd64", "arm64", "any"])]
+    arch: Option<String>,
     /// The port of the page and the API on every client; 0 lets Nomad choose [default: 9646]
     #[arg(long)]
     port: Option<u16>,
@@ -73,6 +77,8 @@ pub struct Job {
     pub port: u16,
     memory: u64,
     pub node_pool: String,
+    /// Empty for any.
+    arch: String,
     /// For a job that was run from `service.nomad.hcl`, since Nomad cannot change a job's type.
     count: Option<u64>,
 }
@@ -148,9 +154,20 @@ impl JobOptions {
             memory: self.memory.or(task["Resources"]["MemoryMB"].as_u64()).unwrap_or(USUAL_MEMORY),
             node_pool: self.node_pool(site, installed["NodePool"].as_str(), driver)?,
             count: group["Count"].as_u64().filter(|_| installed["Type"] == "service"),
+            arch: self.arch(group),
             driver,
             source,
         })
+    }
+
+    fn arch(&self, installed: &Value) -> String {
+        let is_named = |word| self.artifact.as_ref().is_some_and(|url| url.contains(word));
+        let named = [("x86_64", "amd64"), ("aarch64", "arm64")].into_iter();
+        let named = named.filter(|it| is_named(it.0)).map(|it| it.1).next();
+        let mut constraints = installed["Constraints"].as_array().into_iter().flatten();
+        let kept = constraints.find(|it| it["LTarget"] == "${attr.cpu.arch}");
+        let arch = self.arch.as_deref().or(named).or(kept.and_then(|it| it["RTarget"].as_str()));
+        arch.filter(|it| *it != "any").unwrap_or_default().into()
     }
 
     fn node_pool(&self, site: &Site, installed: Option<&str>, driver: Driver) -> Result<String> {
@@ -178,6 +195,8 @@ impl Job {
             ("port", json!(self.port)),
             ("memory", json!(self.memory)),
             ("node_pool", json!(self.node_pool)),
+            ("arch", json!(self.arch)),
+            ("release", json!(RELEASE)),
         ];
         defaults.extend(match &self.source {
             Source::Image(image) => vec![("image", json!(image))],
@@ -221,8 +240,7 @@ fn source_of(task: &Value) -> Option<Source> {
 fn able(nodes: &[Node], driver: Driver) -> impl Iterator<Item = &Node> {
     let driver = driver.to_string();
     nodes.iter().filter(move |node| {
-        (&*node.status, &*node.scheduling_eligibility) == ("ready", "eligible")
-            && node.drivers.get(&driver).is_some_and(|it| it.healthy)
+        node.takes_work() && node.drivers.get(&driver).is_some_and(|it| it.healthy)
     })
 }
 
@@ -342,6 +360,21 @@ mod tests {
         for url in ["https://me:hunter2@example.com/w", "https://example.com/w?key=hunter2"] {
             assert!(!source(url, &digits).unwrap_err().to_string().contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn the_cpu_comes_from_the_flag_then_the_artifact_then_the_installed_job() {
+        let installed =
+            json!({"Constraints": [{"LTarget": "${attr.cpu.arch}", "RTarget": "amd64"}]});
+        let arch = |flag: Option<&str>, url: &str| {
+            let (arch, artifact) = (flag.map(Into::into), Some(url.into()));
+            JobOptions { arch, artifact, ..JobOptions::default() }.arch(&installed)
+        };
+        let named = "https://example.com/nomad-watchdog-1.0.0-aarch64-unknown-linux-gnu.tar.gz";
+        assert_eq!(
+            [arch(Some("any"), named), arch(None, named), arch(None, "w")],
+            ["", "arm64", "amd64"]
+        );
     }
 
     #[test]

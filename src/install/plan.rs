@@ -1,5 +1,7 @@
 //! What `install` will do, worked out before anything is written.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
@@ -7,14 +9,20 @@ use super::job::{self, Job, JobOptions, Source};
 use super::policies::{self, Policy};
 use super::site::{Site, variable_of};
 use crate::config::{Config, JobVariable, Packed, item, process_variables};
-use crate::model::text::counted;
+use crate::model::text::{counted, listed};
+use crate::nomad::admin::Forecast;
 use crate::nomad::{Address, Client};
 use crate::runtime::Parts;
 use crate::store::HaSettings;
 
 /// A token of the operator's may be in them, and `localhost` means another machine in the job.
-const NOT_COPIED: [&str; 3] =
-    ["CONSUL_HTTP_ADDR", "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+const NOT_COPIED: [&str; 5] = [
+    "CONSUL_HTTP_ADDR",
+    "HTTPS_PROXY",
+    "SSL_CERT_FILE",
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+];
 
 pub struct Wishes<'a> {
     pub job: &'a JobOptions,
@@ -36,6 +44,8 @@ pub struct Plan {
     /// The job as Nomad reads it, if that differs from what is installed.
     pub(super) changed_job: Option<Value>,
     receivers: Vec<String>,
+    /// The job of each allocation that would make room for a copy.
+    evicted: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -62,6 +72,7 @@ impl Plan {
                 ha.path
             );
         }
+        ensure_one_ledger(&site, &ha)?;
 
         let policies =
             if site.has_acls { policies::needed(&site, &settings, &ha) } else { Vec::new() };
@@ -106,7 +117,7 @@ impl Plan {
                 ),
             );
         }
-        let environment = variable.environment()?;
+        let environment = variable.environment();
         for name in NOT_COPIED.into_iter().filter(|it| process_variables(it).is_some()) {
             let is_there = environment.contains_key(name) || variable.get(name).is_some();
             note(
@@ -127,6 +138,7 @@ impl Plan {
             page_url,
             changed_job: None,
             receivers,
+            evicted: Vec::new(),
             notes,
         })
     }
@@ -140,8 +152,17 @@ impl Plan {
         );
         let mut parsed = client.parse_job(&self.site.key, &self.job.hcl()).await?;
         parsed["Namespace"] = (*self.site.key.namespace).into();
-        let changes = client.would_change(&self.site.key, &parsed).await?;
-        self.changed_job = changes.then_some(parsed);
+        let Forecast { changes, mut failures, evicted } =
+            client.forecast(&self.site.key, &parsed).await?;
+        // Nomad would stop the copies that work before it found that out.
+        failures.retain(|it| !it.dimension_exhausted.is_empty());
+        let unplaced: usize = failures.iter().map(|it| it.coalesced_failures + 1).sum();
+        ensure!(
+            !changes || unplaced < self.job.clients(&self.site),
+            "Nomad could place no copy, so nothing was changed: exhausted: {}",
+            listed(failures.iter().flat_map(|it| it.dimension_exhausted.keys()), 5)
+        );
+        (self.changed_job, self.evicted) = (changes.then_some(parsed), evicted);
         Ok(())
     }
 
@@ -215,6 +236,13 @@ impl Plan {
             counted(job.clients(site), "client"),
             job.node_pool,
         ));
+        if !self.evicted.is_empty() {
+            steps.push(format!(
+                "EVICT {} to make room, of {}",
+                counted(self.evicted.len(), "allocation"),
+                listed(BTreeSet::from_iter(&self.evicted), 10)
+            ));
+        }
         if !self.receivers.is_empty() {
             steps.push(format!("send alerts to {}", self.receivers.join(", ")));
         }
@@ -225,6 +253,28 @@ impl Plan {
         let names = self.site.own_policies().map(|it| &*it.name);
         names.filter(|name| !self.policies.iter().any(|it| it.name == *name))
     }
+}
+
+/// A second ledger would page again for all that is open, and the first would never resolve it.
+fn ensure_one_ledger(site: &Site, ha: &HaSettings) -> Result<()> {
+    if site.job.is_some() {
+        let Some(old) = site.variable.ha(&site.key.namespace) else { return Ok(()) };
+        ensure!(
+            (&old.namespace, &old.path) == (&ha.namespace, &ha.path),
+            "this configuration would move the job {} from its ledger under {}; give another --name to add a shard, or run `uninstall` first",
+            site.key.id,
+            old.path
+        );
+    } else if let Some(twin) =
+        site.neighbours.iter().find(|it| it.ha.as_ref().is_some_and(|it| it.path == ha.path))
+    {
+        bail!(
+            "a watchdog is installed in namespace {0}; give --namespace {0} --name {1} to change it, or set ha.shard to add a shard",
+            twin.key.namespace,
+            twin.key.id
+        );
+    }
+    Ok(())
 }
 
 /// Does what a copy does with the variable before it starts.

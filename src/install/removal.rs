@@ -37,6 +37,8 @@ pub struct Removal {
 #[derive(Default)]
 struct OpenAlerts {
     count: usize,
+    /// Of those, the ones whose end is on its way in any case.
+    ending: usize,
     receivers: BTreeSet<String>,
 }
 
@@ -72,6 +74,17 @@ impl Removal {
             open.count == 0 || can_resolve || is_forced,
             "{open}, and no copy runs that can resolve them; run `install` first, {WAY_OUT}"
         );
+        if let Some(ha) = ha.as_ref().filter(|_| open.count > 0 && !is_forced) {
+            // Else the others' alerts would be resolved, and ring again when it gave up.
+            let allocations = client.allocations(&site.key).await?;
+            let leader = copies::leader(client, &site.key, ha, &allocations).await?;
+            let mut failing = leader.into_iter().flat_map(|it| it.state.failing_receivers);
+            let has_alerts =
+                |it: &String| open.receivers.iter().any(|name| it.starts_with(&format!("{name}:")));
+            if let Some(why) = failing.find(has_alerts) {
+                bail!("{open}, and a receiver is failing ({why}); mend that, {WAY_OUT}");
+            }
+        }
         // Any other variable of that name is not a watchdog's.
         let purges = purges && (has_variable || site.job.is_some());
         Ok(Some(Self { site, ha, open, can_resolve, purges, is_forced }))
@@ -80,11 +93,11 @@ impl Removal {
     pub fn steps(&self) -> Vec<String> {
         let Self { site, open, .. } = self;
         let mut steps = Vec::new();
-        if open.count > 0 {
+        if let count @ 1.. = open.count - if self.can_resolve { open.ending } else { 0 } {
             let verb = if self.can_resolve { "resolve" } else { "leave" };
             steps.push(format!(
                 "{verb} {} at {}",
-                counted(open.count, "open alert"),
+                counted(count, "open alert"),
                 listed(&open.receivers, 5)
             ));
         }
@@ -93,6 +106,9 @@ impl Removal {
                 "stop and purge job {} in namespace {}",
                 site.key.id, site.key.namespace
             ));
+        }
+        if site.job.is_some() && site.variable.has_heartbeat() {
+            steps.push("stop the heartbeat: pause its monitor first, or that will alert".into());
         }
         steps.extend(site.own_policies().map(|it| format!("delete policy {}", it.name)));
         steps.extend(site.tokens.iter().map(|_| "delete the job's Nomad token".into()));
@@ -121,7 +137,7 @@ impl Removal {
                 .await?;
                 match self.resolve(client, ha, patience).await {
                     Err(error) if self.is_forced => warnings.push(format!("{error:#}")),
-                    resolved => resolved.with_context(|| format!("nothing was removed, since alerts would stay open; try again, {WAY_OUT}"))?,
+                    resolved => resolved.with_context(|| format!("nothing was removed, since alerts would stay open, and any that were resolved will be sent again; try again, {WAY_OUT}"))?,
                 }
             } else if self.open.count > 0 {
                 warnings.push(format!("{}; resolve them by hand", self.open));
@@ -247,6 +263,7 @@ async fn open_alerts(client: &Client, ha: &HaSettings) -> Result<OpenAlerts> {
             let receiver = name.rsplit_once('/').unwrap_or_default().0;
             open.receivers.insert(receiver.split('#').next().unwrap_or_default().into());
             open.count += 1;
+            open.ending += usize::from(!record["ended_at"].is_null());
         }
     }
     Ok(open)

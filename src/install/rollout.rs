@@ -1,21 +1,24 @@
 //! Carries a plan out, waits until it works, and puts back what worked if it does not.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::copies::{self, Leader, is_live, is_wanted, runs, task, trouble_of};
+use super::job::is_current;
 use super::plan::{Plan, rehearse};
 use super::site::variable_of;
 use crate::config::{JobVariable, item};
 use crate::model::text::{counted, listed, redact};
 use crate::model::{Elapsed, Id, JobKey};
 use crate::nomad::Client;
-use crate::nomad::admin::{Allocation, Registered};
-use crate::runtime::now;
+use crate::nomad::admin::{Allocation, Node, Registered};
+use crate::runtime::{RELEASE, now};
 use crate::store::HaSettings;
 use crate::telemetry::progress::Progress;
 
@@ -61,7 +64,7 @@ impl Plan {
         let is_running = site.job.is_some() && client.allocations(&key).await?.iter().any(runs);
         let old_ha = rehearse(&site.variable, site, None).ok().map(|it| it.ha_if_enabled());
         let old_ha = old_ha.filter(|_| is_running && (had_token || !self.has_token));
-        let wait = Wait { client, job: &key, patience };
+        let wait = Wait { client, job: &key, patience, has_led: Cell::new(false) };
         let installed = match &old_ha {
             None => {
                 self.write_variable(client).await?;
@@ -69,7 +72,13 @@ impl Plan {
                 let waited = wait.for_leader(&self.ha, &self.variable, &registered).await;
                 waited.context("it is installed, but does not work; mend this and run `install` again, or run `uninstall`")?
             }
-            Some(old_ha) => self.upgrade(&wait, old_ha).await?,
+            Some(old_ha) => match self.upgrade(&wait, old_ha).await {
+                Ok(installed) => installed,
+                Err(error) => {
+                    self.restore_policies(client).await.with_context(|| format!("{error:#}"))?;
+                    return Err(error);
+                }
+            },
         };
         for name in self.spare_policies() {
             client.delete_policy(name).await?;
@@ -85,14 +94,8 @@ impl Plan {
         if self.changed_job.is_some()
             && let Err(error) = wait.for_leader(old_ha, &site.variable, &registered).await
         {
-            let version =
-                site.job.as_ref().and_then(|it| it["Version"].as_u64()).unwrap_or_default();
-            return Err(error.context(match client.revert(&site.key, version).await {
-                Ok(_) => {
-                    format!("the new job does not work, so it is reverted to version {version}")
-                }
-                Err(why) => format!("the new job does not work, and cannot be reverted ({why})"),
-            }));
+            let outcome = self.revert(wait, old_ha).await;
+            return Err(error.context(format!("the new job does not work, {outcome}")));
         }
         let index = self.write_variable(client).await?;
         let error = match wait.for_leader(&self.ha, &self.variable, &registered).await {
@@ -106,6 +109,35 @@ impl Plan {
                 _ => "the new configuration does not work, and the old one cannot be put back",
             },
         ))
+    }
+
+    /// Returns how that went, as the end of a sentence.
+    async fn revert(&self, wait: &Wait<'_>, ha: &HaSettings) -> String {
+        let site = &self.site;
+        let old = site.job.as_ref().unwrap_or(&Value::Null);
+        if !is_current(old) && wait.has_led.get() {
+            return "and stays, since the old one cannot read the ledger that it has written"
+                .into();
+        }
+        let version = old["Version"].as_u64().unwrap_or_default();
+        let reverted = format!("so it is reverted to version {version}");
+        match wait.client.revert(&site.key, version).await {
+            Err(why) => format!("and cannot be reverted ({why})"),
+            Ok(_) if !is_current(old) => format!("{reverted}; check that this runs again"),
+            Ok(registered) => match wait.for_leader(ha, &site.variable, &registered).await {
+                Ok(_) => format!("{reverted}, which works"),
+                Err(why) => format!("{reverted}, but NOTHING IS WATCHING ({why:#})"),
+            },
+        }
+    }
+
+    async fn restore_policies(&self, client: &Client) -> Result<()> {
+        for old in self.site.own_policies() {
+            if self.policies.iter().any(|it| it.name == old.name && it.rules != old.rules) {
+                client.put_policy(&old.name, &old.description, &old.rules, &self.site.key).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns its new index, if it had to change.
@@ -135,6 +167,8 @@ struct Wait<'a> {
     job: &'a JobKey,
     /// For each step of the rollout, which takes long on a large cluster.
     patience: Duration,
+    /// A copy of the version waited for has held the lock.
+    has_led: Cell<bool>,
 }
 
 /// The job at one moment.
@@ -168,6 +202,7 @@ impl Wait<'_> {
                     continue;
                 }
             };
+            self.has_led.set(self.has_led.get() || look.leader.is_some());
             let mut fails = |it: &&Allocation| {
                 let restarts = task(it).map_or(0, |task| task.restarts);
                 let before = *restarts_before.entry(it.id.clone()).or_insert(restarts);
@@ -190,6 +225,9 @@ impl Wait<'_> {
                 let mut warnings = self.troubles(stalled).await;
                 warnings
                     .extend(look.unplaced.map(|why| format!("some clients have no copy: {why}")));
+                warnings.extend((state.release != RELEASE).then(|| {
+                    format!("the job runs release {}, and this is {RELEASE}", state.release)
+                }));
                 warnings.extend(state.failing_receivers.iter().map(|it| format!("receiver {it}")));
                 return Ok(Installed { url: url.clone(), running, warnings });
             }
@@ -230,12 +268,23 @@ impl Wait<'_> {
         });
         let unplaced = Some(listed(reasons, 5)).filter(|it| !it.is_empty());
         let leader = copies::leader(self.client, self.job, ha, &current).await?;
-        Ok(Look {
-            outdated: others.iter().filter(|it| is_live(it)).count(),
-            current,
-            leader,
-            unplaced,
-        })
+        let outdated = self.outdated(others, current.iter().any(runs)).await?;
+        Ok(Look { outdated, current, leader, unplaced })
+    }
+
+    /// Before 1.11, Nomad leaves an old copy running on a client that takes no new work. It could
+    /// come to lead, so it is stopped once a new one runs.
+    async fn outdated(&self, mut old: Vec<Allocation>, has_successor: bool) -> Result<usize> {
+        old.retain(is_live);
+        let nodes = if old.is_empty() { Vec::new() } else { self.client.nodes().await? };
+        let node_of = |allocation: &Allocation| nodes.iter().find(|it| it.id == allocation.node);
+        old.retain(|it| node_of(it).is_some_and(|node| node.status == "ready"));
+        let is_left =
+            |it: &&Allocation| is_wanted(it) && !node_of(it).is_some_and(Node::takes_work);
+        for allocation in old.iter().filter(is_left).filter(|_| has_successor) {
+            self.client.stop_allocation(self.job, &allocation.id).await?;
+        }
+        Ok(old.len())
     }
 
     async fn why_late(&self, look: &Look) -> anyhow::Error {

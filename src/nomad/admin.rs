@@ -17,6 +17,8 @@ const NEEDS: &str = "management rights";
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Node {
+    #[serde(rename = "ID")]
+    pub id: String,
     pub address: String,
     pub node_pool: String,
     pub version: String,
@@ -36,6 +38,8 @@ pub struct Driver {
 pub struct Allocation {
     #[serde(rename = "ID")]
     pub id: Id,
+    #[serde(rename = "NodeID")]
+    pub node: String,
     pub node_name: String,
     pub job_version: u64,
     pub desired_status: String,
@@ -73,6 +77,16 @@ pub struct Evaluation {
 pub struct PlacementFailure {
     pub constraint_filtered: BTreeMap<String, u64>,
     pub dimension_exhausted: BTreeMap<String, u64>,
+    /// How many more there were like it.
+    pub coalesced_failures: usize,
+}
+
+/// What Nomad would do with a job.
+pub struct Forecast {
+    pub changes: bool,
+    pub failures: Vec<PlacementFailure>,
+    /// The job of each allocation that it would evict.
+    pub evicted: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -110,6 +124,12 @@ pub struct AclToken {
 #[serde(rename_all = "PascalCase")]
 struct Named {
     name: String,
+}
+
+impl Node {
+    pub fn takes_work(&self) -> bool {
+        (&*self.status, &*self.scheduling_eligibility) == ("ready", "eligible")
+    }
 }
 
 impl Policy {
@@ -161,7 +181,8 @@ impl Client {
     /// The region that it talks to, and the versions of its servers.
     pub async fn region_and_versions(&self) -> Result<(String, Vec<String>), Error> {
         let answer: Value = self.fetch(request(&["agent", "members"])).await?;
-        let region = answer["ServerRegion"].as_str().unwrap_or("global");
+        // This request is not passed on to the region that was asked for.
+        let region = self.region().or(answer["ServerRegion"].as_str()).unwrap_or("global");
         let members = answer["Members"].as_array().into_iter().flatten();
         let own = members.filter(|it| it["Status"] == "alive" && it["Tags"]["region"] == region);
         let versions = own.filter_map(|it| Some(it["Tags"]["build"].as_str()?.into()));
@@ -194,10 +215,16 @@ impl Client {
         self.put(request, json!({ "JobHCL": hcl })).await
     }
 
-    pub async fn would_change(&self, job: &JobKey, parsed: &Value) -> Result<bool, Error> {
+    pub async fn forecast(&self, job: &JobKey, parsed: &Value) -> Result<Forecast, Error> {
         let body = json!({ "Job": parsed, "Diff": true });
         let plan: Value = self.put(of_job(job, &["plan"]), body).await?;
-        Ok(plan["Diff"]["Type"] != "None")
+        let failures = plan["FailedTGAllocs"].as_object().into_iter().flat_map(|it| it.values());
+        let evicted = plan["Annotations"]["PreemptedAllocs"].as_array().into_iter().flatten();
+        Ok(Forecast {
+            changes: plan["Diff"]["Type"] != "None",
+            failures: failures.filter_map(|it| PlacementFailure::deserialize(it).ok()).collect(),
+            evicted: evicted.filter_map(|it| Some(it["JobID"].as_str()?.into())).collect(),
+        })
     }
 
     /// Only if the job is still at `index`, which is 0 for one that does not exist.
@@ -225,6 +252,11 @@ impl Client {
 
     pub async fn revert(&self, job: &JobKey, version: u64) -> Result<Registered, Error> {
         self.put(of_job(job, &["revert"]), json!({ "JobID": job.id, "JobVersion": version })).await
+    }
+
+    pub async fn stop_allocation(&self, job: &JobKey, allocation: &Id) -> Result<(), Error> {
+        let request = request(&["allocation", &allocation.to_string(), "stop"]);
+        self.post(&request.with("namespace", &job.namespace), &json!({})).await
     }
 
     pub async fn stop_job(&self, job: &JobKey, purges: bool) -> Result<(), Error> {

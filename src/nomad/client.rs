@@ -112,6 +112,10 @@ impl Client {
         self.fingerprint == other.fingerprint
     }
 
+    pub(super) fn region(&self) -> Option<&str> {
+        self.connection.region.as_deref()
+    }
+
     pub(super) fn has_token(&self) -> bool {
         self.connection.token.is_some()
     }

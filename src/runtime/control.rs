@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use secrecy::ExposeSecret;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use tokio::time::{Interval, MissedTickBehavior, interval};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval};
 use tracing::{error, info, warn};
 
 use super::copies::Others;
@@ -22,6 +22,8 @@ use crate::telemetry::ServiceStats;
 use crate::telemetry::traces::Traces;
 
 const VARIABLE_INTERVAL: Duration = Duration::from_secs(1);
+/// For a receiver that is removed to hear that its alerts end. The next process cannot reach it.
+const TIME_TO_RESOLVE: Duration = Duration::from_secs(10);
 
 pub enum Order {
     /// [`Control::parts`] has changed.
@@ -46,6 +48,7 @@ pub struct Control<'a> {
     /// What has come of the job's variable.
     pub seen: watch::Sender<CopyState>,
     variable_timer: Interval,
+    restart_at: Option<Instant>,
     /// What is in force again if `uninstall` gives up.
     set_aside: Option<Parts>,
     /// Where this process serves the page, for want of `api.url`.
@@ -66,11 +69,14 @@ impl<'a> Control<'a> {
         let (client, access) =
             (watch::Sender::new(parts.client.clone()), watch::Sender::new(parts.access.clone()));
         let variable = config.job_variable().map(|(_, it)| it.fingerprint()).unwrap_or_default();
+        // Nomad restarts every copy for a change there, so a slip must not keep them from starting.
+        let rejection = check_environment(config).err().map(|it| it.to_string());
+        rejection.iter().for_each(|why| error!("{why}; that line is left out"));
         let mut variable_timer = interval(VARIABLE_INTERVAL);
         variable_timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             parts: watch::Sender::new(parts),
-            rejection: None,
+            rejection: rejection.clone(),
             others: watch::Sender::default(),
             is_empty: config.is_empty(),
             client,
@@ -79,8 +85,9 @@ impl<'a> Control<'a> {
             traces: Traces::default(),
             history: History::new(config.history(true)?)?,
             ending: Ending::Stop,
-            seen: watch::Sender::new(CopyState { variable, ..CopyState::default() }),
+            seen: watch::Sender::new(CopyState { variable, rejection, ..CopyState::default() }),
             variable_timer,
+            restart_at: None,
             set_aside: None,
             own_url: None,
             first: config,
@@ -120,10 +127,9 @@ impl<'a> Control<'a> {
     fn try_reload(&mut self) -> Order {
         self.rejection = self.reload().err().map(|error| format!("{error:#}"));
         self.stats.reloads.record(self.rejection.is_none());
-        match (&self.rejection, self.ending) {
-            (None, Ending::Restart) => Order::Stop,
-            (None, Ending::Stop) => Order::Reloaded,
-            (Some(error), _) => {
+        match &self.rejection {
+            None => Order::Reloaded,
+            Some(error) => {
                 error!("cannot reload, so the old configuration stays in force: {error}");
                 Order::Rejected
             }
@@ -131,7 +137,11 @@ impl<'a> Control<'a> {
     }
 
     fn follow_variable(&mut self) -> Option<Order> {
-        let (path, at_start) = self.first.job_variable()?;
+        if self.restart_at.is_some_and(|at| at <= Instant::now()) {
+            self.ending = Ending::Restart;
+            return Some(Order::Stop);
+        }
+        let (path, at_start) = self.first.job_variable().filter(|_| self.restart_at.is_none())?;
         let variable = JobVariable::read(path).ok()?;
         let (fingerprint, is_uninstalling) =
             (variable.fingerprint(), variable.is_uninstalling(now()));
@@ -142,11 +152,11 @@ impl<'a> Control<'a> {
             Order::Reloaded
         } else if fingerprint != seen.variable {
             // Nomad is about to restart the task, and the rest may need the new environment.
-            if variable.environment().is_ok_and(|new| Some(new) != at_start.environment().ok()) {
+            if variable.environment() != at_start.environment() {
                 return None;
             }
             let order = self.try_reload();
-            if self.ending == Ending::Restart {
+            if self.restart_at.is_some() {
                 return Some(order);
             }
             (seen.variable, seen.rejection) = (fingerprint, self.rejection.clone());
@@ -171,7 +181,8 @@ impl<'a> Control<'a> {
     fn put_in_force(&mut self, mut parts: Parts, is_uninstalling: bool) {
         if is_uninstalling {
             self.set_aside = Some(parts.clone());
-            (parts.workers, parts.settings.routes) = (Vec::new(), Vec::new());
+            // The workers stay, for a copy that comes to lead meanwhile.
+            parts.settings.routes.clear();
         }
         self.parts.send_replace(parts);
     }
@@ -182,11 +193,20 @@ impl<'a> Control<'a> {
 
     fn reload(&mut self) -> Result<()> {
         let new = (self.reload)()?;
+        check_environment(&new)?;
         let is_in_job = self.first.job_variable().is_some();
         if is_in_job && self.needs_restart(&new)? {
-            Parts::new(&new)?;
+            let (next, mut parts) = (Parts::new(&new)?, self.parts.borrow().clone());
+            let routes = &mut parts.settings.routes;
+            let before = routes.len();
+            routes.retain(|old| {
+                let mut staying = next.settings.routes.iter();
+                staying.any(|it| it.key == old.key || it.destination == old.destination)
+            });
+            let delay = if routes.len() < before { TIME_TO_RESOLVE } else { Duration::ZERO };
+            self.parts.send_replace(parts);
             info!("restarting, for a change that a reload cannot make");
-            self.ending = Ending::Restart;
+            self.restart_at = Some(Instant::now() + delay);
             return Ok(());
         }
         ensure!(
@@ -231,6 +251,10 @@ impl<'a> Control<'a> {
         };
         Ok((url(old), old.retention) != (url(&next), next.retention))
     }
+}
+
+fn check_environment(config: &Config) -> Result<()> {
+    config.job_variable().map_or(Ok(()), |(_, variable)| variable.check_environment())
 }
 
 /// What no reload changes.

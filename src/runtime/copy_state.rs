@@ -16,12 +16,14 @@ use crate::api::EngineHandle;
 use crate::config::process_variables;
 use crate::model::Sight;
 
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 const INTERVAL: Duration = Duration::from_secs(1);
 
 /// Other releases read it: add fields, and rename none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CopyState {
+    pub release: String,
     /// The fingerprint of the job's variable as it last read it.
     pub variable: String,
     /// Why that is not in force.
@@ -52,7 +54,7 @@ pub async fn publish(seen: watch::Receiver<CopyState>, engine: EngineHandle) {
     let (mut published, mut has_warned) = (None, false);
     loop {
         // Before the engine is asked, so that its answer is no older than this.
-        let mut state = seen.borrow().clone();
+        let mut state = CopyState { release: RELEASE.into(), ..seen.borrow().clone() };
         let answer = engine.read(|view| {
             let failing = view.receivers().into_iter().filter(|it| it.is_failing);
             let failing =

@@ -33,7 +33,7 @@ use tracing::{info, warn};
 pub use self::audit::Audit;
 use self::control::Control;
 use self::copies::Contact;
-pub use self::copy_state::CopyState;
+pub use self::copy_state::{CopyState, RELEASE};
 use self::cut_off::CutOff;
 use self::election::Candidate;
 pub use self::executor::{Executor, Observer};

@@ -213,7 +213,16 @@ fn what_fails_is_explained_and_leaves_a_watchdog_that_alerts() {
     install(&command, &[&BINARY[..], &["--memory", "256"]].concat()).expect_code(0);
 
     let failed = install(&nomad.watchdog(), &["--binary", "/nonexistent"]);
-    expect_to_say(failed, 2, "reverted");
+    expect_to_say(failed, 2, "which works");
+    let moved = command.clone().config("[ha]\nshard = 'other'");
+    expect_to_say(install(&moved, &[]), 2, "from its ledger under nomad-watchdog/main");
+    nomad.create_namespace("ops");
+    let elsewhere = command.clone().env("NOMAD_NAMESPACE", "ops");
+    expect_to_say(install(&elsewhere, &BINARY), 2, "give --namespace default");
+    let (stored, own_file) = (items(&nomad), nomad.path("cli.toml"));
+    fs::write(&own_file, "cluster = 'mine'").unwrap();
+    install(&nomad.watchdog().env("NOMAD_WATCHDOG_CONFIG", own_file), &[]).expect_code(0);
+    assert_eq!(items(&nomad), stored);
     assert_eq!(
         nomad.api.get(JOB)["TaskGroups"][0]["Tasks"][0]["Config"]["command"],
         WATCHDOG_BINARY
@@ -241,7 +250,7 @@ fn what_fails_is_explained_and_leaves_a_watchdog_that_alerts() {
 #[test]
 #[ignore = "needs Nomad"]
 fn on_1_7_it_makes_a_token_and_a_change_that_needs_a_restart_alarms_nobody() {
-    let nomad = Cluster::builder("1.7.7").acls().start();
+    let nomad = Cluster::builder("1.7.7").acls().extra_client(&[]).start();
     nomad.create_namespace("ops");
     let (webhook, path) = (Webhook::start(), "/v1/var/nomad/jobs/dog?namespace=ops");
     let manager = manager(&nomad).flag("--name", "dog").env("NOMAD_NAMESPACE", "ops");
@@ -255,12 +264,21 @@ fn on_1_7_it_makes_a_token_and_a_change_that_needs_a_restart_alarms_nobody() {
     );
     let token = nomad.api.get(path)["Items"]["nomad_token"].take();
 
+    // This Nomad replaces nothing on a client that is ineligible.
+    nomad.cli(&["node", "eligibility", "-disable", &nomad.node_id(1)]);
+    let removed = Webhook::start();
+    let twice = with("").config(&removed.receiver_config().replace("'test'", "'removed'"));
+    expect_to_say(install(&twice, &["--memory", "300"]), 0, "with 1 allocation running");
+    nomad.submit(&pinned());
+    removed.wait_to_hear("opened pinned");
+
     install(&with("log.format = 'json'\nha.lock_ttl = '30s'"), &[]).expect_code(0);
+    assert_eq!(removed.story(), ["opened pinned", "resolved pinned"]);
     assert_eq!(policies(&nomad), ["dog-ops-election", "dog-ops-read"]);
     assert_eq!(nomad.api.get(path)["Items"]["nomad_token"], token);
-    nomad.submit(&pinned());
     assert_eq!(webhook.wait_to_hear("opened pinned"), ["opened pinned"]);
-    let allocations = nomad.api.list("/v1/job/dog/allocations?namespace=ops");
+    let mut allocations = nomad.api.list("/v1/job/dog/allocations?namespace=ops");
+    allocations.retain(|it| it["ClientStatus"] == "running");
     assert_eq!(
         (allocations.len(), &allocations[0]["TaskStates"]["watchdog"]["Restarts"]),
         (1, &json!(0))

@@ -97,7 +97,7 @@ fn the_service_job_becomes_healthy_and_takes_a_changed_secret_without_a_restart(
 fn correcting_the_variable_mends_a_copy_that_is_restarting() {
     let nomad = Cluster::start(LATEST);
     let (job, webhook) = (Job::shipped("system"), Webhook::start());
-    nomad.configure_job("", &[("environment", "A=\"unclosed")]);
+    nomad.configure_job("unclosed = '", &[]);
     nomad.submit(&job);
     let task = || {
         nomad
@@ -114,10 +114,11 @@ fn correcting_the_variable_mends_a_copy_that_is_restarting() {
     let config = "[api]\nhosts = ['w']\n[ha]\nshard = 'b'\n[nomad]\npage_size = 9\n\
                   [[receivers]]\nname = 'a'\nkind = 'webhook'\nurl.file = 'secrets/hook'";
     let config = format!("thresholds.job_down = '1s'\n{config}");
-    nomad.configure_job(&config, &[("hook", &webhook.url())]);
+    nomad.configure_job(&config, &[("hook", &webhook.url()), ("environment", "A=\"unclosed")]);
     nomad.submit(&Job::from_file("pinned", "pinned").with("rack", "missing"));
 
     webhook.wait_to_hear("opened pinned");
+    webhook.wait_for("firing", "watchdog_impaired/reload_rejected");
     assert_eq!(nomad.api.list(&job.path("/allocations")).len(), 1);
     // The docker driver deletes an image that has gone unused for three minutes.
     let restart = &nomad.api.get(&job.path(""))["TaskGroups"][0]["RestartPolicy"];

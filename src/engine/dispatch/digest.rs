@@ -136,8 +136,9 @@ impl Outbox {
                 members.retain(|(_, it)| it.latest.finding.severity == Severity::Critical);
             }
             let fit = members.len() <= limit;
-            // To send one by itself would page for what someone has in hand.
-            members.retain(|(_, it)| it.acknowledgement.is_none());
+            // To send one by itself would page for what someone has in hand, unless it may have a
+            // page of its own from before a restart, which goes on escalating.
+            members.retain(|(_, it)| it.acknowledgement.is_none() || it.was_offered);
             let leaving = BTreeSet::from_iter(members.iter().filter(|_| fit).map(|(key, _)| *key));
             let turning = self
                 .alerts
