@@ -22,6 +22,8 @@ pub struct Finding {
     pub resolution: Option<String>,
     pub evidence: Vec<String>,
     pub next_steps: Vec<String>,
+    /// The first release, which the test of an upgrade can run, has none.
+    #[serde(default)]
     pub steps: Vec<Step>,
     pub url: Option<String>,
     pub folded_into: Option<String>,
