@@ -46,6 +46,9 @@ struct FindingRecord {
     thresholds: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     ends_at_in_window: Option<Time>,
+    /// It is about events, and is one incident with whatever else ails its group.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    shares_group: bool,
 }
 
 impl Open {
@@ -242,6 +245,8 @@ impl Findings {
                 incident_started_at: open.incident.as_ref().map(|it| it.started_at),
                 thresholds: open.thresholds,
                 ends_at_in_window: open.ends_at_in_window,
+                shares_group: open.ends_at().is_some()
+                    && open.links.offers.iter().any(|it| matches!(it, Tag::Group(..))),
             });
             changes.set(Table::Finding, id.as_str(), record);
         }
@@ -258,6 +263,7 @@ impl Findings {
                 incident_started_at,
                 thresholds,
                 ends_at_in_window,
+                shares_group,
             } = record;
             let is_in_place = finding.id.as_str() == name;
             let Some(rule) = finding.rule.parse().ok().filter(|_| is_in_place) else {
@@ -266,6 +272,12 @@ impl Findings {
             };
             let finding = FindingData { labels, ..Arc::unwrap_or_clone(finding) };
             let incident = finding.incident_id.clone().zip(incident_started_at);
+            let mut links = Links { ends_at, ..Links::default() };
+            if let (true, Some(job), Some(group)) =
+                (shares_group, finding.job_key(), &finding.group)
+            {
+                links.share(Tag::group(&job, group));
+            }
             findings.by_subject.entry(subject.clone()).or_default().push(finding.id.clone());
             findings.add(Open {
                 parent: finding.folded_into.clone().map(|id| Parent { id, ends_at }),
@@ -273,7 +285,7 @@ impl Findings {
                 thresholds,
                 ends_at_in_window,
                 is_inherited: true,
-                ..Open::new(rule, subject, finding, Links { ends_at, ..Links::default() })
+                ..Open::new(rule, subject, finding, links)
             });
         }
         findings.unsaved.clear();

@@ -29,6 +29,29 @@ fn a_loop_is_followed_across_a_reschedule_and_speaks_for_its_crashes() {
 }
 
 #[test]
+fn an_outage_joins_the_crashes_that_the_last_leader_saw_and_is_one_alarm() {
+    let mut world = World::routed([Route { class: ReceiverClass::Chat, ..route("chat") }]);
+    let first = world.service("shop", 1).remove(0);
+    world.crash(&first);
+    world.crash(&first);
+    world.wait(SECOND * 20);
+    world.hand_over();
+    world.list();
+    world.fail(&first);
+    world.wait(SECOND * 70);
+    let second = world.replace(&first, "node-a", |it| it.desire = Desire::Stop);
+    world.crash(&second);
+    world.fail(&second);
+    world.wait(SECOND * 70);
+
+    assert_eq!(world.incidents(), ["crash_loop/crash"]);
+    let critical = world.sent.iter().filter(|(_, it)| it.finding.severity == Severity::Critical);
+    let mut keys = Vec::from_iter(critical.map(|(_, it)| it.incident.clone()));
+    keys.dedup();
+    assert_eq!(keys.len(), 1, "{:?}", world.take_sent());
+}
+
+#[test]
 fn a_loop_takes_its_dominant_cause() {
     let out_of_memory =
         TaskEventKind::Exited(Exit { code: 137, signal: 9, out_of_memory: true, error: None });
