@@ -71,6 +71,13 @@ fn it_is_told_once_stops_reminders_and_outlives_the_process() {
 }
 
 #[test]
+fn the_start_of_an_id_will_do_if_it_is_as_long_as_nomads() {
+    let (world, id) = short_of_copies([chat()], 0);
+    let named = |length: usize| world.harness.view().incidents_named(&id[..length]);
+    assert_eq!((named(8), named(16).len(), named(7).len()), (named(16), 1, 0));
+}
+
+#[test]
 fn what_would_expire_is_still_refreshed() {
     let expiring =
         Route { class: ReceiverClass::Expiring, repeat_interval: Some(MINUTE), ..route("am") };

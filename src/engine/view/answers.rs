@@ -7,6 +7,9 @@ use super::View;
 use crate::engine::dispatch::{SilenceStatus, SilencedIncident};
 use crate::model::{Finding, FindingId, Name};
 
+/// As long as the short IDs that Nomad shows.
+const SHORTEST_PREFIX: usize = 8;
+
 impl View<'_> {
     /// Those in force and those to come, by their start.
     pub fn silences(self) -> Vec<SilenceStatus> {
@@ -25,10 +28,19 @@ impl View<'_> {
             return [id].into();
         }
         let incident_of = |id: &FindingId| detector.findings.get(id)?.finding.incident_id.clone();
-        match incident_of(&id.clone().into()) {
+        let named: BTreeSet<Name> = match incident_of(&id.clone().into()) {
             Some(incident) => [incident].into(),
             None => self.engine.dispatcher.findings_under(&id).filter_map(incident_of).collect(),
+        };
+        if !named.is_empty() || id.len() < SHORTEST_PREFIX {
+            return named;
         }
+        let begun = detector.incidents.iter().filter(|(key, incident)| {
+            key.starts_with(&*id)
+                || incident.findings.iter().any(|it| it.id.as_str().starts_with(&*id))
+        });
+        let begun = BTreeSet::from_iter(begun.map(|(key, _)| key.clone()));
+        if begun.len() == 1 { begun } else { named }
     }
 
     /// As receivers are told of it.
