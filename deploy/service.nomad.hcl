@@ -90,6 +90,11 @@ job "nomad-watchdog" {
   type      = var.type
   node_pool = var.node_pool
 
+  # A copy restarts for a change of its environment, and `install` reports a bad upgrade itself.
+  meta {
+    watchdog_unexpected_restart = "info"
+  }
+
   group "watchdog" {
     count = local.is_service ? var.count : 1
 
@@ -185,6 +190,8 @@ job "nomad-watchdog" {
 
       # Time to save the ledger and release the lock.
       kill_timeout = "20s"
+      # By this it knows that Nomad is stopping it, and not a machine that shuts down.
+      kill_signal = "SIGINT"
 
       # This is exec's default. Naming it makes Nomad give the identity file to that user.
       user = var.driver == "exec" ? "nobody" : ""

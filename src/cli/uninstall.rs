@@ -63,7 +63,7 @@ impl Uninstall {
             ),
             (true, false) => writeln!(
                 io::stdout(),
-                "Uninstalled. `install` carries on from the data that is kept, and `uninstall --purge` deletes it."
+                "Uninstalled. `install`, given the image or binary again, carries on from the data that is kept, and `uninstall --purge` deletes it."
             ),
             (true, true) => writeln!(
                 io::stdout(),

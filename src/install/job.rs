@@ -54,7 +54,7 @@ pub struct JobOptions {
     #[arg(long)]
     port: Option<u16>,
     /// The memory that each copy reserves [default: 256]
-    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(32..))]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(32..=1 << 22))]
     memory: Option<u64>,
     /// Run only on the clients of this pool [default: all]
     #[arg(long, value_name = "NAME")]
@@ -136,7 +136,9 @@ impl JobOptions {
             ),
         };
         let kept = task["Driver"].as_str().and_then(|it| Driver::from_str(it, false).ok());
-        let driver = self.driver.or(kept.filter(|it| fits(it, &source)));
+        let can_reach =
+            |it: &Driver| *it != Driver::Exec || self.binary.is_none() || is_in_chroot(&source);
+        let driver = self.driver.or(kept.filter(|it| fits(it, &source) && can_reach(it)));
         let driver = driver.unwrap_or_else(|| best_driver(&source, &site.nodes));
         ensure!(
             fits(&driver, &source),
@@ -244,10 +246,14 @@ fn able(nodes: &[Node], driver: Driver) -> impl Iterator<Item = &Node> {
     })
 }
 
+fn is_in_chroot(source: &Source) -> bool {
+    !matches!(source, Source::Binary(path) if !IN_CHROOT.iter().any(|it| path.starts_with(it)))
+}
+
 fn best_driver(source: &Source, nodes: &[Node]) -> Driver {
     match source {
         Source::Image(_) => Driver::Docker,
-        Source::Binary(path) if !IN_CHROOT.iter().any(|it| path.starts_with(it)) => Driver::RawExec,
+        _ if !is_in_chroot(source) => Driver::RawExec,
         _ if able(nodes, Driver::RawExec).count() > able(nodes, Driver::Exec).count() => {
             Driver::RawExec
         }
@@ -375,6 +381,15 @@ mod tests {
             [arch(Some("any"), named), arch(None, named), arch(None, "w")],
             ["", "arm64", "amd64"]
         );
+    }
+
+    #[test]
+    fn exec_is_kept_only_for_a_binary_that_it_can_see() {
+        let job = Some(json!({ "TaskGroups": [{ "Tasks": [{ "Driver": "exec" }] }] }));
+        let site = Site { job, ..site(&[("a", "default", "1.11.3")]) };
+        let at = |path: &str| JobOptions { binary: Some(path.into()), ..JobOptions::default() };
+        let drivers = [USUAL_BINARY, "/opt/w"].map(|it| at(it).choose(&site).unwrap().driver);
+        assert_eq!(drivers, [Driver::Exec, Driver::RawExec]);
     }
 
     #[test]

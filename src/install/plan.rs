@@ -57,12 +57,10 @@ impl Plan {
             variable.set(item::UI_URL, address.to_string());
         }
         let config = rehearse(&variable, &site, Some(wishes.config).filter(|_| wishes.has_file));
-        let config = match wishes.has_file {
-            true => config?,
-            false => {
-                config.context("the job's variable would not work; mend it, or give --config")?
-            }
-        };
+        let config = config.with_context(|| {
+            let path = variable_of(&site.key).path;
+            format!("the job would not start with what is set here and in the variable {path}")
+        })?;
         let (job, settings, ha) =
             (wishes.job.choose(&site)?, config.engine(), config.ha_if_enabled());
         if let Some(other) = site.sharer_of(&ha) {
@@ -121,7 +119,7 @@ impl Plan {
         for name in NOT_COPIED.into_iter().filter(|it| process_variables(it).is_some()) {
             let is_there = environment.contains_key(name) || variable.get(name).is_some();
             note(
-                !is_there,
+                !is_there && site.job.is_none(),
                 format!(
                     "{name} is not copied; if the job needs it, put it in the item environment"
                 ),
@@ -148,7 +146,7 @@ impl Plan {
         let Job { driver, node_pool, .. } = &self.job;
         ensure!(
             self.job.clients(&self.site) > 0,
-            "no client in the pool {node_pool} is ready, eligible and has a healthy {driver} driver; see `nomad node status`, or give another --driver"
+            "no client in the pool {node_pool} is ready, eligible and has a healthy {driver} driver; see `nomad node status`, or give another --driver or --node-pool"
         );
         let mut parsed = client.parse_job(&self.site.key, &self.job.hcl()).await?;
         parsed["Namespace"] = (*self.site.key.namespace).into();

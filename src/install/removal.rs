@@ -241,10 +241,16 @@ impl Removal {
             }
             sleep(POLL_INTERVAL).await;
         };
+        let mut lost = client.allocations(key).await?;
+        let is_ready =
+            |node: &str| self.site.nodes.iter().any(|it| it.id == node && it.status == "ready");
+        lost.retain(|it| matches!(&*it.client_status, "lost" | "unknown") && !is_ready(&it.node));
         client.stop_job(key, true).await?;
-        let nodes = listed(left.iter().map(|it| &it.node_name), 5);
-        Ok((!left.is_empty())
-            .then(|| format!("these clients have not yet stopped their copies: {nodes}")))
+        let nodes = BTreeSet::from_iter(left.iter().chain(&lost).map(|it| &it.node_name));
+        Ok((!nodes.is_empty()).then(|| {
+            let nodes = listed(nodes, 5);
+            format!("a copy may still run on {nodes}, and say that it is blind until Nomad's agent there is back")
+        }))
     }
 }
 

@@ -7,6 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
 use super::copies::{self, Leader, is_live, is_wanted, runs, task, trouble_of};
@@ -64,7 +66,8 @@ impl Plan {
         let is_running = site.job.is_some() && client.allocations(&key).await?.iter().any(runs);
         let old_ha = rehearse(&site.variable, site, None).ok().map(|it| it.ha_if_enabled());
         let old_ha = old_ha.filter(|_| is_running && (had_token || !self.has_token));
-        let wait = Wait { client, job: &key, patience, has_led: Cell::new(false) };
+        let interrupt = Mutex::new(signal(SignalKind::interrupt())?);
+        let wait = Wait { client, job: &key, patience, has_led: Cell::new(false), interrupt };
         let installed = match &old_ha {
             None => {
                 self.write_variable(client).await?;
@@ -95,7 +98,7 @@ impl Plan {
             && let Err(error) = wait.for_leader(old_ha, &site.variable, &registered).await
         {
             let outcome = self.revert(wait, old_ha).await;
-            return Err(error.context(format!("the new job does not work, {outcome}")));
+            return Err(error.context(format!("the new job has not been seen to work, {outcome}")));
         }
         let index = self.write_variable(client).await?;
         let error = match wait.for_leader(&self.ha, &self.variable, &registered).await {
@@ -126,7 +129,7 @@ impl Plan {
             Ok(_) if !is_current(old) => format!("{reverted}; check that this runs again"),
             Ok(registered) => match wait.for_leader(ha, &site.variable, &registered).await {
                 Ok(_) => format!("{reverted}, which works"),
-                Err(why) => format!("{reverted}, but NOTHING IS WATCHING ({why:#})"),
+                Err(why) => format!("{reverted}, but IT MAY BE THAT NOTHING IS WATCHING ({why:#})"),
             },
         }
     }
@@ -169,6 +172,7 @@ struct Wait<'a> {
     patience: Duration,
     /// A copy of the version waited for has held the lock.
     has_led: Cell<bool>,
+    interrupt: Mutex<Signal>,
 }
 
 /// The job at one moment.
@@ -182,7 +186,21 @@ struct Look {
 }
 
 impl Wait<'_> {
+    /// Ctrl-C is a failure like any other, so that an upgrade is not left halfway.
     async fn for_leader(
+        &self,
+        ha: &HaSettings,
+        variable: &JobVariable,
+        registered: &Registered,
+    ) -> Result<Installed> {
+        let mut interrupt = self.interrupt.lock().await;
+        tokio::select! {
+            installed = self.poll(ha, variable, registered) => installed,
+            _ = interrupt.recv() => bail!("interrupted"),
+        }
+    }
+
+    async fn poll(
         &self,
         ha: &HaSettings,
         variable: &JobVariable,

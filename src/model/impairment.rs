@@ -33,4 +33,6 @@ pub enum Cover {
     /// It is for one of them to say so, if nobody sees.
     Speaks,
     Sees,
+    /// Nomad is stopping this copy, which is the only one that can end what it has said.
+    Leaving,
 }

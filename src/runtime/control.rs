@@ -45,6 +45,8 @@ pub struct Control<'a> {
     pub traces: Traces,
     pub history: History,
     pub ending: Ending,
+    /// The job asks for SIGINT, where a machine that shuts down sends SIGTERM.
+    pub is_stopped_by_nomad: bool,
     /// What has come of the job's variable.
     pub seen: watch::Sender<CopyState>,
     variable_timer: Interval,
@@ -85,6 +87,7 @@ impl<'a> Control<'a> {
             traces: Traces::default(),
             history: History::new(config.history(true)?)?,
             ending: Ending::Stop,
+            is_stopped_by_nomad: false,
             seen: watch::Sender::new(CopyState { variable, rejection, ..CopyState::default() }),
             variable_timer,
             restart_at: None,
@@ -115,7 +118,10 @@ impl<'a> Control<'a> {
                 _ = self.variable_timer.tick(), if self.first.job_variable().is_some() => {
                     self.follow_variable()
                 }
-                _ = self.interrupt.recv() => Some(Order::Stop),
+                _ = self.interrupt.recv() => {
+                    self.is_stopped_by_nomad = self.first.own_job().is_some();
+                    Some(Order::Stop)
+                }
                 _ = self.terminate.recv() => Some(Order::Stop),
             };
             if let Some(order) = order {

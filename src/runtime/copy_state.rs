@@ -57,8 +57,10 @@ pub async fn publish(seen: watch::Receiver<CopyState>, engine: EngineHandle) {
         let mut state = CopyState { release: RELEASE.into(), ..seen.borrow().clone() };
         let answer = engine.read(|view| {
             let failing = view.receivers().into_iter().filter(|it| it.is_failing);
-            let failing =
-                failing.map(|it| format!("{}: {}", it.name, it.last_error.unwrap_or_default()));
+            let failing = failing.map(|it| {
+                let name = it.name.split('#').next().unwrap_or_default();
+                format!("{name}: {}", it.last_error.unwrap_or_default())
+            });
             (view.has_seen() && *view.sight() == Sight::Clear, failing.collect())
         });
         (state.sees, state.failing_receivers) = answer.await.unwrap_or_default();

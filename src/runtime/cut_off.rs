@@ -57,13 +57,17 @@ impl Observer for Log {
 }
 
 impl CutOff {
-    /// Returns only with an error.
+    /// Once `cause` is closed, it ends its alert and returns.
     pub async fn run(mut self) -> io::Result<()> {
         let share = fastrand::f64();
-        while self.cause.wait_for(Option::is_some).await.is_ok() {
+        while !self.is_leaving() && self.cause.wait_for(Option::is_some).await.is_ok() {
             self.speak(share).await?;
         }
         Ok(())
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.cause.has_changed().is_err()
     }
 
     /// Until a copy sees, and the receivers have all that they are owed.
@@ -83,6 +87,7 @@ impl CutOff {
                 executor.take_in(now(), Input::Settings(self.settings(share).into()));
             }
             let cover = match self.engine.standing().await {
+                _ if self.is_leaving() => Cover::Leaving,
                 Standing::Sees => Cover::Sees,
                 Standing::Leads => Cover::Speaks,
                 _ if cause.as_ref().is_some_and(|it| it.holds_lock) => Cover::None,
@@ -97,7 +102,8 @@ impl CutOff {
             executor.handle(now(), Input::Cover(cover))?;
             let view = executor.view();
             let is_open = view.finding_data().any(|it| &*it.rule == "watchdog_blind");
-            if cause.is_none() && !is_open && view.receivers().iter().all(|it| it.owed == 0) {
+            let is_over = cause.is_none() || cover == Cover::Leaving;
+            if is_over && !is_open && view.receivers().iter().all(|it| it.owed == 0) {
                 return Ok(());
             }
             tokio::select! {

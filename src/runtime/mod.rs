@@ -23,6 +23,7 @@ mod tests;
 mod wait;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -158,10 +159,15 @@ pub async fn run(
         };
         let (others, is_in_a_job) = (control.others.subscribe(), contact.job.is_some());
         let candidate = Candidate { election, role: &role, cut_off };
+        let mut speaking = pin!(CutOff { cause, others, parts, engine, is_in_a_job }.run());
         tokio::select! {
             ended = candidate.run(&mut control, &feed, announcer) => ended?,
-            failed = CutOff { cause, others, parts, engine, is_in_a_job }.run() => failed?,
+            failed = &mut speaking => failed?,
             never = contact.keep() => match never {},
+        }
+        drop(candidate);
+        if control.is_stopped_by_nomad {
+            _ = tokio::time::timeout(driver::SHUTDOWN_GRACE * 2, speaking).await;
         }
     }
     export.finish().await;

@@ -20,7 +20,7 @@ use crate::engine::{Engine, Event, Input, Leadership, Start};
 use crate::history::Mirror;
 use crate::model::text::printable;
 use crate::model::text::redact;
-use crate::model::{Decision, Finding, ImpairmentKind, Ledger, Outcome, Time};
+use crate::model::{Cover, Decision, Finding, ImpairmentKind, Ledger, Outcome, Time};
 use crate::nomad::FeedStats;
 use crate::store::{ClockReading, Lease};
 
@@ -148,6 +148,9 @@ impl Term {
             End::Deposed => warn!("no longer the leader"),
         }
         drop(tasks);
+        if control.is_stopped_by_nomad {
+            driver.handle(Input::Cover(Cover::Leaving))?;
+        }
         driver.finish().await?;
         role.send_replace(Role::Undecided);
         Ok(end)

@@ -1,6 +1,6 @@
 //! Who says that the watchdog is blind when copies are cut off, and who takes that back.
 
-use nix::sys::signal::SIGKILL;
+use nix::sys::signal::{SIGINT, SIGKILL, SIGTERM};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -58,6 +58,31 @@ fn of_standbys_that_are_all_cut_off_one_speaks_and_takes_it_back() {
     let posts = slack.wait_for_posts(2);
     assert!(posts.len() == 2 && posts[1].headline().contains("Resolved"), "{posts:#?}");
     assert_eq!(pager.service().actions().iter().filter(|it| **it == "trigger").count(), 1);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_blind_copy_ends_its_page_if_nomad_stops_it_and_not_if_its_machine_does() {
+    let nomad = Cluster::builder(LATEST).without_clients().start();
+    for (shard, leads, signal) in [("a", true, SIGINT), ("b", false, SIGINT), ("c", false, SIGTERM)]
+    {
+        let (relay, pager) = (Relay::over_tcp(nomad.servers[0].http_address()), PagerDuty::start());
+        let config =
+            format!("ha.shard = '{shard}'\nthresholds.blind = '1s'\n{}", pager.receiver_config());
+        let command = copy(relay.url(), &config).env("NOMAD_NAMESPACE", "default");
+        let command = command.env("NOMAD_JOB_ID", "nomad-watchdog");
+        let leader = leads.then(|| command.clone().watch());
+        relay.cut();
+        let watchdog = leader.unwrap_or_else(|| command.start());
+        if leads {
+            watchdog.wait_to_log("no longer acting as the leader");
+        }
+        pager.wait_for("the page", |service| service.open_keys.len() == 1);
+
+        watchdog.stop_with(signal);
+
+        assert_eq!(pager.service().open_keys.len(), usize::from(signal == SIGTERM), "{shard}");
+    }
 }
 
 #[test]

@@ -6,11 +6,12 @@
 use std::{env, fs, os::unix::fs::PermissionsExt, process::Command};
 
 use axum::{Router, routing::get};
+use nix::sys::signal::SIGINT;
 use serde_json::{Value, json};
 
 use crate::support::{
-    API_TOKEN, Cluster, Docker, HttpServer, Job, LATEST, Outcome, PagerDuty, ROUTING_KEY, Reply,
-    WATCHDOG_BINARY, WatchdogCommand, Webhook, run, scratch_dir, shipped_policy, wait_for,
+    API_TOKEN, Cluster, Docker, HttpServer, Job, LATEST, Outcome, PagerDuty, ROUTING_KEY, Relay,
+    Reply, WATCHDOG_BINARY, WatchdogCommand, Webhook, run, scratch_dir, shipped_policy, wait_for,
 };
 
 const JOB: &str = "/v1/job/nomad-watchdog";
@@ -212,8 +213,23 @@ fn what_fails_is_explained_and_leaves_a_watchdog_that_alerts() {
     expect_to_say(install(&command, &too_large), 2, "exhausted: memory");
     install(&command, &[&BINARY[..], &["--memory", "256"]].concat()).expect_code(0);
 
+    let dead_end = Relay::dead_end();
+    let silent = format!("{}/w", dead_end.url());
     let failed = install(&nomad.watchdog(), &["--binary", "/nonexistent"]);
     expect_to_say(failed, 2, "which works");
+    let (mut upgrade, _output) = nomad.watchdog().spawn(&[
+        "install",
+        "--yes",
+        "--artifact",
+        &silent,
+        "--checksum",
+        &"0".repeat(64),
+    ]);
+    let source = || nomad.api.get(JOB)["TaskGroups"][0]["Tasks"][0]["Artifacts"].take();
+    wait_for("the upgrade", source, Value::is_array);
+    upgrade.signal(SIGINT);
+    expect_to_say(upgrade.wait(), 2, "which works");
+    assert!(source().is_null());
     let moved = command.clone().config("[ha]\nshard = 'other'");
     expect_to_say(install(&moved, &[]), 2, "from its ledger under nomad-watchdog/main");
     nomad.create_namespace("ops");

@@ -5,8 +5,8 @@ use std::time::Duration;
 use crate::engine::detect::tuning::{Target, Threshold};
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, Rule, Settings};
 use crate::model::{
-    Blindness, Cover, Evidence, FindingData, FindingId, RoutingLabels, Severity, Sight, Since,
-    Step, Time, sentence,
+    Blindness, Cover, Evidence, FindingData, FindingId, Resolution, RoutingLabels, Severity, Sight,
+    Since, Step, Time, sentence,
 };
 
 pub const DEFINITION: Definition = Definition {
@@ -24,6 +24,9 @@ fn judge(judge: &mut Judge<'_>) {
     else {
         return;
     };
+    if judge.cover() == Cover::Leaving {
+        return judge.ends_as(&[], Resolution::Unwatched);
+    }
     let open = judge.open().next();
     if judge.cover() == Cover::Sees || (judge.cover() == Cover::Speaks && open.is_none()) {
         return;
