@@ -5,13 +5,24 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+#[path = "scale/jobs.rs"]
+mod jobs;
+#[allow(dead_code)]
+#[path = "scale/report.rs"]
+mod report;
+#[allow(dead_code)]
+#[path = "scale/usage.rs"]
+mod usage;
+
 use std::{
-    process::Command,
+    process::ExitCode,
     thread::sleep,
     time::{Duration, Instant},
 };
 
 use nix::sys::signal::{SIGKILL, SIGTERM, Signal};
+use report::Report;
+use reqwest::Method;
 use support::{Cluster, LATEST, Watchdog, WatchdogCommand, wait_for};
 
 const STANDBYS: usize = 200;
@@ -19,12 +30,15 @@ const IDLE: Duration = Duration::from_mins(1);
 /// Long enough for every standby to have reacted to a change of leader.
 const SETTLE: Duration = Duration::from_secs(5);
 
-fn main() {
-    let nomad = Cluster::builder(LATEST).without_clients().unlimited_connections().start();
+fn main() -> ExitCode {
+    let nomad = Cluster::builder(LATEST).unlimited_connections().start();
+    jobs::populate(&nomad, 0);
     let command = nomad.watchdog().config("ha.enabled = true");
     takeovers(&command.clone().config("ha.shard = 'stop'"), "a graceful stop", SIGTERM, 10);
     takeovers(&command.clone().config("ha.shard = 'crash'"), "a crash", SIGKILL, 3);
-    crowd(&nomad, &command);
+    let mut report = Report::default();
+    report.at_most("The most memory of a standby", crowd(&nomad, &command), 20.0, "MiB");
+    report.conclude()
 }
 
 /// From the signal until the one standby leads and has listed the cluster.
@@ -35,7 +49,7 @@ fn takeovers(command: &WatchdogCommand, after: &str, signal: Signal, rounds: usi
         let standby = standby(command);
         let start = Instant::now();
         leader.process().signal(signal);
-        while standby.metrics().sum("feed_up") != Some(1.0) {
+        while !has_listed(&standby) {
             assert!(start.elapsed() < Duration::from_secs(90), "no takeover after {after}");
             sleep(Duration::from_millis(10));
         }
@@ -47,7 +61,8 @@ fn takeovers(command: &WatchdogCommand, after: &str, signal: Signal, rounds: usi
     println!("takeover after {after}: median {median:.2?}, longest {longest:.2?} of {rounds}");
 }
 
-fn crowd(nomad: &Cluster, command: &WatchdogCommand) {
+/// Returns the most memory that a standby had.
+fn crowd(nomad: &Cluster, command: &WatchdogCommand) -> f64 {
     let leader = command.watch();
     let mut index = nomad.raft_index();
     let mut report = |during: &str| {
@@ -64,16 +79,16 @@ fn crowd(nomad: &Cluster, command: &WatchdogCommand) {
     sleep(IDLE);
     report(&format!("the leader and {STANDBYS} standbys for {IDLE:?}"));
 
-    let mut memory: Vec<_> = standbys.iter().map(resident_kib).collect();
-    memory.sort_unstable();
-    let [median, most] = [STANDBYS / 2, STANDBYS - 1].map(|rank| memory[rank] as f64 / 1024.0);
-    println!("a standby's resident memory: median {median:.1} MiB, most {most:.1} MiB");
+    let mut memory: Vec<_> = standbys.iter().map(usage::resident_mib).collect();
+    memory.sort_by(f64::total_cmp);
+    println!("a standby's resident memory: median {:.1} MiB", memory[STANDBYS / 2]);
 
     leader.stop_with(SIGTERM);
     sleep(SETTLE);
     let leaders = standbys.iter().filter(|it| it.metrics().sum("leader") == Some(1.0)).count();
     assert_eq!(leaders, 1);
     report("one handover among them");
+    memory[STANDBYS - 1]
 }
 
 fn standby(command: &WatchdogCommand) -> Watchdog {
@@ -84,8 +99,7 @@ fn standby(command: &WatchdogCommand) -> Watchdog {
     standby
 }
 
-fn resident_kib(watchdog: &Watchdog) -> u64 {
-    let id = watchdog.process().id().to_string();
-    let listing = Command::new("ps").args(["-o", "rss=", "-p", &id]).output().unwrap();
-    String::from_utf8_lossy(&listing.stdout).trim().parse().unwrap()
+/// A scrape of all those jobs would add its own time.
+fn has_listed(copy: &Watchdog) -> bool {
+    copy.request(Method::GET, "/readyz").send().unwrap().text().unwrap() == "ready\n"
 }

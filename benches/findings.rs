@@ -7,6 +7,9 @@
 mod support;
 
 #[allow(dead_code)]
+#[path = "scale/jobs.rs"]
+mod jobs;
+#[allow(dead_code)]
 #[path = "scale/report.rs"]
 mod report;
 #[allow(dead_code)]
@@ -75,14 +78,8 @@ fn open_and_close(report: &mut Report, is_ha: bool) {
     let (start, index, cpu) = (Instant::now(), nomad.raft_index(), usage::cpu(&watchdog));
 
     let name = |number: usize| format!("{}-{number}", ["shop", "payments-api", "mail"][number % 3]);
-    let task = json!({"Name": "app", "Driver": "raw_exec", "Config": {"command": "true"}});
-    for number in 0..FINDINGS {
-        let group = json!({"Name": "web", "Count": 1 + number % 7, "Tasks": [task]});
-        nomad.api.put(
-            "/v1/jobs",
-            &json!({"Job": {"ID": name(number), "Type": "service", "TaskGroups": [group]}}),
-        );
-    }
+    (0..FINDINGS)
+        .for_each(|number| jobs::register(&nomad, jobs::service(&name(number), 1 + number % 7)));
     wait_until_told(&watchdog, FINDINGS);
     (0..FINDINGS)
         .for_each(|number| nomad.api.delete(&format!("/v1/job/{}?purge=true", name(number))));
@@ -135,8 +132,8 @@ fn cost_of_groups(groups: usize) -> f64 {
     let watchdog = nomad.watchdog().watch();
     let cpu = usage::cpu(&watchdog);
     let mut job = objects::job("shop", 1);
-    let group =
-        |number| json!({"Name": format!("group-{number}"), "Count": 1, "Tasks": [{"Name": "app"}]});
+    let services = json!([{"Provider": "nomad", "Checks": [{"Name": "ready"}]}]);
+    let group = |number| json!({"Name": format!("group-{number}"), "Count": 1, "Services": services, "Tasks": [{"Name": "app"}]});
     job["TaskGroups"] = (0..groups).map(group).collect();
     nomad.put([("Job", job)]);
     wait_until_told(&watchdog, groups);

@@ -3,12 +3,12 @@
 
 use std::{collections::VecDeque, io::Write, ops::Range};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
-    payloads::{PAYLOADS, Payload},
+    payloads::{Payload, Payloads},
     stream::Stream,
     support::objects::{long_ago, nanoseconds},
     template::Template,
@@ -22,6 +22,14 @@ const ROLLING: usize = 200;
 const CHILDREN_KEPT: usize = 50_000;
 /// The index at which all that exists from the start was written.
 const FOUNDED: u64 = 10;
+/// At the start there is a stopped allocation for each so many that run.
+const RUNNING_PER_STOPPED: usize = 10;
+/// Recently enough for the watchdog to remember them throughout.
+const STOPPED_AGO: SignedDuration = SignedDuration::from_mins(10);
+/// One job in so many once failed to be placed, and Nomad still has that evaluation.
+const JOBS_PER_UNPLACED: usize = 100;
+/// Too many for five of the crashes that are open at once to share one.
+const EXIT_CODES: usize = 120;
 
 #[derive(Clone, Copy)]
 pub struct Size {
@@ -55,11 +63,14 @@ pub struct Cluster {
     pub index: u64,
     pub events: usize,
     pub stream: Stream,
+    payloads: &'static Payloads,
     founded_at: i64,
     /// Neighbours belong to different jobs, as in a list of a cluster that has run for a while.
     allocations: Vec<Object>,
-    /// Each old allocation, with the position of the pending one that replaces it.
-    rolling: VecDeque<(Object, usize)>,
+    /// Also those that are stopping. Nomad would collect them later than a run ends.
+    stopped: Vec<Object>,
+    /// The position of each that is stopping, with that of the pending one that replaces it.
+    rolling: VecDeque<(usize, usize)>,
     /// The job and the allocation of each that is not yet collected, oldest first.
     children: VecDeque<[Object; 2]>,
     pub dispatched: usize,
@@ -113,6 +124,7 @@ impl Object {
             ("job", &job),
             ("slot", &self.slot),
             ("count", &count),
+            ("code", &(1 + number % EXIT_CODES)),
             ("node", &node_id(position % size.nodes)),
             ("evaluation", &evaluation),
             ("deployment", &deployment),
@@ -122,15 +134,17 @@ impl Object {
 }
 
 impl Cluster {
-    pub fn new(size: Size) -> Self {
+    pub fn new(size: Size, payloads: &'static Payloads) -> Self {
         assert_eq!(size.allocations % size.jobs, 0, "every job has the same count");
         let mut cluster = Self {
             size,
-            index: FOUNDED,
+            index: FOUNDED + 1,
             events: 0,
             stream: Stream::default(),
+            payloads,
             founded_at: nanoseconds(long_ago()),
             allocations: Vec::new(),
+            stopped: Vec::new(),
             rolling: VecDeque::new(),
             children: VecDeque::new(),
             dispatched: 0,
@@ -138,9 +152,18 @@ impl Cluster {
         };
         let allocation = |position| {
             let owner = Owner::Service(position % size.jobs);
-            cluster.old(PAYLOADS.running.nth(position), owner, position / size.jobs)
+            cluster.old(payloads.running.nth(position), owner, position / size.jobs)
         };
         cluster.allocations = (0..size.allocations).map(allocation).collect();
+        let time = nanoseconds(Timestamp::now() - STOPPED_AGO);
+        let replaced = cluster.allocations.iter().take(size.allocations / RUNNING_PER_STOPPED);
+        let predecessor = |(variant, it): (usize, &Object)| Object {
+            payload: payloads.complete.nth(variant),
+            born: FOUNDED - 1,
+            time,
+            ..*it
+        };
+        cluster.stopped = replaced.enumerate().map(predecessor).collect();
         cluster
     }
 
@@ -161,22 +184,33 @@ impl Cluster {
 
     /// Its events leave it as it is, like those that accompany each update of an allocation.
     pub fn node(&self, number: usize) -> Object {
-        self.old(PAYLOADS.nodes.nth(number), Owner::Parent, number)
+        self.old(self.payloads.nodes.nth(number), Owner::Parent, number)
     }
 
     fn service(&self, number: usize) -> Object {
-        self.old(PAYLOADS.jobs.nth(number), Owner::Service(number), 0)
+        self.old(self.payloads.jobs.nth(number), Owner::Service(number), 0)
     }
 
     fn deployment(&self, number: usize) -> Object {
-        self.old(PAYLOADS.deployments.nth(number), Owner::Service(number), 0)
+        self.old(self.payloads.deployments.nth(number), Owner::Service(number), 0)
     }
 
     pub fn job(&self, id: &str) -> Object {
         match id.strip_prefix("service-") {
             Some(number) => self.service(number.parse().unwrap()),
-            None => self.old(&PAYLOADS.parent, Owner::Parent, 0),
+            None => self.old(&self.payloads.parent, Owner::Parent, 0),
         }
+    }
+
+    fn unplaced(&self, number: usize) -> Object {
+        self.old(self.payloads.unplaced.nth(number), Owner::Service(number), 0)
+    }
+
+    /// A failure to place, and the evaluation that outdated it.
+    pub fn evaluations(&self, job: &str) -> Vec<Object> {
+        let failed = self.unplaced(job.trim_start_matches("service-").parse().unwrap());
+        let (payload, index) = (self.payloads.evaluated.nth(0), FOUNDED + 1);
+        vec![failed, Object { payload, born: index, index, ..failed }]
     }
 
     /// Up to `limit` objects from position `from` on, and the position of the next if there is one.
@@ -188,6 +222,7 @@ impl Cluster {
         limit: usize,
     ) -> (Vec<Object>, Option<usize>) {
         let Size { allocations, jobs, nodes } = self.size;
+        let services = allocations + self.stopped.len();
         // Children keep their positions as older ones are collected.
         let collected = self.dispatched - self.children.len();
         let children = |after: usize| after + collected..after + self.dispatched;
@@ -201,9 +236,14 @@ impl Cluster {
         match list {
             "nodes" => take(&[0..nodes, 0..0], &|number| Some(self.node(number))),
             "deployments" => take(&[0..jobs, 0..0], &|number| Some(self.deployment(number))),
-            "allocations" => take(&[0..allocations, children(allocations)], &|position| {
-                let service = self.allocations.get(position).copied();
-                service.or_else(|| Some(child(position - allocations)[1]))
+            // As the watchdog's filter leaves them.
+            "evaluations" => take(&[0..jobs, 0..0], &|number| {
+                (number % JOBS_PER_UNPLACED == 0).then(|| self.unplaced(number))
+            }),
+            "allocations" => take(&[0..services, children(services)], &|position| {
+                let stopped = || self.stopped.get(position - allocations);
+                let service = self.allocations.get(position).or_else(stopped).copied();
+                service.or_else(|| Some(child(position - services)[1]))
             }),
             "jobs" => take(&[0..jobs + 1, children(jobs + 1)], &|position| match position {
                 _ if position < jobs => (NAMESPACES[position % NAMESPACES.len()] == namespace)
@@ -235,23 +275,26 @@ impl Cluster {
         let Size { allocations, jobs, nodes } = self.size;
         let (position, variant) = (self.random.usize(..allocations), self.random.usize(..));
         if self.is_settled(position) {
-            let old = self.changed(self.allocations[position], PAYLOADS.stopping.nth(variant));
-            let new = self.created(old, PAYLOADS.pending.nth(variant));
-            let evaluation = self.created(new, PAYLOADS.evaluations.nth(variant));
+            let old = self.changed(self.allocations[position], self.payloads.stopping.nth(variant));
+            let new = self.created(old, self.payloads.pending.nth(variant));
+            let evaluation = self.created(new, self.payloads.queued.nth(variant));
             self.allocations[position] = new;
-            self.rolling.push_back((old, position));
+            self.rolling.push_back((self.stopped.len(), position));
+            self.stopped.push(old);
             self.write(&[evaluation, old, new, self.deployment(position % jobs)]);
-            self.write(&[self.changed(evaluation, evaluation.payload)]);
+            self.write(&[self.changed(evaluation, self.payloads.evaluated.nth(variant))]);
         }
         if self.rolling.len() > ROLLING.min(allocations / 2) {
             let (old, position) = self.rolling.pop_front().unwrap();
             let node = self.node(position % nodes);
-            self.write(&[self.changed(old, PAYLOADS.complete.nth(variant)), node]);
-            let new = self.changed(self.allocations[position], PAYLOADS.running.nth(variant));
+            self.stopped[old] =
+                self.changed(self.stopped[old], self.payloads.complete.nth(variant));
+            self.write(&[self.stopped[old], node]);
+            let new = self.changed(self.allocations[position], self.payloads.running.nth(variant));
             self.allocations[position] = new;
             self.write(&[new, node]);
             if variant % 2 == 0 {
-                let evaluation = self.created(new, PAYLOADS.evaluations.nth(variant));
+                let evaluation = self.created(new, self.payloads.evaluated.nth(variant));
                 self.write(&[evaluation, self.service(position % jobs)]);
             }
         }
@@ -265,17 +308,17 @@ impl Cluster {
     pub fn crash(&mut self, service: usize) {
         let mut positions = (service..self.size.allocations).step_by(self.size.jobs);
         let position = positions.find(|&position| self.is_settled(position)).unwrap();
-        let crashed = self.changed(self.allocations[position], PAYLOADS.crashed.nth(0));
+        let crashed = self.changed(self.allocations[position], self.payloads.crashed.nth(0));
         self.allocations[position] = crashed;
         self.write(&[crashed, self.node(position % self.size.nodes)]);
     }
 
     /// The whole life of one more child, and the collection of an old one.
     pub fn dispatch(&mut self) {
-        let like = self.old(&PAYLOADS.parent, Owner::Child(self.dispatched), 0);
-        let first = self.created(like, &PAYLOADS.parent);
+        let like = self.old(&self.payloads.parent, Owner::Child(self.dispatched), 0);
+        let first = self.created(like, &self.payloads.parent);
         let mut last = [first; 2];
-        for write in &PAYLOADS.child {
+        for write in &self.payloads.child {
             let objects: Vec<_> = write.iter().map(|it| self.changed(first, it)).collect();
             for (kept, topic) in last.iter_mut().zip(["Job", "Allocation"]) {
                 *kept = *objects.iter().find(|it| it.payload.topic == topic).unwrap_or(kept);
@@ -286,7 +329,7 @@ impl Cluster {
         self.dispatched += 1;
         if self.children.len() > CHILDREN_KEPT {
             let [job, _] = self.children.pop_front().unwrap();
-            self.write(&[Object { payload: &PAYLOADS.collected_child, ..job }]);
+            self.write(&[Object { payload: &self.payloads.collected_child, ..job }]);
         }
     }
 }

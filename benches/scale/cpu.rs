@@ -1,15 +1,16 @@
-//! `replay` beside the least that reading the same JSON can cost, and beside Python.
+//! `replay` beside Python's parser, on copies of a busy cluster's stream that have nothing in common.
 
 use std::{
-    env,
-    fs::{self, File},
-    io::{BufRead, BufReader},
+    fs::File,
+    io::{BufWriter, Write},
     path::Path,
     process::{Command, Stdio},
     time::Duration,
 };
 
-use serde::de::IgnoredAny;
+use regex::{Captures, Regex};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::{
     payloads::{CHURN, unpack},
@@ -18,10 +19,10 @@ use crate::{
     usage,
 };
 
-const SKIP_FLAG: &str = "--skip-every-value";
+const COPIES: u64 = 20;
+/// More than one copy uses.
+const INDEXES_PER_COPY: u64 = 10_000;
 const ROUNDS: usize = 5;
-/// The kernel reports CPU time in steps of 10 ms, which is about one run.
-const RUNS_PER_ROUND: u32 = 40;
 
 /// Times `json.loads` alone, without the interpreter's start or the reading of the file.
 const PYTHON: &str = "
@@ -34,52 +35,53 @@ print(time.process_time() - start)";
 
 pub fn compare_replay(report: &mut Report) {
     let directory = scratch_dir();
-    let (capture, text) = (directory.path().join("churn.ndjson"), unpack(CHURN));
-    fs::write(&capture, &text).unwrap();
+    let capture = directory.path().join("churn.ndjson");
+    write_copies(&capture);
 
-    // In turns, so that a change in the machine's load meets all three alike.
-    let (mut replay, mut skip, mut python) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        replay.push(cpu_per_run(Command::new(WATCHDOG_BINARY).arg("replay").arg(&capture)));
-        let this_program = env::current_exe().unwrap();
-        skip.push(cpu_per_run(Command::new(this_program).arg(SKIP_FLAG).arg(&capture)));
-        python.push(cpu_of_python(&capture));
-    }
+    // In turns, so that a change in the machine's load meets both alike.
+    let (replay, python): (Vec<_>, Vec<_>) =
+        (0..ROUNDS).map(|_| (cpu_of_replay(&capture), cpu_of_python(&capture))).unzip();
 
-    let [replay, skip, python] = [replay, skip, python].map(|rounds| percentile(&rounds, 50));
-    report.at_most(
-        "CPU of replay, over a pass that skips every value",
-        replay / skip,
-        1.8,
+    let [replay, python] = [replay, python].map(|rounds| percentile(&rounds, 50));
+    report.at_least(
+        "CPU of Python's json.loads, over that of replay",
+        python / replay,
+        5.0,
         "times",
     );
-    report.note(format!(
-        "{:.1} MB: replay {replay:.1} ms, the skipping pass {skip:.1} ms, \
-         Python's json.loads {python:.1} ms ({:.1} times replay)",
-        text.len() as f64 / 1e6,
-        python / replay,
-    ));
+    let size = capture.metadata().unwrap().len() as f64 / 1e6;
+    report.note(format!("{size:.0} MB: replay {replay:.0} ms, json.loads {python:.0} ms"));
 }
 
-/// The skipping pass is a process too, so that both sides pay for starting and for reading.
-pub fn serve_as_baseline() -> bool {
-    let Some(path) = env::args().skip_while(|it| it != SKIP_FLAG).nth(1) else { return false };
-    let mut file = BufReader::with_capacity(1 << 16, File::open(path).unwrap());
-    let mut line = Vec::new();
-    while file.read_until(b'\n', &mut line).unwrap() > 0 {
-        serde_json::from_slice::<IgnoredAny>(&line).unwrap();
-        line.clear();
+/// One after another, each with its own IDs, namespaces and indexes.
+fn write_copies(path: &Path) {
+    let pattern = r#"(?x-u)
+        (?<id> [0-9a-f]{8} (?: -[0-9a-f]{4} ){3} -[0-9a-f]{12} )
+        | "Namespace":" (?<namespace> [a-z]+ )
+        | Index": (?<index> [1-9][0-9]* )"#;
+    let (pattern, text) = (Regex::new(pattern).unwrap(), unpack(CHURN));
+    let mut file = BufWriter::new(File::create(path).unwrap());
+    for copy in 0..COPIES {
+        let vary = |found: &Captures<'_>| match (found.name("namespace"), found.name("index")) {
+            (Some(_), _) => format!("{}-{copy}", &found[0]),
+            (_, Some(index)) => {
+                let index: u64 = index.as_str().parse().unwrap();
+                format!(r#"Index":{}"#, index + copy * INDEXES_PER_COPY)
+            }
+            _ => Uuid::from_u128(xxh3_128_with_seed(found[0].as_bytes(), copy)).to_string(),
+        };
+        file.write_all(pattern.replace_all(&text, vary).as_bytes()).unwrap();
     }
-    true
+    file.flush().unwrap();
 }
 
-fn cpu_per_run(command: &mut Command) -> Duration {
-    command.env_clear().stdout(Stdio::null());
+/// Of the whole process, which also starts and reads the file.
+fn cpu_of_replay(capture: &Path) -> Duration {
     let before = usage::cpu_of_children();
-    for _ in 0..RUNS_PER_ROUND {
-        assert!(command.status().unwrap().success(), "{command:?} failed");
-    }
-    (usage::cpu_of_children() - before) / RUNS_PER_ROUND
+    let mut command = Command::new(WATCHDOG_BINARY);
+    command.arg("replay").arg(capture).env_clear().stdout(Stdio::null());
+    assert!(command.status().unwrap().success(), "{command:?} failed");
+    usage::cpu_of_children() - before
 }
 
 fn cpu_of_python(capture: &Path) -> Duration {

@@ -11,8 +11,14 @@ use crate::{
 };
 
 const TENTH: usize = 100_000;
+/// What the allocator keeps differs from one run to the next.
+const RUNS: usize = 3;
 
 pub fn a_million_jobs(report: &mut Report) {
+    (0..RUNS).for_each(|_| run(report));
+}
+
+fn run(report: &mut Report) {
     let nomad = Nomad::start(Size { allocations: 1_000, jobs: 100, nodes: 50 });
     let watchdog = nomad.watchdog().config("nomad.relist_interval = '10s'").watch();
     let start = Instant::now();

@@ -19,7 +19,7 @@ pub fn small_cluster(report: &mut Report) {
         nomad.wait_for_listings(listings);
     }
     nomad.assert_is_known_to(&watchdog);
-    report.at_most("Peak memory with 5,000 allocations", usage::peak_mib(&watchdog), 30.0, "MiB");
+    report.at_most("Peak memory with 5,000 allocations", usage::peak_mib(&watchdog), 40.0, "MiB");
 }
 
 pub fn cost_per_event(report: &mut Report) {

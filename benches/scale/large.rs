@@ -24,15 +24,15 @@ const PHASE: Duration = Duration::from_secs(20);
 /// The engine is still at work on a listing for a moment after its last page.
 const AFTERMATH: Duration = Duration::from_secs(2);
 
-/// Each crash must be an incident of its own, and is resolved soon enough for 250 to be open.
+/// Each crash is resolved soon enough for 250 to be open. Together they are a storm, but they share
+/// neither a node nor an exit code, so each stays an incident of its own.
 const CONFIG: &str = "
 nomad.relist_interval = '50s'
-rules.restart_storm = 'off'
 thresholds.event_quiet = '10s'
 thresholds.blind = '10m'";
 
 pub fn memory_and_latency(report: &mut Report) {
-    let (nomad, webhook) = (Nomad::start(SIZE), Webhook::start());
+    let (nomad, webhook) = (Nomad::with_sidecars(SIZE), Webhook::start());
     let receiver = webhook.receiver_config() + "\ngroup_wait = '0s'\nrate_limit = 0";
     let watchdog = nomad.watchdog().config(CONFIG).config(&receiver).start();
     let [is_ready, is_over] = [false; 2].map(AtomicBool::new);
@@ -51,8 +51,10 @@ pub fn memory_and_latency(report: &mut Report) {
 
     report.at_most("Peak memory with 2,000,000 allocations", peak, 1024.0, "MiB");
     report.at_most("Times that the stream dropped its reader", drops as f64, 0.0, "times");
-    wait_until("every crash to be told", || arrivals(&webhook).len() >= crashes.len());
-    let arrivals = arrivals(&webhook);
+    wait_until("every crash to be told", || first_heard(&webhook).len() >= crashes.len());
+    let (arrivals, findings) = (first_heard(&webhook), webhook.findings());
+    findings.iter().for_each(|it| assert_eq!(it.reason, "crash", "the load itself caused {it:?}"));
+    assert!(findings.iter().any(|it| it.rule == "restart_storm"), "no storm was reported");
     for (name, phase) in phases {
         let within = crashes.iter().filter(|(_, at)| phase.contains(at));
         let delays: Vec<_> = within.map(|(job, at)| arrivals[job] - *at).collect();
@@ -124,13 +126,14 @@ fn write_steadily(
     crashes
 }
 
-/// When the webhook first heard of each job's crash.
-fn arrivals(webhook: &Webhook) -> HashMap<String, Instant> {
+/// When the webhook first heard of each job.
+pub fn first_heard(webhook: &Webhook) -> HashMap<String, Instant> {
     let mut arrivals = HashMap::new();
     for call in webhook.calls() {
         for finding in call.json()["findings"].as_array().unwrap() {
-            assert_eq!(finding["reason"], "crash", "the load itself caused {finding}");
-            arrivals.entry(finding["job"].as_str().unwrap().to_owned()).or_insert(call.at);
+            if let Some(job) = finding["job"].as_str() {
+                arrivals.entry(job.to_owned()).or_insert(call.at);
+            }
         }
     }
     arrivals

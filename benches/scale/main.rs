@@ -10,9 +10,11 @@ mod cluster;
 mod cpu;
 mod dispatch;
 mod footprint;
+mod jobs;
 mod large;
 mod nomad;
 mod payloads;
+mod real;
 mod report;
 mod scrape;
 mod stream;
@@ -25,7 +27,7 @@ use report::Report;
 
 type Row = (&'static str, fn(&mut Report));
 
-const ROWS: [Row; 7] = [
+const ROWS: [Row; 8] = [
     ("cpu", cpu::compare_replay),
     ("large", large::memory_and_latency),
     ("small", footprint::small_cluster),
@@ -33,12 +35,10 @@ const ROWS: [Row; 7] = [
     ("scrape", scrape::fifty_thousand_series),
     ("dispatch", dispatch::a_million_jobs),
     ("requests", footprint::cost_to_nomad),
+    ("real", real::three_thousand_jobs),
 ];
 
 fn main() -> ExitCode {
-    if cpu::serve_as_baseline() {
-        return ExitCode::SUCCESS;
-    }
     // Cargo adds `--bench`.
     let chosen: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
     let names = ROWS.map(|(name, _)| name);

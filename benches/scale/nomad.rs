@@ -13,10 +13,12 @@ use std::{
 };
 
 use flate2::{Compression, write::GzEncoder};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
     cluster::{Cluster, NAMESPACES, Size, node_id},
+    payloads::{ONE_TASK, Payloads, WITH_SIDECAR},
     support::{Watchdog, WatchdogCommand},
 };
 
@@ -58,10 +60,18 @@ pub struct Cost {
 
 impl Nomad {
     pub fn start(size: Size) -> Self {
+        Self::serve(size, &ONE_TASK)
+    }
+
+    pub fn with_sidecars(size: Size) -> Self {
+        Self::serve(size, &WITH_SIDECAR)
+    }
+
+    fn serve(size: Size, payloads: &'static Payloads) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let address = listener.local_addr().unwrap();
         let shared = Arc::new(Shared {
-            cluster: Mutex::new(Cluster::new(size)),
+            cluster: Mutex::new(Cluster::new(size, payloads)),
             nodes: (0..size.nodes).map(|number| (node_id(number).to_string(), number)).collect(),
             traffic: Mutex::default(),
         });
@@ -112,7 +122,8 @@ impl Nomad {
         wait_until("the last event", || watchdog.metrics().sum("feed_index") == index);
     }
 
-    /// A figure counts only if the watchdog understood everything and knows the whole cluster.
+    /// A figure counts only if the watchdog understood everything and knows the whole cluster,
+    /// checks included.
     pub fn assert_is_known_to(&self, watchdog: &Watchdog) {
         let expected = Some(self.cluster().size.allocations as f64);
         wait_until("every allocation to be counted", || {
@@ -121,6 +132,7 @@ impl Nomad {
             let live = ["running", "pending"]
                 .map(|state| metrics.sum(&format!("allocations{{task_group=g,state={state}}}")));
             live.into_iter().sum::<Option<f64>>() == expected
+                && metrics.sum("allocation_checks{state=passing}") > Some(0.0)
         });
     }
 }
@@ -174,9 +186,12 @@ impl Shared {
         let body = gzip.finish().unwrap();
 
         let mut traffic = self.traffic.lock().unwrap();
-        traffic.since_last.requests += 1;
-        traffic.since_last.json_bytes += json.len();
-        traffic.since_last.sent_bytes += body.len();
+        // Checks have a budget of their own, and are no part of a listing.
+        if !path.ends_with("/checks") {
+            traffic.since_last.requests += 1;
+            traffic.since_last.json_bytes += json.len();
+            traffic.since_last.sent_bytes += body.len();
+        }
         // Probes ask for one object. A listing begins with the nodes and ends with the deployments.
         if number("per_page") > Some(1) {
             let began_at = *traffic.began_at.get_or_insert(began_at);
@@ -216,13 +231,24 @@ impl Shared {
             let all = json!({"FailureTolerance": 0, "Servers": [server], "Members": [], "SchedulerConfig": {}});
             return (all.to_string().into(), index, None);
         }
-        if let Some((kind, id)) = path.split_once('/') {
+        if path.ends_with("/checks") {
+            let check = json!({
+                "Check": "ready", "Mode": "healthiness", "Status": "success", "StatusCode": 200,
+                "Output": "nomad: http ok", "Timestamp": Timestamp::now().as_second(),
+            });
+            return (json!({"ready": check}).to_string().into(), index, None);
+        }
+        let evaluated = path.strip_prefix("job/").and_then(|it| it.strip_suffix("/evaluations"));
+        if let Some((kind, id)) = path.split_once('/').filter(|_| evaluated.is_none()) {
             let object = if kind == "job" { cluster.job(id) } else { cluster.node(self.nodes[id]) };
             object.render(&object.payload().whole, size, &mut json);
             return (json, index, None);
         }
         let namespace = query.get("namespace").copied().unwrap_or_default();
-        let (page, next) = cluster.page(path, namespace, from.unwrap_or(0), limit.unwrap());
+        let (page, next) = match evaluated {
+            Some(job) => (cluster.evaluations(job), None),
+            None => cluster.page(path, namespace, from.unwrap_or(0), limit.unwrap()),
+        };
         // Writes go on while the page is encoded.
         drop(cluster);
         json.reserve(page.len() * 2560);

@@ -16,6 +16,8 @@ pub const CHURN: &str = "benches/scale/churn.ndjson.gz";
 const CRASH: &str = "tests/recordings/crash-exit-3-1.11.3/stream.ndjson.gz";
 const DISPATCH: &str = "tests/recordings/ok-batch-periodic-dispatch-1.11.3/stream.ndjson.gz";
 
+const EVENTS_OF_A_START: usize = 3;
+
 /// What Nomad's lists leave out of each kind of object.
 const UNLISTED: [(&str, &str); 3] = [
     (
@@ -31,13 +33,17 @@ const UNLISTED: [(&str, &str); 3] = [
     ),
 ];
 
-pub static PAYLOADS: LazyLock<Payloads> = LazyLock::new(Payloads::new);
+pub static ONE_TASK: LazyLock<Payloads> = LazyLock::new(|| Payloads::new(false));
+pub static WITH_SIDECAR: LazyLock<Payloads> = LazyLock::new(|| Payloads::new(true));
 
 pub struct Payloads {
     pub nodes: Variants,
     pub jobs: Variants,
     pub deployments: Variants,
-    pub evaluations: Variants,
+    pub queued: Variants,
+    pub evaluated: Variants,
+    /// Evaluations that could not place everything.
+    pub unplaced: Variants,
     pub pending: Variants,
     pub running: Variants,
     pub stopping: Variants,
@@ -91,8 +97,19 @@ fn variants(events: &[Value], topic: &str, is_wanted: impl Fn(&Value) -> bool) -
 }
 
 impl Payloads {
-    fn new() -> Self {
-        let [churn, crash, dispatch] = [CHURN, CRASH, DISPATCH].map(events_in);
+    fn new(has_sidecar: bool) -> Self {
+        let [mut churn, mut crash, dispatch] = [CHURN, CRASH, DISPATCH].map(events_in);
+        for event in churn.iter_mut().chain(&mut crash) {
+            add_check(event);
+            if has_sidecar {
+                add_sidecar(event);
+            }
+        }
+        let evaluations = |status: &str| {
+            variants(&churn, "Evaluation", |it| {
+                it["TriggeredBy"] == "deployment-watcher" && it["Status"] == status
+            })
+        };
         let allocations = |events, description: &str, status: &str, restarts: u64| {
             variants(events, "Allocation", |it| {
                 let task = &it["TaskStates"]["app"];
@@ -124,8 +141,10 @@ impl Payloads {
             }),
             jobs: variants(&churn, "Job", |it| it["Type"] == "service" && it["Stop"] == false),
             deployments: variants(&churn, "Deployment", |it| it["Status"] == "successful"),
-            evaluations: variants(&churn, "Evaluation", |it| {
-                it["TriggeredBy"] == "deployment-watcher" && it["FailedTGAllocs"].is_null()
+            queued: evaluations("pending"),
+            evaluated: evaluations("complete"),
+            unplaced: variants(&churn, "Evaluation", |it| {
+                it["Status"] == "complete" && it["FailedTGAllocs"].is_object()
             }),
             pending: allocations(&churn, "", "pending", 0),
             running: allocations(&churn, "", "running", 0),
@@ -159,6 +178,39 @@ impl Payload {
         }
         let [event, whole, listed] = [&event, &whole, &listed].map(Template::new);
         Self { topic: topic.into(), event, whole, listed }
+    }
+}
+
+/// To a job's service, if the event has one.
+fn add_check(event: &mut Value) {
+    if let Some(service) = event.pointer_mut("/Payload/Job/TaskGroups/0/Services/0") {
+        service["Checks"] = json!([{"Name": "ready", "Type": "http", "Path": "/health"}]);
+    }
+}
+
+/// Beside the task `app` of a job or an allocation. It starts and stops with that, and never crashes.
+fn add_sidecar(event: &mut Value) {
+    if let Some(Value::Array(tasks)) = event.pointer_mut("/Payload/Job/TaskGroups/0/Tasks") {
+        let mut sidecar = tasks[0].clone();
+        let lifecycle = json!({"Hook": "prestart", "Sidecar": true});
+        overwrite(
+            &mut sidecar,
+            json!({"Name": "proxy", "Lifecycle": lifecycle, "Templates": null}),
+        );
+        tasks.push(sidecar);
+    }
+    for path in ["TaskStates", "TaskResources", "AllocatedResources/Tasks"] {
+        let tasks = event.pointer_mut(&format!("/Payload/Allocation/{path}"));
+        let Some(tasks) = tasks.filter(|it| it["app"].is_object()) else { continue };
+        let mut sidecar = tasks["app"].clone();
+        if sidecar["Restarts"].as_u64() > Some(0) {
+            sidecar["Events"].as_array_mut().unwrap().truncate(EVENTS_OF_A_START);
+            overwrite(
+                &mut sidecar,
+                json!({"Restarts": 0, "LastRestart": null, "State": "running"}),
+            );
+        }
+        tasks["proxy"] = sidecar;
     }
 }
 
@@ -205,9 +257,12 @@ fn make_holes_in_allocation(allocation: &mut Value) {
     let tasks = allocation.get_mut("TaskStates").and_then(Value::as_object_mut);
     for task in tasks.into_iter().flat_map(|tasks| tasks.values_mut()) {
         let events = task["Events"].as_array_mut().into_iter().flatten();
-        // The first three are its start.
         for (position, event) in events.enumerate() {
-            event["Time"] = if position < 3 { "‹created›" } else { "‹time›" }.into();
+            event["Time"] =
+                if position < EVENTS_OF_A_START { "‹created›" } else { "‹time›" }.into();
+            if event["ExitCode"] == 3 {
+                event["ExitCode"] = "‹code›".into();
+            }
         }
     }
 }

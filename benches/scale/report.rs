@@ -10,12 +10,19 @@ pub struct Report {
 
 impl Report {
     pub fn at_most(&mut self, measure: &str, value: f64, target: f64, unit: &str) {
-        let holds = value <= target;
+        self.judge(measure, value <= target, value, format!("at most {target}"), unit);
+    }
+
+    pub fn at_least(&mut self, measure: &str, value: f64, target: f64, unit: &str) {
+        self.judge(measure, value >= target, value, format!("at least {target}"), unit);
+    }
+
+    fn judge(&mut self, measure: &str, holds: bool, value: f64, target: String, unit: &str) {
         self.judged += 1;
         self.missed += usize::from(!holds);
         let verdict = if holds { "holds" } else { "MISSED" };
-        let (value, target) = (format!("{value:.2} {unit}"), format!("at most {target} {unit}"));
-        println!("  {verdict:<7}{measure:<58}{value:>14}   {target}");
+        let value = format!("{value:.2} {unit}");
+        println!("  {verdict:<7}{measure:<58}{value:>14}   {target} {unit}");
     }
 
     /// A figure that has no target.
