@@ -54,8 +54,8 @@ pub struct Allocation {
     pub(super) former_next: Option<Box<Id>>,
     pub(super) evaluation: Id,
     pub(super) updated_in_place: Option<Box<InPlaceUpdate>>,
-    /// Most have one task, which then needs no memory of its own.
-    pub(super) tasks: SmallVec<[Task; 1]>,
+    /// Most have one task and at most a sidecar, which then need no memory of their own.
+    pub(super) tasks: SmallVec<[Task; 2]>,
     /// Its departure has been accounted for. Terminal states are not final, so they cannot tell.
     pub(super) departed: bool,
     pub(super) stamp: Stamp,
