@@ -61,25 +61,16 @@ fn group<'a>(cluster: &'a Cluster, (job, name): &GroupKey) -> Option<&'a Group> 
 
 impl Poller {
     pub fn follow(&mut self, cluster: &Cluster, news: &News, now: Time) {
-        for key in news.jobs.iter().filter(|key| !key.is_child()) {
-            let checked = cluster.job(key).into_iter().flat_map(|job| job.checked_groups());
-            let polled = checked.filter(|(_, spec, group)| spec.in_nomad && group.live() > 0);
-            let mut polled = BTreeMap::from_iter(polled.map(|(name, _, group)| (name, group)));
+        for key in news.redefined.iter().filter(|key| !key.is_child()) {
             let known = self.groups.range((key.clone(), Name::default())..).map(|(it, _)| it);
-            let known = known.take_while(|(job, _)| job == key);
-            for gone in
-                Vec::from_iter(known.filter(|(_, name)| polled.remove(name).is_none()).cloned())
-            {
-                self.groups.remove(&gone);
-                self.turns.set(&gone, None);
-                self.siblings.set(&gone, None);
-            }
-            for name in polled.into_keys() {
-                let key = (key.clone(), name.clone());
-                self.turns.set(&key, Some(now));
-                self.groups.insert(key, None);
+            let known = known.take_while(|(job, _)| job == key).cloned();
+            let checked = cluster.job(key).into_iter().flat_map(|job| job.checked_groups());
+            let checked = checked.map(|(name, ..)| (key.clone(), name.clone()));
+            for key in Vec::from_iter(known.chain(checked)) {
+                self.follow_group(cluster, &key, now);
             }
         }
+        news.checked_groups.iter().for_each(|key| self.follow_group(cluster, key, now));
         if news.checks_outdated && !self.is_idle {
             for key in self.groups.keys() {
                 let running = group(cluster, key).into_iter().flat_map(Group::running);
@@ -95,6 +86,18 @@ impl Poller {
                 &((job.clone(), group.clone()), allocation.clone()),
                 now + AFTER_START,
             );
+        }
+    }
+
+    fn follow_group(&mut self, cluster: &Cluster, key: &GroupKey, now: Time) {
+        let checked = cluster.job(&key.0).and_then(|job| job.checked_group(&key.1));
+        if !checked.is_some_and(|(_, spec, group)| spec.in_nomad && group.live() > 0) {
+            self.groups.remove(key);
+            self.turns.set(key, None);
+            self.siblings.set(key, None);
+        } else if !self.groups.contains_key(key) {
+            self.turns.set(key, Some(now));
+            self.groups.insert(key.clone(), None);
         }
     }
 

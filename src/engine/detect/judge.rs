@@ -1,6 +1,7 @@
 //! What a rule may consult, and how it gives its verdicts.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -292,6 +293,14 @@ impl<'a> Judge<'a> {
     /// Whether `condition` held when the subject was last judged.
     pub fn has_held(&self, condition: &str) -> bool {
         self.detector.conditions.get(self.subject).is_some_and(|all| all.contains_key(condition))
+    }
+
+    /// The same for any condition whose name begins so.
+    pub fn has_held_any(&self, prefix: &str) -> bool {
+        let from = (Bound::Included(prefix), Bound::Unbounded);
+        let all = self.detector.conditions.get(self.subject);
+        all.and_then(|all| all.range::<str, _>(from).next())
+            .is_some_and(|(it, _)| it.starts_with(prefix))
     }
 
     /// Notes that `condition` still holds, if it did.

@@ -35,9 +35,9 @@ impl Consul {
             for id in
                 Vec::from_iter(group.allocations().filter(is_concerned).map(|(id, _)| id.clone()))
             {
-                has_changed |= group
-                    .checks_mut(&id)
-                    .is_some_and(|it| it.follow_consul(self.critical.get(&id), checks, now));
+                let follow =
+                    |it: &mut Checks| it.follow_consul(self.critical.get(&id), checks, now);
+                has_changed |= group.change_checks(&id, follow) == Some(true);
             }
         }
         has_changed
@@ -80,10 +80,8 @@ impl Cluster {
         let critical = self.consul.as_ref().and_then(|it| it.critical.get(&target.allocation));
         let group =
             self.jobs.get_mut(&target.job).and_then(|job| job.groups.get_mut(&target.group));
-        if critical.is_some()
-            && let Some(checks) = group.and_then(|it| it.checks_mut(&target.allocation))
-        {
-            checks.follow_consul(critical, spec, now);
+        if let Some(group) = group.filter(|_| critical.is_some()) {
+            group.change_checks(&target.allocation, |it| it.follow_consul(critical, spec, now));
         }
     }
 }

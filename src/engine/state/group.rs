@@ -9,7 +9,7 @@ use strum::EnumCount;
 use super::allocation::AllocationPhase::{Disconnected, Paused, Pending, Running, Stopping};
 use super::allocation::{Allocation, AllocationPhase, AllocationState};
 use super::bag::Bag;
-use super::health::Checks;
+use super::health::{Answers, Checks};
 use super::overflow::Watermark;
 use super::sighting::Stamp;
 use crate::model::{AllocationReport, Id, PlacementFailure, Time};
@@ -35,6 +35,9 @@ struct Census {
     slots: Bag,
     /// Of those that have not ended, as hashes.
     nodes: Bag,
+    answers: Answers,
+    /// The latest listing during which any was stored, and how many were.
+    listed: (u32, usize),
 }
 
 /// The scheduler's last failure to place this group, with nothing placed since. Only
@@ -88,13 +91,36 @@ impl Group {
         later.chain(self.allocations.range(..=id)).map(|(id, allocation)| (id, allocation.as_ref()))
     }
 
-    pub(super) fn checks_mut(&mut self, id: &Id) -> Option<&mut Checks> {
-        Some(self.allocations.get_mut(id)?.checks.get_or_insert_default())
+    pub(super) fn answers(&self) -> &Answers {
+        &self.census.answers
+    }
+
+    /// Leaves earlier answers about checks out of the counts.
+    pub(super) fn count_answers_from(&mut self, since: Time) {
+        if self.census.answers.since != since {
+            self.census.answers = Answers::from(since);
+            self.allocations.values().for_each(|it| self.census.answers.count(it, 1));
+        }
+    }
+
+    pub(super) fn change_checks<T>(
+        &mut self,
+        id: &Id,
+        change: impl FnOnce(&mut Checks) -> T,
+    ) -> Option<T> {
+        let allocation = self.allocations.get_mut(id)?;
+        self.census.answers.count(allocation, -1);
+        let result = change(allocation.checks.get_or_insert_default());
+        self.census.answers.count(allocation, 1);
+        Some(result)
     }
 
     pub(super) fn turn_back(&mut self, now: Time) {
-        let checked = self.allocations.values_mut().filter_map(|it| it.checks.as_mut());
-        checked.for_each(|checks| checks.turn_back(now));
+        self.census.answers = Answers::from(self.census.answers.since.min(now));
+        for allocation in self.allocations.values_mut() {
+            allocation.checks.iter_mut().for_each(|checks| checks.turn_back(now));
+            self.census.answers.count(allocation, 1);
+        }
         self.last_began_failing_at = self.last_began_failing_at.min(now);
     }
 
@@ -103,9 +129,14 @@ impl Group {
         self.census.unsettled.iter().filter_map(|id| Some((id, self.allocation(id)?)))
     }
 
+    /// Whether [`Self::remaining_on`] is worth asking.
+    pub(super) fn may_be_on(&self, node: &Id) -> bool {
+        self.census.nodes.contains(hash_of(node))
+    }
+
     /// Those on the node that have not ended.
     pub fn remaining_on(&self, node: &Id) -> Vec<(&Id, &Allocation)> {
-        if !self.census.nodes.contains(hash_of(node)) {
+        if !self.may_be_on(node) {
             return Vec::new();
         }
         let on_node = self.allocations().filter(|(_, it)| it.node == *node);
@@ -135,7 +166,15 @@ impl Group {
         }
         let stored = self.allocations.get_mut(&report.id);
         let same = stored.filter(|it| it.stamp.index == stamp.index && it.lives_on_as(report));
-        same.map(|allocation| allocation.stamp = stamp).is_some()
+        let Some(allocation) = same else { return false };
+        self.census.remove_stamp(std::mem::replace(&mut allocation.stamp, stamp));
+        self.census.add_stamp(stamp);
+        true
+    }
+
+    /// Whether each allocation was stored or confirmed during that listing.
+    pub(super) fn is_all_from(&self, listing: u32) -> bool {
+        self.census.listed == (listing, self.len())
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -179,8 +218,19 @@ impl Group {
 }
 
 impl Census {
+    fn add_stamp(&mut self, Stamp { listing, .. }: Stamp) {
+        self.listed = self.listed.max((listing, 0));
+        self.listed.1 += usize::from(listing == self.listed.0);
+    }
+
+    fn remove_stamp(&mut self, Stamp { listing, .. }: Stamp) {
+        self.listed.1 -= usize::from(listing == self.listed.0);
+    }
+
     fn add(&mut self, id: &Id, allocation: &Allocation) {
         let Allocation { state, slot, node, .. } = allocation;
+        self.add_stamp(allocation.stamp);
+        self.answers.count(allocation, 1);
         self.unheard += u32::from(allocation.may_serve_unheard());
         self.counts[state.phase() as usize] += 1;
         if matches!(state.phase(), Pending | Stopping) {
@@ -196,6 +246,8 @@ impl Census {
 
     fn remove(&mut self, id: &Id, allocation: &Allocation) {
         let Allocation { state, slot, node, .. } = allocation;
+        self.remove_stamp(allocation.stamp);
+        self.answers.count(allocation, -1);
         self.unheard -= u32::from(allocation.may_serve_unheard());
         self.counts[state.phase() as usize] -= 1;
         self.unsettled.remove(id);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{Allocation, AllocationState, Cluster, Group, Job, Node};
 use crate::model::{
-    CheckResult, CheckTarget, ChecksSpec, FailedCheck, Id, JobKind, Name, Source, Time, Unread,
+    CheckResult, CheckTarget, ChecksSpec, FailedCheck, GroupSpec, Id, JobKind, Name, Source, Time,
+    Unread,
 };
 
 /// Nomad registers a service with Consul a moment after its task has started.
@@ -52,6 +53,45 @@ pub enum Health<'a> {
     Unknown,
     /// Its client does not answer, or Consul does not list it.
     Unanswered,
+}
+
+/// What a group's checks last said, counted as they change.
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    pub since: Time,
+    /// Of the running allocations whose clients have answered since then.
+    passing: u32,
+    failing: u32,
+    /// No answer is later.
+    latest: Time,
+    /// Those with an [`Allocation::failing_check`], however old.
+    with_failure: u32,
+}
+
+impl From<Time> for Answers {
+    fn from(since: Time) -> Self {
+        Self { since, ..Self::default() }
+    }
+}
+
+impl Answers {
+    /// `step` is 1 to add the allocation, and -1 to take it out.
+    pub fn count(&mut self, allocation: &Allocation, step: i32) {
+        let Some(checks) = allocation.checks.as_deref() else { return };
+        let count = |total: &mut u32| *total = total.wrapping_add_signed(step);
+        self.latest = self.latest.max(checks.answered_at);
+        if allocation.failing_check().is_some() {
+            count(&mut self.with_failure);
+        }
+        let is_current = allocation.state == AllocationState::Running
+            && !checks.is_unanswered
+            && checks.answered_at >= self.since;
+        match checks.polled {
+            Some(Polled::Passing { .. }) if is_current => count(&mut self.passing),
+            Some(Polled::Failing(_)) if is_current => count(&mut self.failing),
+            _ => {}
+        }
+    }
 }
 
 impl Node {
@@ -149,22 +189,72 @@ impl Allocation {
 impl Job {
     /// The groups that have checks and are meant to serve.
     pub fn checked_groups(&self) -> impl Iterator<Item = (&Name, &ChecksSpec, &Group)> {
+        self.spec().into_iter().flat_map(|spec| &spec.groups).filter_map(|it| self.if_checked(it))
+    }
+
+    pub fn checked_group(&self, name: &str) -> Option<(&Name, &ChecksSpec, &Group)> {
+        self.if_checked(self.spec()?.group(name)?)
+    }
+
+    fn if_checked<'a>(
+        &'a self,
+        spec: &'a GroupSpec,
+    ) -> Option<(&'a Name, &'a ChecksSpec, &'a Group)> {
         let serves = matches!(self.kind(), Some(JobKind::Service | JobKind::System));
-        let specs = self.spec().filter(|_| serves && !self.is_stopped());
-        specs.into_iter().flat_map(|spec| &spec.groups).filter_map(|spec| {
-            let checks = spec.checks.as_deref().filter(|_| spec.count > 0)?;
-            Some((&spec.name, checks, self.groups.get(&spec.name)?))
-        })
+        let checks =
+            spec.checks.as_deref().filter(|_| serves && !self.is_stopped() && spec.count > 0)?;
+        Some((&spec.name, checks, self.groups.get(&spec.name)?))
     }
 }
 
 impl Group {
+    /// Whether any allocation has an [`Allocation::failing_check`].
+    pub fn has_failing_check(&self) -> bool {
+        self.answers().with_failure > 0
+    }
+
     pub fn running(&self) -> impl Iterator<Item = (&Id, &Allocation)> + Clone {
         self.allocations().filter(|(_, it)| it.state == AllocationState::Running)
     }
 }
 
 impl Cluster {
+    pub fn silent_nodes(&self) -> Vec<&Id> {
+        self.nodes.iter().filter(|(_, node)| node.is_silent()).map(|(id, _)| id).collect()
+    }
+
+    /// How many of the group's running allocations pass, and how many fail. A scrape asks this of
+    /// every group, so they are gone through only where the counts cannot tell.
+    pub fn count_health(
+        &self,
+        spec: &ChecksSpec,
+        group: &Group,
+        silent_nodes: &[&Id],
+        now: Time,
+    ) -> (u32, u32) {
+        let one_by_one = || {
+            group.running().fold((0, 0), |(passing, failing), it| {
+                match self.health(spec, it, now) {
+                    Health::Passing => (passing + 1, failing),
+                    Health::Failing(_) => (passing, failing + 1),
+                    Health::Unknown | Health::Unanswered => (passing, failing),
+                }
+            })
+        };
+        let (answers, from) = (group.answers(), self.visibility.checks_from);
+        let counts = if spec.in_consul || !spec.in_nomad {
+            return one_by_one();
+        } else if self.unread(Source::NomadChecks).is_some() || answers.latest < from {
+            (0, 0)
+        } else if answers.since != from || silent_nodes.iter().any(|node| group.may_be_on(node)) {
+            return one_by_one();
+        } else {
+            (answers.passing, answers.failing)
+        };
+        debug_assert_eq!(counts, one_by_one());
+        counts
+    }
+
     pub fn health<'a>(
         &self,
         spec: &ChecksSpec,
@@ -255,12 +345,15 @@ impl Cluster {
         let Some(group) = job.groups.get_mut(&target.group) else { return };
         let Some(allocation) = group.allocation(&target.allocation) else { return };
         let (started_at, node) = (allocation.started_at(), allocation.node.clone());
-        let Some(checks) = group.checks_mut(&target.allocation) else { return };
-        let (was_failing, is_in_sequence) =
-            (checks.polled_failure().is_some(), checks.answered_at >= self.visibility.checks_from);
-        let took = checks.take(result, started_at, is_in_sequence, now);
-        let is_unanswered = checks.is_unanswered;
-        if !was_failing && checks.polled_failure().is_some() {
+        let from = self.visibility.checks_from;
+        group.count_answers_from(from);
+        let taken = group.change_checks(&target.allocation, |checks| {
+            let was_failing = checks.polled_failure().is_some();
+            let took = checks.take(result, started_at, checks.answered_at >= from, now);
+            (took, checks.is_unanswered, !was_failing && checks.polled_failure().is_some())
+        });
+        let Some((took, is_unanswered, began_failing)) = taken else { return };
+        if began_failing {
             group.last_began_failing_at = now;
         }
         // A longer wait was an outage, and no start.

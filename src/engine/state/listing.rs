@@ -1,17 +1,18 @@
 //! What a listing proves: that whatever it did not show, and is no newer than it, is gone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::leftovers::Leftovers;
 use super::sighting::{Sighting, Stamp};
-use super::{Cluster, Group, Job};
+use super::{Allocation, Cluster, Group, Job};
 use crate::model::{Id, JobKey, ListIndexes, Object, Topic};
 
 /// The objects that only events have told of during the listing under way. An event may be late or
 /// repeated, so it does not show that its object still exists.
 #[derive(Debug, Default)]
 pub(super) struct Unlisted {
-    keys: BTreeSet<ObjectKey>,
+    /// For an allocation, with its job and the lowest index of those events.
+    keys: BTreeMap<ObjectKey, Option<(JobKey, u64)>>,
     /// No object stored at a lower index is among them, which saves looking for millions.
     lowest_index: Option<u64>,
 }
@@ -71,13 +72,17 @@ impl Cluster {
             }
             Object::Evaluation(_) => return false,
         };
-        let was_listed =
-            stored.is_some_and(|it| it.listing == self.listing) && !unlisted.keys.contains(&key);
+        let was_listed = stored.is_some_and(|it| it.listing == self.listing)
+            && !unlisted.keys.contains_key(&key);
         if !sighting.is_live() {
             unlisted.keys.remove(&key);
         } else if !was_listed {
-            unlisted.keys.insert(key);
             let index = sighting.stamp.index;
+            let owner = unlisted.keys.entry(key).or_default();
+            if let Object::Allocation(it) = object {
+                let (_, lowest) = owner.get_or_insert_with(|| (it.job.clone(), index));
+                *lowest = index.min(*lowest);
+            }
             unlisted.lowest_index = Some(unlisted.lowest_index.map_or(index, |it| it.min(index)));
         }
         was_listed
@@ -93,7 +98,7 @@ impl Cluster {
         let exists = |topic: Topic, key: &dyn Fn() -> ObjectKey, stamp: Stamp| {
             let doubtful = unlisted.lowest_index.unwrap_or(u64::MAX)..=indexes[topic];
             stamp.listing == listing
-                && !(doubtful.contains(&stamp.index) && unlisted.keys.contains(&key()))
+                && !(doubtful.contains(&stamp.index) && unlisted.keys.contains_key(&key()))
         };
         let other_exists =
             |topic, id: &Id, stamp| exists(topic, &|| ObjectKey::Other(id.clone()), stamp);
@@ -121,6 +126,9 @@ impl Cluster {
 
         // The others were judged when their page came, and have not changed since.
         let concerns_all = is_first || self.nodes.len() < nodes_before;
+        let owners = unlisted.keys.values().flatten();
+        let doubted = owners.filter(|(_, index)| *index <= indexes[Topic::Allocation]);
+        let doubted = BTreeSet::from_iter(doubted.map(|(job, _)| job));
         let mut changed = Vec::new();
         for (key, job) in &mut self.jobs {
             let size = |job: &Job| {
@@ -136,7 +144,13 @@ impl Cluster {
             let was_restored =
                 job.evaluated.take_if(|it| is_undone(it.index, it.listing)).is_some();
             job.groups.retain(|_, group| {
-                group.retain(|id, it| other_exists(Topic::Allocation, id, it.stamp));
+                let exists =
+                    |id: &Id, it: &Allocation| other_exists(Topic::Allocation, id, it.stamp);
+                // To go through millions would hold up the engine for a quarter of a second.
+                if !group.is_all_from(listing) || doubted.contains(key) {
+                    group.retain(exists);
+                }
+                debug_assert!(group.allocations().all(|(id, it)| exists(id, it)));
                 // A placement failure outlives its evaluation, but not a snapshot restore.
                 group
                     .unplaced
@@ -150,6 +164,7 @@ impl Cluster {
         }
         for key in changed {
             self.remove_if_empty(&key);
+            self.news.redefined.insert(key.clone());
             self.news.jobs.extend([key.family(), key]);
         }
     }

@@ -61,9 +61,9 @@ pub use tally::{Counters, Family};
 pub use task::Wait;
 
 use crate::model::{
-    self, AllocationReport, Blindness, CheckTarget, Id, JobKey, JobKind, JobReport, JobSpec,
-    ListIndexes, Name, NodeReport, Object, Observation, Reader, ServersReport, Sight, Time, Topic,
-    Unread,
+    self, AllocationReport, Blindness, CheckTarget, EvaluationTrigger, Id, JobKey, JobKind,
+    JobReport, JobSpec, ListIndexes, Name, NodeReport, Object, Observation, Reader, ServersReport,
+    Sight, Time, Topic, Unread,
 };
 pub use timers::Timers;
 
@@ -142,6 +142,10 @@ impl Place {
 #[derive(Debug, Default)]
 pub struct News {
     pub jobs: BTreeSet<JobKey>,
+    /// Those of them in which any group can have changed. Children may be left out.
+    pub redefined: BTreeSet<JobKey>,
+    /// Groups with checks of which an allocation has changed.
+    pub checked_groups: BTreeSet<(JobKey, Name)>,
     pub nodes: BTreeSet<Id>,
     /// Jobs whose meta has changed.
     pub new_meta: Vec<JobKey>,
@@ -270,6 +274,7 @@ impl Cluster {
             return self.leftovers.set_aside(object, sighting);
         }
         let is_job = object.topic() == Topic::Job;
+        let may_stop_job = matches!(&object, Object::Evaluation(it) if it.trigger == EvaluationTrigger::Deregistration);
         let was_listed = self.note_sighting(&object, sighting);
         match object {
             Object::Allocation(report) => self.apply_allocation(report, sighting, was_listed, plan),
@@ -290,6 +295,9 @@ impl Cluster {
             self.note_run(&job);
             if is_job {
                 self.reclaim_leftovers(&job, sighting.now, plan);
+            }
+            if (is_job || may_stop_job) && !job.is_child() {
+                self.news.redefined.insert(job.clone());
             }
             self.news.jobs.insert(job);
         }

@@ -176,6 +176,9 @@ impl Cluster {
         }
         self.accounts = accounts;
         let has_checks = !report.job.is_child() && spec.is_some_and(|it| it.checks.is_some());
+        if has_checks {
+            self.news.checked_groups.insert((report.job.clone(), report.group.clone()));
+        }
         if let Some(took) = took.filter(|_| has_checks) {
             self.starts.note(&report.job, &report.group, took);
         }

@@ -47,6 +47,7 @@ impl Cluster {
                 !group.is_empty()
             });
             self.news.jobs.insert(key.clone());
+            self.news.redefined.insert(key.clone());
             self.remove_if_empty(key);
         }
         if is_worth_keeping && self.deleted_jobs.get(key).is_none_or(|known| known.index < index) {

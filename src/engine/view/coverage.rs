@@ -9,7 +9,7 @@ use strum::{EnumCount, VariantArray};
 
 use super::View;
 use crate::engine::detect::{Rule, wording};
-use crate::engine::state::{Allocation, Counters, Health, Job, RunOutcome};
+use crate::engine::state::{Allocation, AllocationPhase, Counters, Group, Job, RunOutcome};
 use crate::model::text::{counted, listed};
 use crate::model::{
     ChecksSpec, ConsulReport, Id, JobKey, JobKind, Name, Observation, Source, Time, Unjudged,
@@ -67,20 +67,14 @@ impl View<'_> {
         })
     }
 
-    pub(super) fn checks(self, job: &Job) -> Vec<ChecksSummary> {
-        let mut all = Vec::new();
-        for (name, spec, group) in job.checked_groups() {
-            let mut summary = ChecksSummary { group: name.clone(), ..ChecksSummary::default() };
-            for allocation in group.running() {
-                *match self.engine.cluster.health(spec, allocation, self.now()) {
-                    Health::Passing => &mut summary.passing,
-                    Health::Failing(_) => &mut summary.failing,
-                    Health::Unknown | Health::Unanswered => &mut summary.unknown,
-                } += 1;
-            }
-            all.push(summary);
-        }
-        all
+    pub(super) fn checks(self, job: &Job, silent_nodes: &[&Id]) -> Vec<ChecksSummary> {
+        let summary = |(name, spec, group): (&Name, &ChecksSpec, &Group)| {
+            let (passing, failing) =
+                self.engine.cluster.count_health(spec, group, silent_nodes, self.now());
+            let unknown = group.count(AllocationPhase::Running) - passing - failing;
+            ChecksSummary { group: name.clone(), passing, failing, unknown }
+        };
+        job.checked_groups().map(summary).collect()
     }
 
     pub fn servers(self) -> Option<ServersSummary> {

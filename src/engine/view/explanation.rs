@@ -128,7 +128,9 @@ impl<'a> View<'a> {
             timeline_dropped: timeline.map_or(0, |it| it.dropped),
             restarts: self.restarts_by_cause(key),
             runs: self.runs(key),
-            checks: job.map(|job| self.checks(job)).unwrap_or_default(),
+            checks: job
+                .map(|job| self.checks(job, &self.engine.cluster.silent_nodes()))
+                .unwrap_or_default(),
             findings: self.explain_findings(key),
             pending: self.pending(key),
         }

@@ -132,12 +132,18 @@ impl View<'_> {
 impl Snapshot {
     fn add_cluster(&mut self, engine: &Engine) {
         self.groups = count_groups(engine);
+        let silent_nodes = engine.cluster.silent_nodes();
         for (key, job) in engine.cluster.jobs() {
             self.add_deployment(key, job);
             if !key.is_child() {
                 self.runs.extend(engine.view().runs(key).map(|it| (key.clone(), it)));
-                self.checks
-                    .extend(engine.view().checks(job).into_iter().map(|it| (key.clone(), it)));
+                self.checks.extend(
+                    engine
+                        .view()
+                        .checks(job, &silent_nodes)
+                        .into_iter()
+                        .map(|it| (key.clone(), it)),
+                );
             }
             if let Some(count @ 1..) = job
                 .spec()

@@ -29,6 +29,10 @@ pub const CHECK_FAILING: Threshold<Duration> = Threshold::minutes("check_failing
 
 reasons!(SomeFailing, AllFailing);
 
+/// Conditions, of an allocation and of a group.
+const FAILS: &str = "fails ";
+const NONE_PASSES: &str = "none passes ";
+
 const ALLOCATIONS_SHOWN: usize = 3;
 /// So many of a wide group, found failing one after another, speak for those not yet asked again.
 const SAMPLE: usize = 20;
@@ -63,7 +67,13 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
             _ => judge.ends_as(&[group], Resolution::Unwatched),
         }
     }
+    let was_well = judge.open().next().is_none()
+        && ![FAILS, NONE_PASSES].iter().any(|it| judge.has_held_any(it));
     for (name, spec, group) in job.checked_groups() {
+        // As nearly always. Only Consul's verdicts can change with the time alone.
+        if was_well && !spec.in_consul && !group.has_failing_check() {
+            continue;
+        }
         let is_read = |is_used: bool, source| is_used && !judge.cluster.is_off(source);
         if !is_read(spec.in_nomad, Source::NomadChecks) && !is_read(spec.in_consul, Source::Consul)
         {
@@ -84,7 +94,7 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
         for (id, allocation) in group.running() {
             let health = judge.cluster.health(spec, (id, allocation), judge.now);
             // As a condition, a failure's beginning outlasts this process.
-            let fails = || format!("fails {id}");
+            let fails = || format!("{FAILS}{id}");
             if matches!(health, Health::Unknown | Health::Unanswered) {
                 judge.keep_held(fails());
             }
@@ -120,7 +130,7 @@ impl Checked<'_> {
         let open = judge.open_within(&[name]);
         let was = open.and_then(|it| it.reason.parse::<Reason>().ok());
         // It lasts across restarts and reschedules, and while nothing is known.
-        let condition = format!("none passes {name}");
+        let condition = format!("{NONE_PASSES}{name}");
         // A few of which nothing can be learnt must not hold up the page.
         let is_all_failing = self.failing.len() >= self.unanswered.max(1) && self.unknown == 0;
         // A moment of passing neither ends a finding nor starts its clock again.

@@ -140,7 +140,7 @@ fn wait_for_recovery(judge: &mut Judge<'_>, job: &Job, name: &str, group: &Group
 /// Whether none of the group's allocations has passed its checks, where those can be read. Once
 /// they are reported as failing, that finding carries the incident on.
 fn awaits_checks(judge: &Judge<'_>, job: &Job, name: &str) -> bool {
-    let Some((_, spec, group)) = job.checked_groups().find(|(it, ..)| ***it == *name) else {
+    let Some((_, spec, group)) = job.checked_group(name) else {
         return false;
     };
     let is_read = |is_used: bool, source| is_used && judge.cluster.unread(source).is_none();
