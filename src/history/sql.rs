@@ -1,8 +1,10 @@
 //! A statement that is put together from fixed text and values, which never become part of it.
 
+use std::fmt::Write;
+
 use anyhow::Result;
 use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Any, Arguments, AssertSqlSafe, Executor, FromRow};
+use sqlx::{Any, AnyConnection, Arguments, AssertSqlSafe, Executor, FromRow};
 
 use crate::model::text::truncate;
 
@@ -11,6 +13,7 @@ const LONGEST_NAME: usize = 500;
 
 #[derive(Clone, Default)]
 pub struct Sql {
+    /// With a `?` for each value.
     text: String,
     values: Vec<Value>,
 }
@@ -20,6 +23,10 @@ pub enum Value {
     Number(Option<i64>),
     Text(String),
 }
+
+pub trait Row: for<'r> FromRow<'r, AnyRow> + Send + Unpin {}
+
+impl<T: for<'r> FromRow<'r, AnyRow> + Send + Unpin> Row for T {}
 
 impl From<i64> for Value {
     fn from(number: i64) -> Self {
@@ -47,8 +54,7 @@ impl Sql {
     /// `text`, and the value after it.
     pub fn with(mut self, text: &'static str, value: impl Into<Value>) -> Self {
         self.values.push(value.into());
-        self.text += &format!("{text}${}", self.values.len());
-        self
+        self.then(text).then("?")
     }
 
     pub fn with_any(self, text: &'static str, value: Option<impl Into<Value>>) -> Self {
@@ -71,10 +77,35 @@ impl Sql {
         rows.into_iter().enumerate().fold(self, add)
     }
 
-    pub async fn rows<'a, T>(self, database: impl Executor<'a, Database = Any>) -> Result<Vec<T>>
-    where
-        T: for<'r> FromRow<'r, AnyRow> + Send + Unpin,
-    {
+    pub async fn rows<'a, T: Row>(
+        self,
+        database: impl Executor<'a, Database = Any>,
+    ) -> Result<Vec<T>> {
+        self.numbered().fetch(database).await
+    }
+
+    /// For many values. SQLite looks up each numbered one among all the others.
+    pub async fn rows_in_bulk<T: Row>(self, database: &mut AnyConnection) -> Result<Vec<T>> {
+        let is_sqlite = database.backend_name() == "SQLite";
+        if is_sqlite { self } else { self.numbered() }.fetch(database).await
+    }
+
+    pub async fn run_in_bulk(self, database: &mut AnyConnection) -> Result<()> {
+        self.rows_in_bulk::<()>(database).await.map(drop)
+    }
+
+    /// As `$1`, `$2` and so on, which both databases understand.
+    fn numbered(self) -> Self {
+        let mut pieces = self.text.split('?');
+        let mut text = String::from(pieces.next().unwrap_or_default());
+        (1..).zip(pieces).for_each(|(number, piece)| _ = write!(text, "${number}{piece}"));
+        Self { text, ..self }
+    }
+
+    async fn fetch<'a, T: Row>(
+        self,
+        database: impl Executor<'a, Database = Any>,
+    ) -> Result<Vec<T>> {
         // A statement for each size of a batch would only push the others out of the cache.
         let (mut arguments, is_reused) = (AnyArguments::default(), self.values.len() <= 16);
         for value in self.values {

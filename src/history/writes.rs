@@ -13,8 +13,8 @@ use crate::model::{EntryKind, Name, PastEvent, PastIncident, Resolution, Time};
 
 /// What a record takes beside its JSON, in its row and its indexes.
 const OVERHEAD: usize = 250;
-/// SQLite's time for a statement grows with the square of its parameters.
-const ROWS_AT_ONCE: usize = 32;
+/// Each statement is a round trip, in SQLite to another thread.
+const ROWS_AT_ONCE: usize = 128;
 
 /// The jobs and nodes that a batch names, by their keys.
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl History {
             Sql::new("INSERT INTO subjects")
                 .with_rows(rows.iter().map(row))
                 .then(" ON CONFLICT DO NOTHING")
-                .run(&mut *transaction)
+                .run_in_bulk(&mut transaction)
                 .await?;
         }
         transaction.commit().await?;
@@ -108,7 +108,7 @@ async fn stored(
 ) -> Result<BTreeMap<String, PastIncident>> {
     let rows: Vec<(String, String)> = Sql::new("SELECT id, data FROM incident_data")
         .with_list(" WHERE id IN ", ids.map(Value::from))
-        .rows(database)
+        .rows_in_bulk(database)
         .await?;
     Ok(rows
         .into_iter()
@@ -163,18 +163,18 @@ async fn write_incidents<'a>(
              resolution = excluded.resolution, is_merged = excluded.is_merged, severity = excluded.severity, \
              job = excluded.job, rule = excluded.rule, reason = excluded.reason, bytes = excluded.bytes",
         )
-        .run(&mut *database)
+        .run_in_bulk(database)
         .await?;
     Sql::new("INSERT INTO incident_data")
         .with_rows(texts)
         .then(" ON CONFLICT (id) DO UPDATE SET data = excluded.data")
-        .run(&mut *database)
+        .run_in_bulk(database)
         .await?;
     for links in links.chunks(ROWS_AT_ONCE) {
         Sql::new("INSERT INTO incident_subjects")
             .with_rows(links.iter().cloned())
             .then(" ON CONFLICT DO NOTHING")
-            .run(&mut *database)
+            .run_in_bulk(database)
             .await?;
     }
     Ok(bytes)
@@ -204,7 +204,7 @@ async fn write_events<'a>(
     let new: Vec<(i64,)> = Sql::new("INSERT INTO events")
         .with_rows(rows)
         .then(" ON CONFLICT DO NOTHING RETURNING id")
-        .rows(&mut *database)
+        .rows_in_bulk(database)
         .await?;
 
     // In the order of their keys, so that two shards cannot deadlock.
@@ -226,14 +226,14 @@ async fn write_events<'a>(
             .with_rows(days.into_iter().map(row))
             .then(" ON CONFLICT (day, job, measure) DO UPDATE SET amount = days.amount + excluded.amount, \
                    milliseconds = days.milliseconds + excluded.milliseconds")
-            .run(&mut *database)
+            .run_in_bulk(database)
             .await?;
     }
     if !sizes.is_empty() {
         Sql::new("INSERT INTO sizes")
             .with_rows(sizes.iter().map(|(&(cluster, hour), &size)| [cluster, hour, size as i64].map(Value::from)))
             .then(" ON CONFLICT (cluster_key, hour) DO UPDATE SET bytes = sizes.bytes + excluded.bytes")
-            .run(&mut *database)
+            .run_in_bulk(database)
             .await?;
     }
     Ok(sizes.values().sum())
