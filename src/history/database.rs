@@ -28,7 +28,14 @@ const POSTGRES: &str = "SET search_path = nomad_watchdog; SET statement_timeout 
 pub struct Database {
     location: Location,
     options: AnyConnectOptions,
-    pool: OnceCell<AnyPool>,
+    pools: OnceCell<Pools>,
+}
+
+struct Pools {
+    readers: AnyPool,
+    /// A pool takes its connections in turn, and each of SQLite's has a thread, a heap and a cache
+    /// that the others' writes empty. So writes keep to one.
+    writer: AnyPool,
 }
 
 /// The error does not quote it.
@@ -61,15 +68,19 @@ impl Database {
         Ok(Self {
             location: location.clone(),
             options: options.disable_statement_logging(),
-            pool: OnceCell::new(),
+            pools: OnceCell::new(),
         })
     }
 
     pub async fn pool(&self) -> Result<&AnyPool> {
-        self.pool.get_or_try_init(|| self.open()).await
+        Ok(&self.pools.get_or_try_init(|| self.open()).await?.readers)
     }
 
-    async fn open(&self) -> Result<AnyPool> {
+    pub async fn writer(&self) -> Result<&AnyPool> {
+        Ok(&self.pools.get_or_try_init(|| self.open()).await?.writer)
+    }
+
+    async fn open(&self) -> Result<Pools> {
         let is_postgres = matches!(self.location, Location::Postgres(_));
         if let Location::File(path) = &self.location {
             // It holds the ends of logs.
@@ -92,9 +103,13 @@ impl Database {
             Location::Memory => pool.max_connections(1).idle_timeout(None).max_lifetime(None),
             _ => pool.max_connections(4).idle_timeout(Duration::from_mins(1)),
         };
-        let pool = pool.connect_lazy_with(self.options.clone());
-        migrate(&pool, is_postgres).await?;
-        Ok(pool)
+        let readers = pool.clone().connect_lazy_with(self.options.clone());
+        let writer = match self.location {
+            Location::File(_) => pool.max_connections(1).connect_lazy_with(self.options.clone()),
+            Location::Memory | Location::Postgres(_) => readers.clone(),
+        };
+        migrate(&writer, is_postgres).await?;
+        Ok(Pools { readers, writer })
     }
 }
 

@@ -18,7 +18,7 @@ const INCIDENT_SIZE: u64 = 4_000;
 impl History {
     /// Returns whether it is done.
     pub(super) async fn prune(&self, now: Time) -> Result<bool> {
-        let (pool, settings) = (self.0.database.pool().await?, &self.0.settings);
+        let (pool, settings) = (self.0.database.writer().await?, &self.0.settings);
         let (cluster, oldest) = (key(&settings.cluster), (now - settings.retention).unix_nanos());
         let for_incidents = settings.max_size / INCIDENTS_SHARE;
 

@@ -39,7 +39,7 @@ impl<'a> Subjects<'a> {
 impl History {
     /// Returns about how many bytes it has added.
     pub(super) async fn write(&self, batch: &Batch, now: Time) -> Result<u64> {
-        let pool = self.0.database.pool().await?;
+        let pool = self.0.database.writer().await?;
         // SQLite waits for its one writer only at the start of a transaction.
         let begin = if self.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" };
         let (mut transaction, mut subjects) = (pool.begin_with(begin).await?, Subjects::default());
