@@ -132,9 +132,8 @@ impl Audit {
         let earlier = directory.load()?;
         directory.save(&Changes::default())?;
         if let Some(connections) = &mut self.executor.connections {
-            connections.saver = Some(
-                Store::Directory(directory).spawn(connections.results.clone(), Arc::default()),
-            );
+            connections.saver =
+                Some(Store::from(directory).spawn(connections.results.clone(), Arc::default()));
             // The question may have waited long for its answer, during which anything may have been halted.
             let service = connections.peer.read(&connections.client).await?;
             self.executor.take_in(now(), service);

@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
-use tokio::task::block_in_place;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use tracing::{error, info, warn};
 
@@ -28,7 +28,7 @@ const DELETE_INTERVAL: Duration = Duration::from_millis(1100);
 const RETRY_DELETING: Duration = Duration::from_mins(10);
 
 pub enum Store {
-    Directory(StateDirectory),
+    Directory(Arc<Mutex<StateDirectory>>),
     Variables(Box<VariableStore>),
 }
 
@@ -42,6 +42,12 @@ pub struct Saver {
 struct Flags {
     is_urgent: AtomicBool,
     is_fenced: AtomicBool,
+}
+
+impl From<StateDirectory> for Store {
+    fn from(directory: StateDirectory) -> Self {
+        Self::Directory(Arc::new(directory.into()))
+    }
 }
 
 impl Store {
@@ -83,7 +89,7 @@ impl Store {
         let ledger = directory.load()?;
         directory.save(&Changes::default())?;
         info!(directory = %path.display(), "keeping the ledger");
-        Ok((Self::Directory(directory), ledger))
+        Ok((directory.into(), ledger))
     }
 
     pub fn save_interval(&self) -> Duration {
@@ -133,7 +139,13 @@ impl Store {
 
     async fn save(&mut self, changes: Changes, flags: &Flags) -> Result<()> {
         match self {
-            Self::Directory(directory) => block_in_place(|| directory.save(&changes)),
+            Self::Directory(directory) => {
+                // To block in place would move the feed to another thread, and its heap, each time.
+                let directory = directory.clone();
+                let save =
+                    move || directory.lock().unwrap_or_else(PoisonError::into_inner).save(&changes);
+                spawn_blocking(save).await?
+            }
             Self::Variables(_) if flags.is_fenced.load(Ordering::Relaxed) => Err(Fenced.into()),
             Self::Variables(store) => {
                 store.save(changes, || flags.is_urgent.load(Ordering::Relaxed)).await
