@@ -1,5 +1,6 @@
 //! The open findings: how verdicts open, change and resolve them, and their part of the ledger.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -172,14 +173,40 @@ impl Findings {
         self.changed.extend(concerned.map(|(id, _)| Tag::Finding(id.clone())));
     }
 
-    /// Takes out what has changed, with all that it is linked to. [`Self::put_back`] returns each.
+    /// Takes out what has changed, with all that it is linked to. Their tags stay indexed, since
+    /// [`Self::put_back`] returns each, and a storm can link hundreds.
     pub(super) fn take_changed(&mut self) -> Vec<Open> {
-        let mut taken = Vec::new();
-        while let Some(tag) = self.changed.pop_first() {
-            let ids = self.by_tag.remove(&tag).unwrap_or_default();
-            taken.extend(ids.iter().filter_map(|id| self.take(id)));
+        let (mut taken, mut followed) = (Vec::new(), BTreeSet::new());
+        let changed = std::mem::take(&mut self.changed);
+        let mut ids =
+            Vec::from_iter(changed.iter().filter_map(|tag| self.by_tag.get(tag)).flatten());
+        while let Some(id) = ids.pop() {
+            let Some(open) = self.by_id.remove(id) else { continue };
+            let shared = open.tags().filter_map(|tag| self.by_tag.get(&tag));
+            let new =
+                shared.filter(|all| all.len() > 1 && followed.insert(std::ptr::from_ref(*all)));
+            ids.extend(new.flatten());
+            taken.push(open);
         }
         taken
+    }
+
+    /// Of what makes its tags, only its parent may have changed.
+    pub(super) fn put_back(&mut self, open: Open, former_parent: Option<FindingId>) {
+        let (id, parent) = (&open.finding.id, open.parent.as_ref().map(|it| it.id.clone()));
+        if parent != former_parent {
+            if let Some(Entry::Occupied(mut ids)) =
+                former_parent.map(|it| self.by_tag.entry(Tag::Finding(it)))
+                && ids.get_mut().remove(id)
+                && ids.get().is_empty()
+            {
+                ids.remove();
+            }
+            if let Some(parent) = parent {
+                self.by_tag.entry(Tag::Finding(parent)).or_default().insert(id.clone());
+            }
+        }
+        self.by_id.insert(id.clone(), open);
     }
 
     fn take(&mut self, id: &FindingId) -> Option<Open> {
@@ -199,10 +226,6 @@ impl Findings {
     fn add(&mut self, open: Open) {
         self.changed.insert(Tag::Finding(open.finding.id.clone()));
         self.unsaved.insert(open.finding.id.clone());
-        self.put_back(open);
-    }
-
-    pub(super) fn put_back(&mut self, open: Open) {
         for tag in open.tags() {
             self.by_tag.entry(tag).or_default().insert(open.finding.id.clone());
         }

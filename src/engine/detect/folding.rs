@@ -44,6 +44,8 @@ impl Detector {
         ranked.sort_by_cached_key(|open| {
             (open.rule, open.finding.started_at, open.finding.id.clone())
         });
+        let mut former_parents =
+            Vec::from_iter(ranked.iter().map(|open| Some(open.parent.as_ref()?.id.clone())));
         let places =
             place(&mut ranked, silenced, self.settings.tuning.thresholds.get(NODE_LOSS_WINDOW));
         let occurrences = identify(&ranked, &places, now);
@@ -82,7 +84,7 @@ impl Detector {
             }
             lead.into_iter()
                 .for_each(|it| members.entry(it).or_default().push(open.finding.clone()));
-            self.findings.put_back(open);
+            self.findings.put_back(open, former_parents[rank].take());
         }
 
         let mut changes = Vec::new();

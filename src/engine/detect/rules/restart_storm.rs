@@ -62,7 +62,7 @@ pub fn is_more_than_routine(finding: &FindingData) -> bool {
 
 fn occurrences<'a>(judge: &Judge<'a>) -> Vec<Occurrence<'a>> {
     let mut occurrences = Vec::new();
-    for (job, episodes) in judge.episodes.iter() {
+    for (job, episodes) in judge.episodes.iter().filter(|(_, it)| !it.restarts.is_empty()) {
         // Loops that began apart would otherwise make a storm of themselves for ever.
         let is_looping =
             judge.findings_of(&Subject::Job(job.clone()), Rule::CrashLoop).next().is_some();
