@@ -23,6 +23,8 @@ const INCIDENTS_SHOWN: usize = 10;
 const NAMED_IN_TITLE: usize = 3;
 /// Thousands of members can end one by one, and each would cost a look at all the others.
 pub const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+/// Beyond this, new members that are no worse wait for the next refresh, or the next message.
+const MOST_REFRESHED_AT_ONCE: usize = 100;
 
 /// The incidents that ended before a digest could tell of them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,6 +70,12 @@ impl Outbox {
             alert.ended_at = None;
             std::sync::Arc::make_mut(&mut alert.latest).weight += keys.len();
         });
+        let joining = keys.iter().filter_map(|key| self.alerts.get(key));
+        let worst = joining.map(|it| it.latest.finding.severity).max();
+        let is_more_of_the_same = self.alerts.get(&digest).is_some_and(|it| {
+            it.latest.weight > MOST_REFRESHED_AT_ONCE
+                && it.told.as_ref().is_some_and(|told| Some(told.worst.0) >= worst)
+        });
         for key in keys {
             let Some(alert) = self.alerts.remove(key) else { continue };
             if alert.ended_at.is_some() {
@@ -78,7 +86,10 @@ impl Outbox {
             }
         }
         self.alerts.stale_digests.insert(digest);
-        self.refresh_digests(now);
+        self.has_unworded_members = true;
+        if !is_more_of_the_same {
+            self.refresh_digests(now);
+        }
     }
 
     /// For a member that has ended.
@@ -106,7 +117,7 @@ impl Outbox {
     /// Brings their words up to date, lets go of members that the limit has room for, and ends those
     /// that have none left.
     pub(super) fn refresh_digests(&mut self, now: Time) {
-        self.digests_refreshed_at = now;
+        (self.digests_refreshed_at, self.has_unworded_members) = (now, false);
         let limit = self.route.rate_limit.map_or(usize::MAX, |limit| limit as usize);
         for key in self.alerts.stale_digests.clone() {
             let Some(digest) = self.alerts.get(&key).filter(|it| it.ended_at.is_none()) else {

@@ -28,6 +28,8 @@ pub struct Outbox {
     /// Its receiver is no longer configured, and only hears how its alerts end.
     pub is_former: bool,
     pub digests_refreshed_at: Time,
+    /// Incidents have joined a digest since then.
+    pub has_unworded_members: bool,
     pub failing_since: Option<Time>,
     pub openings: Openings,
     pub changes: VecDeque<ChangeEvent>,
@@ -58,6 +60,7 @@ impl Outbox {
             alerts: Alerts::new(pace),
             is_former: false,
             digests_refreshed_at: Time::default(),
+            has_unworded_members: false,
             failing_since: None,
             openings: Openings::default(),
             changes: VecDeque::new(),
@@ -264,6 +267,10 @@ impl Outbox {
                 new.iter().take_while(|turn| turn.severity() == Severity::Critical).count();
             let overflow = new.iter().skip(if critical <= room { critical } else { 0 });
             self.put_in_digest(&Vec::from_iter(overflow.map(|turn| turn.key.clone())), ui_url, now);
+            self.alerts.queue_due(now, false);
+        }
+        if self.has_unworded_members && !self.alerts.due(Queue::Digest).is_empty() {
+            self.refresh_digests(now);
             self.alerts.queue_due(now, false);
         }
         let mut turns = Vec::new();
