@@ -27,6 +27,14 @@ pub enum Id {
 }
 
 impl Id {
+    /// A third of its size, for telling it from another.
+    pub fn fingerprint(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(match self {
+            Self::Uuid(uuid) => uuid.as_bytes(),
+            Self::Other(text) => text.as_bytes(),
+        })
+    }
+
     /// The first eight characters, as the Nomad CLI prints them.
     pub fn short(&self) -> String {
         match self {

@@ -52,7 +52,8 @@ pub struct Allocation {
     pub(super) is_under_way: bool,
     /// It was kept after a reconnect, and Nomad still names the replacement that it gave up.
     pub(super) former_next: Option<Box<Id>>,
-    pub(super) evaluation: Id,
+    /// A hash of its ID, which is only compared.
+    evaluation: u64,
     pub(super) updated_in_place: Option<Box<InPlaceUpdate>>,
     /// Most have one task and at most a sidecar, which then need no memory of their own.
     pub(super) tasks: SmallVec<[Task; 2]>,
@@ -210,7 +211,7 @@ impl Allocation {
             is_wanted: false,
             is_under_way: false,
             former_next: None,
-            evaluation: report.evaluation.clone(),
+            evaluation: report.evaluation.fingerprint(),
             updated_in_place: None,
             tasks: history.iter().map(|task| Task::with_history(task, horizon)).collect(),
             departed: !is_new
@@ -234,7 +235,7 @@ impl Allocation {
             self.checks.iter_mut().for_each(|checks| checks.restart());
         }
         self.progressed_at = report.health_decided_at.unwrap_or(report.created_at);
-        self.evaluation = report.evaluation.clone();
+        self.evaluation = report.evaluation.fingerprint();
         self.job_version = report.job_version.or(self.job_version);
         self.was_migrated = report.desire == Desire::Migrate
             || (report.was_told_to_migrate && report.desire != Desire::Run);
@@ -301,15 +302,22 @@ impl Allocation {
 
     /// For a report with the same index. Lists tell the version, which events do not, and one write
     /// can span frames, of which the last may have been missed.
-    pub(super) fn lives_on_as(&self, report: &AllocationReport) -> bool {
+    pub(super) fn is_still(&self, report: &AllocationReport, takes_ended: bool) -> bool {
         let is_in_same_state = match AllocationState::of(report) {
             Some(state) => !self.is_wanted && state.phase() == self.state.phase(),
             None => self.is_wanted && self.is_under_way == (report.status == ClientStatus::Running),
         };
-        self.state.ended_at().is_none()
+        let is_settled =
+            self.state.phase() == AllocationPhase::Complete && self.departed && takes_ended;
+        (self.state.ended_at().is_none() || is_settled)
             && is_in_same_state
             && (self.job_version, self.healthy) == (report.job_version, report.healthy)
-            && self.evaluation == report.evaluation
+            && self.has_evaluation_of(report)
+    }
+
+    /// An update in place gives it another.
+    pub(super) fn has_evaluation_of(&self, report: &AllocationReport) -> bool {
+        self.evaluation == report.evaluation.fingerprint()
     }
 
     /// Why it is not running, or not healthy.

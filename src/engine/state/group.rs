@@ -1,7 +1,6 @@
 //! A task group's allocations, counted as they change so that no rule has to scan them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Bound;
 
 use strum::EnumCount;
@@ -158,14 +157,21 @@ impl Group {
         }
     }
 
-    /// Returns whether `report` says nothing new, in which case only the stamp had to change.
-    pub(super) fn confirm(&mut self, report: &AllocationReport, stamp: Stamp) -> bool {
+    /// Returns whether `report` says nothing new, in which case only the stamp had to change. With
+    /// `takes_ended`, that can also be so of one that was replaced and has stopped.
+    pub(super) fn confirm(
+        &mut self,
+        report: &AllocationReport,
+        stamp: Stamp,
+        takes_ended: bool,
+    ) -> bool {
         // It has yet to clear an older failure to place, which this listing has brought back.
         if self.found_room_for(report) {
             return false;
         }
         let stored = self.allocations.get_mut(&report.id);
-        let same = stored.filter(|it| it.stamp.index == stamp.index && it.lives_on_as(report));
+        let same =
+            stored.filter(|it| it.stamp.index == stamp.index && it.is_still(report, takes_ended));
         let Some(allocation) = same else { return false };
         self.census.remove_stamp(std::mem::replace(&mut allocation.stamp, stamp));
         self.census.add_stamp(stamp);
@@ -262,5 +268,5 @@ impl Census {
 
 /// A sixth of an ID's size. A collision costs only a needless scan.
 fn hash_of(node: &Id) -> u32 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(node) as u32
+    node.fingerprint() as u32
 }

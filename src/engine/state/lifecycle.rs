@@ -42,10 +42,7 @@ impl Allocation {
     /// Since when it has not served, by its tasks' own events.
     pub(super) fn pending_since(&self) -> Option<Time> {
         let pending = self.tasks.iter().filter(|task| task.is_needed() && task.is_pending());
-        pending
-            .map(|task| task.start.as_ref()?.down_since)
-            .min()
-            .map(|at| at.unwrap_or(self.created_at))
+        pending.map(|task| task.start()?.down_since).min().map(|at| at.unwrap_or(self.created_at))
     }
 
     /// The task that keeps a pending allocation from serving, and what it waits for.

@@ -38,8 +38,12 @@ impl Cluster {
         if sighting.is_live() || !self.has_listed || sighting.stamp.index == 0 {
             return false;
         }
-        let group = self.jobs.get_mut(&report.job).and_then(|it| it.groups.get_mut(&report.group));
-        if !group.is_some_and(|group| group.confirm(report, sighting.stamp)) {
+        let Some(job) = self.jobs.get_mut(&report.job) else { return false };
+        // Without its job, one that has ended is a leftover.
+        let is_listed = job.definition.as_ref().is_some_and(|it| it.stamp.listing == self.listing);
+        let takes_ended = is_listed && job.kind().is_some_and(|it| !it.is_batch());
+        let group = job.groups.get_mut(&report.group);
+        if !group.is_some_and(|group| group.confirm(report, sighting.stamp, takes_ended)) {
             return false;
         }
         if let Some(unlisted) = &mut self.unlisted {

@@ -117,7 +117,7 @@ impl Cluster {
 
         let just_placed = sighting.witnessed(report.create_index);
         let updated_in_place =
-            allocation.evaluation != report.evaluation && report.desire == Desire::Run;
+            !allocation.has_evaluation_of(&report) && report.desire == Desire::Run;
         if updated_in_place {
             allocation.updated_in_place = Some(Box::new(InPlaceUpdate {
                 at: sighting.is_live().then_some(report.modified_at),

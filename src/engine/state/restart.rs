@@ -90,7 +90,7 @@ pub(super) fn took_down(group: &Group, task: &str) -> Option<u32> {
     let (mut size, mut last_down, mut first_up) = (0, Time::default(), None::<Time>);
     for (_, allocation) in group.allocations().filter(|(_, allocation)| allocation.state.is_live())
     {
-        let outage = allocation.tasks.iter().find(|other| &*other.name == task)?.outage.as_ref()?;
+        let outage = allocation.tasks.iter().find(|other| &*other.name == task)?.outage()?;
         size += 1;
         last_down = last_down.max(outage.from);
         first_up = first_up.into_iter().chain(outage.until).min();

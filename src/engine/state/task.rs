@@ -11,8 +11,8 @@ pub struct Task {
     /// From the job's current spec, if that is known and still has this task.
     pub lifecycle: Option<Lifecycle>,
     pub state: TaskState,
-    /// Only for one that is starting. Boxed like `outage`, since few of millions have one.
-    pub start: Option<Box<Start>>,
+    /// Boxed, since few of millions have either.
+    downtime: Option<Box<Downtime>>,
     /// The highest value of Nomad's counter so far, so that no restart counts twice.
     restarts: u32,
     /// The last restart counted. Nomad's counter misses those that follow a failed restore.
@@ -21,7 +21,12 @@ pub struct Task {
     /// It started after Nomad had ended another task, as only a poststop task does. Both times are
     /// by the node's clock, which the time of the order to stop is not.
     pub follows_a_kill: bool,
-    pub outage: Option<Box<Outage>>,
+}
+
+#[derive(Clone, Debug)]
+struct Downtime {
+    start: Option<Start>,
+    outage: Option<Outage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,12 +105,11 @@ impl Task {
             name,
             lifecycle: None,
             state: TaskState::Queued,
-            start: None,
+            downtime: None,
             restarts: 0,
             restarted_at: Time::default(),
             has_failed: false,
             follows_a_kill: false,
-            outage: None,
         }
     }
 
@@ -125,8 +129,17 @@ impl Task {
         self.restarts
     }
 
+    /// Only for one that is starting.
+    pub fn start(&self) -> Option<&Start> {
+        self.downtime.as_ref()?.start.as_ref()
+    }
+
+    pub fn outage(&self) -> Option<&Outage> {
+        self.downtime.as_ref()?.outage.as_ref()
+    }
+
     pub fn wait(&self) -> Wait {
-        self.start.as_ref().map_or(Wait::Unknown, |start| start.wait.clone())
+        self.start().map_or(Wait::Unknown, |start| start.wait.clone())
     }
 
     /// `assumed` stands in for a status that the report lacks. `first_kill` is of any task.
@@ -135,9 +148,9 @@ impl Task {
         self.follows_a_kill = started.zip(first_kill).is_some_and(|(it, kill)| it.at >= kill);
         let was_killed = || report.events.iter().any(|event| event.kind == TaskEventKind::Killed);
         let status = report.status.unwrap_or(assumed);
-        self.start = (status == TaskStatus::Pending).then(|| start(report)).flatten().map(Box::new);
+        let start = (status == TaskStatus::Pending).then(|| start(report)).flatten();
         self.state = match status {
-            TaskStatus::Pending if self.start.is_some() => TaskState::Starting,
+            TaskStatus::Pending if start.is_some() => TaskState::Starting,
             TaskStatus::Pending => TaskState::Queued,
             TaskStatus::Paused => TaskState::Paused,
             TaskStatus::Running => TaskState::Running,
@@ -145,7 +158,9 @@ impl Task {
             TaskStatus::Dead => TaskState::Finished,
         };
         self.has_failed |= report.failed;
-        self.outage = last_outage(&report.events).map(Box::new);
+        let outage = last_outage(&report.events);
+        self.downtime =
+            (start.is_some() || outage.is_some()).then(|| Downtime { start, outage }.into());
     }
 
     /// Returns the restarts since the last call, oldest first.
