@@ -105,6 +105,8 @@ fn open_and_close(report: &mut Report, is_ha: bool) {
         );
     } else {
         report.at_most("Written to the disk", usage::written_mb(&watchdog), 100.0, "MB");
+        report
+            .note(format!("{:.0} MB of it by the history", usage::written_by_sqlite_mb(&watchdog)));
     }
     report.note(format!("{saves} saves in {seconds:.0} s"));
 }

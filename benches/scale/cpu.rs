@@ -20,8 +20,6 @@ use crate::{
 };
 
 const COPIES: u64 = 20;
-/// More than one copy uses.
-const INDEXES_PER_COPY: u64 = 10_000;
 const ROUNDS: usize = 5;
 
 /// Times `json.loads` alone, without the interpreter's start or the reading of the file.
@@ -53,7 +51,8 @@ pub fn compare_replay(report: &mut Report) {
     report.note(format!("{size:.0} MB: replay {replay:.0} ms, json.loads {python:.0} ms"));
 }
 
-/// One after another, each with its own IDs, namespaces and indexes.
+/// Each with its own IDs, namespaces and indexes. They take turns by the line, as one larger cluster:
+/// one after another, all but the first would arrive minutes late, and be reported for that.
 fn write_copies(path: &Path) {
     let pattern = r#"(?x-u)
         (?<id> [0-9a-f]{8} (?: -[0-9a-f]{4} ){3} -[0-9a-f]{12} )
@@ -61,16 +60,16 @@ fn write_copies(path: &Path) {
         | Index": (?<index> [1-9][0-9]* )"#;
     let (pattern, text) = (Regex::new(pattern).unwrap(), unpack(CHURN));
     let mut file = BufWriter::new(File::create(path).unwrap());
-    for copy in 0..COPIES {
+    for (line, copy) in text.lines().flat_map(|line| (0..COPIES).map(move |copy| (line, copy))) {
         let vary = |found: &Captures<'_>| match (found.name("namespace"), found.name("index")) {
             (Some(_), _) => format!("{}-{copy}", &found[0]),
             (_, Some(index)) => {
                 let index: u64 = index.as_str().parse().unwrap();
-                format!(r#"Index":{}"#, index + copy * INDEXES_PER_COPY)
+                format!(r#"Index":{}"#, index * COPIES + copy)
             }
             _ => Uuid::from_u128(xxh3_128_with_seed(found[0].as_bytes(), copy)).to_string(),
         };
-        file.write_all(pattern.replace_all(&text, vary).as_bytes()).unwrap();
+        writeln!(file, "{}", pattern.replace_all(line, vary)).unwrap();
     }
     file.flush().unwrap();
 }

@@ -1,6 +1,12 @@
 //! What a process has used, from Linux's `/proc`.
 
-use std::{fmt::Display, fs, thread::sleep, time::Duration};
+use std::{
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
+    thread::sleep,
+    time::Duration,
+};
 
 use crate::support::Watchdog;
 
@@ -24,7 +30,21 @@ fn memory_mib(watchdog: &Watchdog, field: &str) -> f64 {
 /// To storage, in whole pages.
 #[allow(dead_code, reason = "only one of the benchmarks that share this file needs it")]
 pub fn written_mb(watchdog: &Watchdog) -> f64 {
-    let counts = fs::read_to_string(format!("/proc/{}/io", watchdog.process().id())).unwrap();
+    written_by(Path::new(&format!("/proc/{}", watchdog.process().id())))
+}
+
+/// The part of that which SQLite's threads wrote.
+#[allow(dead_code, reason = "only one of the benchmarks that share this file needs it")]
+pub fn written_by_sqlite_mb(watchdog: &Watchdog) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", watchdog.process().id())).unwrap();
+    let is_sqlite = |thread: &PathBuf| {
+        fs::read_to_string(thread.join("comm")).is_ok_and(|name| name.contains("sqlite"))
+    };
+    threads.map(|it| it.unwrap().path()).filter(is_sqlite).map(|it| written_by(&it)).sum()
+}
+
+fn written_by(task: &Path) -> f64 {
+    let counts = fs::read_to_string(task.join("io")).unwrap();
     let bytes = counts.lines().find_map(|line| line.strip_prefix("write_bytes: ")).unwrap();
     bytes.parse::<f64>().unwrap() / 1e6
 }
