@@ -169,7 +169,7 @@ async fn a_file_that_is_newer_or_no_database_is_refused_and_left_alone() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("an odd? name#%20/history.sqlite");
     let history = open(Location::File(path.clone()), u64::MAX);
-    let pool = history.0.database.pool().await.unwrap();
+    let pool = history.0.database.writer().await.unwrap();
     sqlx::raw_sql("INSERT INTO migrations VALUES (99)").execute(pool).await.unwrap();
     pool.close().await;
     let error = open(Location::File(path.clone()), u64::MAX).check().await.unwrap_err();
