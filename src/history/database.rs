@@ -32,7 +32,14 @@ const POSTGRES: &str = "SET search_path = nomad_watchdog; SET statement_timeout 
 pub struct Database {
     location: Location,
     options: AnyConnectOptions,
-    pool: OnceCell<AnyPool>,
+    pools: OnceCell<Pools>,
+}
+
+struct Pools {
+    readers: AnyPool,
+    /// A pool takes its connections in turn, and each of SQLite's has a thread, a heap and a cache
+    /// that the others' writes empty. So writes keep to one.
+    writer: AnyPool,
 }
 
 /// The error does not quote it.
@@ -65,35 +72,51 @@ impl Database {
         Ok(Self {
             location: location.clone(),
             options: options.disable_statement_logging(),
-            pool: OnceCell::new(),
+            pools: OnceCell::new(),
         })
     }
 
     pub async fn pool(&self) -> Result<&AnyPool> {
-        self.pool.get_or_try_init(|| self.open()).await
+        Ok(&self.pools.get_or_try_init(|| self.open()).await?.readers)
+    }
+
+    pub async fn writer(&self) -> Result<&AnyPool> {
+        Ok(&self.pools.get_or_try_init(|| self.open()).await?.writer)
+    }
+
+    fn free_space(&self) -> Result<u64> {
+        let Location::File(path) = &self.location else { return Ok(u64::MAX) };
+        let disk = rustix::fs::statvfs(path.as_path())?;
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     /// The ledger shares the disk, and matters more.
-    pub fn ensure_room(&self) -> Result<()> {
-        let Location::File(path) = &self.location else { return Ok(()) };
-        let disk = rustix::fs::statvfs(path.as_path())?;
+    fn ensure_room(&self) -> Result<()> {
         ensure!(
-            disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE.as_u64(),
+            self.free_space()? >= RESERVE.as_u64(),
             "its disk has less than {RESERVE} free, which is kept for the ledger"
         );
         Ok(())
     }
 
-    /// Pages that deleted records have left in the file take nothing from the disk.
-    pub async fn ensure_room_to_write(&self) -> Result<()> {
-        let Err(error) = self.ensure_room() else { return Ok(()) };
-        let query =
-            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
-        let free: i64 = sqlx::query_scalar(query).fetch_one(self.pool().await?).await?;
-        if free.unsigned_abs() >= ROOM_TO_WRITE.as_u64() { Ok(()) } else { Err(error) }
+    /// The file may not grow, but its log may borrow half of the reserve.
+    pub fn can_only_reuse_pages(&self) -> bool {
+        self.free_space().is_ok_and(|it| (RESERVE.as_u64() / 2..RESERVE.as_u64()).contains(&it))
     }
 
-    async fn open(&self) -> Result<AnyPool> {
+    pub async fn ensure_room_to_write(&self) -> Result<()> {
+        if self.can_only_reuse_pages() {
+            let query =
+                "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size";
+            let free: i64 = sqlx::query_scalar(query).fetch_one(self.writer().await?).await?;
+            if free.unsigned_abs() >= ROOM_TO_WRITE.as_u64() {
+                return Ok(());
+            }
+        }
+        self.ensure_room()
+    }
+
+    async fn open(&self) -> Result<Pools> {
         let is_postgres = matches!(self.location, Location::Postgres(_));
         if let Location::File(path) = &self.location {
             // It holds the ends of logs.
@@ -119,9 +142,13 @@ impl Database {
             Location::Memory => pool.max_connections(1).idle_timeout(None).max_lifetime(None),
             _ => pool.max_connections(4).idle_timeout(Duration::from_mins(1)),
         };
-        let pool = pool.connect_lazy_with(self.options.clone());
-        migrate(&pool, is_postgres).await?;
-        Ok(pool)
+        let readers = pool.clone().connect_lazy_with(self.options.clone());
+        let writer = match self.location {
+            Location::File(_) => pool.max_connections(1).connect_lazy_with(self.options.clone()),
+            Location::Memory | Location::Postgres(_) => readers.clone(),
+        };
+        migrate(&writer, is_postgres).await?;
+        Ok(Pools { readers, writer })
     }
 }
 

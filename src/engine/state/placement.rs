@@ -117,7 +117,7 @@ impl Cluster {
 
         let just_placed = sighting.witnessed(report.create_index);
         let updated_in_place =
-            allocation.evaluation != report.evaluation && report.desire == Desire::Run;
+            !allocation.has_evaluation_of(&report) && report.desire == Desire::Run;
         if updated_in_place {
             allocation.updated_in_place = Some(Box::new(InPlaceUpdate {
                 at: sighting.is_live().then_some(report.modified_at),
@@ -176,6 +176,9 @@ impl Cluster {
         }
         self.accounts = accounts;
         let has_checks = !report.job.is_child() && spec.is_some_and(|it| it.checks.is_some());
+        if has_checks {
+            self.news.checked_groups.insert((report.job.clone(), report.group.clone()));
+        }
         if let Some(took) = took.filter(|_| has_checks) {
             self.starts.note(&report.job, &report.group, took);
         }
