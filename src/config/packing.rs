@@ -69,8 +69,12 @@ impl Config {
 
         let (was_named, is_named) = (items_in(&mut stored_table), items_in(&mut table));
         // Also, a receiver that was taken out of the file would come back under its kind's name.
-        was_named.difference(&is_named).for_each(|name| _ = variable.0.remove(name));
         let environment = stored.environment();
+        let is_in_environment =
+            |name: &str| environment.values().any(|it| item_at(it) == Some(name));
+        for name in was_named.difference(&is_named).filter(|it| !is_in_environment(it)) {
+            variable.0.remove(name);
+        }
         for name in KINDS.iter().filter_map(|kind| Some(kind.variable?.0)) {
             if let Some(value) = (self.variables)(name) {
                 variable.set(name, value.trim());

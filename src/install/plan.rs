@@ -187,7 +187,7 @@ impl Plan {
             (true, true) => "keep",
         };
         let mut steps = Vec::new();
-        for Policy { name, rules, allows } in &self.policies {
+        for Policy { name, rules, allows, .. } in &self.policies {
             let old = site.policies.iter().find(|it| it.name == *name);
             let verb = verb(old.is_some(), old.is_some_and(|it| it.rules == *rules));
             steps.push(format!("{verb} policy {name}: {allows}"));

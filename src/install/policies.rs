@@ -16,6 +16,8 @@ pub struct Policy {
     pub rules: String,
     /// For the plan.
     pub allows: String,
+    /// Only some configurations need it.
+    pub is_optional: bool,
 }
 
 /// Policies have no namespace, and all regions share them.
@@ -31,6 +33,7 @@ pub fn needed(site: &Site, settings: &Settings, ha: &HaSettings) -> Vec<Policy> 
         name: prefix(site) + name,
         rules,
         allows,
+        is_optional: !["read", "election"].contains(&name),
     };
     let own = format!("{}/*", ha.path);
     let mut all = vec![

@@ -27,6 +27,8 @@ use crate::telemetry::progress::Progress;
 pub const POLL_INTERVAL: Duration = Duration::from_millis(700);
 /// One more may be from before the change.
 const RESTARTS_TO_FAIL: u64 = 2;
+/// As `min_healthy_time` in the job.
+const STEADY_AFTER: Duration = Duration::from_secs(5);
 const TROUBLES_SHOWN: usize = 3;
 
 #[derive(Serialize)]
@@ -67,18 +69,27 @@ impl Plan {
         let old_ha = rehearse(&site.variable, site, None).ok().map(|it| it.ha_if_enabled());
         let old_ha = old_ha.filter(|_| is_running && (had_token || !self.has_token));
         let interrupt = Mutex::new(signal(SignalKind::interrupt())?);
-        let wait = Wait { client, job: &key, patience, has_led: Cell::new(false), interrupt };
+        let wait = Wait {
+            client,
+            job: &key,
+            patience,
+            has_led: Cell::new(false),
+            runs_since: Cell::new(None),
+            interrupt,
+        };
         let installed = match &old_ha {
             None => {
                 self.write_variable(client).await?;
                 let registered = self.submit(client).await?;
                 let waited = wait.for_leader(&self.ha, &self.variable, &registered).await;
-                waited.context("it is installed, but does not work; mend this and run `install` again, or run `uninstall`")?
+                waited.context("it is installed, but has not been seen to work; mend this and run `install` again, or run `uninstall`")?
             }
             Some(old_ha) => match self.upgrade(&wait, old_ha).await {
                 Ok(installed) => installed,
                 Err(error) => {
-                    self.restore_policies(client).await.with_context(|| format!("{error:#}"))?;
+                    self.restore_policies(client, false)
+                        .await
+                        .with_context(|| format!("{error:#}"))?;
                     return Err(error);
                 }
             },
@@ -105,11 +116,13 @@ impl Plan {
             Ok(installed) => return Ok(installed),
             Err(error) => error,
         };
-        let Some(index) = index else { return Err(error.context("the job does not work")) };
+        let Some(index) = index else {
+            return Err(error.context("the job has not been seen to work"));
+        };
         Err(error.context(
             match variable_of(&site.key).replace(client, index, &site.variable.0).await {
-                Ok(Some(_)) => "the new configuration does not work, so the old one is put back",
-                _ => "the new configuration does not work, and the old one cannot be put back",
+                Ok(Some(_)) => "the new configuration has not been seen to work, so the old one is put back",
+                _ => "the new configuration has not been seen to work, and the old one cannot be put back",
             },
         ))
     }
@@ -118,12 +131,18 @@ impl Plan {
     async fn revert(&self, wait: &Wait<'_>, ha: &HaSettings) -> String {
         let site = &self.site;
         let old = site.job.as_ref().unwrap_or(&Value::Null);
-        if !is_current(old) && wait.has_led.get() {
+        // The first release wrote no proofs into the lock.
+        let lock = ha.variable("lock").read(wait.client).await.ok().flatten();
+        let has_led = wait.has_led.get() || lock.is_some_and(|it| it.items.contains_key("proofs"));
+        if !is_current(old) && has_led {
             return "and stays, since the old one cannot read the ledger that it has written"
                 .into();
         }
         let version = old["Version"].as_u64().unwrap_or_default();
         let reverted = format!("so it is reverted to version {version}");
+        if let Err(why) = self.restore_policies(wait.client, true).await {
+            return format!("and cannot be reverted ({why:#})");
+        }
         match wait.client.revert(&site.key, version).await {
             Err(why) => format!("and cannot be reverted ({why})"),
             Ok(_) if !is_current(old) => format!("{reverted}; check that this runs again"),
@@ -134,11 +153,22 @@ impl Plan {
         }
     }
 
-    async fn restore_policies(&self, client: &Client) -> Result<()> {
-        for old in self.site.own_policies() {
-            if self.policies.iter().any(|it| it.name == old.name && it.rules != old.rules) {
-                client.put_policy(&old.name, &old.description, &old.rules, &self.site.key).await?;
+    /// Those that follow the configuration, and with `all` also those that follow the release.
+    async fn restore_policies(&self, client: &Client, all: bool) -> Result<()> {
+        let site = &self.site;
+        for new in self.policies.iter().filter(|it| all || it.is_optional) {
+            match site.policies.iter().find(|it| it.name == new.name) {
+                Some(old) if old.rules == new.rules => {}
+                Some(old) => {
+                    client.put_policy(&old.name, &old.description, &old.rules, &site.key).await?
+                }
+                None if new.is_optional => client.delete_policy(&new.name).await?,
+                None => {}
             }
+        }
+        for token in site.tokens.iter().filter(|_| self.has_token) {
+            let names = Vec::from_iter(token.policies.iter().map(String::as_str));
+            client.put_token(Some(&token.accessor), &token.name, &names).await?;
         }
         Ok(())
     }
@@ -172,6 +202,8 @@ struct Wait<'a> {
     patience: Duration,
     /// A copy of the version waited for has held the lock.
     has_led: Cell<bool>,
+    /// Since when some copy of that version has run at every look.
+    runs_since: Cell<Option<Instant>>,
     interrupt: Mutex<Signal>,
 }
 
@@ -286,12 +318,15 @@ impl Wait<'_> {
         });
         let unplaced = Some(listed(reasons, 5)).filter(|it| !it.is_empty());
         let leader = copies::leader(self.client, self.job, ha, &current).await?;
-        let outdated = self.outdated(others, current.iter().any(runs)).await?;
+        let since = self.runs_since.get().unwrap_or_else(Instant::now);
+        self.runs_since.set(current.iter().any(runs).then_some(since));
+        let is_steady = self.runs_since.get().is_some_and(|it| it.elapsed() >= STEADY_AFTER);
+        let outdated = self.outdated(others, is_steady).await?;
         Ok(Look { outdated, current, leader, unplaced })
     }
 
     /// Before 1.11, Nomad leaves an old copy running on a client that takes no new work. It could
-    /// come to lead, so it is stopped once a new one runs.
+    /// come to lead, so it is stopped once a new one stays up.
     async fn outdated(&self, mut old: Vec<Allocation>, has_successor: bool) -> Result<usize> {
         old.retain(is_live);
         let nodes = if old.is_empty() { Vec::new() } else { self.client.nodes().await? };

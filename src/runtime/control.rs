@@ -15,6 +15,7 @@ use super::copies::Others;
 use super::{CopyState, Ending, Parts, now};
 use crate::api::Access;
 use crate::config::{Config, JobVariable};
+use crate::engine::Route;
 use crate::history::{self, History, Location};
 use crate::nomad::Client;
 use crate::store::HaSettings;
@@ -46,7 +47,7 @@ pub struct Control<'a> {
     pub history: History,
     pub ending: Ending,
     /// The job asks for SIGINT, where a machine that shuts down sends SIGTERM.
-    pub is_stopped_by_nomad: bool,
+    is_stopped_by_nomad: bool,
     /// What has come of the job's variable.
     pub seen: watch::Sender<CopyState>,
     variable_timer: Interval,
@@ -103,6 +104,11 @@ impl<'a> Control<'a> {
 
     pub fn ha(&self) -> Option<HaSettings> {
         self.first.ha()
+    }
+
+    /// Whether, as it stops, it should take back having said that the watchdog is blind.
+    pub fn ends_own_alert(&self) -> bool {
+        self.is_stopped_by_nomad && !self.others.borrow().may_have_paged
     }
 
     pub fn set_own_url(&mut self, url: String) {
@@ -207,7 +213,8 @@ impl<'a> Control<'a> {
             let before = routes.len();
             routes.retain(|old| {
                 let mut staying = next.settings.routes.iter();
-                staying.any(|it| it.key == old.key || it.destination == old.destination)
+                let is_moved_freely = |new: &Route| new.key == old.key && !old.class.keeps_alerts();
+                staying.any(|it| it.destination == old.destination || is_moved_freely(it))
             });
             let delay = if routes.len() < before { TIME_TO_RESOLVE } else { Duration::ZERO };
             self.parts.send_replace(parts);

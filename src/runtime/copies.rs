@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use reqwest::Url;
+use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info};
 
 use super::Parts;
@@ -29,6 +32,8 @@ pub struct Others {
     pub cover: Cover,
     /// How many may be saying the same, as none has answered. `None` if that is not known.
     pub unheard: Option<usize>,
+    /// One that does not answer may yet run, and have paged under the same key.
+    pub may_have_paged: bool,
     /// How often one has stopped checking in.
     pub losses: u64,
 }
@@ -86,6 +91,8 @@ impl Contact {
                     let urls = Vec::from_iter(urls.take(MOST_ASKED));
                     let cover = self.ask(&urls, standing).await;
                     others.unheard = others.unheard.map(|_| cover.map_or(urls.len(), |_| 0));
+                    others.may_have_paged = cover.is_none()
+                        && join_all(urls.iter().map(|url| may_run(url))).await.contains(&true);
                     cover.unwrap_or_default()
                 }
             };
@@ -159,4 +166,13 @@ impl Contact {
         let response = http::send(request.timeout(ANSWER_WITHIN), &[]).await.ok()?;
         http::read_json(response).await.ok().filter(|it: &CopyStatus| it.group == self.group)
     }
+}
+
+/// Unless its machine says that nothing listens there.
+async fn may_run(url: &str) -> bool {
+    let Ok(url) = Url::parse(url) else { return false };
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default());
+    let address = format!("{host}:{}", port.unwrap_or_default());
+    let connected = timeout(ANSWER_WITHIN, TcpStream::connect(address)).await;
+    !matches!(connected, Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused)
 }

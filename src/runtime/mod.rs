@@ -166,7 +166,7 @@ pub async fn run(
             never = contact.keep() => match never {},
         }
         drop(candidate);
-        if control.is_stopped_by_nomad {
+        if control.ends_own_alert() {
             _ = tokio::time::timeout(driver::SHUTDOWN_GRACE * 2, speaking).await;
         }
     }

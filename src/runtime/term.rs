@@ -148,7 +148,7 @@ impl Term {
             End::Deposed => warn!("no longer the leader"),
         }
         drop(tasks);
-        if control.is_stopped_by_nomad {
+        if control.ends_own_alert() {
             driver.handle(Input::Cover(Cover::Leaving))?;
         }
         driver.finish().await?;

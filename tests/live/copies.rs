@@ -1,6 +1,6 @@
 //! Who says that the watchdog is blind when copies are cut off, and who takes that back.
 
-use nix::sys::signal::{SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::{SIGINT, SIGKILL, SIGSTOP, SIGTERM};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -83,6 +83,26 @@ fn a_blind_copy_ends_its_page_if_nomad_stops_it_and_not_if_its_machine_does() {
 
         assert_eq!(pager.service().open_keys.len(), usize::from(signal == SIGTERM), "{shard}");
     }
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_blind_copy_that_nomad_stops_leaves_the_page_open_while_another_may_have_sent_it_too() {
+    let (nomad, pager) = (Cluster::builder(LATEST).without_clients().start(), PagerDuty::start());
+    let relay = Relay::over_tcp(nomad.servers[0].http_address());
+    let config = format!("thresholds.blind = '8s'\n{}", pager.receiver_config());
+    let command = copy(relay.url(), &config).env("NOMAD_NAMESPACE", "default");
+    let command = command.env("NOMAD_JOB_ID", "nomad-watchdog");
+    let (leader, standby) = (command.clone().watch(), command.start());
+    wait_until_known(&standby, 1);
+    leader.process().signal(SIGSTOP);
+    relay.cut();
+    pager.wait_for("the page", |service| service.open_keys.len() == 1);
+
+    standby.stop_with(SIGINT);
+
+    assert_eq!(pager.service().open_keys.len(), 1);
+    leader.stop_with(SIGKILL);
 }
 
 #[test]
