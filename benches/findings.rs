@@ -128,14 +128,15 @@ fn wait_until_told(watchdog: &Watchdog, findings: usize) {
     wait_for("every receiver to be told", counts, |counts| *counts == [findings, 0]);
 }
 
-/// Each group is down, and then runs, by an event of its own.
+/// Each group is down, and then runs, by an event of its own. None has a check, for which its
+/// recovery would have to wait its turn.
 fn cost_of_groups(groups: usize) -> f64 {
     let nomad = StandIn::healthy();
     let watchdog = nomad.watchdog().watch();
     let cpu = usage::cpu(&watchdog);
     let mut job = objects::job("shop", 1);
-    let services = json!([{"Provider": "nomad", "Checks": [{"Name": "ready"}]}]);
-    let group = |number| json!({"Name": format!("group-{number}"), "Count": 1, "Services": services, "Tasks": [{"Name": "app"}]});
+    let group =
+        |number| json!({"Name": format!("group-{number}"), "Count": 1, "Tasks": [{"Name": "app"}]});
     job["TaskGroups"] = (0..groups).map(group).collect();
     nomad.put([("Job", job)]);
     wait_until_told(&watchdog, groups);
