@@ -129,6 +129,10 @@ impl Detector {
                 self.dirty.insert(subject);
             }
         }
+        // A client can answer for a restart that it has yet to tell the servers of.
+        for key in BTreeSet::from_iter(news.started.iter().map(|it| &it.job)) {
+            self.episodes.note_unready(cluster, key, now);
+        }
         self.dirty.extend(news.nodes.iter().cloned().map(Subject::Node));
         for key in &news.jobs {
             if key.is_child() && cluster.job(key).is_none() && self.drop_subjects(key) {

@@ -30,6 +30,8 @@ pub struct Checks {
     pub(super) in_consul: Option<Failing>,
     /// Its checks have passed since its tasks last started.
     has_passed: bool,
+    /// Its client may have results from before its tasks last started.
+    has_restarted: bool,
 }
 
 #[derive(Debug)]
@@ -109,7 +111,7 @@ impl Failing {
 impl Checks {
     /// A failure stands until a check has passed.
     pub(super) fn restart(&mut self) {
-        self.has_passed = false;
+        (self.has_passed, self.has_restarted) = (false, true);
         self.polled.take_if(|it| matches!(it, Polled::Passing { .. }));
     }
 
@@ -129,15 +131,18 @@ impl Checks {
             {
                 self.polled.get_or_insert(Polled::Pending);
             }
-            CheckResult::Passing { .. } => {
-                let was_watched = !self.has_passed && self.answered_at + WATCHED_CLOSELY > now;
+            CheckResult::Passing { checked_at } => {
+                // One from the very second of a restart may be from before it.
+                let is_after_start = checked_at >= started_at || !self.has_restarted;
+                let was_watched =
+                    !self.has_passed && is_after_start && self.answered_at + WATCHED_CLOSELY > now;
                 took = was_watched.then(|| now.since(started_at));
                 let since = match self.polled {
                     Some(Polled::Passing { since }) if is_in_sequence => since,
                     _ => now,
                 };
                 (self.polled, self.has_passed, self.passed_at) =
-                    (Some(Polled::Passing { since }), true, now);
+                    (Some(Polled::Passing { since }), self.has_passed || is_after_start, now);
             }
             CheckResult::Failing(check) => {
                 self.polled =

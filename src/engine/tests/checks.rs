@@ -179,6 +179,35 @@ fn a_template_change_is_routine_unless_every_replica_is_unready_at_once() {
 }
 
 #[test]
+fn replicas_that_are_seen_to_fail_before_their_restarts_are_heard_of_were_unready_at_once() {
+    let (mut world, ids) = shop(3, SECOND * 20);
+    world.fail_checks(&ids);
+    world.wait(SECOND * 15);
+    for id in &ids {
+        world.restart_for(id, Requester::Template);
+        world.wait(SECOND * 2);
+    }
+    world.wait(SECOND * 5);
+    assert_eq!(world.the_finding().severity, Severity::Warning);
+}
+
+#[test]
+fn a_pass_from_the_second_of_a_restart_does_not_hide_that_a_replica_is_unready() {
+    let (mut world, ids) = shop(3, SECOND * 20);
+    for id in &ids {
+        let checked_at = world.now - SECOND / 2;
+        world.checks.insert(id.clone(), CheckResult::Passing { checked_at });
+        world.restart_for(id, Requester::Template);
+        world.wait(SECOND * 2);
+    }
+    world.wait(SECOND * 3);
+    assert_eq!(world.the_finding().severity, Severity::Info);
+    world.fail_checks(&ids);
+    world.wait(SECOND * 10);
+    assert_eq!(world.the_finding().severity, Severity::Warning);
+}
+
+#[test]
 fn consuls_checks_count_alike_and_its_absence_is_said_and_resolves_nothing() {
     let mut world = World::new();
     let ids = world.checked_service("shop", 2, false, SECOND * 5);
