@@ -16,6 +16,7 @@ use secrecy::SecretString;
 use crate::api::{CopyStatus, Standing};
 use crate::config::{Config, item};
 use crate::http::{self, SecretUrl, Tls};
+use crate::model::JobKey;
 use crate::model::text::{counted, listed, root_cause};
 use crate::nomad::{Client, Error, Items, Registration, SERVICE, VariablePath, registrations};
 
@@ -62,6 +63,12 @@ impl FromStr for JobName {
             true => Err("expected a job's ID, or NAMESPACE/ID"),
             false => Ok(Self { namespace: namespace.map(Into::into), id: id.into() }),
         }
+    }
+}
+
+impl WatchdogJob {
+    fn variable(&self) -> VariablePath {
+        VariablePath::from(&JobKey::new(&self.namespace, &self.id))
     }
 }
 
@@ -162,8 +169,8 @@ async fn read_variable(client: &Client, job: &WatchdogJob) -> Result<Items> {
     // In a URL, the path of a job called `x/../nomad-watchdog` would be that of another job.
     let is_segment = job.id.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_~".contains(&it));
     ensure!(is_segment, "a job called {} has no variable of its own", job.id);
-    let (namespace, path) = (&job.namespace, format!("nomad/jobs/{}", job.id));
-    let variable = VariablePath { namespace: namespace.as_str().into(), path: path.clone() };
+    let variable = job.variable();
+    let VariablePath { namespace, path } = &variable;
     // Unlike a plain read, this one needs no leader.
     match variable.watch(client, 0, Duration::ZERO).await {
         Ok(Some(variable)) => Ok(variable.items),
@@ -179,7 +186,7 @@ fn tokens_in(items: &Items, job: &WatchdogJob, advice: &str) -> Tokens {
     let text = |name| items.get(name).map(|it| it.trim()).filter(|it| !it.is_empty());
     let [full, read] =
         [item::API_TOKEN, item::READ_TOKEN].map(|name| text(name).map(SecretString::from));
-    let variable = format!("the variable nomad/jobs/{}", job.id);
+    let variable = format!("the variable {}", job.variable().path);
     if full.is_none() && read.is_none() {
         return Tokens::none(format!("{variable} has no api_token or read_token"), advice);
     }

@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::job::{self, Job, JobOptions, Source};
 use super::policies::{self, Policy};
-use super::site::{Site, variable_of};
+use super::site::Site;
 use crate::config::{Config, JobVariable, Packed, item, process_variables};
 use crate::model::text::{counted, listed};
 use crate::nomad::admin::Forecast;
-use crate::nomad::{Address, Client};
+use crate::nomad::{Address, Client, VariablePath};
 use crate::runtime::Parts;
 use crate::store::HaSettings;
 
@@ -58,7 +58,7 @@ impl Plan {
         }
         let config = rehearse(&variable, &site, Some(wishes.config).filter(|_| wishes.has_file));
         let config = config.with_context(|| {
-            let path = variable_of(&site.key).path;
+            let path = VariablePath::from(&site.key).path;
             format!("the job would not start with what is set here and in the variable {path}")
         })?;
         let (job, settings, ha) =
@@ -175,7 +175,7 @@ impl Plan {
     }
 
     pub fn variable_path(&self) -> String {
-        variable_of(&self.site.key).path
+        VariablePath::from(&self.site.key).path
     }
 
     /// A line for each thing, without any value of the variable.

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::copies::{self, is_live, is_wanted, runs};
 use super::job::is_current;
 use super::rollout::POLL_INTERVAL;
-use super::site::{Site, variable_of};
+use super::site::Site;
 use crate::config::item;
 use crate::model::text::{counted, listed};
 use crate::model::{Elapsed, Table};
@@ -115,7 +115,7 @@ impl Removal {
         let verb = if self.purges { "delete" } else { "keep" };
         steps.push(format!(
             "{verb} the configuration, secrets and API tokens in {}",
-            variable_of(&site.key).path
+            VariablePath::from(&site.key).path
         ));
         steps.extend(
             self.ha
@@ -179,13 +179,13 @@ impl Removal {
                 purge(client, ha).await?;
             }
             // Last, since it says where the others are.
-            delete(client, &variable_of(key)).await?;
+            delete(client, &VariablePath::from(key)).await?;
         }
         Ok(warnings)
     }
 
     async fn edit(&self, client: &Client, change: impl Fn(&mut Items)) -> Result<()> {
-        let path = variable_of(&self.site.key);
+        let path = VariablePath::from(&self.site.key);
         let Some(old) = path.read(client).await? else { return Ok(()) };
         let mut items = old.items.clone();
         change(&mut items);

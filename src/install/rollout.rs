@@ -14,12 +14,11 @@ use tokio::time::{Instant, sleep};
 use super::copies::{self, Leader, is_live, is_wanted, runs, task, trouble_of};
 use super::job::is_current;
 use super::plan::{Plan, rehearse};
-use super::site::variable_of;
 use crate::config::{JobVariable, item};
 use crate::model::text::{counted, listed, redact};
 use crate::model::{Elapsed, Id, JobKey};
-use crate::nomad::Client;
 use crate::nomad::admin::{Allocation, Node, Registered};
+use crate::nomad::{Client, VariablePath};
 use crate::runtime::{RELEASE, now};
 use crate::store::HaSettings;
 use crate::telemetry::progress::Progress;
@@ -69,14 +68,7 @@ impl Plan {
         let old_ha = rehearse(&site.variable, site, None).ok().map(|it| it.ha_if_enabled());
         let old_ha = old_ha.filter(|_| is_running && (had_token || !self.has_token));
         let interrupt = Mutex::new(signal(SignalKind::interrupt())?);
-        let wait = Wait {
-            client,
-            job: &key,
-            patience,
-            has_led: Cell::new(false),
-            runs_since: Cell::new(None),
-            interrupt,
-        };
+        let wait = Wait { client, job: &key, patience, has_led: Cell::new(false), interrupt };
         let installed = match &old_ha {
             None => {
                 self.write_variable(client).await?;
@@ -120,7 +112,7 @@ impl Plan {
             return Err(error.context("the job has not been seen to work"));
         };
         Err(error.context(
-            match variable_of(&site.key).replace(client, index, &site.variable.0).await {
+            match VariablePath::from(&site.key).replace(client, index, &site.variable.0).await {
                 Ok(Some(_)) => "the new configuration has not been seen to work, so the old one is put back",
                 _ => "the new configuration has not been seen to work, and the old one cannot be put back",
             },
@@ -178,7 +170,7 @@ impl Plan {
         if self.variable == self.site.variable {
             return Ok(None);
         }
-        let path = variable_of(&self.site.key);
+        let path = VariablePath::from(&self.site.key);
         let index = path.replace(client, self.site.variable_index, &self.variable.0).await?;
         index
             .map(Some)
@@ -202,8 +194,6 @@ struct Wait<'a> {
     patience: Duration,
     /// A copy of the version waited for has held the lock.
     has_led: Cell<bool>,
-    /// Since when some copy of that version has run at every look.
-    runs_since: Cell<Option<Instant>>,
     interrupt: Mutex<Signal>,
 }
 
@@ -242,8 +232,9 @@ impl Wait<'_> {
         let (mut deadline, mut fewest_outdated) = (Instant::now() + self.patience, usize::MAX);
         let (mut restarts_before, fingerprint) =
             (BTreeMap::<Id, u64>::new(), variable.fingerprint());
+        let mut runs_since = None;
         loop {
-            let look = match self.look(ha, registered).await {
+            let look = match self.look(ha, registered, &mut runs_since).await {
                 Ok(look) => look,
                 Err(error) if Instant::now() > deadline => return Err(error),
                 // Nomad may be busy, or electing a leader of its own.
@@ -297,7 +288,13 @@ impl Wait<'_> {
         }
     }
 
-    async fn look(&self, ha: &HaSettings, registered: &Registered) -> Result<Look> {
+    /// `runs_since` is since when some current copy has run at every look.
+    async fn look(
+        &self,
+        ha: &HaSettings,
+        registered: &Registered,
+        runs_since: &mut Option<Instant>,
+    ) -> Result<Look> {
         let evaluation = self.client.evaluation(self.job, &registered.evaluation).await?;
         ensure!(evaluation.status != "pending", "Nomad's scheduler has not looked at the job");
         let job = self.client.job(self.job).await?.context("the job has been purged")?;
@@ -318,9 +315,8 @@ impl Wait<'_> {
         });
         let unplaced = Some(listed(reasons, 5)).filter(|it| !it.is_empty());
         let leader = copies::leader(self.client, self.job, ha, &current).await?;
-        let since = self.runs_since.get().unwrap_or_else(Instant::now);
-        self.runs_since.set(current.iter().any(runs).then_some(since));
-        let is_steady = self.runs_since.get().is_some_and(|it| it.elapsed() >= STEADY_AFTER);
+        *runs_since = current.iter().any(runs).then(|| runs_since.unwrap_or_else(Instant::now));
+        let is_steady = runs_since.is_some_and(|it| it.elapsed() >= STEADY_AFTER);
         let outdated = self.outdated(others, is_steady).await?;
         Ok(Look { outdated, current, leader, unplaced })
     }

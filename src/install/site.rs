@@ -78,7 +78,7 @@ impl Site {
             key.id,
             key.namespace
         );
-        let variable = variable_of(&key).read(client).await?.unwrap_or_default();
+        let variable = VariablePath::from(&key).read(client).await?.unwrap_or_default();
         (site.variable, site.variable_index) = (JobVariable(variable.items), variable.modify_index);
         if has_acls {
             site.policies = client.policies(&policies::prefix(&site)).await?;
@@ -89,7 +89,7 @@ impl Site {
             if let Some(known) = site.neighbours.iter_mut().find(|it| it.key == other) {
                 known.ports.push(service.port);
             } else if other != key {
-                let items = variable_of(&other).read(client).await.ok().flatten();
+                let items = VariablePath::from(&other).read(client).await.ok().flatten();
                 let ha = items.and_then(|it| JobVariable(it.items).ha(&other.namespace));
                 site.neighbours.push(Neighbour { key: other, ports: vec![service.port], ha });
             }
@@ -116,10 +116,6 @@ impl Site {
         let is_same = |it: &HaSettings| (&it.namespace, &it.path) == (&ha.namespace, &ha.path);
         self.neighbours.iter().find(|it| it.ha.as_ref().is_some_and(is_same)).map(|it| &it.key)
     }
-}
-
-pub fn variable_of(job: &JobKey) -> VariablePath {
-    VariablePath { namespace: job.namespace.clone(), path: format!("nomad/jobs/{}", job.id) }
 }
 
 /// From text such as `1.11.3+ent` or `2.0.0-rc.1`.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::client::Request;
 use super::retry::{Patience, retry};
 use super::{Client, Error, clock};
-use crate::model::{Name, Time};
+use crate::model::{JobKey, Name, Time};
 
 /// Long enough for Nomad to say that it has no leader, which takes it 5 s.
 const TIMEOUT: Duration = Duration::from_secs(7);
@@ -25,6 +25,13 @@ pub type Items = BTreeMap<String, String>;
 pub struct VariablePath {
     pub namespace: Name,
     pub path: String,
+}
+
+impl From<&JobKey> for VariablePath {
+    /// The one that the job's tasks may read with no policy.
+    fn from(job: &JobKey) -> Self {
+        Self { namespace: job.namespace.clone(), path: format!("nomad/jobs/{}", job.id) }
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
