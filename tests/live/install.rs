@@ -103,7 +103,14 @@ fn install_alert_and_purge(nomad: &Cluster, source: &[&str]) {
         0,
         "resolve 2 open alerts",
     );
-    assert_eq!((pager.service().rings, pager.service().open_keys.len()), (1, 0));
+    let mut service = pager.service();
+    // A new leader ends any page about being blind that another copy may have opened.
+    service.events.retain(|it| {
+        it["event_action"] != "resolve"
+            || it["payload"]["custom_details"]["rule"] != "watchdog_blind"
+    });
+    assert_eq!(service.actions(), ["trigger", "resolve"]);
+    assert_eq!((service.rings, service.open_keys.len()), (1, 0));
     assert_eq!(webhook.story(), ["opened pinned", "resolved pinned"]);
     assert_eq!(webhook.findings()[1].resolution.as_deref(), Some("unwatched"));
     assert_eq!([policies(nomad), each(nomad, "/v1/vars", "Path")], [[""; 0]; 2]);

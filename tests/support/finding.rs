@@ -22,8 +22,7 @@ pub struct Finding {
     pub resolution: Option<String>,
     pub evidence: Vec<String>,
     pub next_steps: Vec<String>,
-    /// The first release, which the test of an upgrade can run, has none.
-    #[serde(default)]
+    #[serde(default = "steps_of_first_release")]
     pub steps: Vec<Step>,
     pub url: Option<String>,
     pub folded_into: Option<String>,
@@ -47,6 +46,12 @@ impl Finding {
     pub fn subject(&self) -> String {
         join(&[&self.namespace, &self.job, &self.group, &self.task].map(Option::as_ref))
     }
+}
+
+/// It has none, and only the test of an upgrade can be told to run it.
+fn steps_of_first_release() -> Vec<Step> {
+    assert!(std::env::var_os("RELEASED_BINARY").is_some(), "a finding has no field `steps`");
+    Vec::new()
 }
 
 fn join(parts: &[Option<&String>]) -> String {
