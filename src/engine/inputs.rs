@@ -53,12 +53,7 @@ impl Engine {
                 all.into_iter().for_each(|it| self.detector.precedents.add(it))
             }
             Input::Command(number, command) => match self.obey(command) {
-                Ok(()) => self.saves.hold(
-                    Held::Reply(number),
-                    self.saves.next(),
-                    Urgency::Urgent,
-                    self.now,
-                ),
+                Ok(()) => self.hold(Held::Reply(number), self.saves.next()),
                 rejected => self.effects.push_back(Effect::Reply(number, rejected)),
             },
             Input::Done(id, response) => self.conclude(id, response),

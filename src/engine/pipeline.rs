@@ -8,7 +8,7 @@ use super::detect::rules::watchdog_blind::{self, BLIND};
 use super::detect::{IncidentChange, Judged, Rule, job_page, wording};
 use super::dispatch::{Delivery, is_about_blindness};
 use super::remedy::{Output, Remediation, Situation};
-use super::saves::{CHECKPOINT, Urgency};
+use super::saves::{CHECKPOINT, PAGE_WAIT, REPLY_WAIT, Urgency};
 use super::state::{Change, DeploymentEvent, DeploymentEventKind, DeploymentState};
 use super::{
     DeliveryOutcome, Effect, Engine, Event, Held, Leadership, Rejection, Request, RequestId,
@@ -182,9 +182,7 @@ impl Engine {
                     self.publish(Event::Decision(decision));
                 }
                 Output::Look(object) => self.request(Request::Look(object), None),
-                Output::Save => {
-                    self.saves.hold(Held::Action, self.saves.next(), Urgency::Urgent, self.now)
-                }
+                Output::Save => self.hold(Held::Action, self.saves.next()),
                 Output::Write(action) => self.request(Request::Write(action), None),
             }
         }
@@ -203,13 +201,27 @@ impl Engine {
         if self.is_stale {
             return;
         }
-        let is_open = |id: &FindingId| self.detector.findings.get(id).is_some();
-        while let Some(delivery) = self.dispatcher.poll(&is_open, &self.settings.ui_url, self.now) {
+        while let Some(delivery) = self.dispatcher.poll(
+            &|id: &FindingId| self.detector.findings.get(id).is_some(),
+            &self.settings.ui_url,
+            self.now,
+        ) {
             // One that is not sure to lead saves nothing.
             let number =
                 if self.leadership == Leadership::Leading { delivery.after_save } else { 0 };
-            self.saves.hold(Held::Delivery(delivery), number, Urgency::Prompt, self.now);
+            self.hold(Held::Delivery(delivery), number);
         }
+    }
+
+    /// Until the save of that number has ended, or has taken too long.
+    pub(super) fn hold(&mut self, held: Held, number: u64) {
+        let (urgency, wait) = match held {
+            Held::Delivery(_) => (Urgency::Prompt, PAGE_WAIT),
+            // What it was decided on would grow stale.
+            Held::Action => (Urgency::Urgent, PAGE_WAIT),
+            Held::Reply(_) => (Urgency::Urgent, REPLY_WAIT),
+        };
+        self.saves.hold(held, number, urgency, self.now..self.now + wait);
     }
 
     fn release(&mut self) {

@@ -1,5 +1,6 @@
 //! When the ledger is saved, and what waits for that.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::model::Time;
@@ -9,7 +10,9 @@ pub const CHECKPOINT: Duration = Duration::from_secs(30);
 /// Changes that nothing waits for gather for this long.
 const ROUTINE: Duration = Duration::from_secs(1);
 /// A disk that hangs must not hold back a page.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+pub const PAGE_WAIT: Duration = Duration::from_secs(2);
+/// A person would rather wait out a slow save, or an election in Nomad, than be told that it failed.
+pub const REPLY_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
@@ -33,8 +36,8 @@ pub struct Saves<T> {
     saved: u64,
     /// Of the next one, if it is asked for.
     urgency: Option<Urgency>,
-    /// Each with the save that it needs, and since when it has waited.
-    held: Vec<(u64, Time, T)>,
+    /// Each with the save that it needs, and the time in which it waits for that.
+    held: Vec<(u64, Range<Time>, T)>,
 }
 
 impl<T> Saves<T> {
@@ -69,11 +72,11 @@ impl<T> Saves<T> {
         self.urgency = self.urgency.max(Some(urgency));
     }
 
-    pub fn hold(&mut self, item: T, number: u64, urgency: Urgency, now: Time) {
+    pub fn hold(&mut self, item: T, number: u64, urgency: Urgency, wait: Range<Time>) {
         if number > self.begun {
             self.ask(urgency);
         }
-        self.held.push((number, now, item));
+        self.held.push((number, wait, item));
     }
 
     pub fn held(&self) -> impl Iterator<Item = &T> {
@@ -82,11 +85,8 @@ impl<T> Saves<T> {
 
     /// One that need wait no longer, and whether it is saved.
     pub fn release(&mut self, now: Time) -> Option<(T, bool)> {
-        let is_free = |&(number, since, _): &(u64, Time, T)| {
-            self.interval.is_none()
-                || self.settled >= number
-                || now >= since + LONGEST_WAIT
-                || now < since
+        let is_free = |(number, wait, _): &(u64, Range<Time>, T)| {
+            self.interval.is_none() || self.settled >= *number || !wait.contains(&now)
         };
         let (number, _, item) = self.held.remove(self.held.iter().position(is_free)?);
         Some((item, self.has_saved(number)))
@@ -124,7 +124,7 @@ impl<T> Saves<T> {
     }
 
     pub fn next_deadline(&self, may_save: bool) -> Option<Time> {
-        let waits = self.held.iter().map(|(_, since, _)| *since + LONGEST_WAIT);
+        let waits = self.held.iter().map(|(_, wait, _)| wait.end);
         waits.chain(self.due_at().filter(|_| may_save)).min()
     }
 }

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::engine::Held;
-use crate::engine::saves::Urgency;
 use crate::engine::*;
 use crate::model::*;
 
@@ -108,12 +107,7 @@ impl Harness {
     pub fn ledger(&mut self) -> Ledger {
         // As the engine's own timer would, and only if it knows of a change.
         if self.view().is_saving() {
-            self.engine.saves.hold(
-                Held::Reply(0),
-                self.engine.saves.next(),
-                Urgency::Urgent,
-                self.engine.now,
-            );
+            self.engine.hold(Held::Reply(0), self.engine.saves.next());
             self.handle(self.engine.now, Input::Time);
         }
         let mut ledger = self.on_disk.clone();

@@ -257,3 +257,39 @@ fn a_restart_does_not_date_a_loop_back_to_its_allocations_start() {
     assert_eq!(after.summary, before.summary);
     assert_eq!(after.started_at.unix_seconds() as u64, before.started_at.unix_seconds() as u64);
 }
+
+#[test]
+fn a_command_waits_out_a_slow_save_but_not_one_that_hangs() {
+    use crate::engine::{Effect, Engine, Rejection, Request, Response};
+    for (takes, answer) in [(SECOND * 9, Ok(())), (SECOND * 11, Err(Rejection::Unsaved))] {
+        let now = World::new().now;
+        let start = Start { save_interval: Some(SECOND), ..Start::default() };
+        let mut engine = Engine::new(settings(), start, now);
+        let (mut saves, mut replies) = (Vec::new(), Vec::new());
+        let mut handle = |at, input: Option<Input>| {
+            let done = || Input::Done(saves.remove(0), Response::Save(Ok(())));
+            engine.handle(at, input.unwrap_or_else(done));
+            while let Some(effect) = engine.poll() {
+                match effect {
+                    Effect::Request(id, Request::Save { .. }) => saves.push(id),
+                    Effect::Reply(_, reply) => replies.push(reply),
+                    _ => {}
+                }
+            }
+        };
+        let silence = crate::engine::Silence {
+            id: "s1".into(),
+            matchers: Default::default(),
+            comment: "work".into(),
+            created_by: None,
+            starts_at: now,
+            ends_at: Some(now + HOUR),
+            until_resolved: false,
+            incident: None,
+        };
+        handle(now, Some(Input::Command(0, Command::AddSilence(silence.into()))));
+        handle(now + takes, Some(Input::Time));
+        handle(now + takes, None);
+        assert_eq!(replies, [answer]);
+    }
+}
