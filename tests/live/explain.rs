@@ -15,11 +15,12 @@ fn a_jobs_real_history_is_told_with_why_each_receiver_heard_or_not() {
     nomad.deploy(&shop);
     nomad.crash(&shop);
     chat.wait_to_hear("opened shop");
+    let cli = nomad.watchdog().flag("--url", watchdog.url());
+    let explain = || cli.run(&["explain", "shop"]).expect_code(0).stdout;
+    wait_for("the delivery to be known", explain, |text| text.contains("chat was told"));
     nomad.scale(&shop, "web", 3);
     nomad.wait_until_running(&shop, 3);
 
-    let cli = nomad.watchdog().flag("--url", watchdog.url());
-    let explain = || cli.run(&["explain", "shop"]).expect_code(0).stdout;
     let text = wait_for("the scale's end", explain, |text| text.contains("version 1 succeeded"));
     let mut rest = &*text;
     for line in [

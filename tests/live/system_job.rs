@@ -13,10 +13,14 @@ use crate::support::{
 };
 
 const POLICIES: [&str; 2] = ["read", "election"];
-/// Stricter than the defaults, so that a wrong picture of the cluster soon becomes a finding.
+/// Stricter than the defaults, so that a wrong picture of the cluster soon becomes a finding. A copy
+/// really does fail its checks for as long as a fault lasts, so its own job keeps the default.
 const THRESHOLDS: &str = "
     thresholds = { job_down = '25s', job_degraded = '25s', blind = '3s' }
-    overrides = [{ job = 'pinned', thresholds.job_down = '1s' }]
+    overrides = [
+        { job = 'pinned', thresholds.job_down = '1s' },
+        { job = 'nomad-watchdog', thresholds.job_degraded = '5m' },
+    ]
 ";
 
 struct Site {
