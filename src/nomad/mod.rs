@@ -37,5 +37,5 @@ pub use lookups::{has_node, token_life};
 pub use one_job::{JobReading, jobs_named, read_job};
 pub use recording::{Batch, Header, Redactor};
 pub use servers::{read_servers, watch_servers};
-pub use service::{OwnJob, Registration, SERVICE, copies_of, registrations};
+pub use service::{OwnJob, Registration, SERVICE, copies_left_behind, copies_of, registrations};
 pub use variables::{Items, LockStatus, Variable, VariablePath};

@@ -1,13 +1,15 @@
 //! The Nomad service that the copies of a watchdog register.
 
+use std::cmp::Reverse;
 use std::net::{IpAddr, SocketAddr};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::client::Request;
 use super::retry::Patience;
-use super::{Client, Error};
+use super::{Client, Error, admin};
 use crate::http::TIMEOUT;
 
 /// As in the shipped jobs.
@@ -66,6 +68,37 @@ pub async fn copies_of(client: &Client, job: &OwnJob) -> Result<Vec<SocketAddr>,
     let request = request_in(&job.namespace);
     let all: Vec<Registration> = decode(&request, &client.get(&request).await?.body)?;
     Ok(all.iter().filter(|it| it.job == job.id).filter_map(Registration::socket).collect())
+}
+
+/// Where copies may still run that Nomad cannot stop, as under an agent that is down. Their
+/// registrations go with their node, so this reads the allocations.
+pub async fn copies_left_behind(
+    client: &Client,
+    job: &OwnJob,
+    most: usize,
+) -> Result<Vec<SocketAddr>, Error> {
+    let request = |path: &[&str]| Request::new(path, "read-job").with("namespace", &job.namespace);
+    let mut all: Vec<admin::Allocation> =
+        read(client, request(&["job", &job.id, "allocations"])).await?;
+    let version = all.iter().map(|it| it.job_version).max();
+    all.retain(|it| match &*it.client_status {
+        "lost" | "unknown" => true,
+        "running" => it.desired_status != "run" || Some(it.job_version) < version,
+        _ => false,
+    });
+    // Most that merely wait their turn in an upgrade are in touch already.
+    let awaits_turn =
+        |it: &admin::Allocation| it.client_status == "running" && it.desired_status == "run";
+    all.sort_by_key(|it| (awaits_turn(it), Reverse(it.create_index)));
+    let mut addresses = Vec::new();
+    for id in all.iter().take(most).map(|it| it.id.to_string()) {
+        let whole: Value = read(client, request(&["allocation", &id])).await.unwrap_or_default();
+        let port = &whole["AllocatedResources"]["Shared"]["Ports"][0];
+        let host = port["HostIP"].as_str().and_then(|it| it.parse::<IpAddr>().ok());
+        let number = port["Value"].as_u64().and_then(|it| u16::try_from(it).ok());
+        addresses.extend(host.zip(number).map(SocketAddr::from));
+    }
+    Ok(addresses)
 }
 
 /// Those in one namespace, or else in all that the token may read.

@@ -52,6 +52,7 @@ impl Contact {
     pub async fn keep(self) -> Infallible {
         let (mut known, mut leader, mut last) = (BTreeSet::new(), None::<String>, None);
         let (mut due_at, mut last_count, mut has_said_so) = (Instant::now(), 0, false);
+        let mut has_introduced = false;
         loop {
             let (role, standing) = (self.engine.role(), self.engine.standing().await);
             let advertised = if let Role::Standby { leader } = role { leader } else { None };
@@ -61,8 +62,12 @@ impl Contact {
                 continue;
             }
             let (mut others, mut pause) = (*self.others.borrow(), ASK_AGAIN);
+            has_introduced &= standing == Standing::Sees;
             others.cover = match standing {
                 Standing::Sees => {
+                    if !std::mem::replace(&mut has_introduced, true) {
+                        _ = timeout(CHECK_IN, self.introduce()).await;
+                    }
                     others.losses += u64::from(self.checked_in.forget_silent(CHECK_IN * 3));
                     (others.unheard, leader) = (Some(0), None);
                     known = self.checked_in.first().into_iter().collect();
@@ -81,13 +86,15 @@ impl Contact {
                     if is_blind { Cover::Speaks } else { Cover::Sees }
                 }
                 Standing::Leads | Standing::CutOff => {
-                    known.extend(self.checked_in.first());
+                    let callers = BTreeSet::from_iter(self.checked_in.first());
+                    known.extend(callers.iter().cloned());
                     if others.unheard.is_none()
                         && let Some(listed) = self.list_in_nomad().await
                     {
                         (known, others.unheard) = (listed, Some(0));
                     }
-                    let urls = leader.iter().chain(&known).filter(|url| **url != self.own_url);
+                    let urls = leader.iter().chain(&callers).chain(known.difference(&callers));
+                    let urls = urls.filter(|url| **url != self.own_url);
                     let urls = Vec::from_iter(urls.take(MOST_ASKED));
                     let cover = self.ask(&urls, standing).await;
                     others.unheard = others.unheard.map(|_| cover.map_or(urls.len(), |_| 0));
@@ -125,6 +132,21 @@ impl Contact {
         let urls = BTreeSet::from_iter(addresses.iter().map(|it| format!("{scheme}://{it}")));
         // Else the list is not of these copies, or they go by other addresses.
         urls.contains(&self.own_url).then_some(urls)
+    }
+
+    /// An upgrade gives every copy a new port, and one that is cut off meanwhile would know of none.
+    async fn introduce(&self) -> Option<()> {
+        let (job, (scheme, _)) = self.job.as_ref().zip(self.own_url.split_once("://"))?;
+        let client = self.parts.borrow().client.clone();
+        let addresses = nomad::copies_left_behind(&client, job, MOST_ASKED).await.ok()?;
+        let call = async |address| {
+            let url = format!("{scheme}://{address}");
+            // Its port may have gone to another job.
+            self.call(&url, false).await?;
+            self.call(&url, true).await
+        };
+        join_all(addresses.iter().map(call)).await;
+        Some(())
     }
 
     /// Of those that are cut off, the last leader speaks for all, or else the lowest address. `None`

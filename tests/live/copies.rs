@@ -5,8 +5,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::{
-    API_TOKEN, Alertmanager, Cluster, LATEST, PagerDuty, Relay, Slack, Watchdog, WatchdogCommand,
-    Webhook, wait_for,
+    API_TOKEN, Alertmanager, Cluster, Job, LATEST, PagerDuty, Relay, Slack, Watchdog,
+    WatchdogCommand, Webhook, wait_for,
 };
 
 fn copy(nomad: &str, config: &str) -> WatchdogCommand {
@@ -139,4 +139,22 @@ fn a_stranger_cannot_check_in() {
     let status =
         || leader.request(Method::GET, "/api/v1/copies").send().unwrap().json::<Value>().unwrap();
     assert_eq!(wait_for("it to see", status, |it| it["standing"] == "sees")["copies"], json!([]));
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_copy_under_a_stopped_agent_learns_of_those_that_an_upgrade_brings() {
+    let mut nomad = Cluster::builder(LATEST).extra_client(&[]).short_heartbeats().start();
+    let (job, webhook) = (Job::shipped("system"), Webhook::start());
+    nomad.configure_job(&format!("log.level = 'debug'\n{}", webhook.receiver_config()), &[]);
+    let copies = nomad.install(&job);
+    copies.iter().for_each(|copy| wait_until_known(copy, 1));
+    let stranded = copies.iter().find(|it| it.metrics().sum("leader") == Some(0.0)).unwrap();
+
+    nomad.clients[stranded.client].stop();
+    stranded.wait_to_log("another copy sees Nomad");
+    nomad.wait_for_node_status(stranded.client, "down");
+    nomad.submit(&job.with("release", "next"));
+    wait_until_known(stranded, 2);
+    assert!(webhook.story().iter().all(|line| !line.ends_with("watchdog_blind")));
 }

@@ -108,3 +108,18 @@ fn a_restart_that_the_servers_were_away_for_gets_a_moment_to_be_reported() {
         assert_eq!(was_down, !has_started);
     }
 }
+
+#[test]
+fn a_copy_that_was_covered_gives_the_others_time_to_come_back() {
+    let mut world = World::new();
+    let doubt = Sight::Blind { reason: Blindness::Unreachable, detail: "refused".into() };
+    world.harness.handle(world.now, Input::Leadership(Leadership::InDoubt(doubt)));
+    for gap in [SECOND * 50, SECOND * 50] {
+        world.harness.handle(world.now, Input::Cover(Cover::Sees));
+        world.wait(HOUR);
+        world.harness.handle(world.now, Input::Cover(Cover::None));
+        world.wait(gap);
+        assert_eq!(world.said.len(), 0);
+    }
+    world.assert_fires_after(SECOND * 10, "watchdog_blind/unreachable");
+}

@@ -16,6 +16,7 @@ pub const DEFINITION: Definition = Definition {
     judgement: Judgement::Watchdog(judge),
 };
 pub const BLIND: Threshold<Duration> = Threshold::minutes("blind", 1).global();
+const WAS_COVERED: &str = "was covered";
 
 fn judge(judge: &mut Judge<'_>) {
     let visibility = &judge.cluster.visibility;
@@ -28,7 +29,17 @@ fn judge(judge: &mut Judge<'_>) {
         return judge.ends_as(&[], Resolution::Unwatched);
     }
     let open = judge.open().next();
-    if judge.cover() == Cover::Sees || (judge.cover() == Cover::Speaks && open.is_none()) {
+    if judge.has_begun(WAS_COVERED.into(), judge.cover() == Cover::Sees) {
+        if judge.cover() == Cover::Sees {
+            return;
+        }
+        // The other copy saw until now, and may only be restarting.
+        let since = judge.held_since("uncovered".into(), || None);
+        if open.is_none() && !judge.is_past(since + judge.thresholds.get(BLIND)) {
+            return;
+        }
+    }
+    if judge.cover() == Cover::Speaks && open.is_none() {
         return;
     }
     // The listing that will end an outage is not a new reason for it.
