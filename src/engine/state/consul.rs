@@ -96,7 +96,7 @@ impl Checks {
     ) -> bool {
         let check = critical.into_iter().flatten().find(|it| !spec.ignores(it));
         let before = self.in_consul.take();
-        self.in_consul = check.map(|it| Failing::after(before.as_ref(), it.clone(), now));
+        self.in_consul = check.map(|it| Failing::after(before.as_deref(), it.clone(), now));
         before.as_ref().map(|it| &it.check) != check
     }
 }

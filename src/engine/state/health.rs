@@ -27,7 +27,7 @@ pub struct Checks {
     answered_at: Time,
     passed_at: Time,
     is_unanswered: bool,
-    pub(super) in_consul: Option<Failing>,
+    pub(super) in_consul: Option<Box<Failing>>,
     /// Its checks have passed since its tasks last started.
     has_passed: bool,
     /// Its client may have results from before its tasks last started.
@@ -37,7 +37,7 @@ pub struct Checks {
 #[derive(Debug)]
 enum Polled {
     Passing { since: Time },
-    Failing(Failing),
+    Failing(Box<Failing>),
     Pending,
 }
 
@@ -103,8 +103,8 @@ impl Node {
 }
 
 impl Failing {
-    pub(super) fn after(earlier: Option<&Self>, check: FailedCheck, now: Time) -> Self {
-        Self { check, since: earlier.map_or(now, |it| it.since.min(now)) }
+    pub(super) fn after(earlier: Option<&Self>, check: FailedCheck, now: Time) -> Box<Self> {
+        Box::new(Self { check, since: earlier.map_or(now, |it| it.since.min(now)) })
     }
 }
 
@@ -167,7 +167,7 @@ impl Allocation {
     /// As last seen, which for one that has stopped is why it never turned healthy.
     pub fn failing_check(&self) -> Option<&Failing> {
         let checks = self.checks.as_deref()?;
-        checks.polled_failure().or(checks.in_consul.as_ref())
+        checks.polled_failure().or(checks.in_consul.as_deref())
     }
 
     pub fn has_passed_since_start(&self) -> bool {
@@ -388,10 +388,10 @@ impl Cluster {
 impl Checks {
     pub(super) fn turn_back(&mut self, now: Time) {
         (self.answered_at, self.passed_at) = (self.answered_at.min(now), self.passed_at.min(now));
-        if let Some(Polled::Passing { since } | Polled::Failing(Failing { since, .. })) =
-            &mut self.polled
-        {
-            *since = now.min(*since);
+        match &mut self.polled {
+            Some(Polled::Passing { since }) => *since = now.min(*since),
+            Some(Polled::Failing(failing)) => failing.since = now.min(failing.since),
+            Some(Polled::Pending) | None => {}
         }
         self.in_consul.iter_mut().for_each(|it| it.since = it.since.min(now));
     }
