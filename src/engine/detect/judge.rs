@@ -196,8 +196,12 @@ impl<'a> Judge<'a> {
 
     /// The rule's finding so far that [`Self::fire`] would replace.
     pub fn open_within(&self, within: &[&str]) -> Option<&'a FindingData> {
+        self.open_of_within(self.rule, within)
+    }
+
+    pub fn open_of_within(&self, rule: Rule, within: &[&str]) -> Option<&'a FindingData> {
         self.detector.findings.of(self.subject).next()?;
-        Some(&self.detector.findings.get(&self.finding_id(within))?.finding)
+        Some(&self.detector.findings.get(&self.finding_id(rule, within))?.finding)
     }
 
     fn shard(&self) -> Option<&'a str> {
@@ -206,11 +210,11 @@ impl<'a> Judge<'a> {
         })
     }
 
-    fn finding_id(&self, within: &[&str]) -> FindingId {
+    fn finding_id(&self, rule: Rule, within: &[&str]) -> FindingId {
         let job = self.subject.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id]);
         let node = self.subject.node().map(Id::to_string);
         let parts = job.chain(node.as_deref()).chain(self.shard()).chain(within.iter().copied());
-        FindingId::new(&self.detector.settings.cluster, self.rule.name(), parts)
+        FindingId::new(&self.detector.settings.cluster, rule.name(), parts)
     }
 
     /// Leaves the rule's findings about this subject as they are.
@@ -363,7 +367,7 @@ impl<'a> Judge<'a> {
         draft.links.is_outage |= !settings.owns_nodes
             && matches!(rule, Rule::JobDegraded | Rule::UnexpectedReplacement)
             && draft.links.seeks.iter().any(|tag| matches!(tag, Tag::Node(_)));
-        let (id, shard) = (self.finding_id(within), self.shard());
+        let (id, shard) = (self.finding_id(rule, within), self.shard());
         let mut allocations: Vec<Id> =
             draft.evidence.iter().filter_map(Evidence::allocation).cloned().collect();
         allocations.sort();

@@ -1,5 +1,6 @@
 //! A service that runs, and fails its health checks.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::job_degraded::{self, JOB_DEGRADED};
@@ -69,6 +70,11 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
     }
     let was_well = judge.open().next().is_none()
         && ![FAILS, NONE_PASSES].iter().any(|it| judge.has_held_any(it));
+    let shortages =
+        judge.verdicts.firing.iter().filter(|it| !was_well && it.rule == Rule::JobDegraded);
+    let shortages = BTreeMap::from_iter(
+        shortages.map(|it| (it.finding.group.clone(), job_degraded::is_down(&it.finding))),
+    );
     for (name, spec, group) in job.checked_groups() {
         // As nearly always. Only Consul's verdicts can change with the time alone.
         if was_well && !spec.in_consul && !group.has_failing_check() {
@@ -120,12 +126,13 @@ fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
             checked.unasked =
                 std::mem::take(&mut checked.passing).len() + std::mem::take(&mut checked.unknown);
         }
-        checked.judge(judge);
+        checked.judge(judge, shortages.get(&Some(name.clone())).copied());
     }
 }
 
 impl Checked<'_> {
-    fn judge(&self, judge: &mut Judge<'_>) {
+    /// If the group is reported as short, `runs_nothing` says how short.
+    fn judge(&self, judge: &mut Judge<'_>, runs_nothing: Option<bool>) {
         let name = &**self.name;
         let open = judge.open_within(&[name]);
         let was = open.and_then(|it| it.reason.parse::<Reason>().ok());
@@ -167,11 +174,7 @@ impl Checked<'_> {
                 && self.failing.is_empty()
                 && !is_whole(self.job, name)
                 && open.allocations.iter().any(|id| self.group.running().all(|it| it.0 != id));
-            let is_absent = judge.verdicts.firing.iter().any(|it| {
-                (job_degraded::is_down(&it.finding) || (has_left && it.rule == Rule::JobDegraded))
-                    && it.finding.group.as_ref() == Some(self.name)
-            });
-            if is_absent {
+            if runs_nothing.is_some_and(|it| it || has_left) {
                 return judge.ends_as(&[name], Resolution::Gone);
             }
             let is_proven = passes_again

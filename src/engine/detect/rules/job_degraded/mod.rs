@@ -147,7 +147,7 @@ fn awaits_checks(judge: &Judge<'_>, job: &Job, name: &str) -> bool {
     let has_passed = |it| matches!(judge.cluster.health(spec, it, judge.now), Health::Passing);
     (is_read(spec.in_nomad, Source::NomadChecks) || is_read(spec.in_consul, Source::Consul))
         && !group.running().any(has_passed)
-        && !judge.open_of(Rule::ServiceUnhealthy).any(|it| it.group.as_deref() == Some(name))
+        && judge.open_of_within(Rule::ServiceUnhealthy, &[name]).is_none()
 }
 
 /// What is reported down must run for as long as it went from one failure to the next, unless a new
