@@ -196,6 +196,9 @@ fn complete(
             past.duration_seconds = seconds(it.began_at, it.at);
             (&it.place, String::new())
         }
+        Event::Cluster(Change::Unplaced(it)) => {
+            return Some(format!("{} {}", it.job.id, it.at.unix_nanos()));
+        }
         Event::Cluster(Change::Deployment(it)) => {
             let can_recur = match it.kind {
                 DeploymentEventKind::Began => false,

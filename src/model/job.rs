@@ -24,6 +24,9 @@ pub struct JobReport {
     pub spec_index: u64,
     /// Lists lack it.
     pub spec: Option<Arc<JobSpec>>,
+    /// When a sysbatch job that has never had an allocation was submitted. Only lists tell.
+    #[serde(default, with = "exact_time", skip_serializing_if = "Option::is_none")]
+    pub unplaced_since: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ variable "restarts" { default = 0 }
 variable "restart_mode" { default = "fail" }
 variable "reschedules" { default = 0 }
 variable "memory" { default = 32 }
+variable "datacenter" { default = "dc1" }
 variable "rack" { default = "" }
 variable "template" { default = "" }
 variable "meta" {
@@ -21,7 +22,7 @@ job "runs" {
   name        = var.id
   type        = var.type
   meta        = var.meta
-  datacenters = ["dc1"]
+  datacenters = [var.datacenter]
 
   dynamic "periodic" {
     for_each = compact([var.cron])

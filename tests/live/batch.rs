@@ -129,3 +129,29 @@ fn a_run_is_overdue_until_it_is_done_and_interrupted_by_a_forced_drain_but_not_b
     nomad.watchdog().check_finds_exactly(["batch_failed/interrupted drained"]);
     watchdog.expect_never_reported(&["stopped"]);
 }
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_sysbatch_job_that_finds_no_node_has_failed_until_it_runs() {
+    let nomad = Cluster::builder(LATEST).racks(&["a"]).start();
+    let watchdog = nomad.watchdog().watch();
+    let sweep = |id| Job::batch(id).with("type", "sysbatch");
+    // For an empty datacenter the scheduler records no failure at all.
+    let (picky, astray) = (sweep("picky"), sweep("astray"));
+    nomad.submit(&picky.with("rack", "c"));
+    nomad.submit(&astray.with("datacenter", "nowhere"));
+    nomad.submit(&sweep("fine"));
+
+    let expected = ["batch_failed/unplaced astray", "batch_failed/unplaced picky"];
+    let failed = watchdog.wait_for_exactly(expected);
+    failed[1].expect_to_say("meta.rack");
+    failed.iter().for_each(|finding| nomad.look_into(finding));
+    watchdog.wait_for_metric("batch_runs_total{job_id=fine,outcome=succeeded}", 1.0);
+    nomad.watchdog().check_finds_exactly(expected);
+
+    [picky, astray].iter().for_each(|job| nomad.submit(job));
+    for finding in &failed {
+        assert_eq!(watchdog.wait_for_resolution(finding), "recovered", "{finding:#?}");
+    }
+    watchdog.expect_never_reported(&["fine"]);
+}

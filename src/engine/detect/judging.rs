@@ -8,6 +8,7 @@ use super::judge::{REFRESH, Verdicts};
 use super::links::Tag;
 use super::rules::batch_failed;
 use super::rules::job_degraded::{self, JOB_DEGRADED};
+use super::runs::EndedRun;
 use super::tuning::{EVENT_QUIET, Target};
 use super::{Conditions, Detector, Judge, Open, Pending, Rule, Subject, subject};
 use crate::engine::state::{Change, Cluster, News, Replacement};
@@ -78,11 +79,8 @@ impl Detector {
         self.dirty.extend(news.servers_changed.then_some(Subject::Servers));
         for change in &news.changes {
             let job = match change {
-                Change::Run(run) => {
-                    self.runs.add(run, self.began_at, now);
-                    self.episodes.forget_verdicts_of(&run.place.job.family());
-                    Some(run.place.job.family())
-                }
+                Change::Run(run) => Some(self.add_run(cluster, run.into(), now)),
+                Change::Unplaced(run) => Some(self.add_run(cluster, run.into(), now)),
                 Change::Restart(restart) => {
                     self.dirty.insert(Subject::Storms);
                     self.episodes.add_restart(restart, now)
@@ -134,6 +132,11 @@ impl Detector {
             self.episodes.note_unready(cluster, key, now);
         }
         self.dirty.extend(news.nodes.iter().cloned().map(Subject::Node));
+        // A driver that has stopped can be what is behind a storm.
+        let mut nodes = news.nodes.iter().filter_map(|id| cluster.nodes().get(id));
+        if nodes.any(|it| it.lost_drivers().next().is_some()) {
+            self.dirty.insert(Subject::Storms);
+        }
         for key in &news.jobs {
             if key.is_child() && cluster.job(key).is_none() && self.drop_subjects(key) {
                 continue;
@@ -141,6 +144,16 @@ impl Detector {
             self.mark_allocations(cluster, key, now);
             self.dirty.insert(Subject::Job(key.clone()));
         }
+    }
+
+    /// Returns the job that it counts for.
+    fn add_run(&mut self, cluster: &Cluster, run: EndedRun, now: Time) -> JobKey {
+        let family = run.job.family();
+        let parent = cluster.job(&family).and_then(|it| it.definition.as_ref());
+        let parent_index = parent.filter(|_| run.job.is_child()).map(|it| it.create_index);
+        self.runs.add(EndedRun { parent_index, ..run }, self.began_at, now);
+        self.episodes.forget_verdicts_of(&family);
+        family
     }
 
     fn mark_allocations(&mut self, cluster: &Cluster, key: &JobKey, now: Time) {
@@ -160,8 +173,9 @@ impl Detector {
     }
 
     fn has_shortage(&self, subject: &Subject, group: &str) -> bool {
-        let mut open = self.findings.of(subject);
-        open.any(|it| it.rule == Rule::JobDegraded && it.finding.group.as_deref() == Some(group))
+        let parts = subject.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id, group]);
+        let id = FindingId::new(&self.settings.cluster, Rule::JobDegraded.name(), parts);
+        self.findings.get(&id).is_some()
     }
 
     /// Returns whether nothing about a child that is gone was left to judge. Else children would
@@ -213,7 +227,7 @@ impl Detector {
         judged.near_misses.extend(self.near_misses(cluster, &subject, &conditions, now));
         self.set_conditions(&subject, conditions);
 
-        let kept = BTreeSet::from_iter(kept);
+        let (kept, told) = (BTreeSet::from_iter(kept), BTreeMap::from_iter(told));
         let fired = BTreeMap::from_iter(firing.iter().map(|it| (&it.finding.id, &*it.finding)));
         let (mut endings, mut recovered) = (BTreeMap::new(), Vec::new());
         for open in self.findings.of(&subject) {
@@ -225,7 +239,7 @@ impl Detector {
             // A run's restarts end with the failure that they were part of.
             let is_of_run = open.rule == Rule::BatchFailed || open.ends_at().is_some();
             let of_run = runs_ended.filter(|_| is_of_run);
-            let told = told.iter().rfind(|(id, _)| *id == open.finding.id).map(|(_, it)| *it);
+            let told = told.get(&open.finding.id).copied();
             let resolution = self.resolution(open, next, of_run.or(told), cluster, now);
             if next.is_none() && resolution == Resolution::Expired && open.has_time_left(now) {
                 continue;

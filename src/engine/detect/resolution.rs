@@ -119,7 +119,7 @@ pub fn is_whole(job: &Job, group: &str) -> bool {
 fn works(rule: Rule, job: &Job, finding: &FindingData, next: Option<&FindingData>) -> bool {
     let group = finding.group.as_deref();
     match rule {
-        Rule::DeploymentFailed => false,
+        Rule::DeploymentFailed | Rule::BatchFailed => false,
         Rule::DeploymentStalled => {
             let own = job.deployments.iter().find(|it| Some(&it.id) == finding.deployment.as_ref());
             let is_moving =

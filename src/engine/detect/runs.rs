@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::EnumCount;
 
-use crate::engine::state::{Counters, End, RunEnd, RunOutcome};
+use crate::engine::state::{Counters, End, Place, RunEnd, RunOutcome, UnplacedRun};
 use crate::model::{Changes, Id, JobKey, Name, Reader, Table, Time, content_name};
 
 const DURATIONS_KEPT: usize = 32;
@@ -25,7 +25,7 @@ pub struct Runs {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobRuns {
-    /// At most one, or for a sysbatch job one for each node.
+    /// At most one, and for a sysbatch job one more for each node.
     pub failing: Vec<Failing>,
     pub last_success: Option<Time>,
     /// When the latest of the runs that succeeded began. A sysbatch job has none.
@@ -53,13 +53,13 @@ pub struct JobRuns {
 /// Failed runs with no recovery between them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failing {
-    /// For a sysbatch job.
+    /// For a sysbatch run that was placed.
     pub on: Option<Id>,
     pub since: Time,
     pub failures: u64,
     /// With those that succeeded.
     pub runs: u64,
-    pub last: FailedRun,
+    pub last: EndedRun,
     /// Of later runs than the last failure.
     pub successes: u64,
     /// When the latest of those began.
@@ -71,14 +71,53 @@ pub struct Failing {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FailedRun {
+pub struct EndedRun {
     pub job: JobKey,
-    pub group: Name,
-    pub allocation: Id,
-    pub node: Id,
+    /// Tells a child's parent from a later job of the same name.
+    pub parent_index: Option<u64>,
+    /// `None` if it was never placed.
+    #[serde(flatten)]
+    pub part: Option<Part>,
+    #[serde(skip)]
+    pub is_per_node: bool,
     pub end: End,
     pub began_at: Time,
     pub at: Time,
+}
+
+/// The allocation that decided a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Part {
+    pub group: Name,
+    pub allocation: Id,
+    pub node: Id,
+}
+
+impl From<&RunEnd> for EndedRun {
+    fn from(run: &RunEnd) -> Self {
+        let RunEnd { place, is_per_node, end, began_at, at } = run.clone();
+        let Place { job, group, allocation, node } = place;
+        let part = Some(Part { group, allocation, node });
+        Self { job, parent_index: None, part, is_per_node, end, began_at, at }
+    }
+}
+
+impl From<&UnplacedRun> for EndedRun {
+    fn from(run: &UnplacedRun) -> Self {
+        let UnplacedRun { job, end, at } = run.clone();
+        Self { job, parent_index: None, part: None, is_per_node: false, end, began_at: at, at }
+    }
+}
+
+impl EndedRun {
+    pub fn node(&self) -> Option<&Id> {
+        self.part.as_ref().map(|it| &it.node)
+    }
+
+    /// Whether its parent has been purged, and another registered at `index`.
+    pub fn is_of_other_parent(&self, index: Option<u64>) -> bool {
+        self.parent_index.zip(index).is_some_and(|(own, other)| own != other)
+    }
 }
 
 impl JobRuns {
@@ -94,31 +133,35 @@ impl JobRuns {
     }
 
     /// Returns whether a failure has begun, gone on or been followed by its first success.
-    fn add(&mut self, run: &RunEnd) -> bool {
-        let (on, outcome) = (run.node(), run.end.outcome());
+    fn add(&mut self, run: EndedRun) -> bool {
+        let (on, outcome) = (run.node().filter(|_| run.is_per_node).cloned(), run.end.outcome());
         if run.at >= self.last_ended_at {
             (self.last_ended_at, self.last_duration) = (run.at, Some(run.at.since(run.began_at)));
         }
         self.first_began_at = self.first_began_at.into_iter().chain([run.began_at]).min();
         // Each dispatch is work of its own. Otherwise, a run that began later stands for the earlier.
-        let is_dispatched = run.place.job.is_dispatched();
-        let failing = self.failing.iter().position(|it| it.on == on);
+        let is_dispatched = run.job.is_dispatched();
+        // A run on any node follows one that found none.
+        let is_followed = |it: &Failing| it.on == on || it.on.is_none();
         if outcome == RunOutcome::Succeeded {
             self.last_success = self.last_success.max(Some(run.at));
             self.succeeded_from = self.succeeded_from.max(on.is_none().then_some(run.began_at));
             self.durations.push_back(run.at.since(run.began_at).as_secs());
             self.durations.drain(..self.durations.len().saturating_sub(DURATIONS_KEPT));
-            let is_later = |Failing { last, .. }: &&mut Failing| {
+            let is_later = |last: &EndedRun| {
                 // A part that is rescheduled by hand goes on with the same run.
-                let is_same = run.place.job == last.job && run.at > last.at;
+                let is_same = run.job == last.job && run.at > last.at;
                 is_same || (run.began_at > last.began_at && (run.at >= last.at || !is_dispatched))
             };
-            let Some(failing) = failing.map(|it| &mut self.failing[it]).filter(is_later) else {
-                return false;
-            };
-            (failing.runs, failing.successes) = (failing.runs + 1, failing.successes + 1);
-            failing.succeeded_from = failing.succeeded_from.max(Some(run.began_at));
-            return failing.successes == 1;
+            let mut is_first = false;
+            for failing in
+                self.failing.iter_mut().filter(|it| is_followed(it) && is_later(&it.last))
+            {
+                (failing.runs, failing.successes) = (failing.runs + 1, failing.successes + 1);
+                failing.succeeded_from = failing.succeeded_from.max(Some(run.began_at));
+                is_first |= failing.successes == 1;
+            }
+            return is_first;
         }
         if outcome.is_failure() {
             self.last_failed_at = self.last_failed_at.max(run.at);
@@ -127,28 +170,20 @@ impl JobRuns {
         if !outcome.is_failure() || is_outdated {
             return false;
         }
-        let RunEnd { place, end, began_at, at, .. } = run.clone();
-        let last = FailedRun {
-            job: place.job,
-            group: place.group,
-            allocation: place.allocation,
-            node: place.node,
-            end,
-            began_at,
-            at,
-        };
-        let earlier = failing.map(|it| self.failing.swap_remove(it));
+        let earlier = self.failing.extract_if(.., |it| is_followed(it));
+        let earlier = earlier.filter(|it| !it.last.is_of_other_parent(run.parent_index));
+        let earlier = earlier.min_by_key(|it| it.since);
         let longest_gap = earlier.as_ref().map_or(0, |it| it.longest_gap.max(it.successes));
         let goes_on = |it: &Failing| !it.is_over && (is_dispatched || it.successes == 0);
         let (since, failures, runs) = earlier
             .filter(goes_on)
-            .map_or((at, 0, 0), |it| (it.since.min(at), it.failures, it.runs));
+            .map_or((run.at, 0, 0), |it| (it.since.min(run.at), it.failures, it.runs));
         self.failing.push(Failing {
             on,
             since,
             failures: failures + 1,
             runs: runs + 1,
-            last,
+            last: run,
             successes: 0,
             succeeded_from: None,
             longest_gap,
@@ -178,8 +213,8 @@ impl Runs {
     }
 
     /// Only what ended after `watched_from` is counted for the metrics.
-    pub fn add(&mut self, run: &RunEnd, watched_from: Time, now: Time) {
-        let family = run.place.job.family();
+    pub fn add(&mut self, run: EndedRun, watched_from: Time, now: Time) {
+        let family = run.job.family();
         let runs = self.by_job.entry(family.clone()).or_default();
         runs.is_current = true;
         let outcome = run.end.outcome();
@@ -193,7 +228,7 @@ impl Runs {
             runs.counters.get_or_insert(Counters::new(now)).by_cause[outcome as usize] += 1;
         }
         let (began_at, at) = (run.began_at.min(now), run.at.min(now));
-        self.is_unsaved |= runs.add(&RunEnd { began_at, at, ..run.clone() });
+        self.is_unsaved |= runs.add(EndedRun { began_at, at, ..run });
         self.unsaved.insert(family);
     }
 

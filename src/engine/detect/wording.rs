@@ -104,6 +104,8 @@ pub fn run_end(end: &End) -> String {
         End::Drained => "was stopped by a drain, and not run again".into(),
         End::Preempted => "was evicted for a job of higher priority, and not run again".into(),
         End::Lost => "was lost with its node, and not run again".into(),
+        End::Unplaced(Some(why)) => format!("found no node: {}", placement_failure(why)),
+        End::Unplaced(None) => "found no node that is ready and fits it".into(),
         End::Stopped => "was stopped on request".into(),
     }
 }

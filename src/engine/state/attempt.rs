@@ -6,7 +6,7 @@ use super::allocation::{Trouble, find_verdict};
 use super::{CLOCK_SKEW, Cause, CauseKind};
 use crate::model::{
     AllocationReport, ClientStatus, Desire, GroupSpec, Id, Lifecycle, Name, NodeReport,
-    TaskEventKind, TaskReport, Time,
+    PlacementFailure, TaskEventKind, TaskReport, Time,
 };
 
 #[derive(Debug)]
@@ -34,6 +34,8 @@ pub enum End {
     Drained,
     Preempted,
     Lost,
+    /// With the scheduler's reason, if it gave one.
+    Unplaced(Option<PlacementFailure>),
     /// By a person, or by a new version.
     Stopped,
 }
@@ -70,7 +72,7 @@ impl End {
     pub fn outcome(&self) -> RunOutcome {
         match self {
             Self::Succeeded => RunOutcome::Succeeded,
-            Self::Failed { .. } => RunOutcome::Failed,
+            Self::Failed { .. } | Self::Unplaced(_) => RunOutcome::Failed,
             Self::TimedOut => RunOutcome::TimedOut,
             Self::Drained | Self::Preempted | Self::Lost => RunOutcome::Interrupted,
             Self::Stopped => RunOutcome::Stopped,

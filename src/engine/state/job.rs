@@ -59,6 +59,8 @@ pub struct Definition {
     changed_in: Option<u64>,
     /// For each group, the version since which it is known to run the same thing.
     unchanged_since: BTreeMap<Name, u64>,
+    /// When a sysbatch job was last submitted, if it is known never to have had an allocation.
+    pub(super) unplaced_since: Option<Time>,
     pub(super) stamp: Stamp,
 }
 
@@ -258,11 +260,12 @@ impl Job {
             self.run.iter_mut().for_each(|run| run.begin_again());
         }
         self.deployments.retain(|deployment| deployment.create_index >= report.create_index);
+        let is_born = self.definition.is_none() && sighting.witnessed(report.create_index);
         let definition = self.definition.get_or_insert_with(|| Definition {
             kind: report.kind,
             stopped: report.stopped,
             dead: report.dead,
-            is_seen_from_birth: sighting.witnessed(report.create_index),
+            is_seen_from_birth: is_born,
             create_index: report.create_index,
             spec_index: report.spec_index,
             spec: None,
@@ -270,6 +273,7 @@ impl Job {
             releases: Vec::new(),
             changed_in: None,
             unchanged_since: BTreeMap::new(),
+            unplaced_since: None,
             stamp: sighting.stamp,
         });
         let is_new = definition.spec_index != report.spec_index || definition.spec.is_none();
@@ -277,6 +281,11 @@ impl Job {
         definition.dead = report.dead;
         definition.spec_index = report.spec_index;
         definition.stamp = sighting.stamp;
+        if !sighting.is_live() {
+            definition.unplaced_since = report.unplaced_since;
+        } else if is_born || definition.unplaced_since.is_some() {
+            definition.unplaced_since = report.spec.as_ref().and_then(|it| it.submitted_at);
+        }
         if is_new {
             definition.adopt(report.spec, sighting.now);
             for group in self.groups.values_mut() {

@@ -49,12 +49,12 @@ pub use group::{Group, Unplaced};
 pub use health::{Failing, Health, RECOVERY, REGISTRATION};
 pub use hook::{Hook, HookFailure};
 pub use identity::Identity;
-pub use job::Job;
+pub use job::{Definition, Job};
 pub use node::{Node, NodeChange, NodeChangeKind};
 pub use progress::{DeploymentEvent, DeploymentEventKind, NewVersion};
 pub use replacement::{Replacement, ReplacementCause, ReplacementKind};
 pub use restart::Restart;
-pub use run::RunEnd;
+pub use run::{RunEnd, UnplacedRun};
 use sighting::{Sighting, Source, Stamp};
 pub use spec_change::SpecChange;
 pub use tally::{Counters, Family};
@@ -180,6 +180,7 @@ pub enum Change {
     /// One that Nomad did not restart the task for.
     Failure(Failure),
     Run(RunEnd),
+    Unplaced(UnplacedRun),
     Node(NodeChange),
     /// Nothing is left of the job, nor of any child.
     Gone(JobKey),
@@ -356,7 +357,7 @@ impl Cluster {
         if self.visibility.is_clear() {
             // First, since what else has happened may be a new version's doing.
             news.changes.splice(..0, self.settle(now));
-            news.changes.extend(self.end_runs(now).into_iter().map(Change::Run));
+            news.changes.extend(self.end_runs(now));
             self.visibility.last_seen_at = now;
             self.count_the_rest(now);
             let exists = |job: &JobKey| self.families.contains_key(job);

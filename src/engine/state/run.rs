@@ -48,6 +48,14 @@ pub struct RunEnd {
     pub at: Time,
 }
 
+/// A sysbatch run that no node fitted. Nomad calls it dead at once, and does not try again.
+#[derive(Clone, Debug)]
+pub struct UnplacedRun {
+    pub job: JobKey,
+    pub end: End,
+    pub at: Time,
+}
+
 impl RunEnd {
     pub fn node(&self) -> Option<Id> {
         self.is_per_node.then(|| self.place.node.clone())
@@ -138,6 +146,10 @@ impl Cluster {
         let node = (definition.kind == JobKind::SystemBatch).then(|| report.node.clone());
         let (born_in, part) = (definition.create_index, (node, report.group.clone(), report.slot));
         let Some(job) = self.jobs.get_mut(&report.job) else { return };
+        if let Some(definition) = job.definition.as_mut().filter(|_| report.create_index > born_in)
+        {
+            definition.unplaced_since = None;
+        }
         let run = job.run.get_or_insert_default();
         let known = run.attempts.get(&part);
         let is_known = known.is_some_and(|it| it.allocation == report.id);
@@ -242,7 +254,7 @@ impl Cluster {
     }
 
     /// Call while the view is whole. Returns the runs that have ended, the earliest first.
-    pub(super) fn end_runs(&mut self, now: Time) -> Vec<RunEnd> {
+    pub(super) fn end_runs(&mut self, now: Time) -> Vec<Change> {
         let mut changed = std::mem::take(&mut self.runs.changed);
         changed.extend(std::iter::from_fn(|| self.runs.settling.pop_due(now)));
         let mut ends = Vec::new();
@@ -258,18 +270,38 @@ impl Cluster {
             {
                 self.set_unfinished(key, false);
             }
-            ends.extend(own.into_iter().filter(|it| !self.is_of_purged_parent(it)));
+            let unplaced = self.end_unplaced_run(key).map(|it| (it.at, Change::Unplaced(it)));
+            let own = own.into_iter().map(|it| (it.at, Change::Run(it))).chain(unplaced);
+            ends.extend(own.filter(|(at, _)| !self.is_of_purged_parent(key, *at)));
         }
-        ends.sort_by_key(|it| it.at);
-        ends
+        ends.sort_by_key(|(at, _)| *at);
+        ends.into_iter().map(|(_, it)| it).collect()
+    }
+
+    fn end_unplaced_run(&mut self, key: &JobKey) -> Option<UnplacedRun> {
+        let job = self.jobs.get(key)?;
+        let definition = job.definition.as_ref().filter(|it| it.dead && !it.stopped)?;
+        let spec_index = definition.spec_index;
+        let is_untouched = |run: &Run| run.attempts.is_empty() && run.ended_to < spec_index;
+        (definition.kind == JobKind::SystemBatch && job.run.as_deref().is_none_or(is_untouched))
+            .then_some(())?;
+        // One group may be meant for nodes that this cluster does not have, but hardly all.
+        let groups = self.spec_for(key)?.groups.iter().filter(|it| it.count > 0);
+        let failures = Vec::from_iter(groups.map(|it| job.placement_failure(&it.name)));
+        let first = *failures.first()?;
+        let of_all = first.filter(|_| failures.iter().all(Option::is_some));
+        let at = definition.unplaced_since.or(of_all.map(|it| it.since))?;
+        let end = End::Unplaced(first.map(|it| it.failure.clone()));
+        self.jobs.get_mut(key)?.run.get_or_insert_default().ended_to = spec_index;
+        Some(UnplacedRun { job: key.clone(), end, at })
     }
 
     /// A purge leaves the children behind, and they are none of a new job of that name.
-    fn is_of_purged_parent(&self, run: &RunEnd) -> bool {
+    fn is_of_purged_parent(&self, child: &JobKey, ended_at: Time) -> bool {
         let created_in = |key| Some(self.jobs.get(key)?.definition.as_ref()?.create_index);
-        let (child, parent) = (&run.place.job, run.place.job.family());
+        let parent = child.family();
         created_in(child).is_some_and(|own| Some(own) < created_in(&parent))
-            && self.spec_for(&parent).is_some_and(|it| it.submitted_at > Some(run.at))
+            && self.spec_for(&parent).is_some_and(|it| it.submitted_at > Some(ended_at))
     }
 
     /// If so, it is looked at again when that is over.

@@ -244,3 +244,135 @@ fn a_job_that_nomad_has_collected_is_explained_while_its_finding_is_open() {
     assert_eq!(Vec::from_iter(world.harness.view().job_keys()), [&key("import")]);
     assert_eq!(world.harness.view().explain(&key("import")).findings.len(), 1);
 }
+
+#[test]
+fn a_job_that_is_purged_and_submitted_again_unseen_leaves_no_failure_behind() {
+    let successors: [Deed; 3] = [
+        |world| world.periodic("backup", "0 2 * * *", false),
+        |world| world.register("backup", JobKind::Batch, 1),
+        |world| _ = world.service("backup", 1),
+    ];
+    for (successor, is_listed) in successors.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let mut world = nightly();
+        let child = world.launch("backup");
+        world.run_once(&child, MINUTE, false);
+        world.is_stream_cut = true;
+        world.purge("backup");
+        successor(&mut world);
+        if is_listed {
+            world.hand_over();
+            world.list();
+        } else {
+            let backlog = world.missed.concat();
+            world.tell(backlog);
+        }
+        world.wait(MINUTE);
+        assert_eq!(world.take_endings(), ["batch_failed/failed gone"]);
+        assert_eq!(world.firing(), NOTHING);
+    }
+}
+
+#[test]
+fn a_job_that_takes_the_name_of_a_purged_one_is_judged_by_its_own_runs() {
+    let mut world = nightly();
+    let fail = |world: &mut World| {
+        let child = world.launch("backup");
+        world.run_once(&child, MINUTE, false);
+    };
+    fail(&mut world);
+    fail(&mut world);
+    world.hand_over();
+    world.purge("backup");
+    world.periodic("backup", "0 2 * * *", false);
+    fail(&mut world);
+    world.list();
+    let summary = world.the_finding().summary;
+    assert!(summary.starts_with("backup: run backup/periodic-"), "{summary}");
+}
+
+#[test]
+fn a_failed_job_whose_name_goes_to_a_service_has_not_recovered() {
+    let mut world = World::new();
+    world.register("import", JobKind::Batch, 1);
+    world.run_once("import", MINUTE, false);
+    world.collect("import");
+    world.service("import", 1);
+    assert_eq!(world.take_endings(), ["batch_failed/failed gone"]);
+}
+
+#[test]
+fn a_sysbatch_run_that_finds_no_node_has_failed_until_one_succeeds() {
+    for has_reason in [true, false] {
+        let mut world = World::new();
+        world.register("prune", JobKind::SystemBatch, 1);
+        for _ in 0..2 {
+            world.wait(MINUTE);
+            let child = world.launch("prune");
+            if has_reason {
+                world.rule_out(&child);
+            }
+            end(&mut world, &child);
+        }
+        let restarts: [Deed; 4] =
+            [|_| {}, World::list, |it| (it.hand_over(), it.list()).1, World::cold_start];
+        for (case, restart) in restarts.into_iter().enumerate() {
+            restart(&mut world);
+            assert_eq!(world.firing(), ["batch_failed/unplaced"], "{case}");
+            let summary = world.the_finding().summary;
+            assert!(
+                summary.contains("2 runs in a row have failed; the last found no node"),
+                "{summary}"
+            );
+            // This world lists no evaluations.
+            assert_eq!(summary.contains("meta.rack"), has_reason && case < 3, "{summary}");
+        }
+        let child = world.launch("prune");
+        world.run_once(&child, SECOND, true);
+        assert_eq!(world.take_endings(), ["batch_failed/unplaced recovered"]);
+    }
+}
+
+#[test]
+fn a_sysbatch_job_that_ran_fails_for_want_of_a_node_only_on_the_schedulers_word() {
+    let mut world = World::new();
+    world.register("prune", JobKind::SystemBatch, 1);
+    world.run_once("prune", SECOND, true);
+    // Nomad does not run it again for a change of meta, and collects the allocation.
+    world.set_meta("prune", &[("team", "storage")]);
+    world.allocations.clear();
+    world.list();
+    assert_eq!(world.firing(), NOTHING);
+    world.cold_start();
+    assert_eq!(world.firing(), NOTHING);
+
+    world.set_dead("prune", false);
+    world.new_version("prune", |spec| spec.groups[0].fields = fingerprints("Constraints", 2));
+    world.rule_out("prune");
+    end(&mut world, "prune");
+    assert_eq!(world.firing(), ["batch_failed/unplaced"]);
+}
+
+#[test]
+fn a_sysbatch_job_that_is_stopped_asks_for_nothing_or_runs_one_group_has_not_failed() {
+    let setups: [Deed; 3] = [
+        |world| world.stop("prune"),
+        |world| world.new_version("prune", |spec| spec.groups[0].count = 0),
+        |world| {
+            world.new_version("prune", |spec| {
+                spec.groups.push(GroupSpec { name: "gpu".into(), ..spec.groups[0].clone() })
+            });
+            let failures = vec![("gpu".into(), PlacementFailure::default())];
+            world.evaluate("prune", EvaluationTrigger::Other, failures);
+            world.run_once("prune", SECOND, true);
+        },
+    ];
+    for setup in setups {
+        let mut world = World::new();
+        world.register("prune", JobKind::SystemBatch, 1);
+        setup(&mut world);
+        end(&mut world, "prune");
+        assert_eq!(world.firing(), NOTHING);
+        world.cold_start();
+        assert_eq!(world.firing(), NOTHING);
+    }
+}

@@ -98,6 +98,7 @@ impl World {
             create_index: index,
             spec_index: index,
             spec: Some(Arc::new(spec)),
+            unplaced_since: None,
         })]);
     }
 
@@ -132,6 +133,7 @@ impl World {
     fn delete(&mut self, job: &str, was_collected: bool) {
         self.jobs.remove(job);
         self.deployments.remove(job);
+        self.placed.remove(&key(job));
         self.allocations.retain(|_, (_, allocation)| &*allocation.job.id != job);
         self.index += 1;
         self.publish(vec![Observation::JobDeleted {

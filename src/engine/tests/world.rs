@@ -57,6 +57,8 @@ pub struct World {
     pub nodes: BTreeMap<Id, (u64, NodeReport)>,
     pub allocations: BTreeMap<Id, (u64, AllocationReport)>,
     pub deployments: BTreeMap<Name, (u64, DeploymentReport)>,
+    /// The jobs that have had an allocation.
+    pub placed: BTreeSet<JobKey>,
 }
 
 pub fn settings() -> Settings {
@@ -150,6 +152,7 @@ impl World {
             nodes: BTreeMap::new(),
             allocations: BTreeMap::new(),
             deployments: BTreeMap::new(),
+            placed: BTreeSet::new(),
         };
         world.add_node("node-a");
         world.list();
@@ -247,8 +250,15 @@ impl World {
                 object: wrap(report.clone()),
             })
         }
+        let jobs = self.jobs.values().map(|(index, job)| {
+            let is_unplaced = job.kind == JobKind::SystemBatch && !self.placed.contains(&job.key);
+            let submitted_at = job.spec.as_ref().and_then(|it| it.submitted_at);
+            let job =
+                JobReport { unplaced_since: submitted_at.filter(|_| is_unplaced), ..job.clone() };
+            Observation::Listed { index: *index, object: Object::Job(job) }
+        });
         each(&self.nodes, Object::Node)
-            .chain(each(&self.jobs, Object::Job))
+            .chain(jobs)
             .chain(each(&self.allocations, |report| {
                 Object::Allocation(AllocationReport { deployment: None, ..report })
             }))
@@ -327,6 +337,7 @@ impl World {
                     allocation.modified_at = self.now;
                     self.allocations.insert(allocation.id.clone(), (index, allocation.clone()));
                     allocation.job_version = None;
+                    self.placed.insert(allocation.job.clone());
                 }
                 Object::Evaluation(_) => {}
             }

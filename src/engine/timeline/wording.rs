@@ -8,8 +8,8 @@ use crate::engine::detect::{AcknowledgementChange, NearMiss, wording as phrases}
 use crate::engine::dispatch::{DeliveryOutcome, NotificationOutcome, NotificationStatus};
 use crate::engine::event::Event;
 use crate::engine::state::{
-    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, Failure,
-    NewVersion, NodeChange, NodeChangeKind, Replacement, ReplacementCause, Restart, RunEnd,
+    Change, DeploymentEvent, DeploymentEventKind, DeploymentPhase, DeploymentState, End, Failure,
+    NewVersion, NodeChange, NodeChangeKind, Replacement, ReplacementCause, Restart,
 };
 use crate::model::{
     Decision, Driver, Elapsed, EntryKind, FailureCause, Finding, FindingData, JobKey, MEMBERS_KEPT,
@@ -27,7 +27,8 @@ pub fn entries(event: &Event, now: Time) -> Vec<(Option<JobKey>, TimelineEntry)>
         Event::Cluster(Change::Restart(it)) => of(&it.place.job, restart(it)),
         Event::Cluster(Change::Failure(it)) => of(&it.place.job, failure(it)),
         Event::Cluster(Change::Replacement(it)) => of(&it.place.job, replacement(it)),
-        Event::Cluster(Change::Run(it)) => of(&it.place.job, run(it)),
+        Event::Cluster(Change::Run(it)) => of(&it.place.job, run(&it.end, it.at)),
+        Event::Cluster(Change::Unplaced(it)) => of(&it.job, run(&it.end, it.at)),
         Event::Cluster(Change::Node(it)) => Some((None, node(it))),
         Event::Finding { finding, .. } => Some(about(finding, transition(finding, now))),
         Event::NearMiss(it) => of(&it.job, near_miss(it, now)),
@@ -221,9 +222,9 @@ fn replacement(Replacement { place, cause, at, .. }: &Replacement) -> TimelineEn
     }
 }
 
-fn run(RunEnd { end, at, .. }: &RunEnd) -> TimelineEntry {
+fn run(end: &End, at: Time) -> TimelineEntry {
     let summary = format!("a run {}", phrases::run_end(end));
-    TimelineEntry::new(*at, EntryKind::Run, summary).because(end.outcome())
+    TimelineEntry::new(at, EntryKind::Run, summary).because(end.outcome())
 }
 
 fn transition(finding: &FindingData, now: Time) -> TimelineEntry {

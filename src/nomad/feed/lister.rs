@@ -244,7 +244,13 @@ impl Listing<'_> {
             let mut outcome = Ok(());
             for ((whole, entry), result) in batch.iter_mut().zip(results) {
                 match result {
-                    Ok(Some(fetched)) => {
+                    Ok(Some(mut fetched)) => {
+                        if let (Object::Job(whole), Object::Job(listed)) =
+                            (&mut fetched.1, &entry.1)
+                            && whole.spec_index == listed.spec_index
+                        {
+                            whole.unplaced_since = listed.unplaced_since;
+                        }
                         self.unsent.insert(whole.clone(), fetched.clone());
                         **entry = fetched;
                     }

@@ -15,7 +15,6 @@ fn is_bookkeeping(key: &str) -> bool {
             | "VaultToken"
             | "ConsulToken"
             | "VersionTag"
-            | "JobSummary"
             | "ScalingPolicies"
             // Fixed at dispatch, but compressed in an event and plain when the job is fetched.
             | "Payload"

@@ -1,12 +1,13 @@
 //! A job, from an event, a list or a request of its own.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
 use super::fingerprinted::{Fields, Fingerprinted};
-use super::json::{self, Reader, Text, wire_struct};
+use super::json::{self, Optional, Reader, Text, wire_struct};
 use super::names::{self, WireMeta, job_key, name};
 use super::node_class::NODE_ADDRESSES;
 use super::services::{self, Service, Update};
@@ -40,6 +41,35 @@ pub struct JobFields<'a> {
     is_particular: bool,
     /// Lists lack them.
     groups: Option<Vec<Group<'a>>>,
+    /// Only lists have it.
+    summary: Optional<Summary<'a>>,
+}
+
+wire_struct! {
+    struct Summary<'a> {
+        "Summary" => groups: BTreeMap<Text<'a>, Counts>,
+    }
+}
+
+// They go on counting allocations that Nomad has collected.
+wire_struct! {
+    struct Counts {
+        "Starting" => starting: i64,
+        "Running" => running: i64,
+        "Complete" => complete: i64,
+        "Failed" => failed: i64,
+        "Lost" => lost: i64,
+        "Unknown" => unknown: i64,
+    }
+}
+
+impl Summary<'_> {
+    fn has_no_allocation(&self) -> bool {
+        let is_zero = |it: &Counts| {
+            [it.starting, it.running, it.complete, it.failed, it.lost, it.unknown] == [0; 6]
+        };
+        !self.groups.is_empty() && self.groups.values().all(is_zero)
+    }
 }
 
 #[derive(Default)]
@@ -95,6 +125,7 @@ impl<'a> Fields<'a> for JobFields<'a> {
             "ModifyIndex" => reader.field("ModifyIndex", &mut self.modify_index),
             "JobModifyIndex" => reader.field("JobModifyIndex", &mut self.job_modify_index),
             "TaskGroups" => reader.field("TaskGroups", &mut self.groups),
+            "JobSummary" => reader.field("JobSummary", &mut self.summary),
             _ => return None,
         })
     }
@@ -312,6 +343,8 @@ impl<'a> Wire<'a> for Job<'a> {
             dead: &*job.status == "dead",
             create_index: job.create_index,
             spec_index: job.job_modify_index,
+            unplaced_since: submitted_at
+                .filter(|_| &*job.kind == "sysbatch" && job.summary.0.has_no_allocation()),
         };
         Ok(Reduced {
             object: Object::Job(report),

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::engine::detect::advice::{job_page, look, mend};
 use crate::engine::detect::links::{Links, Tag};
-use crate::engine::detect::runs::{FailedRun, Failing, JobRuns, Runs};
+use crate::engine::detect::runs::{EndedRun, Failing, JobRuns, Part, Runs};
 use crate::engine::detect::tuning::{EVENT_QUIET, Threshold, Thresholds};
 use crate::engine::detect::{
     Definition, Draft, Judge, Judgement, Rule, only_node, reasons, ways_out, wording,
 };
-use crate::engine::state::{Cluster, End, Job, Place};
+use crate::engine::state::{self, Cluster, End, Job, Place};
 use crate::model::text::{counted, listed};
 use crate::model::{Evidence, JobKey, JobKind, Resolution, Since, Time, sentence};
 
@@ -21,7 +21,7 @@ pub const DEFINITION: Definition = Definition {
 };
 const BATCH_FORGET: Threshold<Duration> = Threshold::minutes("batch_forget", 24 * 60);
 
-reasons!(Failed, TimedOut, Interrupted);
+reasons!(Failed, TimedOut, Interrupted, Unplaced);
 
 const NODES_SHOWN: usize = 5;
 /// A job that has failed now and then must succeed for this many of its longest gaps,
@@ -36,10 +36,15 @@ fn ending(
     cluster: &Cluster,
     thresholds: &Thresholds,
 ) -> Option<(Time, Resolution)> {
-    let FailedRun { job: run, at, .. } = &failing.last;
+    let EndedRun { job: run, at, .. } = &failing.last;
     let job = cluster.job(key).filter(|job| job.definition.is_some());
+    let is_another = |it: &state::Definition| {
+        !it.kind.is_batch() || failing.last.is_of_other_parent(Some(it.create_index))
+    };
     // Nomad collects a parent only once it is stopped.
-    if job.map_or(run.is_child(), Job::is_stopped) {
+    if job.map_or(run.is_child(), Job::is_stopped)
+        || job.and_then(|it| it.definition.as_ref()).is_some_and(is_another)
+    {
         return Some((Time::default(), Resolution::Gone));
     }
     let (spec, forgotten_at) = (job.and_then(Job::spec), *at + thresholds.get(BATCH_FORGET));
@@ -116,14 +121,19 @@ fn reason(end: &End) -> Reason {
     match end {
         End::TimedOut => Reason::TimedOut,
         End::Drained | End::Preempted | End::Lost => Reason::Interrupted,
+        End::Unplaced(_) => Reason::Unplaced,
         End::Failed { .. } | End::Succeeded | End::Stopped => Reason::Failed,
     }
 }
 
 fn judge(judge: &mut Judge<'_>, key: &JobKey, runs: Option<&JobRuns>) {
     let Some(runs) = runs else { return };
-    let is_on = |it: &&Failing| !it.is_over && judge.is_on(reason(&it.last.end), &it.last.node);
-    let mut failing = Vec::from_iter(runs.failing.iter().filter(is_on));
+    let is_on = |last: &EndedRun| match last.node() {
+        Some(node) => judge.is_on(reason(&last.end), node),
+        None => judge.allows(reason(&last.end)),
+    };
+    let mut failing =
+        Vec::from_iter(runs.failing.iter().filter(|it| !it.is_over && is_on(&it.last)));
     failing.sort_by_key(|it| std::cmp::Reverse(it.last.at));
     if !failing.is_empty() {
         let draft = explain(judge, key, runs, &failing);
@@ -134,7 +144,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, runs: Option<&JobRuns>) {
 /// `failing` is not empty, and has the newest first.
 fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]) -> Draft {
     let Failing { last, failures, runs: total, successes, on, .. } = failing[0];
-    let FailedRun { job, group, allocation, node, end, .. } = last;
+    let EndedRun { job, part, end, .. } = last;
     let noun = if job.is_dispatched() { "dispatches" } else { "runs" };
     let which = match (*failures, *total) {
         (1, _) if job.is_child() => format!("run {}", job.id),
@@ -147,9 +157,10 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
     let mut summary =
         sentence![format!("{}: {which} {}", wording::job(key), wording::run_end(end))];
     if on.is_some() {
-        let nodes = failing.iter().map(|it| judge.node_name(&it.last.node));
+        let nodes = failing.iter().filter_map(|it| it.last.node());
+        let nodes = Vec::from_iter(nodes.map(|it| judge.node_name(it)));
         summary +=
-            format!(", on {} ({})", counted(failing.len(), "node"), listed(nodes, NODES_SHOWN));
+            format!(", on {} ({})", counted(nodes.len(), "node"), listed(nodes, NODES_SHOWN));
     }
     summary += match runs.last_success {
         Some(_) if on.is_some() => "".into(),
@@ -160,33 +171,37 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
 
     let evidence = failing.iter().take(NODES_SHOWN).map(|Failing { last, .. }| {
         let child = if last.job == *key { String::new() } else { format!("of {} ", last.job.id) };
-        let what =
-            format!("{child}on {} {}", judge.node_name(&last.node), wording::run_end(&last.end));
-        Evidence::event(last.at, &last.allocation, what)
+        let end = wording::run_end(&last.end);
+        match &last.part {
+            Some(Part { allocation, node, .. }) => {
+                let what = format!("{child}on {} {end}", judge.node_name(node));
+                Evidence::event(last.at, allocation, what)
+            }
+            None => Evidence::note(format!("the run {child}at {} {end}", last.at)),
+        }
     });
     let anywhere = if on.is_some() { " on any node" } else { "" };
     let success = runs
         .last_success
         .map(|at| Evidence::note(format!("the last success{anywhere} was at {at}")));
 
-    let place = Place {
+    let place = part.clone().map(|Part { group, allocation, node }| Place {
         job: job.clone(),
-        group: group.clone(),
-        allocation: allocation.clone(),
-        node: node.clone(),
-    };
-    let (task, logs) = match end {
-        End::Failed { task: Some(task), cause } => {
-            (Some(task.clone()), ways_out::logs(judge, &place, task, cause))
+        group,
+        allocation,
+        node,
+    });
+    let (task, logs) = match (end, &place) {
+        (End::Failed { task: Some(task), cause }, Some(place)) => {
+            (Some(task.clone()), ways_out::logs(judge, place, task, cause))
         }
         _ => (None, None),
     };
     let is_kept = judge.cluster.job(job).is_some_and(|it| it.definition.is_some());
     let mut steps =
         Vec::from_iter(judge.cluster.job(key).map(|_| look("job status", key, &[&key.id])));
-    steps.extend(
-        [look("alloc status", key, &[allocation])].into_iter().chain(logs).filter(|_| is_kept),
-    );
+    let status = part.iter().map(|it| look("alloc status", key, &[&it.allocation]));
+    steps.extend(status.chain(logs).filter(|_| is_kept));
     if job.is_child() && !job.is_dispatched() {
         steps.push(mend(
             "job periodic force",
@@ -206,14 +221,16 @@ fn explain(judge: &Judge<'_>, key: &JobKey, runs: &JobRuns, failing: &[&Failing]
     let mut links = Links { offers: vec![Tag::Runs(key.clone())], ..Links::default() };
     let groups = judge.cluster.spec_for(key).into_iter().flat_map(|spec| &spec.groups);
     links.offers.extend(groups.map(|it| Tag::group(key, &it.name)));
-    links.share(Tag::group(key, group));
-    links.seeks.extend((*end == End::Lost).then(|| Tag::Node(node.clone())));
+    if let Some(Part { group, node, .. }) = part {
+        links.share(Tag::group(key, group));
+        links.seeks.extend((*end == End::Lost).then(|| Tag::Node(node.clone())));
+    }
     Draft {
         reason: reason(end).into(),
-        group: Some(group.clone()),
+        group: part.as_ref().map(|it| it.group.clone()),
         task,
-        node: only_node(failing.iter().map(|it| &it.last.node))
-            .filter(|_| on.is_some() || *failures == 1),
+        node: only_node(failing.iter().filter_map(|it| it.last.node()))
+            .filter(|_| part.is_some() && (on.is_some() || *failures == 1)),
         summary,
         started_at: failing.iter().map(|it| it.since).fold(judge.now, Time::min),
         evidence: evidence.chain(success).chain(collected).collect(),
