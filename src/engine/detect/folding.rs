@@ -157,8 +157,8 @@ fn place(
     // By rank, those that can explain others.
     let mut parents = BTreeMap::<FindingId, usize>::new();
     let mut offered = BTreeMap::<Tag, Vec<usize>>::new();
-    // By the parent that they have lost, the first of each.
-    let mut orphans = BTreeMap::<FindingId, usize>::new();
+    // By incident, the first of its outages and of the jobs that have lost their cause.
+    let mut remnants = BTreeMap::<Name, usize>::new();
     let down = ranked.iter().map(|open| &open.finding).filter(|it| is_down(it));
     let down =
         BTreeMap::from_iter(down.map(|it| ((it.job_key(), it.group.clone()), it.started_at)));
@@ -166,7 +166,7 @@ fn place(
     for rank in 0..ranked.len() {
         let silence = silenced(&ranked[rank].finding);
         let silence = keep_in_window(&mut ranked[rank], silence);
-        let Open { finding, links, parent: earlier, .. } = &ranked[rank];
+        let Open { finding, links, parent: earlier, incident, .. } = &ranked[rank];
         // What a silence hides cannot speak for others, or silencing one node of thirty would hide
         // the rest.
         if let Some(Silenced { by, covers_incident: false, .. }) = silence {
@@ -192,11 +192,13 @@ fn place(
         let candidates = offers.filter_map(|ranks| ranks.iter().copied().find(may_explain));
         // The evidence for a link can be collected long before its cause has ended.
         let still = earlier.as_ref().and_then(|earlier| parents.get(&earlier.id)).copied();
-        // Jobs that one cause left short stay together while they come back.
-        let cause =
-            earlier.as_ref().filter(|_| still.is_none() && finding.rule == Rule::JobDegraded);
-        let fellow =
-            cause.map(|it| *orphans.entry(it.id.clone()).or_insert(rank)).filter(|it| *it != rank);
+        // Nodes that failed together, and the jobs that they left short, stay together while they
+        // come back.
+        let is_orphan = earlier.is_some() && still.is_none();
+        let remains = links.is_outage || (is_orphan && finding.rule == Rule::JobDegraded);
+        let first = incident.as_ref().filter(|_| remains);
+        let first = first.map(|it| *remnants.entry(it.id.clone()).or_insert(rank));
+        let fellow = first.filter(|it| is_orphan && *it != rank);
         let parent = candidates
             .chain(fellow)
             .chain(wave.map(|(rank, _)| rank))

@@ -152,3 +152,48 @@ fn starts_that_failed_for_a_driver_are_not_held_against_the_node_later() {
     world.wait(MINUTE);
     assert!(!world.firing().contains(&"node_stuck/failing_starts".into()));
 }
+
+#[test]
+fn nodes_that_regain_their_engines_one_by_one_stay_one_incident() {
+    let nodes = ["node-a", "node-b", "node-c"];
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        let mut world = World::routed([route("chat")]);
+        nodes[1..].iter().for_each(|node| world.add_node(node));
+        let mut work = Vec::new();
+        for (node, job) in
+            nodes.iter().flat_map(|node| [1, 2].map(|it| (node, format!("{node}-{it}"))))
+        {
+            world.register(&job, JobKind::Service, 1);
+            work.push((node, world.run(&job, 0, node)));
+        }
+        world.wait(HOUR);
+        for node in &nodes {
+            for (_, id) in work.iter().filter(|(own, _)| *own == node) {
+                world.task_events(id, [exit(137), RESTARTING]);
+                fail_to_start(&mut world, id);
+            }
+            world.set_driver(node, true, NO_DOCKER);
+            world.wait(SECOND * 5);
+        }
+        world.wait(MINUTE * 6);
+        let openings = world.take_sent().into_iter().filter(|it| it.starts_with("Opened"));
+        assert_eq!(Vec::from_iter(openings), [format!("Opened {DRIVER}")]);
+        let opened =
+            |world: &World| Vec::from_iter(world.harness.engine.detector.incidents.keys().cloned());
+        let incident = opened(&world);
+        assert_eq!(incident.len(), 1, "{:?}", world.incidents());
+        for node in order.map(|it| nodes[it]) {
+            world.set_driver(node, true, None);
+            world.wait(SECOND * 10);
+            assert_eq!(opened(&world), incident, "{order:?} {node}: {:?}", world.incidents());
+        }
+        for (node, id) in &work {
+            world.replace(id, node, |it| it.desire = Desire::Stop);
+            world.wait(SECOND * 3);
+        }
+        world.wait(MINUTE * 15);
+        let sent = world.take_sent();
+        assert!(sent.iter().all(|it| !it.starts_with("Opened")), "{order:?}: {sent:?}");
+        assert_eq!(world.firing(), NOTHING);
+    }
+}

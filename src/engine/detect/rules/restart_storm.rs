@@ -1,6 +1,6 @@
 //! Many jobs restarting together, and what they have in common.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::batch_failed::is_batch;
@@ -13,7 +13,7 @@ use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, word
 use crate::engine::detect::{Rule, Subject};
 use crate::engine::state::{CauseKind, Restart};
 use crate::model::text::{counted, listed};
-use crate::model::{Elapsed, Evidence, FindingData, JobKey, Severity, Time, Trigger};
+use crate::model::{Elapsed, Evidence, FindingData, Id, JobKey, Severity, Time, Trigger};
 
 pub const DEFINITION: Definition = Definition {
     reasons: &CAUSES,
@@ -181,7 +181,13 @@ fn fire_if_storm(
 
     let last_noticed_at = members.iter().map(|member| member.noticed_at).fold(first.at, Time::max);
     let mut links = Links::of_event(last_noticed_at + judge.thresholds.get(EVENT_QUIET));
-    links.seeks.extend(node.clone().map(Tag::Node));
+    let nodes = BTreeSet::from_iter(members.iter().map(|member| &member.restart.place.node));
+    let is_broken = |id: &&Id| {
+        judge.cluster.nodes().get(*id).is_some_and(|it| it.lost_drivers().next().is_some())
+    };
+    if nodes.len() == 1 || nodes.iter().all(is_broken) {
+        links.seeks.extend(nodes.into_iter().cloned().map(Tag::Node));
+    }
     links.explains_from = Some(first.at);
     for Occurrence { job, restart, .. } in &related {
         links.offers.push(Tag::Storm((*job).clone(), restart.cause.kind().into()));
