@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,11 @@ use super::{Rule, Subject};
 use crate::model::{
     AttachmentKind, Changes, FindingData, FindingId, Reader, Resolution, RoutingLabels, Table, Time,
 };
+
+/// In an incident of more findings than this, changes that are no news gather before it is folded
+/// again. Each would otherwise cost as much as the incident is large.
+const LARGE: usize = 32;
+pub const GATHERING: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Open {
@@ -93,6 +99,8 @@ pub struct Findings {
     by_tag: BTreeMap<Tag, BTreeSet<FindingId>>,
     /// Whatever has one of these is to be folded again.
     changed: BTreeSet<Tag>,
+    /// The same for those that can wait, and until when.
+    gathered: Option<(Time, BTreeSet<Tag>)>,
     pub(super) unsaved: BTreeSet<FindingId>,
 }
 
@@ -109,7 +117,8 @@ impl Findings {
         let before = self.by_subject.remove(subject).unwrap_or_default();
         let mut ids: Vec<FindingId> = firing.iter().map(|open| open.finding.id.clone()).collect();
         let fired: BTreeSet<FindingId> = ids.iter().cloned().collect();
-        let mut transitions = Vec::from_iter(firing.into_iter().filter_map(|open| self.fire(open)));
+        let mut transitions =
+            Vec::from_iter(firing.into_iter().filter_map(|open| self.fire(open, now)));
         for id in before.into_iter().filter(|id| !fired.contains(id)) {
             if let Some(&resolution) = ending.get(&id)
                 && let Some(open) = self.take(&id)
@@ -128,7 +137,7 @@ impl Findings {
     }
 
     /// Returns the finding if this is a transition.
-    fn fire(&mut self, mut open: Open) -> Option<Arc<FindingData>> {
+    fn fire(&mut self, mut open: Open, now: Time) -> Option<Arc<FindingData>> {
         let mut is_transition = true;
         if let Some(known) = self.by_id.get(&open.finding.id) {
             let (new, old) = (Arc::make_mut(&mut open.finding), &known.finding);
@@ -155,11 +164,43 @@ impl Findings {
             open.parent = known.parent.clone().filter(|_| !is_transition);
             open.incident.clone_from(&known.incident);
             open.ends_at_in_window = known.ends_at_in_window;
+            if !is_transition
+                && open.links.are_same(&known.links)
+                && self.is_in_large_incident(known)
+            {
+                self.reword(open, now);
+                return None;
+            }
         }
         let finding = open.finding.clone();
         self.take(&finding.id);
         self.add(open);
         is_transition.then_some(finding)
+    }
+
+    fn is_in_large_incident(&self, open: &Open) -> bool {
+        let lead = open.finding.folded_into.as_ref().unwrap_or(&open.finding.id);
+        open.incident.is_some()
+            && self.by_tag.get(&Tag::Finding(lead.clone())).is_some_and(|it| it.len() > LARGE)
+    }
+
+    /// For one that keeps its tags, and so its place.
+    fn reword(&mut self, mut open: Open, now: Time) {
+        let id = open.finding.id.clone();
+        open.parent.iter_mut().for_each(|parent| parent.ends_at = open.links.ends_at);
+        let (_, tags) = self.gathered.get_or_insert((now + GATHERING, BTreeSet::new()));
+        tags.insert(Tag::Finding(id.clone()));
+        self.unsaved.insert(id.clone());
+        self.by_id.insert(id, open);
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.gathered.as_ref().map(|(at, _)| *at)
+    }
+
+    /// Whether the subject has a finding that is in a large incident, and explains `tag`.
+    pub(super) fn explains_among_many(&self, subject: &Subject, tag: &Tag) -> bool {
+        self.of(subject).any(|it| self.is_in_large_incident(it) && it.links.offers.contains(tag))
     }
 
     /// For a change that no rule makes.
@@ -184,7 +225,9 @@ impl Findings {
 
     /// Takes out what has changed, with all that it is linked to. Their tags stay indexed, since
     /// [`Self::put_back`] returns each, and a storm can link hundreds.
-    pub(super) fn take_changed(&mut self) -> Vec<Open> {
+    pub(super) fn take_changed(&mut self, now: Time) -> Vec<Open> {
+        let due = self.gathered.take_if(|(at, _)| *at <= now || *at > now + GATHERING);
+        self.changed.extend(due.into_iter().flat_map(|(_, tags)| tags));
         let (mut taken, mut followed) = (Vec::new(), BTreeSet::new());
         let changed = std::mem::take(&mut self.changed);
         let mut ids =

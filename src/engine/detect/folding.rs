@@ -38,7 +38,7 @@ impl Detector {
         silenced: impl Fn(&FindingData) -> Option<Silenced>,
         now: Time,
     ) -> Vec<IncidentChange> {
-        let mut ranked = self.findings.take_changed();
+        let mut ranked = self.findings.take_changed(now);
         if ranked.is_empty() && self.shrunken.is_empty() {
             return Vec::new();
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::findings::GATHERING;
 use super::judge::{REFRESH, Verdicts};
 use super::links::Tag;
 use super::rules::batch_failed;
@@ -82,7 +83,12 @@ impl Detector {
                 Change::Run(run) => Some(self.add_run(cluster, run.into(), now)),
                 Change::Unplaced(run) => Some(self.add_run(cluster, run.into(), now)),
                 Change::Restart(restart) => {
-                    self.dirty.insert(Subject::Storms);
+                    // A job that is part of a storm already only prolongs it.
+                    let tag = Tag::Storm(restart.place.job.family(), restart.cause.kind().into());
+                    match self.findings.explains_among_many(&Subject::Storms, &tag) {
+                        true => self.rechecks.no_later_than(&Subject::Storms, now + GATHERING),
+                        false => _ = self.dirty.insert(Subject::Storms),
+                    }
                     self.episodes.add_restart(restart, now)
                 }
                 Change::Replacement(it) if !self.ends_a_shortage(cluster, it, now) => {

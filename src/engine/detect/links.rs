@@ -55,6 +55,12 @@ impl Links {
         Self { ends_at: Some(ends_at), ..Self::default() }
     }
 
+    /// Whether they lead to the same findings.
+    pub fn are_same(&self, other: &Self) -> bool {
+        (&self.offers, &self.seeks, self.explains_from, self.is_outage)
+            == (&other.offers, &other.seeks, other.explains_from, other.is_outage)
+    }
+
     pub fn share(&mut self, tag: Tag) {
         self.offers.push(tag.clone());
         self.seeks.push(tag);

@@ -214,7 +214,7 @@ impl Detector {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        self.rechecks.next()
+        self.rechecks.next().into_iter().chain(self.findings.next_deadline()).min()
     }
 }
 

@@ -330,3 +330,23 @@ fn jobs_that_are_still_starting_when_their_node_is_back_page_nobody_again() {
     assert_eq!(world.sent.iter().filter(|(_, it)| it.kind == NotificationKind::Opened).count(), 1);
     assert_eq!(world.sent.last().unwrap().1.finding.resolution, Some(Resolution::Recovered));
 }
+
+#[test]
+fn further_restarts_in_a_large_storm_prolong_it_and_are_no_news() {
+    let mut world = World::routed([route("chat")]);
+    let ids = Vec::from_iter((0..40).map(|it| world.service(&format!("job-{it}"), 1).remove(0)));
+    world.wait(HOUR);
+    ids.iter().for_each(|id| world.crash(id));
+    world.wait(MINUTE * 5);
+    world.take_sent();
+
+    ids.iter().for_each(|id| world.crash(id));
+    world.wait(SECOND * 3);
+    let incidents = Vec::from_iter(world.harness.engine.detector.incidents.values());
+    let members = incidents[0].findings.iter().map(|it| it.summary.at(world.now).to_string());
+    assert_eq!((incidents.len(), members.filter(|it| it.contains("2 restarts")).count()), (1, 40));
+    world.wait(MINUTE * 9);
+    assert_eq!(world.take_sent(), NOTHING);
+    world.wait(MINUTE * 2);
+    assert_eq!(world.take_sent(), ["Resolved restart_storm/crash"]);
+}
