@@ -23,6 +23,8 @@ const ROUND: Duration = Duration::from_secs(1);
 const CHECK_IN: Duration = Duration::from_secs(15);
 const ASK_AGAIN: Duration = Duration::from_secs(5);
 const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+/// In that many rounds from a takeover, since any one can fail.
+const INTRODUCTIONS: u32 = 3;
 const ASKED_AT_ONCE: usize = 8;
 pub const MOST_ASKED: usize = 31;
 
@@ -52,7 +54,7 @@ impl Contact {
     pub async fn keep(self) -> Infallible {
         let (mut known, mut leader, mut last) = (BTreeSet::new(), None::<String>, None);
         let (mut due_at, mut last_count, mut has_said_so) = (Instant::now(), 0, false);
-        let mut has_introduced = false;
+        let mut introductions = 0;
         loop {
             let (role, standing) = (self.engine.role(), self.engine.standing().await);
             let advertised = if let Role::Standby { leader } = role { leader } else { None };
@@ -62,10 +64,11 @@ impl Contact {
                 continue;
             }
             let (mut others, mut pause) = (*self.others.borrow(), ASK_AGAIN);
-            has_introduced &= standing == Standing::Sees;
+            introductions = if standing == Standing::Sees { introductions } else { 0 };
             others.cover = match standing {
                 Standing::Sees => {
-                    if !std::mem::replace(&mut has_introduced, true) {
+                    if introductions < INTRODUCTIONS {
+                        introductions += 1;
                         _ = timeout(CHECK_IN, self.introduce()).await;
                     }
                     others.losses += u64::from(self.checked_in.forget_silent(CHECK_IN * 3));

@@ -153,5 +153,12 @@ fn a_sysbatch_job_that_finds_no_node_has_failed_until_it_runs() {
     for finding in &failed {
         assert_eq!(watchdog.wait_for_resolution(finding), "recovered", "{finding:#?}");
     }
+    // Nomad first writes it as dead, for the sake of the evaluations that the purge has left.
+    nomad.purge(&sweep("fine"));
+    nomad.submit(&sweep("fine"));
+    nomad.wait_for_allocations(&sweep("fine"), 1, |it| it["ClientStatus"] == "complete");
+    nomad.submit(&sweep("last"));
+    watchdog.wait_for_metric("batch_runs_total{job_id=last,outcome=succeeded}", 1.0);
+    watchdog.wait_for_metric("batch_runs_total{outcome=failed}", 2.0);
     watchdog.expect_never_reported(&["fine"]);
 }

@@ -166,7 +166,9 @@ impl JobRuns {
         if outcome.is_failure() {
             self.last_failed_at = self.last_failed_at.max(run.at);
         }
-        let is_outdated = !is_dispatched && self.succeeded_from > Some(run.began_at);
+        let succeeded_from =
+            if run.part.is_some() { self.succeeded_from } else { self.last_success };
+        let is_outdated = !is_dispatched && succeeded_from > Some(run.began_at);
         if !outcome.is_failure() || is_outdated {
             return false;
         }

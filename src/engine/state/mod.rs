@@ -59,6 +59,7 @@ use sighting::{Sighting, Source, Stamp};
 pub use spec_change::SpecChange;
 pub use tally::{Counters, Family};
 pub use task::Wait;
+use wildmatch::WildMatch;
 
 use crate::model::{
     self, AllocationReport, Blindness, CheckTarget, EvaluationTrigger, Id, JobKey, JobKind,
@@ -449,6 +450,20 @@ impl Cluster {
 
     pub fn nodes(&self) -> &BTreeMap<Id, Node> {
         &self.nodes
+    }
+
+    /// Those in the job's pool and datacenters that take work.
+    pub fn nodes_for(&self, spec: &JobSpec) -> impl Iterator<Item = &NodeReport> {
+        let JobSpec { pool, datacenters, .. } = spec;
+        let is_in_datacenters = |datacenter: &Name| {
+            datacenters.is_empty()
+                || datacenters.iter().any(|it| WildMatch::new(it).matches(datacenter))
+        };
+        self.nodes.values().map(|node| &node.report).filter(move |node| {
+            node.takes_work()
+                && (&**pool == "all" || node.pool == *pool)
+                && node.datacenter.as_ref().is_none_or(is_in_datacenters)
+        })
     }
 
     pub fn children<'a>(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::attempt::{Attempt, End, RunOutcome, ended_at};
 use super::sighting::Sighting;
-use super::{Change, Cluster, Job, Place, Timers};
+use super::{Change, Cluster, Job, Place, Timers, Unplaced};
 use crate::model::{AllocationReport, Desire, Id, JobKey, JobKind, Name, Time};
 
 /// Nomad writes a failure and the evaluation that may retry it one after the other.
@@ -281,15 +281,22 @@ impl Cluster {
     fn end_unplaced_run(&mut self, key: &JobKey) -> Option<UnplacedRun> {
         let job = self.jobs.get(key)?;
         let definition = job.definition.as_ref().filter(|it| it.dead && !it.stopped)?;
-        let spec_index = definition.spec_index;
+        // A job that has had evaluations before is written as dead until its new one is in.
+        let spec_index = Some(definition.spec_index).filter(|it| *it < definition.stamp.index)?;
         let is_untouched = |run: &Run| run.attempts.is_empty() && run.ended_to < spec_index;
         (definition.kind == JobKind::SystemBatch && job.run.as_deref().is_none_or(is_untouched))
             .then_some(())?;
         // One group may be meant for nodes that this cluster does not have, but hardly all.
-        let groups = self.spec_for(key)?.groups.iter().filter(|it| it.count > 0);
+        let spec = self.spec_for(key)?;
+        let groups = spec.groups.iter().filter(|it| it.count > 0);
         let failures = Vec::from_iter(groups.map(|it| job.placement_failure(&it.name)));
         let first = *failures.first()?;
-        let of_all = first.filter(|_| failures.iter().all(Option::is_some));
+        // Before 1.10.2, the nodes that are left make a failure though it has run on the others.
+        let rules_out_all = |it: &Unplaced| {
+            let ruled_out = it.failure.constraints.iter().map(|(_, count)| *count as usize).sum();
+            (1..=ruled_out).contains(&self.nodes_for(spec).count())
+        };
+        let of_all = first.filter(|_| failures.iter().all(|it| it.is_some_and(rules_out_all)));
         let at = definition.unplaced_since.or(of_all.map(|it| it.since))?;
         let end = End::Unplaced(first.map(|it| it.failure.clone()));
         self.jobs.get_mut(key)?.run.get_or_insert_default().ended_to = spec_index;

@@ -197,3 +197,21 @@ fn nodes_that_regain_their_engines_one_by_one_stay_one_incident() {
         assert_eq!(world.firing(), NOTHING);
     }
 }
+
+#[test]
+fn a_driver_that_its_tasks_do_not_use_explains_no_storm() {
+    let (mut world, nodes) = (World::new(), ["node-a", "node-b"]);
+    world.add_node("node-b");
+    nodes.iter().for_each(|node| world.set_driver(node, true, NO_DOCKER));
+    let ids = Vec::from_iter((0..6).map(|number| {
+        let job = format!("job-{number}");
+        world.register(&job, JobKind::Service, 1);
+        world.new_version(&job, |spec| spec.groups[0].tasks[0].driver = Some("exec".into()));
+        world.run(&job, 0, nodes[number % 2])
+    }));
+    world.wait(HOUR);
+    ids.iter().for_each(|id| world.crash(id));
+    let mut incidents = world.incidents();
+    incidents.sort();
+    assert_eq!(incidents, [DRIVER, "restart_storm/crash"]);
+}

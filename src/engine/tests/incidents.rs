@@ -348,5 +348,6 @@ fn further_restarts_in_a_large_storm_prolong_it_and_are_no_news() {
     world.wait(MINUTE * 9);
     assert_eq!(world.take_sent(), NOTHING);
     world.wait(MINUTE * 2);
-    assert_eq!(world.take_sent(), ["Resolved restart_storm/crash"]);
+    assert!(world.take_sent().contains(&"Resolved restart_storm/crash".into()));
+    assert_eq!(world.firing(), NOTHING);
 }

@@ -345,8 +345,17 @@ fn a_sysbatch_job_that_ran_fails_for_want_of_a_node_only_on_the_schedulers_word(
     world.cold_start();
     assert_eq!(world.firing(), NOTHING);
 
+    // An old Nomad then says that it is ruled out on the node where it has never run.
+    world.add_node("node-b");
+    world.set_meta("prune", &[]);
+    world.rule_out("prune");
+    end(&mut world, "prune");
+    assert_eq!(world.firing(), NOTHING);
+
+    world.start_drain("node-a");
+    world.finish_drain("node-a");
+    world.new_version("prune", |spec| spec.groups[0].tasks[0].fields = fingerprints("Env", 2));
     world.set_dead("prune", false);
-    world.new_version("prune", |spec| spec.groups[0].fields = fingerprints("Constraints", 2));
     world.rule_out("prune");
     end(&mut world, "prune");
     assert_eq!(world.firing(), ["batch_failed/unplaced"]);
@@ -375,4 +384,31 @@ fn a_sysbatch_job_that_is_stopped_asks_for_nothing_or_runs_one_group_has_not_fai
         world.cold_start();
         assert_eq!(world.firing(), NOTHING);
     }
+}
+
+#[test]
+fn a_sysbatch_job_that_is_written_as_dead_before_its_evaluation_has_not_failed() {
+    let mut world = World::new();
+    world.is_stream_cut = true;
+    world.register("prune", JobKind::SystemBatch, 1);
+    let (index, job) = world.jobs["prune"].clone();
+    for dead in [true, false] {
+        let object = Object::Job(JobReport { dead, ..job.clone() });
+        world.tell(vec![Observation::Changed { index, object }]);
+    }
+    world.is_stream_cut = false;
+    world.run_once("prune", SECOND, true);
+    assert_eq!(world.said.len(), 0);
+}
+
+#[test]
+fn an_unplaced_run_that_is_learnt_of_after_a_later_success_is_no_failure() {
+    let mut world = World::new();
+    world.register("prune", JobKind::SystemBatch, 1);
+    let earlier = world.launch("prune");
+    world.wait(MINUTE);
+    let later = world.launch("prune");
+    world.run_once(&later, SECOND, true);
+    end(&mut world, &earlier);
+    assert_eq!(world.said.len(), 0);
 }

@@ -11,9 +11,9 @@ use crate::engine::detect::tuning::Level;
 use crate::engine::detect::tuning::{EVENT_QUIET, Threshold};
 use crate::engine::detect::{Definition, Draft, Judge, Judgement, only_node, wording};
 use crate::engine::detect::{Rule, Subject};
-use crate::engine::state::{CauseKind, Restart};
+use crate::engine::state::{CauseKind, Node, Restart};
 use crate::model::text::{counted, listed};
-use crate::model::{Elapsed, Evidence, FindingData, Id, JobKey, Severity, Time, Trigger};
+use crate::model::{Elapsed, Evidence, FindingData, JobKey, Severity, Time, Trigger};
 
 pub const DEFINITION: Definition = Definition {
     reasons: &CAUSES,
@@ -144,6 +144,12 @@ fn related<'a>(judge: &Judge<'_>, members: &[Occurrence<'a>]) -> Vec<Occurrence<
         .collect()
 }
 
+fn has_lost_its_driver(judge: &Judge<'_>, Restart { place, task, .. }: &Restart) -> bool {
+    let spec = judge.cluster.spec_for(&place.job).and_then(|it| it.group(&place.group)?.task(task));
+    let mut lost = judge.cluster.nodes().get(&place.node).into_iter().flat_map(Node::lost_drivers);
+    spec.and_then(|it| it.driver.as_ref()).is_some_and(|own| lost.any(|it| it.name == *own))
+}
+
 fn fire_if_storm(
     judge: &mut Judge<'_>,
     reason: &'static str,
@@ -182,10 +188,7 @@ fn fire_if_storm(
     let last_noticed_at = members.iter().map(|member| member.noticed_at).fold(first.at, Time::max);
     let mut links = Links::of_event(last_noticed_at + judge.thresholds.get(EVENT_QUIET));
     let nodes = BTreeSet::from_iter(members.iter().map(|member| &member.restart.place.node));
-    let is_broken = |id: &&Id| {
-        judge.cluster.nodes().get(*id).is_some_and(|it| it.lost_drivers().next().is_some())
-    };
-    if nodes.len() == 1 || nodes.iter().all(is_broken) {
+    if nodes.len() == 1 || members.iter().all(|it| has_lost_its_driver(judge, it.restart)) {
         links.seeks.extend(nodes.into_iter().cloned().map(Tag::Node));
     }
     links.explains_from = Some(first.at);

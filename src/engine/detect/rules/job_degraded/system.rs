@@ -6,8 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use wildmatch::WildMatch;
-
 use super::{
     ALLOCATION_PENDING, DOWN, JOB_DEGRADED, JOB_DOWN, Reason, is_coming_up, is_starting,
     is_still_due, reported, wait_for_recovery, waits_while_mending,
@@ -18,8 +16,8 @@ use crate::engine::detect::{Draft, Judge, capacity_tags, only_node, ways_out, wo
 use crate::engine::state::{Allocation, AllocationState, CLOCK_SKEW, Group, Job};
 use crate::model::text::{counted, listed};
 use crate::model::{
-    Drainer, Evidence, GroupSpec, Id, JobKey, JobSpec, Name, NodeReport, Severity, Since, Step,
-    Time, sentence,
+    Drainer, Evidence, GroupSpec, Id, JobKey, JobSpec, NodeReport, Severity, Since, Step, Time,
+    sentence,
 };
 
 const NODES_SHOWN: usize = 5;
@@ -359,17 +357,9 @@ impl<'a> Coverage<'a> {
 }
 
 /// With no node to try, the scheduler records no failure for a system job.
-fn lack_of_nodes(judge: &Judge<'_>, JobSpec { pool, datacenters, .. }: &JobSpec) -> Option<String> {
-    let is_in_datacenters = |datacenter: &Name| {
-        datacenters.is_empty()
-            || datacenters.iter().any(|it| WildMatch::new(it).matches(datacenter))
-    };
-    let mut nodes = judge.cluster.nodes().values().map(|node| &node.report);
-    let has_one = nodes.any(|node| {
-        node.takes_work()
-            && (&**pool == "all" || node.pool == *pool)
-            && node.datacenter.as_ref().is_none_or(is_in_datacenters)
-    });
+fn lack_of_nodes(judge: &Judge<'_>, spec: &JobSpec) -> Option<String> {
+    let (JobSpec { pool, datacenters, .. }, has_one) =
+        (spec, judge.cluster.nodes_for(spec).next().is_some());
     let datacenters = listed(datacenters, NODES_SHOWN);
     (!has_one).then(|| {
         format!("no node in pool {pool} and datacenters {datacenters} is ready and eligible")
