@@ -31,8 +31,9 @@ pub struct Allocation {
     pub rescheduled: bool,
     /// Nomad means to replace it once a delay has passed.
     pub has_follow_up: bool,
-    /// When any of its tasks last started, as far as their events show.
-    pub task_started_at: Option<Time>,
+    /// When any of its tasks last started, as far as their events show. Zero if none has, which
+    /// takes less room than an `Option`.
+    task_started_at: Time,
     pub create_index: u64,
     pub created_at: Time,
     /// When it was placed or, later, judged healthy or not.
@@ -185,6 +186,10 @@ pub struct InPlaceUpdate {
 }
 
 impl Allocation {
+    pub fn task_started_at(&self) -> Option<Time> {
+        Some(self.task_started_at).filter(|at| *at > Time::default())
+    }
+
     /// The allocation as it was before the news in `report`, which [`Self::update`] then applies.
     pub(super) fn before(report: &AllocationReport, sighting: &Sighting) -> Self {
         // A capture starts nowhere in particular: only what caused this very event is news.
@@ -199,7 +204,7 @@ impl Allocation {
             healthy: None,
             rescheduled: report.rescheduled,
             has_follow_up: false,
-            task_started_at: None,
+            task_started_at: Time::default(),
             create_index: report.create_index,
             created_at: report.created_at,
             progressed_at: report.created_at,
@@ -230,8 +235,8 @@ impl Allocation {
     ) -> Vec<(Name, Time, TaskRestart)> {
         self.healthy = report.healthy;
         self.has_follow_up = report.has_follow_up;
-        if let Some(at) = starts(report).max().filter(|at| Some(*at) > self.task_started_at) {
-            self.task_started_at = Some(at);
+        if let Some(at) = starts(report).max().filter(|at| *at > self.task_started_at) {
+            self.task_started_at = at;
             self.checks.iter_mut().for_each(|checks| checks.restart());
         }
         self.progressed_at = report.health_decided_at.unwrap_or(report.created_at);
@@ -255,7 +260,7 @@ impl Allocation {
         // A node's clock may be wrong, so it dates only what was not seen to happen.
         let unseen = || (!was_wanted || !sighting.is_live()).then(|| self.pending_since())?;
         let since = || {
-            let is_first_start = self.task_started_at.is_none() && !self.has_served;
+            let is_first_start = self.task_started_at().is_none() && !self.has_served;
             let placed_at = is_first_start.then_some(self.created_at);
             placed_at.or_else(unseen).map_or(at, |since| since.max(self.created_at).min(at))
         };

@@ -187,7 +187,7 @@ impl Allocation {
     }
 
     pub fn started_at(&self) -> Time {
-        self.task_started_at.unwrap_or(self.created_at)
+        self.task_started_at().unwrap_or(self.created_at)
     }
 }
 

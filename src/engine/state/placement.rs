@@ -137,7 +137,7 @@ impl Cluster {
         });
         let (was_running, was_healthy) =
             (is_known && allocation.state == AllocationState::Running, allocation.healthy);
-        let started_before = allocation.task_started_at;
+        let started_before = allocation.task_started_at();
         let spec = spec.as_ref().and_then(|spec| spec.group(&report.group));
         let restarts = allocation.update(&report, sighting, spec);
         let has_restarted = !restarts.is_empty();
@@ -152,7 +152,7 @@ impl Cluster {
             accounts.record(&report, &allocation, sighting.now);
         }
         let has_started = allocation.state == AllocationState::Running
-            && (!was_running || allocation.task_started_at != started_before);
+            && (!was_running || allocation.task_started_at() != started_before);
         // After an update in place, a verdict on its health says nothing about its start.
         let is_first_verdict = is_current && was_healthy.is_none();
         let took = (is_first_verdict && allocation.healthy == Some(true)).then(|| {

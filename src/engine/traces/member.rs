@@ -61,7 +61,7 @@ impl Member {
             is_canary: false,
             placed_at: (allocation.create_index >= deployment_index)
                 .then_some(allocation.created_at),
-            task_started_at: allocation.task_started_at,
+            task_started_at: allocation.task_started_at(),
             outcome,
             ended_at,
             trouble: trouble.as_ref().map(wording::trouble),
