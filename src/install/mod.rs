@@ -7,6 +7,7 @@ mod policies;
 mod removal;
 mod rollout;
 mod site;
+mod waiting;
 
 pub use self::job::JobOptions;
 pub use self::plan::{Plan, Wishes};

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use super::copies::{self, is_live, is_wanted, runs};
 use super::job::is_current;
-use super::rollout::POLL_INTERVAL;
 use super::site::Site;
+use super::waiting::POLL_INTERVAL;
 use crate::config::item;
 use crate::model::text::{counted, listed};
 use crate::model::{Elapsed, Table};
