@@ -11,6 +11,7 @@ use super::client::Request;
 use super::retry::Patience;
 use super::{Client, Error, admin};
 use crate::http::TIMEOUT;
+use crate::model::JobKey;
 
 /// As in the shipped jobs.
 pub const SERVICE: &str = "nomad-watchdog";
@@ -77,9 +78,7 @@ pub async fn copies_left_behind(
     job: &OwnJob,
     most: usize,
 ) -> Result<Vec<SocketAddr>, Error> {
-    let request = |path: &[&str]| Request::new(path, "read-job").with("namespace", &job.namespace);
-    let mut all: Vec<admin::Allocation> =
-        read(client, request(&["job", &job.id, "allocations"])).await?;
+    let mut all = client.allocations(&JobKey::new(&job.namespace, &job.id)).await?;
     let version = all.iter().map(|it| it.job_version).max();
     all.retain(|it| match &*it.client_status {
         "lost" | "unknown" => true,
@@ -92,7 +91,9 @@ pub async fn copies_left_behind(
     all.sort_by_key(|it| (awaits_turn(it), Reverse(it.create_index)));
     let mut addresses = Vec::new();
     for id in all.iter().take(most).map(|it| it.id.to_string()) {
-        let whole: Value = read(client, request(&["allocation", &id])).await.unwrap_or_default();
+        let request =
+            Request::new(&["allocation", &id], "read-job").with("namespace", &job.namespace);
+        let whole: Value = read(client, request).await.unwrap_or_default();
         let port = &whole["AllocatedResources"]["Shared"]["Ports"][0];
         let host = port["HostIP"].as_str().and_then(|it| it.parse::<IpAddr>().ok());
         let number = port["Value"].as_u64().and_then(|it| u16::try_from(it).ok());

@@ -144,7 +144,22 @@ fn a_stranger_cannot_check_in() {
 #[test]
 #[ignore = "needs Nomad"]
 fn a_copy_under_a_stopped_agent_learns_of_those_that_an_upgrade_brings() {
-    let mut nomad = Cluster::builder(LATEST).extra_client(&[]).short_heartbeats().start();
+    upgrade_past_a_stopped_agent(false);
+}
+
+#[test]
+#[ignore = "needs Nomad"]
+fn a_copy_on_a_lost_node_learns_of_those_that_an_upgrade_brings() {
+    upgrade_past_a_stopped_agent(true);
+}
+
+/// Until its node is lost, Nomad also places a new copy there, which never starts.
+fn upgrade_past_a_stopped_agent(is_lost: bool) {
+    let builder = Cluster::builder(LATEST).extra_client(&[]);
+    let mut nomad = match is_lost {
+        true => builder.short_heartbeats().start(),
+        false => builder.server_setting(r#"heartbeat_grace = "3m""#).start(),
+    };
     let (job, webhook) = (Job::shipped("system"), Webhook::start());
     nomad.configure_job(&format!("log.level = 'debug'\n{}", webhook.receiver_config()), &[]);
     let copies = nomad.install(&job);
@@ -153,7 +168,7 @@ fn a_copy_under_a_stopped_agent_learns_of_those_that_an_upgrade_brings() {
 
     nomad.clients[stranded.client].stop();
     stranded.wait_to_log("another copy sees Nomad");
-    nomad.wait_for_node_status(stranded.client, "down");
+    nomad.wait_for_node_status(stranded.client, if is_lost { "down" } else { "ready" });
     nomad.submit(&job.with("release", "next"));
     wait_until_known(stranded, 2);
     assert!(webhook.story().iter().all(|line| !line.ends_with("watchdog_blind")));
