@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::attempt::ended_at;
 use super::cause::{self, Cause, TaskRestart};
 use super::health::Checks;
 use super::sighting::{Sighting, Stamp};
@@ -255,7 +256,13 @@ impl Allocation {
             lifecycle.is_none_or(|it| it == Lifecycle::Main) && has_run(task)
         });
 
-        let (state, at) = (AllocationState::of(report), report.modified_at);
+        let (mut state, at) = (AllocationState::of(report), report.modified_at);
+        // Each plan to try again rewrites a failed one, so a list dates it later than it was.
+        if let Some(AllocationState::Failed { at, .. }) =
+            state.as_mut().filter(|_| !sighting.is_live())
+        {
+            *at = (ended_at(report) + REPORTING_DELAY).min(*at);
+        }
         let was_wanted = std::mem::replace(&mut self.is_wanted, state.is_none());
         // A node's clock may be wrong, so it dates only what was not seen to happen.
         let unseen = || (!was_wanted || !sighting.is_live()).then(|| self.pending_since())?;

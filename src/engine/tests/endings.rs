@@ -228,3 +228,17 @@ fn a_restart_that_a_storm_spoke_for_goes_quiet_with_it() {
     world.wait(HOUR);
     assert_eq!(endings(&world), [Expired]);
 }
+
+#[test]
+fn a_cold_start_dates_a_failure_by_its_task_and_not_by_nomads_last_rewrite() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let mut world = World::new();
+        world.register("shop", kind, 1);
+        let id = world.run("shop", 0, "node-a");
+        world.fail(&id);
+        world.wait(SECOND * 70);
+        world.allocation(&id, |it| it.has_follow_up = true);
+        world.cold_start();
+        assert_eq!(world.firing(), ["job_degraded/none_running"], "{kind:?}");
+    }
+}
