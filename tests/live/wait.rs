@@ -292,7 +292,7 @@ fn runs(version: &'static str) {
     let of_huge = it.submit_and_wait(&batch("huge", "true").with("memory", 9_000_000), &[PLACE]);
     let of_nowhere = it.submit_and_wait(
         &batch("nowhere", "true").with("type", "sysbatch").with("rack", "z"),
-        &[PLACE],
+        &["--placement-timeout=1h"],
     );
     let [fine, retried, failing, sweep, failing_sweep] = before.map(|(job, before)| {
         nomad.wait_until_running(job, 1);
@@ -327,6 +327,7 @@ fn runs(version: &'static str) {
     // One that changes no task is not run.
     let constrained = jobs[3].with("rack", "z");
     it.submit_and_wait(&constrained, &[]).expect(1, "not_run", "where an earlier one ran");
+    it.submit_and_wait(&constrained.with("script", "true"), &[]).expect(1, "not_run", "meta.rack");
 }
 
 #[test]

@@ -60,11 +60,16 @@ impl<'a> Reading<'a> {
             None => return None,
         };
         let since = self.last_made_room().fold(since, Time::max);
-        let has_failed = !self.may_make_room() && since + goal.placement_timeout <= judge.now;
+        // Nomad does not come back to a sysbatch run that no node fitted.
+        let is_final = job.kind() == Some(JobKind::SystemBatch)
+            && !self.scheduling.has_pending
+            && job.definition.as_ref().is_some_and(|it| it.dead);
+        let has_failed =
+            is_final || (!self.may_make_room() && since + goal.placement_timeout <= judge.now);
         let (reason, mut draft) =
             self.say(if has_failed { Reason::Unplaced } else { Reason::Timeout }, what);
         draft.steps.extend(unplaced.map(|(_, it)| look("eval status", key, &[&it.evaluation])));
-        if has_failed {
+        if has_failed && !is_final {
             draft.evidence.push(Evidence::note(format!(
                 "that has been so for {}; on a cluster that scales out, raise --placement-timeout",
                 Elapsed(judge.now.since(since))

@@ -88,8 +88,11 @@ fn not_run_again(reading: &Reading<'_>) -> Option<Answer> {
     all.filter(|(_, it)| it.node == left.node)
         .all(|(_, it)| it.create_index <= left.create_index)
         .then_some(())?;
+    // An old Nomad records a failure in either case.
+    let unplaced = reading.unplaced().next().map(|(_, it)| wording::placement_failure(&it.failure));
+    let unplaced = unplaced.map(|why| format!(" and a node fits, and {why}")).unwrap_or_default();
     let what = format!(
-        "Nomad has not run version {version} on {}, where an earlier one ran; it runs again only if its tasks change",
+        "Nomad has not run version {version} on {}, where an earlier one ran; it runs again only if its tasks change{unplaced}",
         judge.node_name(&left.node)
     );
     let (reason, mut draft) = reading.say(Reason::NotRun, what);
