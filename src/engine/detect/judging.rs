@@ -235,7 +235,7 @@ impl Detector {
 
         let (kept, told) = (BTreeSet::from_iter(kept), BTreeMap::from_iter(told));
         let fired = BTreeMap::from_iter(firing.iter().map(|it| (&it.finding.id, &*it.finding)));
-        let (mut endings, mut recovered) = (BTreeMap::new(), Vec::new());
+        let (mut endings, mut recovered, mut excused) = (BTreeMap::new(), Vec::new(), Vec::new());
         for open in self.findings.of(&subject) {
             let next = fired.get(&open.finding.id).copied();
             let is_kept = unknown.contains(&open.rule) || kept.contains(&open.finding.id);
@@ -254,8 +254,14 @@ impl Detector {
             if resolution == Resolution::Recovered && job_degraded::is_down(&open.finding) {
                 recovered.extend(open.finding.job_key().zip(open.finding.group.clone()));
             }
+            if resolution == Resolution::Recovered && open.rule == Rule::NodeStuck {
+                excused.extend(
+                    open.finding.incident_id.clone().map(|it| (it, open.links.offers.clone())),
+                );
+            }
         }
         recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
+        excused.iter().for_each(|(incident, tags)| self.excuse(incident, tags, now));
         let transitions = self.findings.update(&subject, firing, &endings, now);
         judged.endings.extend(endings);
         if transitions.iter().any(|it| it.rule == Rule::JobDegraded && it.is_firing())

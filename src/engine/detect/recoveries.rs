@@ -1,14 +1,16 @@
 //! Ends findings about events before their time, when what they are about is over: a group that was
-//! down has served since, or was stopped.
+//! down has served since, or was stopped, or its driver is back.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::episodes::failure_memory;
+use super::findings::GATHERING;
+use super::links::Tag;
 use super::resolution::{is_whole, wants};
 use super::tuning::EVENT_QUIET;
-use super::{Detector, Subject};
+use super::{Detector, Open, Subject};
 use crate::engine::state::{Cluster, Job};
 use crate::model::{
     Changes, JobKey, Name, Reader, Resolution, SavedTable, Table, Time, content_name,
@@ -69,6 +71,24 @@ impl Detector {
         if self.groups_with_events(job).contains(group) {
             self.recoveries.set(job, group, now, None);
             self.dirty.insert(Subject::Job(job.clone()));
+        }
+    }
+
+    /// For the groups among `tags`, whose driver is back. Their failures were part of `incident`, and
+    /// would otherwise add up with those of the next outage.
+    pub(super) fn excuse(&mut self, incident: &Name, tags: &[Tag], now: Time) {
+        for tag in tags {
+            let Tag::Group(job, group) = tag else { continue };
+            let subject = Subject::Job(job.clone());
+            let has_other_trouble = self.findings.of(&subject).any(|Open { finding, .. }| {
+                finding.group.as_ref() == Some(group)
+                    && finding.incident_id.as_ref().is_some_and(|it| it != incident)
+            });
+            if !has_other_trouble && self.groups_with_events(job).contains(group) {
+                self.recoveries.set(job, group, now, Some(Resolution::Expired));
+                // Not in this step, or the incident would end as they do, and not as recovered.
+                self.rechecks.no_later_than(&subject, now + GATHERING);
+            }
         }
     }
 

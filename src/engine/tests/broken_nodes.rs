@@ -215,3 +215,33 @@ fn a_driver_that_its_tasks_do_not_use_explains_no_storm() {
     incidents.sort();
     assert_eq!(incidents, [DRIVER, "restart_storm/crash"]);
 }
+
+#[test]
+fn an_engine_that_stops_again_soon_after_is_one_incident_again() {
+    let (mut world, nodes) = (World::routed([route("chat")]), ["node-a", "node-b"]);
+    world.add_node("node-b");
+    let mut ids = Vec::from_iter((0..6).map(|number| {
+        world.register(&format!("job-{number}"), JobKind::Service, 1);
+        world.run(&format!("job-{number}"), 0, nodes[number % 2])
+    }));
+    world.wait(HOUR);
+    for outage in 0..3 {
+        ids.iter().for_each(|id| world.task_events(id, [exit(137), RESTARTING]));
+        world.wait(SECOND * 15);
+        for id in &ids {
+            world.task_events(id, [TaskEventKind::StartFailed("no engine".into()), RESTARTING]);
+            fail_to_start(&mut world, id);
+        }
+        world.wait(SECOND * 10);
+        nodes.iter().for_each(|node| world.set_driver(node, true, NO_DOCKER));
+        world.wait(SECOND * 90);
+        assert_eq!(world.incidents(), [DRIVER], "outage {outage}");
+        nodes.iter().for_each(|node| world.set_driver(node, true, None));
+        for (number, id) in ids.iter_mut().enumerate() {
+            *id = world.replace(id, nodes[number % 2], |it| it.desire = Desire::Stop);
+        }
+        world.wait(SECOND * 125);
+        let openings = world.take_sent().into_iter().filter(|it| it.starts_with("Opened"));
+        assert_eq!(Vec::from_iter(openings), [format!("Opened {DRIVER}")], "outage {outage}");
+    }
+}
