@@ -101,6 +101,8 @@ pub struct Findings {
     changed: BTreeSet<Tag>,
     /// The same for those that can wait, and until when.
     gathered: Option<(Time, BTreeSet<Tag>)>,
+    /// Those of them that have changed since the last fold.
+    reworded: Vec<FindingId>,
     pub(super) unsaved: BTreeSet<FindingId>,
 }
 
@@ -185,9 +187,9 @@ impl Findings {
     }
 
     /// For one that keeps its tags, and so its place.
-    fn reword(&mut self, mut open: Open, now: Time) {
+    fn reword(&mut self, open: Open, now: Time) {
         let id = open.finding.id.clone();
-        open.parent.iter_mut().for_each(|parent| parent.ends_at = open.links.ends_at);
+        self.reworded.push(id.clone());
         let (_, tags) = self.gathered.get_or_insert((now + GATHERING, BTreeSet::new()));
         tags.insert(Tag::Finding(id.clone()));
         self.unsaved.insert(id.clone());
@@ -239,6 +241,12 @@ impl Findings {
                 shared.filter(|all| all.len() > 1 && followed.insert(std::ptr::from_ref(*all)));
             ids.extend(new.flatten());
             taken.push(open);
+        }
+        // The rest have their parents still, whose incidents now tell of their latest events.
+        for id in self.reworded.drain(..) {
+            if let Some(Open { parent: Some(parent), links, .. }) = self.by_id.get_mut(&id) {
+                parent.ends_at = links.ends_at;
+            }
         }
         taken
     }

@@ -205,7 +205,7 @@ fn place(
             .chain(still.filter(may_lead))
             .min();
         let was_told = links.ends_at.is_some()
-            && earlier.as_ref().is_some_and(|it| it.ends_at == links.ends_at);
+            && earlier.as_ref().is_some_and(|it| it.ends_at >= links.ends_at);
         if parent.is_none() && was_told {
             places.push(Placed { lead: None, silenced_by: own_silence, explains_from: None });
             continue;

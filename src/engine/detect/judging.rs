@@ -9,6 +9,7 @@ use super::judge::{REFRESH, Verdicts};
 use super::links::Tag;
 use super::rules::batch_failed;
 use super::rules::job_degraded::{self, JOB_DEGRADED};
+use super::rules::node_stuck;
 use super::runs::EndedRun;
 use super::tuning::{EVENT_QUIET, Target};
 use super::{Conditions, Detector, Judge, Open, Pending, Rule, Subject, subject};
@@ -254,14 +255,12 @@ impl Detector {
             if resolution == Resolution::Recovered && job_degraded::is_down(&open.finding) {
                 recovered.extend(open.finding.job_key().zip(open.finding.group.clone()));
             }
-            if resolution == Resolution::Recovered && open.rule == Rule::NodeStuck {
-                excused.extend(
-                    open.finding.incident_id.clone().map(|it| (it, open.links.offers.clone())),
-                );
+            if resolution == Resolution::Recovered && node_stuck::is_of_driver(&open.finding) {
+                excused.extend(self.casualties_of(open));
             }
         }
         recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
-        excused.iter().for_each(|(incident, tags)| self.excuse(incident, tags, now));
+        excused.iter().for_each(|(job, group)| self.excuse(job, group, now));
         let transitions = self.findings.update(&subject, firing, &endings, now);
         judged.endings.extend(endings);
         if transitions.iter().any(|it| it.rule == Rule::JobDegraded && it.is_firing())

@@ -1,19 +1,18 @@
 //! Ends findings about events before their time, when what they are about is over: a group that was
 //! down has served since, or was stopped, or its driver is back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::episodes::failure_memory;
 use super::findings::GATHERING;
-use super::links::Tag;
 use super::resolution::{is_whole, wants};
 use super::tuning::EVENT_QUIET;
 use super::{Detector, Open, Subject};
-use crate::engine::state::{Cluster, Job};
+use crate::engine::state::{Cluster, Failure, Job};
 use crate::model::{
-    Changes, JobKey, Name, Reader, Resolution, SavedTable, Table, Time, content_name,
+    Changes, Id, JobKey, Name, Reader, Resolution, SavedTable, Table, Time, content_name,
 };
 
 /// A group must serve for this part of `event_quiet` without a failure.
@@ -74,22 +73,43 @@ impl Detector {
         }
     }
 
-    /// For the groups among `tags`, whose driver is back. Their failures were part of `incident`, and
-    /// would otherwise add up with those of the next outage.
-    pub(super) fn excuse(&mut self, incident: &Name, tags: &[Tag], now: Time) {
-        for tag in tags {
-            let Tag::Group(job, group) = tag else { continue };
-            let subject = Subject::Job(job.clone());
-            let has_other_trouble = self.findings.of(&subject).any(|Open { finding, .. }| {
-                finding.group.as_ref() == Some(group)
-                    && finding.incident_id.as_ref().is_some_and(|it| it != incident)
-            });
-            if !has_other_trouble && self.groups_with_events(job).contains(group) {
-                self.recoveries.set(job, group, now, Some(Resolution::Expired));
-                // Not in this step, or the incident would end as they do, and not as recovered.
-                self.rechecks.no_later_than(&subject, now + GATHERING);
+    /// The groups that have failed on a broken node, and whose trouble is all part of its incident.
+    pub(super) fn casualties_of(&self, node: &Open) -> BTreeSet<(JobKey, Name)> {
+        let incident = &node.finding.incident_id;
+        let is_broken = |id: &Id| {
+            self.findings
+                .of(&Subject::Node(id.clone()))
+                .any(|it| it.finding.incident_id == *incident)
+        };
+        let mut casualties = BTreeSet::new();
+        for (job, episodes) in self.episodes.iter() {
+            let mut by_group = BTreeMap::<&Name, Vec<&Failure>>::new();
+            for ((group, _), copies) in &episodes.failures {
+                by_group.entry(group).or_default().extend(copies.values().flatten());
             }
+            let has_other_trouble = |group: &Name| {
+                self.findings.of(&Subject::Job(job.clone())).any(|Open { finding, .. }| {
+                    finding.group.as_ref() == Some(group)
+                        && finding.incident_id.is_some()
+                        && finding.incident_id != *incident
+                })
+            };
+            by_group.retain(|group, failures| {
+                failures.retain(|it| Some(it.at) >= node.links.explains_from);
+                failures.iter().any(|it| Some(&it.place.node) == node.subject.node())
+                    && failures.iter().all(|it| is_broken(&it.place.node))
+                    && !has_other_trouble(group)
+            });
+            casualties.extend(by_group.into_keys().map(|group| (job.clone(), group.clone())));
         }
+        casualties
+    }
+
+    /// For a group whose driver is back. Its failures would add up with those of the next outage.
+    pub(super) fn excuse(&mut self, job: &JobKey, group: &Name, now: Time) {
+        self.recoveries.set(job, group, now, Some(Resolution::Expired));
+        // Not in this step, or the incident would end as they do, and not as recovered.
+        self.rechecks.no_later_than(&Subject::Job(job.clone()), now + GATHERING);
     }
 
     fn groups_with_events(&self, key: &JobKey) -> Vec<Name> {

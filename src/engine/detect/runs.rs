@@ -28,7 +28,7 @@ pub struct JobRuns {
     /// At most one, and for a sysbatch job one more for each node.
     pub failing: Vec<Failing>,
     pub last_success: Option<Time>,
-    /// When the latest of the runs that succeeded began. A sysbatch job has none.
+    /// When the latest of the runs that succeeded began.
     succeeded_from: Option<Time>,
     pub last_duration: Option<Duration>,
     /// Of the latest successes, in seconds.
@@ -145,7 +145,7 @@ impl JobRuns {
         let is_followed = |it: &Failing| it.on == on || it.on.is_none();
         if outcome == RunOutcome::Succeeded {
             self.last_success = self.last_success.max(Some(run.at));
-            self.succeeded_from = self.succeeded_from.max(on.is_none().then_some(run.began_at));
+            self.succeeded_from = self.succeeded_from.max(Some(run.began_at));
             self.durations.push_back(run.at.since(run.began_at).as_secs());
             self.durations.drain(..self.durations.len().saturating_sub(DURATIONS_KEPT));
             let is_later = |last: &EndedRun| {
@@ -166,9 +166,8 @@ impl JobRuns {
         if outcome.is_failure() {
             self.last_failed_at = self.last_failed_at.max(run.at);
         }
-        let succeeded_from =
-            if run.part.is_some() { self.succeeded_from } else { self.last_success };
-        let is_outdated = !is_dispatched && succeeded_from > Some(run.began_at);
+        let is_outdated =
+            !is_dispatched && on.is_none() && self.succeeded_from > Some(run.began_at);
         if !outcome.is_failure() || is_outdated {
             return false;
         }

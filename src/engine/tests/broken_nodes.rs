@@ -245,3 +245,33 @@ fn an_engine_that_stops_again_soon_after_is_one_incident_again() {
         assert_eq!(Vec::from_iter(openings), [format!("Opened {DRIVER}")], "outage {outage}");
     }
 }
+
+#[test]
+fn a_driver_that_is_back_excuses_the_failures_on_its_node_alone_and_starts_no_incident() {
+    let mut world = World::routed([route("chat")]);
+    world.add_node("node-b");
+    let ids = Vec::from_iter((0..12).map(|it| world.service(&format!("job-{it}"), 1).remove(0)));
+    world.wait(HOUR);
+    ids.iter().for_each(|id| world.task_events(id, [exit(137), RESTARTING]));
+    world.wait(SECOND * 10);
+    world.set_driver("node-a", true, NO_DOCKER);
+    // Half of them move, and fail there as well. The rest start before Nomad sees the driver.
+    for id in &ids[..6] {
+        world.fail(id);
+        let moved = world.replace(id, "node-b", |it| it.desire = Desire::Stop);
+        world.restart(&moved, [exit(1)]);
+    }
+    world.wait(SECOND * 5);
+    world.task_events(&ids[11], [TaskEventKind::Started, exit(137), RESTARTING]);
+    world.wait(SECOND * 5);
+    ids[6..].iter().for_each(|id| world.start(id));
+    world.wait(SECOND * 45);
+    world.take_sent();
+
+    world.set_driver("node-a", true, None);
+    world.wait(SECOND * 5);
+    let failures = |job| world.harness.engine.detector.failures_of(&key(job));
+    assert_eq!(["job-0", "job-6"].map(failures), [3, 0]);
+    let sent = world.take_sent();
+    assert!(sent.iter().all(|it| !it.starts_with("Opened")), "{sent:?}");
+}

@@ -7,12 +7,12 @@ use std::time::Duration;
 use crate::engine::detect::advice::{look, look_at_node, node_command, node_page};
 use crate::engine::detect::links::{Links, Tag};
 use crate::engine::detect::tuning::Threshold;
-use crate::engine::detect::{Definition, Draft, Judge, Judgement, reasons, wording};
+use crate::engine::detect::{Definition, Draft, Judge, Judgement, Rule, reasons, wording};
 use crate::engine::state::{Allocation, AllocationState, CLOCK_SKEW, Group, Job, Node};
 use crate::model::text::{counted, listed};
 use crate::model::{
-    Drain, Drainer, Elapsed, Evidence, Id, JobKey, JobKind, Name, NodeEvent, NodeReport,
-    NodeStatus, Since, Step, Time, sentence,
+    Drain, Drainer, Elapsed, Evidence, FindingData, Id, JobKey, JobKind, Name, NodeEvent,
+    NodeReport, NodeStatus, Since, Step, Time, sentence,
 };
 
 pub const DEFINITION: Definition = Definition {
@@ -315,4 +315,8 @@ fn drain_stalled(judge: &mut Judge<'_>, node: &NodeReport) -> Option<Draft> {
     draft.links.explains_from = Some(drain.started_at);
     draft.links.offers.push(Tag::StuckOn(node.id.clone()));
     Some(draft)
+}
+
+pub fn is_of_driver(finding: &FindingData) -> bool {
+    finding.rule == Rule::NodeStuck && finding.reason.parse() == Ok(Reason::DriverUnhealthy)
 }
