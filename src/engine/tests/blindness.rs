@@ -123,3 +123,15 @@ fn a_copy_that_was_covered_gives_the_others_time_to_come_back() {
     }
     world.assert_fires_after(SECOND * 10, "watchdog_blind/unreachable");
 }
+
+#[test]
+fn the_history_gets_its_full_time_to_be_written_once_nomad_is_back() {
+    let mut world = World::new();
+    world.go_blind();
+    let failure = Input::Impairment(ImpairmentKind::HistoryUnsaved, Some("no leader".into()));
+    world.harness.handle(world.now, failure);
+    world.wait(MINUTE * 3);
+    assert_eq!(world.firing(), ["watchdog_blind/unreachable"]);
+    world.list();
+    world.assert_fires_after(MINUTE, "watchdog_impaired/history_unsaved");
+}

@@ -32,7 +32,16 @@ fn judge(judge: &mut Judge<'_>) {
                 | ImpairmentKind::ConsulUnreachable
         );
         let open = judge.open_within(&within);
-        if may_pass && open.is_none() && !judge.is_past(*since + patience) {
+        // Part of the history is written to Nomad, whose absence is another rule's to report.
+        let visibility = &judge.cluster.visibility;
+        let counts_from = match kind {
+            ImpairmentKind::HistoryUnsaved => {
+                visibility.is_clear().then(|| visibility.clear_since.max(*since))
+            }
+            _ => Some(*since),
+        };
+        if may_pass && open.is_none() && !counts_from.is_some_and(|at| judge.is_past(at + patience))
+        {
             continue;
         }
         let since = open.map_or(*since, |finding| finding.started_at.min(*since));
