@@ -130,7 +130,13 @@ impl<'a> Judge<'a> {
                 }
                 (Judgement::Runs(judge), Subject::Job(key), _) if !key.is_child() => {
                     let runs = self.detector.runs.of(key);
-                    if runs.is_some() || job.and_then(Job::kind).is_some_and(JobKind::is_batch) {
+                    // A purge leaves the children behind, and a capture may never show their parent.
+                    let has_children =
+                        || job.is_none() && cluster.unfinished_runs(key).next().is_some();
+                    if runs.is_some()
+                        || job.and_then(Job::kind).is_some_and(JobKind::is_batch)
+                        || has_children()
+                    {
                         judge(self, key, runs)
                     }
                 }

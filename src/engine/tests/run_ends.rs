@@ -412,3 +412,16 @@ fn an_unplaced_run_that_is_learnt_of_after_a_later_success_is_no_failure() {
     end(&mut world, &earlier);
     assert_eq!(world.said.len(), 0);
 }
+
+#[test]
+fn a_run_that_waits_for_a_place_is_late_though_its_parent_is_gone() {
+    let mut world = World::new();
+    world.register("mail", JobKind::Batch, 1);
+    let child = world.dispatch("mail");
+    world.run_out_of_memory(&child);
+    world.purge("mail");
+    world.assert_fires_after(MINUTE * 15, "batch_overdue/unplaced");
+    world.purge(&child);
+    world.wait(SECOND * 2);
+    assert_eq!(world.take_endings(), ["batch_overdue/unplaced gone"]);
+}
