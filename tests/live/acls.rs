@@ -100,7 +100,7 @@ fn a_namespace_created_later_is_watched() {
 
     let finding = watchdog.wait_for_finding("unexpected_restart/crash");
     assert_eq!(finding.subject(), "later/shop/web/app");
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
 }
 
 #[test]

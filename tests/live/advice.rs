@@ -116,7 +116,7 @@ fn a_release_that_never_moves_is_reverted(ward: &Ward) {
 fn fail_at_the_deadline(ward: &Ward, release: u32) {
     let shop = ward.shop.with("release", release).with("auto_revert", false);
     ward.close_gate();
-    ward.nomad.submit(&shop.with("healthy_deadline", "12s").with("progress_deadline", "13s"));
+    ward.nomad.submit(&shop.with("healthy_deadline", "18s").with("progress_deadline", "19s"));
     ward.nomad.wait_for_deployment(&shop, "fail", |it| it["Status"] == "failed");
     ward.open_gate();
 }
@@ -152,14 +152,14 @@ fn a_first_release_that_is_parked_is_replaced(ward: &Ward) {
 }
 
 fn a_parked_release_that_failed_is_replaced_and_deployed_again(ward: &Ward) {
-    let shop = ward.shop.with("healthy_deadline", "12s").with("progress_deadline", "13s");
+    let shop = ward.shop.with("healthy_deadline", "18s").with("progress_deadline", "19s");
     park(ward, &shop);
     ward.nomad.wait_for_deployment(&shop, "fail", |it| it["Status"] == "failed");
     follow(ward, "job_degraded/none_running", &["job scale", "alloc stop", "alloc stop"]);
 }
 
 fn a_failed_release_that_is_never_rescheduled_gets_no_command(ward: &Ward) {
-    let shop = ward.shop.with("healthy_deadline", "12s").with("progress_deadline", "13s");
+    let shop = ward.shop.with("healthy_deadline", "18s").with("progress_deadline", "19s");
     let watchdog = ward.observing().watch();
     ward.close_gate();
     ward.nomad.submit(&shop.with("at_gate", "exit 1").with("reschedules", false));

@@ -114,12 +114,12 @@ fn a_drain_that_stops_a_canary_is_named_before_and_after_the_deadline() {
     nomad.deploy(&shop);
     set_eligibility(0, "eligible");
     set_eligibility(1, "ineligible");
+    let command = command(&nomad);
+    let watchdog = command.watch();
     let slow = shop.with("min_healthy_time", "10s").with("healthy_deadline", "24s");
     nomad.submit(&slow.with("release", 2).with("progress_deadline", "25s"));
     nomad.wait_until_running(&shop, 4);
     set_eligibility(1, "eligible");
-    let command = command(&nomad);
-    let watchdog = command.watch();
     nomad.scale_in(0);
 
     let why = "the drain of node client-0 stopped canary";

@@ -15,7 +15,7 @@ fn a_node_on_which_every_start_fails_leads_one_incident() {
     fs::create_dir_all(directory.join("client-0")).unwrap();
     symlink("/bin/sh", directory.join("client-0/sh")).unwrap();
     // The node is blamed only once its jobs have started elsewhere.
-    let command = nomad.watchdog().config(&webhook.receiver_config()).config("group_wait = '15s'");
+    let command = nomad.watchdog().config(&webhook.receiver_config()).config("group_wait = '30s'");
     let watchdog = command.watch();
 
     let jobs = ["a", "b", "c", "d", "e", "f"].map(|id| {

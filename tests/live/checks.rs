@@ -65,8 +65,8 @@ fn a_rollout_that_never_turns_healthy_names_the_check_when_it_stalls_and_when_it
     nomad.sicken(&shop, ANSWER);
     nomad.submit(&shop.with("release", 2).with("progress_deadline", "0s"));
 
-    let down = watchdog.wait_to_say("service_unhealthy/all_failing", "in the rollout of version 1");
-    down.expect_to_say(FAILURE);
+    watchdog.wait_to_say("service_unhealthy/all_failing", "in the rollout of version 1");
+    watchdog.wait_to_say("service_unhealthy/all_failing", FAILURE);
     watchdog.wait_to_say("deployment_stalled/no_progress", FAILURE);
     webhook.wait_to_hear("changed shop");
     assert_eq!(webhook.openings(), ["opened shop"]);

@@ -43,9 +43,10 @@ fn of_standbys_that_are_all_cut_off_one_speaks_and_takes_it_back() {
     let (nomad, slack, pager) =
         (Cluster::builder(LATEST).without_clients().start(), Slack::start(), PagerDuty::start());
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
-    let config =
-        format!("thresholds.blind = '8s'\n{}\n{}", slack.hook_config(), pager.receiver_config());
-    let leader = copy(relay.url(), &config).watch();
+    let receivers = format!("{}\n{}", slack.hook_config(), pager.receiver_config());
+    let config = format!("thresholds.blind = '8s'\n{receivers}");
+    // A first listing can take as long, and the leader is killed before it could speak.
+    let leader = copy(relay.url(), &receivers).watch();
     let standbys = [(); 4].map(|()| copy(relay.url(), &config).start());
     standbys.iter().for_each(|standby| wait_until_known(standby, 4));
 

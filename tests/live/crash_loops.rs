@@ -9,7 +9,7 @@ use crate::support::{Cluster, Job, LATEST};
 fn a_crash_loop_is_followed_across_reschedules_and_speaks_for_its_crashes() {
     let nomad = Cluster::start(LATEST);
     let command = nomad.watchdog().config("[thresholds]\ncrash_loop_count = 3");
-    let watchdog = command.clone().config("event_quiet = '20s'").watch();
+    let watchdog = command.watch();
 
     let once = "[ -e local/ran ] && exec sleep 900; touch local/ran; exit 3";
     nomad.submit(&Job::scripted("once").with("script", once).with("restarts", 1));
@@ -34,6 +34,7 @@ fn a_crash_loop_is_followed_across_reschedules_and_speaks_for_its_crashes() {
     let [cold] = command.check_finds_exactly(["crash_loop/crash shop"]);
     assert_eq!(cold.id, live.id);
 
+    watchdog.reload(&command.config("event_quiet = '20s'"), "success");
     watchdog.wait_for_exactly([]);
 }
 
@@ -44,10 +45,8 @@ fn enough_jobs_restarting_together_make_a_storm_that_names_what_they_share() {
     let jobs = ["cart", "mail", "shop"].map(Job::service);
     jobs.iter().for_each(|job| nomad.submit(job));
     jobs.iter().for_each(|job| nomad.wait_until_deployed(job));
-    let watchdog = nomad
-        .watchdog()
-        .config("[thresholds]\nrestart_storm_jobs = 3\nevent_quiet = '20s'")
-        .watch();
+    let command = nomad.watchdog().config("[thresholds]\nrestart_storm_jobs = 3");
+    let watchdog = command.watch();
 
     nomad.crash(&jobs[0]);
     nomad.crash(&jobs[1]);
@@ -67,5 +66,6 @@ fn enough_jobs_restarting_together_make_a_storm_that_names_what_they_share() {
         assert_eq!(restart.folded_into.as_ref(), Some(&storm.id), "{restart:#?}");
     }
 
+    watchdog.reload(&command.config("event_quiet = '20s'"), "success");
     watchdog.wait_for_exactly([]);
 }

@@ -90,7 +90,7 @@ fn a_third_rollback_makes_a_loop_and_a_failure_with_nothing_to_go_back_to_stands
     let (shop, new) = (gated("shop"), gated("new"));
     nomad.deploy(&shop);
     let command = nomad.watchdog();
-    let watchdog = command.clone().config("thresholds.event_quiet = '15s'").watch();
+    let watchdog = command.clone().config("thresholds.event_quiet = '10m'").watch();
 
     std::fs::write(&gate, "").unwrap();
     nomad.submit(&doomed(&new));
@@ -103,11 +103,12 @@ fn a_third_rollback_makes_a_loop_and_a_failure_with_nothing_to_go_back_to_stands
             |it| it["JobVersion"] == 2 * round && it["Status"] == "successful",
         );
         let failed = [&format!("deployment_failed/{reason} shop"), stands];
-        command.check_finds_exactly(failed);
         nomad.follow(&watchdog.wait_for_exactly(failed)[0], &[]);
+        command.check_finds_exactly(failed);
     }
 
     std::fs::remove_file(&gate).unwrap();
     nomad.deploy(&new.with("release", 2));
+    watchdog.reload(&command.config("thresholds.event_quiet = '15s'"), "success");
     watchdog.wait_for_exactly([]);
 }

@@ -106,8 +106,11 @@ fn a_leader_that_was_blind_before_its_lease_ran_out_takes_that_back_too() {
 fn blindness_is_taken_back(blind: &str) {
     let (nomad, webhook) = (Cluster::builder(LATEST).without_clients().start(), Webhook::start());
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
-    let config = format!("{HA}\nthresholds.blind = '{blind}'\n{}", webhook.receiver_config());
-    let cut_off = WatchdogCommand::new(relay.url()).config(&config).watch();
+    let config = format!("{HA}\n{}", webhook.receiver_config());
+    let behind_relay = |more: &str| WatchdogCommand::new(relay.url()).config(more).config(&config);
+    let cut_off = behind_relay("").watch();
+    // Only now, since a first listing can take as long.
+    cut_off.reload(&behind_relay(&format!("thresholds.blind = '{blind}'")), "success");
     // With a token of its own it does not check in, so nobody can ask it.
     let standby =
         nomad.watchdog().config(&config).env("NOMAD_WATCHDOG_API_TOKEN", API_TOKEN).start();

@@ -6,7 +6,7 @@ use nix::sys::signal::SIGTERM;
 
 use crate::support::{
     Alertmanager, Cluster, Job, LATEST, PagerDuty, READ_EVERYTHING, Recorder, Slack, Webhook,
-    scratch_dir, shipped_policy,
+    scratch_dir, shipped_policy, wait_for,
 };
 
 pub const PANIC: &str = "panic: index out of range [5]";
@@ -48,6 +48,7 @@ fn the_first_alert_has_the_end_of_the_log_and_none_of_its_secrets() {
     assert!(attachment["text"].as_str().unwrap().ends_with(PANIC), "{first:#}");
     assert!(attachment["title"].as_str().unwrap().starts_with("stderr of task app"));
     let cli = nomad.watchdog().flag("--url", watchdog.url());
+    let history = || cli.run(&["history"]).expect_code(0).stdout;
     let mut shown = vec![
         first.to_string(),
         slack.wait_for_calls(1).remove(0).body,
@@ -55,7 +56,7 @@ fn the_first_alert_has_the_end_of_the_log_and_none_of_its_secrets() {
         alertmanager.wait_for_alerts(1).remove(0).annotations["attachments"].clone(),
         command.check().stdout,
         cli.run(&["explain", "leaky"]).expect_code(0).stdout,
-        cli.run(&["history"]).expect_code(0).stdout,
+        wait_for("the history", history, |it| it.contains(PANIC)),
         watchdog.text_of("/api/v1/findings"),
     ];
     shown.iter().for_each(|text| assert!(text.contains(PANIC), "{text}"));

@@ -64,8 +64,8 @@ fn an_alerts_link_outlives_the_job_and_a_kill() {
     let is_precedent = |it: &String| it.starts_with("this also happened") && it.contains("stopped");
     assert!(said.evidence.iter().any(is_precedent), "{said:#?}");
     let cli = nomad.watchdog().flag("--url", second.url());
-    let node = cli.run(&["explain", "--node", nomad.clients[0].name()]).expect_code(0).stdout;
-    assert!(node.contains("code 2") && node.contains("code 3"), "{node}");
+    let explain = || cli.run(&["explain", "--node", nomad.clients[0].name()]).expect_code(0).stdout;
+    wait_for("both runs", explain, |node| node.contains("code 2") && node.contains("code 3"));
     for query in ["findings?state=resolved", "incidents?stat=open", "report?since=soon"] {
         assert_eq!(second.status_of(&format!("/api/v1/{query}")), 400, "{query}");
     }

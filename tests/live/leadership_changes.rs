@@ -26,9 +26,10 @@ fn copies_that_are_cut_off_take_no_halt_and_do_not_seem_ready() {
     let (nomad, webhook) = (Cluster::builder(LATEST).without_clients().start(), Webhook::start());
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
     // It goes blind while its lease still holds, and cannot record that.
-    let config = format!("{HA}\nthresholds.blind = '1s'\n{}", webhook.receiver_config());
-    let behind_relay = WatchdogCommand::new(relay.url()).config(&config);
-    let leader = behind_relay.watch();
+    let config = format!("{HA}\n{}", webhook.receiver_config());
+    let with = |more| WatchdogCommand::new(relay.url()).config(more).config(&config);
+    let (leader, behind_relay) = (with("").watch(), with("thresholds.blind = '1s'"));
+    leader.reload(&behind_relay, "success");
     let standby = behind_relay.start();
     let readiness = || standby.status_of("/readyz");
     wait_for("the standby to be ready", readiness, |&status| status == 200);

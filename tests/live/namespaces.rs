@@ -86,7 +86,7 @@ fn access_that_is_gained_and_lost_blinds_nothing(version: &'static str) {
     wait_for("red to go", || watchdog.metrics(), |it| !it.mentions("namespace", "red"));
     let (one, both, clear) = (r#"["default"]"#, r#"["default","red"]"#, r#""clear""#);
     assert_eq!(wait_for_outline(7)[..7], [one, "listed", clear, both, one, "listed", clear]);
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
     expect_only_the_loss_of_red(watchdog);
 }
 
@@ -105,7 +105,7 @@ fn a_relist_does_not_take_lost_access_for_lost_allocations() {
 
     permit_in_red(&nomad, r#""list-jobs""#);
     wait_for("red to go", || watchdog.metrics(), |it| !it.mentions("namespace", "red"));
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
     expect_only_the_loss_of_red(watchdog);
 }
 
@@ -128,5 +128,5 @@ fn a_namespace_is_created_without_a_relist_and_deleted_without_blindness() {
     watchdog.wait_for_metric("feed_relists_total", 2.0);
     nomad.crash(&later);
     watchdog.wait_for_metric("task_restarts_total{namespace=later}", 2.0);
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
 }

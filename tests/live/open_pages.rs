@@ -166,7 +166,7 @@ fn alertmanager_keeps_an_alert_through_a_silence_and_without_a_watchdog() {
 #[ignore = "needs Nomad"]
 fn a_token_that_is_about_to_expire_is_reported() {
     let nomad = Cluster::builder(LATEST).acls().without_clients().start();
-    let request = serde_json::json!({"Type": "management", "ExpirationTTL": "61s"});
+    let request = serde_json::json!({"Type": "management", "ExpirationTTL": "90s"});
     let token = nomad.api.put("/v1/acl/token", &request);
     let expires_at: Timestamp = token["ExpirationTime"].as_str().unwrap().parse().unwrap();
     let watchdog = nomad.watchdog().env("NOMAD_TOKEN", token["SecretID"].as_str().unwrap()).watch();

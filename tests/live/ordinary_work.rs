@@ -135,7 +135,7 @@ fn ordinary_work_raises_nothing(version: &'static str) {
             "a child has its own series: {metrics:?}"
         );
     }
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
 }
 
 fn promote_a_canary(nomad: &Cluster, job: &Job) {

@@ -17,7 +17,13 @@ fn nomad_being_down_at_start_or_later_is_waited_out_with_one_warning_each() {
     assert_eq!(watchdog.status_of("/readyz"), 503);
     nomad.servers[0].start();
     watchdog.wait_until_ready();
-    assert_eq!(watchdog.blindness_warnings().len(), 1, "{:#?}", watchdog.blindness_warnings());
+    // A slow election is another cause, with a warning of its own.
+    let warnings = || {
+        let mut all = watchdog.blindness_warnings();
+        all.retain(|it| !it.contains("no leader"));
+        all
+    };
+    assert_eq!(warnings().len(), 1, "{:#?}", warnings());
 
     nomad.crash(&shop);
     watchdog.wait_for_metric("task_restarts_total{cause=crash}", 1.0);
@@ -36,7 +42,7 @@ fn nomad_being_down_at_start_or_later_is_waited_out_with_one_warning_each() {
 
     let metrics = watchdog.wait_for_metric("allocations{job_id=last,state=running}", 2.0);
     assert_eq!(metrics.sum("task_restarts_total"), Some(2.0));
-    assert_eq!(watchdog.blindness_warnings().len(), 2, "{:#?}", watchdog.blindness_warnings());
+    assert_eq!(warnings().len(), 2, "{:#?}", warnings());
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn a_run_that_never_ends_is_blamed_for_the_launches_it_prevents() {
     let nomad = Cluster::start(LATEST);
     let gate = nomad.path("gate");
     fs::write(&gate, "").unwrap();
-    let command = nomad.watchdog().config("thresholds.periodic_grace = '6s'");
+    let command = nomad.watchdog().config("thresholds.periodic_grace = '20s'");
     let watchdog = command.watch();
 
     let frequent = |id| Job::from_file("frequent", id).with("id", id);

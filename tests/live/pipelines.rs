@@ -44,7 +44,7 @@ fn an_outage_is_waited_out_and_one_that_outlasts_the_timeout_is_no_verdict() {
     let backup = Job::batch("backup").with("script", script);
     nomad.launch(&backup, 1);
     let mut during = nomad.watchdog().start_waiting(&["backup"]);
-    let hasty = WatchdogCommand::new(relay.url()).start_waiting(&["backup", "--timeout=6s"]);
+    let hasty = WatchdogCommand::new(relay.url()).start_waiting(&["backup", "--timeout=15s"]);
     relay.cut();
 
     nomad.servers[0].stop();

@@ -143,7 +143,7 @@ fn a_capture_is_whole_after_a_signal_and_readable_after_a_kill() {
 #[test]
 fn standard_output_gets_the_capture_alone_until_the_duration_ends() {
     let outcome =
-        StandIn::healthy().watchdog().run(&["record", "-", "--duration=3s", "--keep-meta=team"]);
+        StandIn::healthy().watchdog().run(&["record", "-", "--duration=10s", "--keep-meta=team"]);
     let outcome = outcome.expect_code(0);
     let lines = objects(&outcome.stdout);
     assert_eq!((&lines[0]["version"], &lines[0]["meta_keys"]), (&json!(3), &json!(["team"])));

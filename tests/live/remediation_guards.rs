@@ -139,14 +139,17 @@ fn check_shows_what_it_would_do_and_fix_does_it_once(ward: &Ward) {
     assert!(complaint.contains("--yes"), "{complaint}");
     assert_eq!(ward.tap.writes(), NO_WRITES);
 
-    let done = command.run(&["check", "--fix", "--yes"]).stdout;
+    let try_to_fix = || command.run(&["check", "--fix", "--yes"]).stdout;
+    // On a busy machine it rightly gives up a plan that has grown stale.
+    let fix = || wait_for("a fix", try_to_fix, |it| !it.contains("saving the ledger took so long"));
+    let done = fix();
     assert!(done.contains("asked Nomad to replace canary"), "{done}");
     assert_eq!(ward.tap.writes(), ["allocation/stop"]);
 
     ward.nomad.wait_for_deployment(&ward.shop, "lose its new canary", |deployment| {
         deployment["TaskGroups"]["web"]["UnhealthyAllocs"] == 2
     });
-    let done = command.run(&["check", "--fix", "--yes"]).stdout;
+    let done = fix();
     assert!(done.contains("asked Nomad to fail deployment"), "{done}");
     assert_eq!(ward.tap.writes(), ["allocation/stop", "deployment/fail"]);
     assert_eq!(ward.status_of(&deployment), "failed");

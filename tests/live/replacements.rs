@@ -45,10 +45,12 @@ fn an_eviction_and_a_replacement_set_off_by_scaling_are_reported() {
     nomad.launch(&shop, 1);
     let watchdog = nomad.watchdog().config("thresholds.event_quiet = '10s'").watch();
 
-    nomad.launch(&big("high"), 1);
+    nomad.submit(&big("high"));
+    watchdog.wait_to_say("unexpected_replacement/preempted", "job high");
     let [evicted] = watchdog.wait_for_exactly(["unexpected_replacement/preempted low"]);
     evicted.expect_to_say("evicted from client-1 to make room for job high");
     nomad.follow(&evicted, &[]);
+    nomad.wait_until_running(&big("high"), 1);
     nomad.purge(&big("low"));
 
     // Nomad checks constraints again only when the job changes, and a scale is a change.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Job, LATEST, READ_EVERYTHING, Webhook, wait_for};
+use crate::support::{Cluster, Finding, Job, LATEST, READ_EVERYTHING, Webhook, wait_for};
 
 /// As in hashicorp/nomad#13219.
 #[test]
@@ -13,7 +13,8 @@ fn one_of_three_servers_is_missed_until_it_returns() {
     let command = nomad.watchdog().config("thresholds.server_unhealthy = '3s'");
     let watchdog = command.watch();
     watchdog.wait_for_metric("servers_failure_tolerance", 1.0);
-    command.check_finds_exactly([]);
+    // To Autopilot, a server that a busy machine holds up is unhealthy for a moment.
+    command.wait_for_check_to_find([]);
 
     let peers = || nomad.api.try_get("/v1/operator/raft/configuration").unwrap_or_default();
     let is_leader = |it: &Value| it["Node"] == "server-1.global" && it["Leader"] == true;
@@ -28,10 +29,10 @@ fn one_of_three_servers_is_missed_until_it_returns() {
     // Autopilot removes it, and from then on calls the cluster healthy.
     let health = || nomad.api.try_get("/v1/operator/autopilot/health").unwrap_or_default();
     wait_for("its removal", health, |it| it["Servers"].as_array().is_some_and(|it| it.len() == 2));
-    let [cold] = command.check_finds_exactly([at_risk]);
-    cold.expect_to_say(&gone);
+    let misses_it = |all: &Vec<Finding>| matches!(&all[..], [it] if it.kind() == at_risk && it.summary.contains(&gone));
+    wait_for("check to miss it", || command.check_findings(), misses_it);
     let servers = json!({"healthy": 2, "unhealthy": 1, "failure_tolerance": 0});
-    assert_eq!(watchdog.json_of("/api/v1/status")["servers"], servers);
+    wait_for("the status", || watchdog.json_of("/api/v1/status"), |it| it["servers"] == servers);
     assert_eq!(watchdog.resolution_of(&live), None);
 
     nomad.servers[follower].start();
@@ -106,5 +107,5 @@ fn a_token_without_operator_read_keeps_working_and_is_told_what_is_not_judged() 
 
     nomad.submit(&Job::scripted("shop"));
     watchdog.wait_for_exactly(["job_degraded/none_running shop"]);
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
 }

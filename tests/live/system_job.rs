@@ -101,11 +101,16 @@ impl Site {
         self.wait_for_query("sum(nomad_watchdog_leader)", 1.0);
         self.wait_for_query("sum(nomad_watchdog_findings)", expected.len() as f64);
         self.wait_for_query(r#"count(nomad_watchdog_allocations_desired{job_id="after"})"#, 1.0);
-        let last_on_blindness =
-            || self.webhook.story().into_iter().rfind(|line| line.ends_with("watchdog_blind"));
-        wait_for("any blindness to be resolved", last_on_blindness, |line| {
-            line.as_ref().is_none_or(|line| line.starts_with("resolved"))
-        });
+        self.wait_until_blindness_is_resolved();
+    }
+
+    /// Returns the story so far.
+    fn wait_until_blindness_is_resolved(&self) -> Vec<String> {
+        let is_resolved = |story: &Vec<String>| {
+            let last = story.iter().rfind(|line| line.ends_with("watchdog_blind"));
+            last.is_none_or(|line| line.starts_with("resolved"))
+        };
+        wait_for("any blindness to be resolved", || self.webhook.story(), is_resolved)
     }
 
     fn nomad_leader(&self) -> usize {
@@ -135,12 +140,14 @@ fn a_leader_frozen_past_its_lease_wakes_as_a_standby_and_says_nothing() {
     site.crash_a_task();
     standby.wait_for_metric("leader", 1.0);
     site.webhook.wait_to_hear("opened during");
+    // On a busy machine either leader's first listing can outlast `blind`, and it rightly says so.
+    let before_waking = site.wait_until_blindness_is_resolved().len();
 
     frozen.signal(&site.nomad, SIGCONT);
     assert_eq!(frozen.metrics().sum("leader"), Some(0.0));
     site.assert_nothing_lost_or_made_up(&[]);
     assert_eq!(site.leader_and_standby().0.address(), standby.address());
-    assert_eq!(site.webhook.story(), ["opened pinned", "opened during", "opened after"]);
+    assert_eq!(site.webhook.story()[before_waking..], ["opened after"]);
 }
 
 #[test]

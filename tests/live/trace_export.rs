@@ -108,8 +108,10 @@ fn only_what_otlp_calls_passing_is_sent_again_and_the_rest_leaves_at_shutdown() 
     let log = stop(watchdog);
     assert!(log.matches("cannot export traces").count() == 1 && !log.contains(SECRET), "{log}");
 
-    stop(command.env("OTEL_BSP_SCHEDULE_DELAY", "3600000").watch());
-    wait_for("the last spans", names, |names| names.contains(&"relist".into()));
+    // Only the exit exports these, and on a busy machine it may rightly not wait for that.
+    let command = command.env("OTEL_BSP_SCHEDULE_DELAY", "3600000");
+    let run_once = || (stop(command.watch()), names()).1;
+    wait_for("the last spans", run_once, |names| names.contains(&"relist".into()));
 }
 
 #[test]

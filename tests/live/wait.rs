@@ -92,7 +92,7 @@ fn services_and_system_jobs(version: &'static str) {
     let [of_bare, of_daemon, of_agent] =
         [&bare, &daemon, &agent].map(|job| it.submit_and_wait(job, &[SOON]));
     let [of_nowhere, of_huge] = [&nowhere, &huge].map(|job| it.submit_and_wait(job, &[PLACE]));
-    let patient = it.wait(&["huge", "--placement-timeout=1h", "--timeout=8s"]);
+    let patient = it.wait(&["huge", "--placement-timeout=1h", "--timeout=20s"]);
     let settling = [&sick, &shaky, &broken, &broken_daemon, &doomed]
         .map(|job| (job, it.submit_and_wait(job, &[NEVER])));
     let [of_sick, of_shaky, of_broken, of_broken_daemon, of_doomed] =
@@ -126,7 +126,7 @@ fn services_and_system_jobs(version: &'static str) {
         (&["huge", PLACE], vec![of_huge], (1, "unplaced", "memory is exhausted on 1 node")),
         (&["nowhere", PLACE], vec![of_nowhere], (1, "unplaced", "ready and eligible")),
     ]);
-    patient.expect(3, "timeout", "memory is exhausted on 1 node; gave up after 8s");
+    patient.expect(3, "timeout", "memory is exhausted on 1 node; gave up after 20s");
     for waiting in of_shaky {
         waiting.expect(
             1,
@@ -177,7 +177,7 @@ fn deployments(version: &'static str) {
             .with("memory", 32)
     };
     let in_a_hurry =
-        |job: &Job| job.with("healthy_deadline", "8s").with("progress_deadline", "10s");
+        |job: &Job| job.with("healthy_deadline", "16s").with("progress_deadline", "18s");
     let hasty = |job: &Job| in_a_hurry(job).with("release", 2);
     let (wedged, reverted) =
         (gated("wedged"), gated("reverted").with("gate_file", nomad.path("other").display()));

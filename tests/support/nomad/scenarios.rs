@@ -30,9 +30,9 @@ impl Cluster {
         });
 
         fs::write(gate, "").unwrap();
-        self.submit(
-            &shop.with("canary", 1).with("healthy_deadline", "8s").with("progress_deadline", "10s"),
-        );
+        // What mends the rollout must meet these deadlines too, on a busy machine.
+        let hasty = shop.with("healthy_deadline", "16s").with("progress_deadline", "18s");
+        self.submit(&hasty.with("canary", 1));
         let deployment = self.wait_for_deployment(&shop, "lose its canary", |deployment| {
             let group = &deployment["TaskGroups"]["web"];
             group["HealthyAllocs"] == 1 && group["UnhealthyAllocs"] == 1

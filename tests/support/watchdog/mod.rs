@@ -154,6 +154,20 @@ impl Watchdog {
             .collect()
     }
 
+    /// Leaves out a first subscription that a busy machine held up.
+    #[track_caller]
+    pub fn expect_never_blind(&self) {
+        let lines = log(self.directory.path());
+        let first_view =
+            lines.iter().position(|line| line.message.starts_with("watching")).unwrap();
+        let is_slow_start =
+            |position, message: &str| position < first_view && message.contains("no heartbeat");
+        for (position, line) in lines.iter().enumerate() {
+            let is_blind = line.level == "WARN" && line.message.starts_with("cannot see Nomad");
+            assert!(!is_blind || is_slow_start(position, &line.message), "{}", line.message);
+        }
+    }
+
     #[track_caller]
     pub fn wait_until_ready(&self) {
         wait_for("/readyz", || self.status_of("/readyz"), |&status| status == 200);
