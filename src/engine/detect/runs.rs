@@ -66,7 +66,8 @@ pub struct Failing {
     pub succeeded_from: Option<Time>,
     /// The most that have come between two failures.
     pub longest_gap: u64,
-    /// Its finding has ended. It is kept to tell a job that fails now and then.
+    /// Its finding has ended. It is kept to tell a job that fails now and then, or in case it has
+    /// expired by a wrong clock.
     pub is_over: bool,
 }
 

@@ -79,3 +79,18 @@ fn a_clock_that_is_behind_does_not_make_the_next_process_count_a_restart_again()
     world.list();
     assert_eq!(world.restarts("shop", CauseKind::Crash), 0);
 }
+
+#[test]
+fn a_failed_run_that_expired_while_the_clock_was_ahead_is_reported_when_it_is_set_back() {
+    let mut world = World::new();
+    world.register("import", JobKind::Batch, 1);
+    let id = world.run("import", 0, "node-a");
+    a_year_ahead(&mut world, |world| {
+        world.fail(&id);
+        world.set_dead("import", true);
+    });
+    world.wait(MINUTE);
+    assert_eq!(world.firing(), ["batch_failed/failed"]);
+    world.wait(DAY);
+    assert_eq!(world.firing(), NOTHING);
+}

@@ -86,18 +86,25 @@ pub fn settle(
         at <= now
     };
     runs.change(key, |runs| {
-        let before = runs.failing.len();
+        let (before, mut has_changed) = (runs.failing.len(), false);
         runs.failing.retain_mut(|failing| {
-            let ending = ending(failing, key, cluster, thresholds).filter(|_| !failing.is_over);
-            if let Some((_, resolution)) = ending.filter(|(at, _)| is_past(*at)) {
-                (ended, failing.is_over) = (ended.max(Some(resolution)), true);
+            let ending = ending(failing, key, cluster, thresholds);
+            // An expiry rests on the clock alone, which may be wrong and be set back.
+            let may_return = ending.is_some_and(|(_, it)| it == Resolution::Expired)
+                && failing.on.as_ref().is_none_or(|node| cluster.node(node).is_some());
+            if may_return || !failing.is_over {
+                let end = ending.filter(|(at, _)| is_past(*at)).map(|(_, it)| it);
+                ended = ended.max(end.filter(|_| !failing.is_over));
+                has_changed |=
+                    std::mem::replace(&mut failing.is_over, end.is_some()) != end.is_some();
             }
             !failing.is_over
+                || may_return
                 || (failing.last.job.is_dispatched()
                     && failing.successes > 0
                     && !is_past(failing.last.at + thresholds.get(BATCH_FORGET)))
         });
-        ended.is_some() || runs.failing.len() < before
+        has_changed || runs.failing.len() < before
     });
     let is_there = cluster.families().contains_key(key);
     if !is_there && runs.of(key).is_some_and(|it| it.failing.iter().all(|it| it.is_over)) {
