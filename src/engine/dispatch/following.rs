@@ -10,7 +10,7 @@ use super::report::{Report, Reports};
 use super::route::Objection;
 use crate::engine::detect::rules::job_degraded::is_down;
 use crate::engine::detect::{Findings, Incident};
-use crate::model::{FindingId, Name, Outcome, Resolution, Time};
+use crate::model::{FindingData, FindingId, Name, Outcome, Resolution, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
 const FLAPPING_OPENINGS: usize = 3;
@@ -188,9 +188,18 @@ impl Outbox {
         let open = open.filter(|finding| finding.incident_id.is_some());
         let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| *other != key);
         let has_slight = open.clone().any(|finding| finding.severity < self.route.min_severity);
+        // What another alert now tells is no reason to keep this one open about a lead that is over.
+        let has_moved = |finding: &FindingData| {
+            let other = finding.folded_into.as_ref().and_then(|lead| self.alerts.led_by(lead));
+            finding.id != alert.latest.finding.id
+                && other.is_some_and(|(other, it)| {
+                    *other != key && it.is_live() && it.latest.members.contains(&finding.id)
+                })
+        };
         let taken = open.filter(|finding| {
             matches!(self.route.objection(finding), None | Some(Objection::Unlabelled))
                 && !has_own_alert(&finding.id)
+                && !has_moved(finding)
         });
         if let Some(finding) = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *lead)) {
             let state = (

@@ -322,7 +322,7 @@ impl Simulation {
                             .harness
                             .view()
                             .finding_data()
-                            .any(|it| it.incident_id == sent.incident_id)
+                            .any(|it| it.id == sent.id && it.incident_id == sent.incident_id)
                     };
                     let is_held = |it: &&Notification| {
                         it.kind == NotificationKind::Opened
@@ -344,12 +344,12 @@ impl Simulation {
 
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
-    for_each_seed((0..15).chain([122, 2404]), |seed| simulate(seed, false));
+    for_each_seed((0..15).chain([122, 2404, 98_018_057]), |seed| simulate(seed, false));
 }
 
 #[test]
 fn acknowledgements_and_windows_lose_no_worsening_and_no_finding() {
-    for_each_seed((0..6).chain([9]), |seed| simulate(seed, true));
+    for_each_seed((0..6).chain([9, 98_018_122]), |seed| simulate(seed, true));
 }
 
 fn simulate(seed: u64, has_answers: bool) {
