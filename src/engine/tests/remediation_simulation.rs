@@ -92,7 +92,9 @@ fn no_budget_is_exceeded_and_no_action_repeated() {
         }
         kills = run.kills;
 
-        assert!(run.received.len() > JOBS);
+        // How many of these arrive is up to the faults.
+        let attempts = run.world.trail().into_iter().filter(|(_, it)| *it == Outcome::Attempted);
+        assert!(attempts.count() > JOBS && !run.received.is_empty());
         for (position, (at, action)) in run.received.iter().enumerate() {
             let within = |period| {
                 run.received[..position]
