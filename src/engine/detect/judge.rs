@@ -11,7 +11,7 @@ use super::episodes::Episodes;
 use super::links::{Links, Tag};
 use super::tuning::{Level, Target, Thresholds};
 use super::{Detector, Judgement, Open, Rule, Subject};
-use crate::engine::state::{Cluster, Job};
+use crate::engine::state::{Cluster, Group, Job};
 use crate::model::{
     Attachment, Cover, Evidence, FindingData, FindingId, Id, Impairment, JobKey, JobKind, Name,
     Resolution, RoutingLabels, Sentence, Severity, Step, Steps, Time, Trigger, Unsaved,
@@ -259,6 +259,12 @@ impl<'a> Judge<'a> {
 
     pub fn recheck_at(&mut self, deadline: Time) {
         self.verdicts.recheck_at = self.verdicts.recheck_at.into_iter().chain([deadline]).min();
+    }
+
+    /// Where a threshold counts from what only a node dates, it counts from no sooner than this,
+    /// since the node's clock may be slow. A single look cannot wait, and takes the node's word.
+    pub fn down_by(&self, group: &Group) -> Option<Time> {
+        Some(group.down_by).filter(|at| *at > Time::default() && !self.is_single_look())
     }
 
     /// Notes that `condition` holds, and returns since when. If it began unobserved, `estimate`

@@ -18,6 +18,8 @@ use crate::model::{
 
 /// A client reports a task event to the servers within about this long.
 const REPORTING_DELAY: Duration = Duration::from_secs(3);
+/// How far a node's clock may have fallen behind since an allocation was placed there.
+const LONGEST_DRIFT: Duration = Duration::from_mins(30);
 
 #[derive(Debug)]
 pub struct Allocation {
@@ -330,6 +332,20 @@ impl Allocation {
     /// An update in place gives it another.
     pub(super) fn has_evaluation_of(&self, report: &AllocationReport) -> bool {
         self.evaluation == report.evaluation.fingerprint()
+    }
+
+    /// For one that only its node's clock dates: the servers' time by which it had gone down.
+    pub(super) fn down_by(&self, report: &AllocationReport) -> Option<Time> {
+        let has_started = self.task_started_at().is_some() || self.has_served;
+        let since = match self.state {
+            AllocationState::Pending { since } if has_started => since,
+            AllocationState::Failed { at, .. } => at,
+            _ => return None,
+        };
+        let first_event =
+            report.tasks.iter().filter_map(|task| Some(task.events.first()?.at)).min();
+        let lag_at_first = first_event.map_or(Duration::ZERO, |at| self.created_at.since(at));
+        Some((since + lag_at_first + LONGEST_DRIFT).min(report.modified_at))
     }
 
     /// Why it is not running, or not healthy.

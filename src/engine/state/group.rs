@@ -20,6 +20,8 @@ pub struct Group {
     pub unplaced: Option<Box<Unplaced>>,
     /// When Nomad's checks of one of its allocations were last seen to begin failing.
     pub last_began_failing_at: Time,
+    /// The servers' time by which the allocations that only their nodes date had gone down.
+    pub down_by: Time,
     pub(super) forgotten_to: Watermark,
 }
 

@@ -161,6 +161,9 @@ impl Cluster {
             allocation.progressed_at.since(started_at.unwrap_or(allocation.created_at))
         });
         let group = job.groups.entry(report.group.clone()).or_default();
+        if !is_known || (was_running && !sighting.is_live()) {
+            group.down_by = group.down_by.max(allocation.down_by(&report).unwrap_or_default());
+        }
         group.put(report.id.clone(), allocation);
         let is_overfull =
             report.status == ClientStatus::Complete && job.surplus_beyond(&report.group).is_some();

@@ -238,7 +238,30 @@ fn a_cold_start_dates_a_failure_by_its_task_and_not_by_nomads_last_rewrite() {
         world.fail(&id);
         world.wait(SECOND * 70);
         world.allocation(&id, |it| it.has_follow_up = true);
-        world.cold_start();
+        world.check();
         assert_eq!(world.firing(), ["job_degraded/none_running"], "{kind:?}");
+
+        world.cold_start();
+        let finding = world.assert_fires_after(MINUTE, "job_degraded/none_running");
+        assert!(finding.summary.contains("for 2m"), "{}", finding.summary);
+    }
+}
+
+#[test]
+fn a_node_whose_clock_is_slow_brings_no_page_forward() {
+    let fail: fn(&mut World, &Id) = World::fail;
+    for go_down in [fail, |world, id| world.task_events(id, [exit(1), RESTARTING])] {
+        for (kind, lag) in [(JobKind::Service, MINUTE * 2), (JobKind::System, HOUR * 2)] {
+            let mut world = World::with(tuned("rules.unexpected_restart = 'off'"));
+            world.register("shop", kind, 1);
+            let id = world.run("shop", 0, "node-a");
+            world.wait(DAY);
+            go_down(&mut world, &id);
+            world.allocation(&id, |it| {
+                it.tasks[0].events.iter_mut().for_each(|event| event.at = event.at - lag)
+            });
+            world.cold_start();
+            world.assert_fires_after(MINUTE, "job_degraded/none_running");
+        }
     }
 }

@@ -287,6 +287,13 @@ impl World {
         self.list();
     }
 
+    /// The single look that `check` takes.
+    pub fn check(&mut self) {
+        let start = Start { is_by_hand: true, ..Start::default() };
+        self.harness = Harness::new(self.settings(), start, self.now);
+        self.list();
+    }
+
     /// A new process that has the ledger, as it is stored, and has not yet listed the cluster.
     pub fn resume_from(&mut self, ledger: &str) {
         let start = Start {

@@ -40,6 +40,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         let spec = judge.cluster.spec_for(key).and_then(|spec| spec.group(name));
         let stop_timeout = spec.map(|spec| spec.stop_timeout).unwrap_or_default();
         let mut stuck = duplicates(judge, job, name, group);
+        let down_by = judge.down_by(group).filter(|_| judge.open_within(&[name]).is_none());
         for (id, allocation) in group.unsettled() {
             let (reason, since, patience) = match allocation.state {
                 AllocationState::Pending { since } => (
@@ -61,7 +62,8 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
                     Elapsed(patience)
                 )
             };
-            if judge.is_due(since + patience, so_far) {
+            let from = down_by.filter(|_| reason == Reason::Pending && allocation.has_served);
+            if judge.is_due(from.map_or(since, |at| at.max(since)) + patience, so_far) {
                 stuck.push(Stuck { reason, since, id, allocation });
             }
         }

@@ -45,12 +45,13 @@ impl Shortage<'_> {
             return None;
         }
         let unplaced_since = group.unplaced.as_ref().map(|unplaced| unplaced.since);
-        let estimate = || unplaced_since.or_else(|| self.last_change());
+        let down_by = judge.down_by(group);
+        let estimate = || unplaced_since.or_else(|| self.last_change().max(down_by));
         let short_since = judge.held_since(format!("{SHORT}{}", spec.name), estimate);
         let was_down = open == Some(Reason::NoneRunning);
         let is_down = running == 0 && (starting == 0 || was_down);
         let down_since = (is_down && judge.allows(Reason::NoneRunning)).then(|| {
-            let estimate = || unplaced_since.max(self.last_change());
+            let estimate = || unplaced_since.max(self.last_change()).max(down_by);
             judge.held_since(format!("{DOWN}{}", spec.name), estimate)
         });
 
@@ -140,9 +141,9 @@ impl Shortage<'_> {
     fn explain(&self, judge: &Judge<'_>, since: Time, is_down: bool) -> Draft {
         let Self { key, job, spec, .. } = *self;
         let (why, way_out) = self.why(judge);
-        // The time of a first start did not count toward a threshold, but nothing served in it.
-        let has_pending = self.group.count(AllocationPhase::Pending) > 0;
-        let since = self.last_change().filter(|_| has_pending).map_or(since, |at| at.min(since));
+        // Neither a first start nor a node's word counts toward a threshold, but nothing served then.
+        let has_casualty = self.casualties().next().is_some();
+        let since = self.last_change().filter(|_| has_casualty).map_or(since, |at| at.min(since));
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
         // `since` is when it fell short, which can be long before the last one went.

@@ -196,7 +196,7 @@ impl<'a> Coverage<'a> {
         let nodes = cluster.nodes().values().map(|node| &node.report);
         let bare: Vec<&NodeReport> =
             nodes.filter(|node| node.takes_work() && !served.contains(&node.id)).collect();
-        let mut gaps = Vec::new();
+        let (mut gaps, down_by) = (Vec::new(), judge.down_by(group));
         for &node in &bare {
             let casualty = casualties.get(&node.id).copied();
             let is_peer = can_compare
@@ -219,7 +219,7 @@ impl<'a> Coverage<'a> {
                 let registered_at = node.detail.as_ref().and_then(|it| it.status_updated_at);
                 let ended_at = ends.get(&node.id).copied().flatten();
                 let estimate = || match casualty {
-                    Some((_, allocation)) => allocation.state.down_since(),
+                    Some((_, allocation)) => allocation.state.down_since().max(down_by),
                     None => registered_at.max(ended_at).max(job.spec()?.submitted_at),
                 };
                 let since =
