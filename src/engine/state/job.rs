@@ -254,6 +254,8 @@ impl Job {
         {
             self.run = None;
         }
+        // It was of a version that the restore has undone.
+        self.evaluated.take_if(|it| is_restored && it.listing < sighting.stamp.listing);
         if !report.stopped
             && self.definition.as_ref().is_some_and(|it| it.spec_index < report.spec_index)
         {
