@@ -211,16 +211,11 @@ impl<'a> Judge<'a> {
     }
 
     fn shard(&self) -> Option<&'a str> {
-        self.detector.settings.shard.as_deref().filter(|_| {
-            matches!(self.subject, Subject::Watchdog | Subject::Servers | Subject::Storms)
-        })
+        self.subject.shard(&self.detector.settings)
     }
 
     fn finding_id(&self, rule: Rule, within: &[&str]) -> FindingId {
-        let job = self.subject.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id]);
-        let node = self.subject.node().map(Id::to_string);
-        let parts = job.chain(node.as_deref()).chain(self.shard()).chain(within.iter().copied());
-        FindingId::new(&self.detector.settings.cluster, rule.name(), parts)
+        self.subject.finding_id(&self.detector.settings, rule, within)
     }
 
     /// Leaves the rule's findings about this subject as they are.

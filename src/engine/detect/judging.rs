@@ -180,8 +180,7 @@ impl Detector {
     }
 
     fn has_shortage(&self, subject: &Subject, group: &str) -> bool {
-        let parts = subject.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id, group]);
-        let id = FindingId::new(&self.settings.cluster, Rule::JobDegraded.name(), parts);
+        let id = subject.finding_id(&self.settings, Rule::JobDegraded, &[group]);
         self.findings.get(&id).is_some()
     }
 

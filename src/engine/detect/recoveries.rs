@@ -2,11 +2,11 @@
 //! down has served since, or was stopped, or its driver is back.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::episodes::failure_memory;
-use super::findings::GATHERING;
 use super::resolution::{is_whole, wants};
 use super::tuning::EVENT_QUIET;
 use super::{Detector, Open, Subject};
@@ -17,6 +17,7 @@ use crate::model::{
 
 /// A group must serve for this part of `event_quiet` without a failure.
 const PROOF: u32 = 5;
+const NEXT_STEP: Duration = Duration::from_secs(1);
 
 /// They are saved, since a listing would bring the failures back.
 #[derive(Debug, Default)]
@@ -109,7 +110,7 @@ impl Detector {
     pub(super) fn excuse(&mut self, job: &JobKey, group: &Name, now: Time) {
         self.recoveries.set(job, group, now, Some(Resolution::Expired));
         // Not in this step, or the incident would end as they do, and not as recovered.
-        self.rechecks.no_later_than(&Subject::Job(job.clone()), now + GATHERING);
+        self.rechecks.no_later_than(&Subject::Job(job.clone()), now + NEXT_STEP);
     }
 
     fn groups_with_events(&self, key: &JobKey) -> Vec<Name> {

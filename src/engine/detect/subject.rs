@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Rule, Settings};
 use crate::engine::state::{Cluster, Group, Job};
-use crate::model::{Id, JobKey, JobKind};
+use crate::model::{FindingId, Id, JobKey, JobKind};
 
 /// Scanning this many things takes less time than reading one event.
 const CHEAP_SCAN: usize = 256;
@@ -40,6 +41,19 @@ impl Subject {
             Self::Job(key) | Self::Allocations(key) => Some(key),
             Self::Watchdog | Self::Node(_) | Self::Servers | Self::Storms => None,
         }
+    }
+
+    /// For what each shard judges apart.
+    pub(super) fn shard<'a>(&self, settings: &'a Settings) -> Option<&'a str> {
+        let is_apart = matches!(self, Self::Watchdog | Self::Servers | Self::Storms);
+        settings.shard.as_deref().filter(|_| is_apart)
+    }
+
+    pub(super) fn finding_id(&self, settings: &Settings, rule: Rule, within: &[&str]) -> FindingId {
+        let job = self.job().into_iter().flat_map(|job| [&*job.namespace, &*job.id]);
+        let node = self.node().map(Id::to_string);
+        let parts = job.chain(node.as_deref()).chain(self.shard(settings));
+        FindingId::new(&settings.cluster, rule.name(), parts.chain(within.iter().copied()))
     }
 }
 
