@@ -22,10 +22,6 @@ use crate::nomad::{Client, Items, Variable, VariablePath};
 const PART: usize = 60_000;
 /// Each write goes through Raft.
 pub const WRITE_INTERVAL: Duration = Duration::from_secs(1);
-/// Writes that go on keep this far apart, which leaves room for the history's and the lock's.
-const SUSTAINED_INTERVAL: Duration = Duration::from_millis(1500);
-/// How far they may run ahead of that, which is ten writes.
-const BURST: Duration = Duration::from_secs(5);
 
 /// Another leader has taken the ledger over.
 #[derive(Debug, thiserror::Error)]
@@ -47,8 +43,6 @@ pub struct VariableStore {
     /// Suffixes of variables that may exist, and that no segment needs.
     unused: BTreeSet<String>,
     written_at: Instant,
-    /// When the writes so far would have been done at the sustained pace.
-    paid_until: Instant,
 }
 
 fn item<'a>(variable: &'a Variable, name: &str) -> &'a str {
@@ -101,7 +95,6 @@ impl VariableStore {
                 tail,
                 unused,
                 written_at,
-                paid_until: written_at,
             };
             store.adopt(&variable);
             return Ok((store, ledger));
@@ -186,12 +179,9 @@ impl VariableStore {
 
     async fn wait_for_turn(&mut self, is_urgent: bool) {
         if !is_urgent {
-            let ahead = self.paid_until.duration_since(self.written_at).saturating_sub(BURST);
-            sleep_until(self.written_at + ahead.clamp(WRITE_INTERVAL, SUSTAINED_INTERVAL)).await;
+            sleep_until(self.written_at + WRITE_INTERVAL).await;
         }
         self.written_at = Instant::now();
-        let paid_until = self.paid_until.clamp(self.written_at, self.written_at + BURST);
-        self.paid_until = paid_until + SUSTAINED_INTERVAL;
     }
 
     /// The head is still ours if we wrote it, or if it is older than what we wrote: Raft indexes
