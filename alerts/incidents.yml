@@ -10,8 +10,12 @@ groups:
             nomad_watchdog_cluster_info and on (job, instance) nomad_watchdog_feed_up == 1
           )
 
+      - record: shard:nomad_watchdog_cluster_info:present
+        expr: max by (cluster, shard) (nomad_watchdog_cluster_info)
+
       # Without `instance`, an incident is the same alert under every leader. While no leader can
-      # see, the last known incidents stand, for up to an hour: unknown is not resolved.
+      # see, the last known incidents stand: unknown is not resolved. Those of a shard of which no
+      # copy is left end after a day, as it may have been retired or renamed.
       - record: shard:nomad_watchdog_incidents:held
         expr: |
           max by (cluster, shard, rule, reason, severity, namespace, job_id, task_group, node) (
@@ -20,7 +24,7 @@ groups:
           )
           or (
             shard:nomad_watchdog_incidents:held
-            and on (cluster, shard) last_over_time(shard:nomad_watchdog_feed_up:seeing[1h])
+            and on (cluster, shard) last_over_time(shard:nomad_watchdog_cluster_info:present[1d])
             unless on (cluster, shard) shard:nomad_watchdog_feed_up:seeing
           )
 

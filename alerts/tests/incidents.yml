@@ -288,7 +288,7 @@ tests:
       - { eval_time: 60s, alertname: NomadDeploymentStalled, exp_alerts: *deployment_stalled }
       - { eval_time: 75s, alertname: NomadDeploymentStalled, exp_alerts: *deployment_stalled }
 
-  - name: an alert stands for an hour without a leader, whatever other shards and clusters see
+  - name: an alert stands without a leader, whatever other shards and clusters see
     interval: 15s
     input_series:
       - series: nomad_watchdog_cluster_info{instance="a", cluster="east", shard="main"}
@@ -306,5 +306,4 @@ tests:
       - series: nomad_watchdog_feed_up{instance="c"}
         values: 1x260
     alert_rule_test:
-      - { eval_time: 60m, alertname: NomadDeploymentStalled, exp_alerts: *deployment_stalled }
-      - { eval_time: 62m, alertname: NomadDeploymentStalled }
+      - { eval_time: 62m, alertname: NomadDeploymentStalled, exp_alerts: *deployment_stalled }

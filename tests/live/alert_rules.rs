@@ -13,10 +13,11 @@ fn read(path: &str) -> String {
 #[test]
 #[ignore = "needs promtool"]
 fn promtool_accepts_the_rules_and_their_tests_pass() {
+    let promtool = |verb, path: String| {
+        run(Command::new("promtool").args([verb, "rules"]).arg(repository().join(path)))
+    };
+    promtool("test", "alerts/tests/retired.yml".into()).expect_code(0);
     for file in FILES {
-        let promtool = |verb, path: String| {
-            run(Command::new("promtool").args([verb, "rules"]).arg(repository().join(path)))
-        };
         promtool("check", format!("alerts/{file}")).expect_code(0);
         promtool("test", format!("alerts/tests/{file}")).expect_code(0);
     }
