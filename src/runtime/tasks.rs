@@ -13,12 +13,12 @@ use super::{self_checks, sources};
 use crate::api::EngineHandle;
 use crate::consul::Consul;
 use crate::engine::Input;
-use crate::model::{Observation, Sight};
+use crate::model::Observation;
 use crate::nomad::{Client, Feed, FeedSettings, FeedStats};
 use crate::notify::Heartbeat;
 use crate::telemetry::ServiceStats;
 
-const WHILE_BLIND: Duration = Duration::from_secs(1);
+const WHILE_UNABLE: Duration = Duration::from_secs(1);
 
 /// None of them ends by itself. If one does, the process exits for Nomad to restart it.
 #[derive(Default)]
@@ -96,8 +96,8 @@ impl Tasks {
 /// Asks the engine each time, so that an engine that hangs stops the pings as well.
 async fn beat(heartbeat: Heartbeat, engine: EngineHandle, stats: Arc<ServiceStats>) {
     loop {
-        if !engine.read(|view| *view.sight() == Sight::Clear).await.unwrap_or_default() {
-            sleep(WHILE_BLIND).await;
+        if !engine.read(|view| view.can_alert()).await.unwrap_or_default() {
+            sleep(WHILE_UNABLE).await;
             continue;
         }
         let result = heartbeat.ping().await;

@@ -66,6 +66,30 @@ fn the_heartbeat_is_pinged_only_while_the_watchdog_can_see() {
 }
 
 #[test]
+fn the_heartbeat_stops_while_no_receiver_can_be_reached() {
+    let (nomad, switch) = (StandIn::healthy(), Endpoint::accepting());
+    let (first, second) = (Webhook::start(), Webhook::start());
+    let command = nomad.watchdog().config("thresholds.impaired = '1s'");
+    let command = command.config(&first.receiver_named("a")).config(&second.receiver_named("b"));
+    let watchdog = command.config(&heartbeat_config(&switch)).watch();
+    let wait_for_pings = || switch.wait_for_calls(switch.calls().len() + 3);
+    first.fail_until_mended(Reply::new(503, ""));
+    nomad.add_broken_job("shop");
+    second.wait_to_hear("opened watchdog_impaired");
+    wait_for_pings();
+
+    second.fail_until_mended(Reply::new(503, ""));
+    nomad.add_broken_job("cart");
+    watchdog.wait_for_metric("findings{rule=watchdog_impaired}", 2.0);
+    let before = switch.calls().len();
+    // Two more attempts take at least five intervals.
+    second.wait_for_calls(second.calls().len() + 2);
+    assert!(switch.calls().len() <= before + 1, "{before}, then {}", switch.calls().len());
+    second.mend();
+    wait_for_pings();
+}
+
+#[test]
 fn a_ping_that_fails_is_counted_and_the_pings_go_on() {
     let (nomad, switch) = (StandIn::healthy(), Endpoint::accepting());
     switch.fail_once(Reply::new(500, ""));

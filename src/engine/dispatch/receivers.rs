@@ -140,6 +140,13 @@ impl Dispatcher {
         self.outboxes.iter().filter(works).map(|outbox| outbox.route.key.clone())
     }
 
+    /// Since when every receiver has failed at what it is owed, if there is any.
+    pub fn all_failing_since(&self) -> Option<Time> {
+        let current = self.outboxes.iter().filter(|outbox| !outbox.is_former);
+        let failing = current.map(|outbox| outbox.failing_since.filter(|_| outbox.has_work()));
+        failing.collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
     pub fn impairments(&self) -> impl Iterator<Item = Impairment> {
         self.outboxes.iter().filter(|outbox| outbox.has_work()).filter_map(|outbox| {
             let (since, mut detail) = (outbox.failing_since?, outbox.status.last_error.clone()?);

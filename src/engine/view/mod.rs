@@ -11,6 +11,7 @@ pub use self::coverage::{ChecksSummary, RunsSummary, ServersSummary};
 pub use self::explanation::{ExplainedFinding, Explanation, JobSummary, NodeExplanation};
 pub use self::overview::Overview;
 pub use self::snapshot::{DeploymentSnapshot, Snapshot};
+use super::detect::rules::watchdog_impaired::IMPAIRED;
 use super::dispatch::NotificationStatus;
 use super::remedy::Situation;
 use super::{Engine, Halt, Held, Mode, ReceiverStatus, Standing, Waiter, logs};
@@ -36,6 +37,14 @@ impl<'a> View<'a> {
 
     pub fn sight(self) -> &'a Sight {
         self.engine.cluster.visibility.sight()
+    }
+
+    /// Whether trouble in the cluster would be noticed, and somebody told.
+    pub fn can_alert(self) -> bool {
+        let Engine { settings, dispatcher, now, .. } = self.engine;
+        let patience = settings.tuning.thresholds.get(IMPAIRED);
+        *self.sight() == Sight::Clear
+            && dispatcher.all_failing_since().is_none_or(|since| *now < since + patience)
     }
 
     /// Whether it has ever had a whole view of the cluster.

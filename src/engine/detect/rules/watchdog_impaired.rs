@@ -12,7 +12,7 @@ pub const DEFINITION: Definition = Definition {
     counts: &[],
     judgement: Judgement::Watchdog(judge),
 };
-const IMPAIRED: Threshold<Duration> = Threshold::minutes("impaired", 1).global();
+pub const IMPAIRED: Threshold<Duration> = Threshold::minutes("impaired", 1).global();
 
 fn judge(judge: &mut Judge<'_>) {
     let patience = judge.thresholds.get(IMPAIRED);
