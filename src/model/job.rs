@@ -69,6 +69,9 @@ pub struct JobSpec {
     /// For tuning and routing. Values are never shown, and children have none.
     pub meta: Meta,
     pub schedule: Option<Schedule>,
+    /// It has one, whose expression or time zone is not understood.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unreadable_schedule: bool,
     /// The positions of many groups, sorted by name once one is looked for.
     #[serde(skip)]
     pub by_name: OnceLock<Box<[usize]>>,

@@ -1,4 +1,5 @@
 use super::world::*;
+use crate::model::JobKind;
 
 fn hourly(prohibits_overlap: bool) -> World {
     let mut world = World::new();
@@ -56,4 +57,15 @@ fn a_launch_whose_child_nomad_has_collected_is_remembered_across_a_restart() {
     world.hand_over();
     world.list();
     assert_eq!(world.firing(), NOTHING);
+}
+
+#[test]
+fn a_schedule_that_cannot_be_read_is_said_not_to_be_judged() {
+    let mut world = World::new();
+    world.register("backup", JobKind::Batch, 1);
+    world.new_version("backup", |spec| spec.has_unreadable_schedule = true);
+    let [unjudged] = &world.harness.view().unjudged()[..] else { panic!() };
+    assert!(unjudged.detail.starts_with("the launches of backup are not judged"));
+    world.stop("backup");
+    assert!(world.harness.view().unjudged().is_empty());
 }

@@ -87,6 +87,7 @@ impl World {
             datacenters: vec!["dc*".into()],
             meta: Meta::new(),
             schedule: None,
+            has_unreadable_schedule: false,
             by_name: Default::default(),
         };
         let index = self.index + 1;

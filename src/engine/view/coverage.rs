@@ -100,6 +100,14 @@ impl View<'_> {
         {
             add(Rule::ClusterAtRisk, format!("the servers' health is not judged: {why}"));
         }
+        let unreadable = cluster.jobs().filter(|(_, job)| {
+            !job.is_stopped() && job.spec().is_some_and(|it| it.has_unreadable_schedule)
+        });
+        let unreadable = Vec::from_iter(unreadable.map(|(key, _)| wording::job(key)));
+        if !unreadable.is_empty() {
+            let (jobs, why) = (listed(unreadable, 5), "the schedule or time zone cannot be read");
+            add(Rule::PeriodicMissed, format!("the launches of {jobs} are not judged: {why}"));
+        }
         let groups = || cluster.jobs().flat_map(|(_, job)| job.checked_groups());
         for (source, whose, if_off, has) in [
             (

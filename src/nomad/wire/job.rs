@@ -246,7 +246,7 @@ impl Periodic<'_> {
         } else {
             vec![self.spec.to_string()]
         };
-        Schedule::new(&specs, zone, self.prohibit_overlap).filter(|_| self.enabled)
+        Schedule::new(&specs, zone, self.prohibit_overlap)
     }
 }
 
@@ -316,7 +316,8 @@ impl<'a> Wire<'a> for Job<'a> {
         let spec = |groups: &Vec<Group<'_>>| {
             let groups = groups.iter().map(|group| group.reduce(job.is_particular));
             // A parameterized job launches nothing until it is dispatched.
-            let periodic = job.periodic.as_ref().filter(|_| !job.is_parameterized);
+            let periodic = job.periodic.as_ref().filter(|it| it.enabled && !job.is_parameterized);
+            let schedule = periodic.and_then(Periodic::schedule);
             Ok::<_, Malformed>(Arc::new(JobSpec {
                 by_name: Default::default(),
                 version: job.version,
@@ -326,7 +327,8 @@ impl<'a> Wire<'a> for Job<'a> {
                 pool: names::pool(&job.pool),
                 datacenters: job.datacenters.iter().map(|it| name(it)).collect(),
                 meta: if key.is_child() { Default::default() } else { names::meta(&job.meta) },
-                schedule: periodic.and_then(Periodic::schedule),
+                has_unreadable_schedule: periodic.is_some() && schedule.is_none(),
+                schedule,
             }))
         };
         let report = JobReport {

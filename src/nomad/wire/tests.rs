@@ -299,3 +299,40 @@ fn nodes_are_of_one_class_unless_a_constraint_or_a_device_could_tell_them_apart(
     }
     assert_ne!(class("/NodeResources/Devices", json!([{"Vendor": "v", "Name": "gpu"}])), usual);
 }
+
+#[test]
+fn a_schedule_that_is_on_and_not_understood_is_told_from_none() {
+    for (spec, zone, is_on, expected) in [
+        ("@daily", "UTC", true, (true, false)),
+        ("@daily", "Mars/Olympus", true, (false, true)),
+        ("@fortnightly", "UTC", true, (false, true)),
+        ("@fortnightly", "UTC", false, (false, false)),
+    ] {
+        let periodic = json!({ "Enabled": is_on, "Spec": spec, "TimeZone": zone });
+        let job = json!({ "ID": "j", "Namespace": "n", "TaskGroups": [], "Periodic": periodic });
+        let Ok((_, Object::Job(job))) = decode_object(Topic::Job, job.to_string().as_bytes())
+        else {
+            panic!("not a job")
+        };
+        let read = job.spec.unwrap();
+        assert_eq!((read.schedule.is_some(), read.has_unreadable_schedule), expected, "{periodic}");
+    }
+}
+
+#[test]
+fn a_run_that_was_killed_for_taking_too_long_is_told_by_its_description() {
+    for (description, expected) in
+        [("allocation exceeded max_run_duration", true), ("All tasks have completed", false)]
+    {
+        let allocation = json!({
+            "ID": "a", "Namespace": "n", "JobID": "j", "TaskGroup": "g",
+            "ClientStatus": "complete", "ClientDescription": description,
+        });
+        let Ok((_, Object::Allocation(read))) =
+            decode_object(Topic::Allocation, allocation.to_string().as_bytes())
+        else {
+            panic!("not an allocation")
+        };
+        assert_eq!(read.timed_out, expected);
+    }
+}
