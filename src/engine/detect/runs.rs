@@ -66,9 +66,11 @@ pub struct Failing {
     pub succeeded_from: Option<Time>,
     /// The most that have come between two failures.
     pub longest_gap: u64,
-    /// Its finding has ended. It is kept to tell a job that fails now and then, or in case it has
-    /// expired by a wrong clock.
+    /// Its finding has ended. It is kept to tell a job that fails now and then.
     pub is_over: bool,
+    /// If that is how it ended, it is kept in case the clock is set back to before this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expired_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -190,6 +192,7 @@ impl JobRuns {
             succeeded_from: None,
             longest_gap,
             is_over: false,
+            expired_at: None,
         });
         true
     }

@@ -396,3 +396,19 @@ fn missed_launches_take_their_cause_from_the_child_that_blocks_them() {
         assert!(world.take_endings().iter().all(|it| it.ends_with("gone")));
     }
 }
+
+#[test]
+fn a_failure_that_has_expired_stays_so_when_its_job_goes_with_its_short_threshold() {
+    let mut world = World::new();
+    world.register("import", JobKind::Batch, 1);
+    world.new_version("import", |spec| {
+        spec.meta = [("watchdog_batch_forget".into(), "1h".into())].into()
+    });
+    world.run_once("import", MINUTE, false);
+    assert_eq!(world.firing(), FAILED);
+    world.wait(HOUR * 4);
+    assert_eq!(world.firing(), NOTHING);
+    world.collect("import");
+    world.wait(MINUTE);
+    assert_eq!(world.firing(), NOTHING);
+}

@@ -88,16 +88,20 @@ pub fn settle(
     runs.change(key, |runs| {
         let (before, mut has_changed) = (runs.failing.len(), false);
         runs.failing.retain_mut(|failing| {
-            let ending = ending(failing, key, cluster, thresholds);
-            // An expiry rests on the clock alone, which may be wrong and be set back.
-            let may_return = ending.is_some_and(|(_, it)| it == Resolution::Expired)
-                && failing.on.as_ref().is_none_or(|node| cluster.node(node).is_some());
-            if may_return || !failing.is_over {
-                let end = ending.filter(|(at, _)| is_past(*at)).map(|(_, it)| it);
-                ended = ended.max(end.filter(|_| !failing.is_over));
-                has_changed |=
-                    std::mem::replace(&mut failing.is_over, end.is_some()) != end.is_some();
+            // The clock was wrong, and has been set back.
+            if failing.expired_at.take_if(|at| now < *at).is_some() {
+                (failing.is_over, has_changed) = (false, true);
             }
+            let ending = ending(failing, key, cluster, thresholds);
+            if let Some((at, resolution)) =
+                ending.filter(|(at, _)| !failing.is_over && is_past(*at))
+            {
+                (ended, failing.is_over, has_changed) = (ended.max(Some(resolution)), true, true);
+                failing.expired_at = (resolution == Resolution::Expired).then_some(at);
+            }
+            let may_return = failing.expired_at.is_some()
+                && ending.is_some_and(|(_, it)| it == Resolution::Expired)
+                && failing.on.as_ref().is_none_or(|node| cluster.node(node).is_some());
             !failing.is_over
                 || may_return
                 || (failing.last.job.is_dispatched()
