@@ -193,7 +193,8 @@ impl Outbox {
             let other = finding.folded_into.as_ref().and_then(|lead| self.alerts.led_by(lead));
             finding.id != alert.latest.finding.id
                 && other.is_some_and(|(other, it)| {
-                    *other != key && it.is_live() && it.latest.members.contains(&finding.id)
+                    let is_open = it.is_live() && !it.is_unheard_of();
+                    *other != key && is_open && it.latest.members.contains(&finding.id)
                 })
         };
         let taken = open.filter(|finding| {
@@ -240,7 +241,7 @@ impl Outbox {
             .chain(has_lapsed.then_some(Resolution::Expired))
             .max()
             .unwrap_or(Resolution::Unwatched);
-        let has_eased = resolution != Resolution::Unwatched && has_slight;
+        let has_eased = resolution != Resolution::Unwatched && has_slight && !is_replaced;
         // What ends while its receiver is down is still owed; what ends within the wait never was.
         // Whatever the watchdog did is owed regardless.
         let is_owed = alert.digest.is_none()
