@@ -257,9 +257,11 @@ impl<'a> Judge<'a> {
     }
 
     /// Where a threshold counts from what only a node dates, it counts from no sooner than this,
-    /// since the node's clock may be slow. A single look cannot wait, and takes the node's word.
-    pub fn down_by(&self, group: &Group) -> Option<Time> {
-        Some(group.down_by).filter(|at| *at > Time::default() && !self.is_single_look())
+    /// since the node's clock may be slow. A single look cannot wait, and what is open need not.
+    pub fn down_by(&self, name: &str, group: &Group) -> Option<Time> {
+        Some(group.down_by).filter(|at| {
+            *at > Time::default() && !self.is_single_look() && self.open_within(&[name]).is_none()
+        })
     }
 
     /// Notes that `condition` holds, and returns since when. If it began unobserved, `estimate`

@@ -123,6 +123,7 @@ impl Group {
             self.census.answers.count(allocation, 1);
         }
         self.last_began_failing_at = self.last_began_failing_at.min(now);
+        self.down_by = self.down_by.min(now);
     }
 
     /// Those that are pending or stopping.

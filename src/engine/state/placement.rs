@@ -162,7 +162,8 @@ impl Cluster {
         });
         let group = job.groups.entry(report.group.clone()).or_default();
         if !is_known || (was_running && !sighting.is_live()) {
-            group.down_by = group.down_by.max(allocation.down_by(&report).unwrap_or_default());
+            let down_by = allocation.down_by(&report).unwrap_or_default();
+            group.down_by = group.down_by.max(down_by.min(sighting.now));
         }
         group.put(report.id.clone(), allocation);
         let is_overfull =

@@ -265,3 +265,22 @@ fn a_node_whose_clock_is_slow_brings_no_page_forward() {
         }
     }
 }
+
+#[test]
+fn an_open_page_is_not_eased_while_a_nodes_word_is_doubted() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let mut world = World::routed([route("pager")]);
+        world.register("shop", kind, 1);
+        let id = world.run("shop", 0, "node-a");
+        world.fail(&id);
+        world.wait(MINUTE * 2);
+        world.hand_over();
+        world.now = world.now + HOUR * 2;
+        let next = world.replace(&id, "node-a", |_| {});
+        world.fail(&next);
+        world.now = world.now + MINUTE * 5;
+        world.allocation(&next, |it| it.has_follow_up = true);
+        world.list();
+        assert!(world.firing().contains(&"job_degraded/none_running".into()), "{kind:?}");
+    }
+}

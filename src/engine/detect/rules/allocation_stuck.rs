@@ -40,7 +40,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         let spec = judge.cluster.spec_for(key).and_then(|spec| spec.group(name));
         let stop_timeout = spec.map(|spec| spec.stop_timeout).unwrap_or_default();
         let mut stuck = duplicates(judge, job, name, group);
-        let down_by = judge.down_by(group).filter(|_| judge.open_within(&[name]).is_none());
+        let down_by = judge.down_by(name, group);
         for (id, allocation) in group.unsettled() {
             let (reason, since, patience) = match allocation.state {
                 AllocationState::Pending { since } => (

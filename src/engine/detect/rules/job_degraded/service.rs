@@ -45,7 +45,7 @@ impl Shortage<'_> {
             return None;
         }
         let unplaced_since = group.unplaced.as_ref().map(|unplaced| unplaced.since);
-        let down_by = judge.down_by(group);
+        let down_by = judge.down_by(&spec.name, group);
         let estimate = || unplaced_since.or_else(|| self.last_change().max(down_by));
         let short_since = judge.held_since(format!("{SHORT}{}", spec.name), estimate);
         let was_down = open == Some(Reason::NoneRunning);
@@ -142,8 +142,8 @@ impl Shortage<'_> {
         let Self { key, job, spec, .. } = *self;
         let (why, way_out) = self.why(judge);
         // Neither a first start nor a node's word counts toward a threshold, but nothing served then.
-        let has_casualty = self.casualties().next().is_some();
-        let since = self.last_change().filter(|_| has_casualty).map_or(since, |at| at.min(since));
+        let is_late = self.group.count(AllocationPhase::Pending) > 0 || since == self.group.down_by;
+        let since = self.last_change().filter(|_| is_late).map_or(since, |at| at.min(since));
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
         // `since` is when it fell short, which can be long before the last one went.

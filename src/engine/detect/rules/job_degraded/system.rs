@@ -71,7 +71,9 @@ impl<'a> Coverage<'a> {
         let has_no_node = has_no_node && !self.was_scaled_in(judge);
         let is_down = !is_served && (has_no_node || was_down || !gaps.is_empty());
         let down_since = (is_down && judge.allows(Reason::NoneRunning)).then(|| {
-            let estimate = || gaps.iter().map(|gap| gap.since).max().or(self.last_change());
+            let down_by = judge.down_by(name, self.group);
+            let estimate =
+                || gaps.iter().map(|it| it.since).max().or(self.last_change().max(down_by));
             judge.held_since(format!("{DOWN}{name}"), estimate)
         });
         let is_all_coming = gaps.iter().all(|it| it.casualty.is_some_and(|it| is_coming_up(it.1)));
@@ -196,7 +198,7 @@ impl<'a> Coverage<'a> {
         let nodes = cluster.nodes().values().map(|node| &node.report);
         let bare: Vec<&NodeReport> =
             nodes.filter(|node| node.takes_work() && !served.contains(&node.id)).collect();
-        let (mut gaps, down_by) = (Vec::new(), judge.down_by(group));
+        let (mut gaps, down_by) = (Vec::new(), judge.down_by(&spec.name, group));
         for &node in &bare {
             let casualty = casualties.get(&node.id).copied();
             let is_peer = can_compare
