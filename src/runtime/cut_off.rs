@@ -114,12 +114,7 @@ impl CutOff {
     }
 
     fn settings(&self, share: f64) -> Settings {
-        let spread = match self.others.borrow().unheard {
-            Some(..=FEW) => Duration::ZERO,
-            Some(count @ ..MOST_ASKED) => SPREAD_PER_COPY * count as u32,
-            _ if self.is_in_a_job => SPREAD_IN_A_JOB,
-            _ => SPREAD,
-        };
+        let spread = spread(self.others.borrow().unheard, self.is_in_a_job);
         let mut settings = self.parts.borrow().settings.clone();
         for route in &mut settings.routes {
             if route.class == ReceiverClass::Chat && !spread.is_zero() {
@@ -128,5 +123,30 @@ impl CutOff {
             }
         }
         settings
+    }
+}
+
+fn spread(unheard: Option<usize>, is_in_a_job: bool) -> Duration {
+    match unheard {
+        Some(..=FEW) => Duration::ZERO,
+        Some(count @ ..MOST_ASKED) => SPREAD_PER_COPY * count as u32,
+        _ if is_in_a_job => SPREAD_IN_A_JOB,
+        _ => SPREAD,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn up_to_200_copies_of_a_job_tell_a_chat_about_once_in_five_minutes() {
+        assert_eq!(spread(Some(FEW), true), Duration::ZERO);
+        for copies in FEW + 1..=200 {
+            for unheard in [None, Some(copies.min(MOST_ASKED))] {
+                let gap = spread(unheard, true) / copies as u32;
+                assert!(gap >= Duration::from_mins(5), "{gap:?} with {copies} copies");
+            }
+        }
     }
 }

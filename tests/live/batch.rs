@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nix::sys::signal::SIGTERM;
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Job, LATEST, Webhook, wait_for};
+use crate::support::{Cluster, Job, LATEST, Recorder, Webhook, wait_for};
 
 /// As in hashicorp/nomad#1964, #23412 and #24845.
 #[test]
@@ -97,7 +97,8 @@ fn failed_runs_are_reported_until_one_succeeds_whatever_is_collected_or_restarte
 #[ignore = "needs Nomad"]
 fn a_run_is_overdue_until_it_is_done_and_interrupted_by_a_forced_drain_but_not_by_a_stop() {
     let nomad = Cluster::builder(LATEST).racks(&["a", "b"]).start();
-    let watchdog = nomad.watchdog().config("thresholds.batch_unplaced = '2s'").watch();
+    let command = nomad.watchdog().config("thresholds.batch_unplaced = '2s'");
+    let (watchdog, recorder) = (command.watch(), Recorder::start(&command, "capture.ndjson"));
     let gate = nomad.path("gate");
     fs::write(&gate, "").unwrap();
     let script = format!("for _ in $(seq 1800); do [ -e {gate:?} ] || exit 0; sleep 0.5; done");
@@ -119,6 +120,10 @@ fn a_run_is_overdue_until_it_is_done_and_interrupted_by_a_forced_drain_but_not_b
     assert_eq!(interrupted.job.as_deref(), Some("drained"));
     watchdog.wait_for_metric("batch_runs_total{job_id=drained,outcome=interrupted}", 1.0);
     watchdog.wait_for_metric("batch_runs_total{job_id=stopped,outcome=stopped}", 1.0);
+    for kind in ["batch_overdue/unplaced", "batch_overdue/overrunning", "batch_failed/interrupted"]
+    {
+        recorder.wait_to_replay(&command, kind);
+    }
 
     fs::remove_file(&gate).unwrap();
     nomad.move_to_rack(0, "c");

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
 
-use crate::support::{Cluster, Finding, Job, Webhook, wait_for};
+use crate::support::{Cluster, Finding, Job, Recorder, Webhook, wait_for};
 
 /// As in hashicorp/nomad#6599.
 #[test]
@@ -16,7 +16,7 @@ fn a_node_on_which_every_start_fails_leads_one_incident() {
     symlink("/bin/sh", directory.join("client-0/sh")).unwrap();
     // The node is blamed only once its jobs have started elsewhere.
     let command = nomad.watchdog().config(&webhook.receiver_config()).config("group_wait = '30s'");
-    let watchdog = command.watch();
+    let (watchdog, recorder) = (command.watch(), Recorder::start(&command, "capture.ndjson"));
 
     let jobs = ["a", "b", "c", "d", "e", "f"].map(|id| {
         Job::from_file("installed", id).with("id", id).with("directory", directory.display())
@@ -44,6 +44,7 @@ fn a_node_on_which_every_start_fails_leads_one_incident() {
     assert!(!steps.any(|step| step.contains("alloc logs")), "{findings:#?}");
     webhook.wait_for("firing", "node_stuck/failing_starts");
     assert_eq!(webhook.openings(), ["opened node_stuck"], "{:?}", webhook.story());
+    recorder.wait_to_replay(&command, "node_stuck/failing_starts");
 
     nomad.follow(&node, &["node eligibility"]);
     nomad.wait_for_node(1, "ineligible", |node| node["SchedulingEligibility"] == "ineligible");

@@ -1,6 +1,6 @@
 //! Scripts that run beside a task.
 
-use crate::support::{Cluster, Job, LATEST, Webhook};
+use crate::support::{Cluster, Job, LATEST, Recorder, Webhook};
 
 /// As in hashicorp/nomad#15851.
 #[test]
@@ -9,7 +9,8 @@ fn a_change_script_that_fails_is_reported_whether_or_not_it_kills_its_task() {
     let (nomad, webhook) = (Cluster::start(LATEST), Webhook::start());
     let command =
         nomad.watchdog().config("[[overrides]]\njob = 'stale'\nthresholds.event_quiet = '12s'");
-    let watchdog = command.config(&webhook.receiver_config()).watch();
+    let recorder = Recorder::start(&command, "capture.ndjson");
+    let watchdog = command.clone().config(&webhook.receiver_config()).watch();
     let job = |id| Job::from_file("reloading", id).with("id", id);
     let jobs = [
         job("reloaded").with("command", "true"),
@@ -29,6 +30,7 @@ fn a_change_script_that_fails_is_reported_whether_or_not_it_kills_its_task() {
     assert_eq!(stale.subject(), "default/stale/web/app");
     assert_eq!(killed.subject(), "default/killed/web/app");
     nomad.look_into(&stale);
+    recorder.wait_to_replay(&command, "hook_failed/change_script");
     webhook.wait_to_hear("resolved stale");
     nomad.wait_until_serving(&jobs[2], 1);
     watchdog.wait_for_finding("unexpected_replacement/failed");

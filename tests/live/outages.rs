@@ -18,12 +18,12 @@ fn nomad_being_down_at_start_or_later_is_waited_out_with_one_warning_each() {
     nomad.servers[0].start();
     watchdog.wait_until_ready();
     // A slow election is another cause, with a warning of its own.
-    let warnings = || {
-        let mut all = watchdog.blindness_warnings();
-        all.retain(|it| !it.contains("no leader"));
-        all
+    let expect_outages = |count| {
+        let all = watchdog.blindness_warnings();
+        let elections = all.iter().filter(|it| it.contains("no leader")).count();
+        assert!(all.len() - elections == count && elections <= count, "{all:#?}");
     };
-    assert_eq!(warnings().len(), 1, "{:#?}", warnings());
+    expect_outages(1);
 
     nomad.crash(&shop);
     watchdog.wait_for_metric("task_restarts_total{cause=crash}", 1.0);
@@ -42,7 +42,7 @@ fn nomad_being_down_at_start_or_later_is_waited_out_with_one_warning_each() {
 
     let metrics = watchdog.wait_for_metric("allocations{job_id=last,state=running}", 2.0);
     assert_eq!(metrics.sum("task_restarts_total"), Some(2.0));
-    assert_eq!(warnings().len(), 2, "{:#?}", warnings());
+    expect_outages(2);
 }
 
 #[test]

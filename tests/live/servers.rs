@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Finding, Job, LATEST, READ_EVERYTHING, Webhook, wait_for};
+use crate::support::{Cluster, Finding, Job, LATEST, READ_EVERYTHING, Recorder, Webhook, wait_for};
 
 /// As in hashicorp/nomad#13219.
 #[test]
@@ -12,9 +12,10 @@ fn one_of_three_servers_is_missed_until_it_returns() {
     nomad.wait_for_servers();
     let command = nomad.watchdog().config("thresholds.server_unhealthy = '3s'");
     let watchdog = command.watch();
+    let recorder = Recorder::start(&command, "capture.ndjson");
     watchdog.wait_for_metric("servers_failure_tolerance", 1.0);
     // To Autopilot, a server that a busy machine holds up is unhealthy for a moment.
-    command.wait_for_check_to_find([]);
+    assert!((0..3).any(|_| command.check_findings().is_empty()));
 
     let peers = || nomad.api.try_get("/v1/operator/raft/configuration").unwrap_or_default();
     let is_leader = |it: &Value| it["Node"] == "server-1.global" && it["Leader"] == true;
@@ -25,6 +26,7 @@ fn one_of_three_servers_is_missed_until_it_returns() {
     let gone = format!("server server-{follower}.global is gone, and 2 of 3 are healthy");
     let live = watchdog.wait_to_say(at_risk, &gone);
     live.expect_to_say("one more failure");
+    recorder.wait_to_replay(&command, at_risk);
     nomad.look_into(&live);
     // Autopilot removes it, and from then on calls the cluster healthy.
     let health = || nomad.api.try_get("/v1/operator/autopilot/health").unwrap_or_default();

@@ -110,8 +110,8 @@ fn only_what_otlp_calls_passing_is_sent_again_and_the_rest_leaves_at_shutdown() 
 
     // Only the exit exports these, and on a busy machine it may rightly not wait for that.
     let command = command.env("OTEL_BSP_SCHEDULE_DELAY", "3600000");
-    let run_once = || (stop(command.watch()), names()).1;
-    wait_for("the last spans", run_once, |names| names.contains(&"relist".into()));
+    let is_exported = |_| (stop(command.watch()), names()).1.contains(&"relist".into());
+    assert!((0..3).any(is_exported), "{:?}", names());
 }
 
 #[test]

@@ -275,3 +275,21 @@ fn a_driver_that_is_back_excuses_the_failures_on_its_node_alone_and_starts_no_in
     let sent = world.take_sent();
     assert!(sent.iter().all(|it| !it.starts_with("Opened")), "{sent:?}");
 }
+
+#[test]
+fn a_cold_start_blames_the_node_on_which_jobs_failed_to_start() {
+    let mut world = World::new();
+    world.add_node("node-b");
+    for job in ["a", "b", "c"] {
+        world.register(job, JobKind::Service, 1);
+        let id = world.place(job, 0, "node-b");
+        fail_to_start(&mut world, &id);
+        world.wait(SECOND * 5);
+        world.replace(&id, "node-a", |it| it.desire = Desire::Stop);
+    }
+    world.wait(SECOND * 3);
+    for start in [World::cold_start, World::check] {
+        start(&mut world);
+        assert_eq!(world.incidents(), ["node_stuck/failing_starts"]);
+    }
+}

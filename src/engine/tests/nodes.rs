@@ -88,7 +88,8 @@ fn a_drain_that_waits_its_turn_behind_other_nodes_is_not_stalled() {
 fn an_empty_node_is_down_after_a_minute_and_flapping_at_its_third_outage() {
     let mut world = World::new();
     world.lose_node("node-a", None);
-    world.assert_fires_after(MINUTE, "node_stuck/down");
+    let down = world.assert_fires_after(MINUTE, "node_stuck/down");
+    assert_eq!(down.evidence[0], "Nomad stopped waiting for its heartbeat 1m 1s ago");
     world.regain_node("node-a");
     for expected in [&[][..], &["node_stuck/flapping"]] {
         world.wait(MINUTE * 5);

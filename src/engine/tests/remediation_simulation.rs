@@ -78,7 +78,7 @@ impl Simulation {
 
 #[test]
 fn no_budget_is_exceeded_and_no_action_repeated() {
-    let mut kills = [0; 5];
+    let (mut kills, mut seeds, mut arrivals) = ([0; 5], 0, 0);
     for_each_seed(0..6, |seed| {
         let mut world = World::enforcing(POLICY);
         (0..JOBS).for_each(|number| _ = world.wedge(&format!("job-{number}")));
@@ -90,7 +90,7 @@ fn no_budget_is_exceeded_and_no_action_repeated() {
             run.world.wait(Duration::ZERO);
             run.remediate();
         }
-        kills = run.kills;
+        (kills, seeds, arrivals) = (run.kills, seeds + 1, arrivals + run.received.len());
 
         // How many of these arrive is up to the faults.
         let attempts = run.world.trail().into_iter().filter(|(_, it)| *it == Outcome::Attempted);
@@ -119,4 +119,5 @@ fn no_budget_is_exceeded_and_no_action_repeated() {
         }
     });
     assert!(kills.iter().all(|&count| count > 0), "{kills:?}");
+    assert!(arrivals >= seeds * JOBS, "{arrivals} in {seeds} runs");
 }
