@@ -1,12 +1,10 @@
-// How a finding ended is shown also when it changed just before, between two drawings. With
-// nothing open, the page still says what keeps the watchdog from telling.
+// How a finding ended is shown also when it changed just before, between two drawings.
 
 import { click, incident, sees, withPage } from "./support.js";
 
 const [url] = process.argv.slice(2);
 const read = async (path) => (await fetch(`${url}/api/v1/${path}`)).json();
-let status = await read("status");
-const snapshot = await read("findings");
+const [status, snapshot] = [await read("status"), await read("findings")];
 const [finding] = snapshot.findings;
 
 let events = { findings: snapshot, status };
@@ -35,11 +33,4 @@ await withPage({ origins: [url] }, async (page) => {
   };
   await sees(row, "Stopped or replaced");
   await sees(row, /Ended \d Mar 2030/);
-
-  const unjudged = [{ rule: "cluster_at_risk", detail: "the token lacks operator:read" }];
-  status = { ...status, unjudged };
-  await sees(page, "All quiet, but 1 rule not judged in full");
-  await sees(page, "the token lacks operator:read");
-  status = { ...status, impairments: ["receiver_failing"] };
-  await sees(page, "The watchdog is impaired: receiver failing");
 });

@@ -17,7 +17,7 @@ use crate::support::{
 const MARKUP: &str = "<img/src=x/onerror=alert(1)><b>&amp;\"'#?%=";
 const PROTECTED: &str = "api.protect_reads = true";
 
-const SCENES: [(&str, fn()); 12] = [
+const SCENES: [(&str, fn()); 13] = [
     ("incidents", incidents),
     ("lasting", lasting),
     ("past", past),
@@ -25,6 +25,7 @@ const SCENES: [(&str, fn()); 12] = [
     ("crowd", crowd),
     ("doubts", doubts),
     ("endings", endings),
+    ("impaired", impaired),
     ("token", token),
     ("read-token", read_token),
     ("controls", controls),
@@ -175,6 +176,23 @@ fn endings() {
     let watchdog = nomad.watchdog().watch();
     watchdog.wait_for_finding("job_degraded/none_running");
     Browser::play("endings", &[&watchdog.url()]).expect_to_pass();
+}
+
+/// The page says what is not judged, and when the watchdog is impaired.
+fn impaired() {
+    let nomad = StandIn::healthy();
+    let mut backup = objects::job("backup", 1);
+    backup["Type"] = "batch".into();
+    backup["Periodic"] = json!({"Enabled": true, "Spec": "@daily", "TimeZone": "Mars/Olympus"});
+    nomad.put([("Job", backup)]);
+    let (command, consul) =
+        (nomad.watchdog().config("thresholds.impaired = '1h'"), Relay::dead_end());
+    let watchdog = command.watch();
+    let mut browser = Browser::play("impaired", &[&watchdog.url()]);
+
+    browser.wait_for_cue("consul");
+    watchdog.reload(&command.config(&format!("consul.address = '{}'", consul.url())), "success");
+    browser.expect_to_pass();
 }
 
 /// The page asks for the token when it needs it also behind a prefix.
