@@ -60,7 +60,8 @@ impl Worker {
                         "cannot notify the receiver: {cause}; retrying until it is back"
                     );
                     ExponentialBuilder::new()
-                        .with_max_delay(LONGEST_DELAY)
+                        // Jitter adds up to as much again.
+                        .with_max_delay(LONGEST_DELAY / 2)
                         .without_max_times()
                         .with_jitter()
                         .build()
