@@ -228,13 +228,12 @@ impl Outbox {
         }
         // With neither, it is the routing that has changed.
         let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
-        let told = alert.told.iter().flat_map(|told| told.report.down()).chain(alert.latest.down());
-        let elsewhere = told.filter_map(|id| news.findings.get(id)).map(|open| &*open.finding);
-        // What it names as down can go on under another alert.
-        let is_replaced = elsewhere
-            .filter(|it| is_down(it))
-            .map(|it| self.route.objection(it))
-            .any(|it| it.is_none());
+        // What it has named as down, also in a message on its way, can go on under another alert.
+        let said = alert.told.iter().map(|told| &told.report).chain(&alert.unacknowledged);
+        let named = said.chain([&alert.latest]).flat_map(|report| report.down());
+        let is_replaced = named
+            .filter_map(|id| Some(&*news.findings.get(id)?.finding))
+            .any(|it| is_down(it) && self.route.objection(it).is_none());
         let resolution = endings
             .copied()
             .chain(is_replaced.then_some(Resolution::Gone))

@@ -32,8 +32,8 @@ struct Simulation {
     /// Messages whose delivery waits for the save of that number, and those on disk.
     delivered: Vec<(u64, String)>,
     recorded: BTreeSet<String>,
-    /// Jobs with a finding that a saved ledger held.
-    owed: BTreeSet<Name>,
+    /// Jobs with a finding that a saved ledger held, each with its incident.
+    owed: BTreeSet<(Name, Name)>,
     /// When each job came back.
     ran_at: BTreeMap<Name, Vec<Time>>,
     has_silences: bool,
@@ -41,15 +41,35 @@ struct Simulation {
     has_answers: bool,
     /// The jobs that were down when someone took their incident on.
     taken_on: BTreeSet<Name>,
+    /// Printed on failure.
+    story: Vec<String>,
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("{}", self.story.join("\n"));
+        }
+    }
 }
 
 impl Simulation {
     fn save(&mut self) {
         self.world.ledger();
         self.recorded.extend(self.delivered.drain(..).map(|(_, id)| id));
-        self.owed.extend(
-            self.world.harness.view().findings().into_iter().filter_map(|finding| finding.job),
-        );
+        self.owed.extend(self.jobs_in_incidents());
+    }
+
+    fn jobs_in_incidents(&self) -> BTreeSet<(Name, Name)> {
+        let findings = self.world.harness.view().finding_data();
+        findings.filter_map(|it| Some((it.job.clone()?, it.incident_id.clone()?))).collect()
+    }
+
+    /// A receiver that was down hears of an open incident as it stands, without those that left it.
+    fn forget_former_members(&mut self) {
+        let (members, view) = (self.jobs_in_incidents(), self.world.harness.view());
+        let goes_on = |id| view.finding_data().any(|it| it.incident_id.as_ref() == Some(&id));
+        self.owed.retain(|it| members.contains(it) || !goes_on(it.1.clone()));
     }
 
     fn start_deliveries(&mut self) {
@@ -64,6 +84,8 @@ impl Simulation {
         assert!(!self.recorded.contains(&id), "repeated what was recorded as delivered");
         let pager = self.pagers.entry(receiver.clone()).or_default();
         for notification @ Notification { incident, finding, kind, .. } in notifications {
+            let (now, summary) = (self.world.now, &finding.summary);
+            self.story.push(format!("{now} {receiver} {incident} {kind:?}: {summary}"));
             let was_acknowledged = pager.acknowledged.contains_key(incident);
             match (kind, &finding.acknowledged_by) {
                 (NotificationKind::Acknowledged, by) => {
@@ -149,12 +171,15 @@ impl Simulation {
                 self.arrive(&delivery);
             }
         }
+        self.story.push(format!("{} the process is killed", self.world.now));
         let harness = &self.world.harness;
         let saved = self.delivered.drain(..).filter(|(it, _)| harness.engine.saves.has_saved(*it));
         self.recorded.extend(saved.map(|(_, id)| id));
         let findings = harness.on_disk.reader().all::<serde_json::Value>(Table::Finding);
-        let jobs = findings.iter().filter_map(|(_, it)| it["finding"]["job"].as_str());
-        self.owed.extend(jobs.map(Name::from));
+        self.owed.extend(findings.iter().filter_map(|(_, it)| {
+            let [job, incident] = ["job", "incident_id"].map(|key| it["finding"][key].as_str());
+            Some((job?.into(), incident?.into()))
+        }));
         self.world.now = self.world.now + SECOND * self.random.u32(..120);
         self.world.resume_from(&serde_json::to_string(&self.world.harness.on_disk).unwrap());
     }
@@ -344,7 +369,9 @@ impl Simulation {
 
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
-    for_each_seed((0..15).chain([122, 2404, 98_018_057]), |seed| simulate(seed, false));
+    for_each_seed((0..15).chain([122, 2404, 7_000_055, 9_000_040, 98_018_057]), |seed| {
+        simulate(seed, false)
+    });
 }
 
 #[test]
@@ -386,7 +413,7 @@ fn simulate(seed: u64, has_answers: bool) {
     world.ledger();
     let random = fastrand::Rng::with_seed(seed);
     let pagers = world.settings().routes.into_iter().map(|it| (it.key, Pager::default())).collect();
-    let (in_flight, delivered, recorded, owed, ran_at, taken_on) = Default::default();
+    let (in_flight, delivered, recorded, owed, ran_at, taken_on, story) = Default::default();
     let mut run = Simulation {
         world,
         random,
@@ -399,6 +426,7 @@ fn simulate(seed: u64, has_answers: bool) {
         has_silences: has_answers || seed % 3 == 1,
         has_answers,
         taken_on,
+        story,
     };
 
     for step in 1..=450 {
@@ -409,6 +437,7 @@ fn simulate(seed: u64, has_answers: bool) {
             run.check_acknowledgements();
         }
         run.check_what_is_in_hand();
+        run.forget_former_members();
         match run.random.u8(..if has_answers { 25 } else { 23 }) {
             23.. => run.answer(step),
             22 if run.has_silences => run.silence(),
@@ -449,7 +478,7 @@ fn simulate(seed: u64, has_answers: bool) {
     for (name, pager) in &run.pagers {
         assert_eq!(pager.open, BTreeMap::new(), "{name} was left with open alerts");
         assert!(
-            run.owed.is_subset(&pager.jobs_named)
+            run.owed.iter().all(|(job, _)| pager.jobs_named.contains(job))
                 || run.has_silences
                 || !["pager", "hook", "chat"].contains(&&**name),
             "{name} never heard of some of {:?}",
