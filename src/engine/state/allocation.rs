@@ -43,6 +43,8 @@ pub struct Allocation {
     pub progressed_at: Time,
     /// A main task has started at some time, as far as reports show.
     pub has_served: bool,
+    /// It was rescheduled, and a task that it needs has yet to run for more than a moment.
+    only_failed: bool,
     /// A drain or `nomad alloc stop` ended it.
     pub was_migrated: bool,
     /// It stays `true` when the node comes back and stops it.
@@ -212,6 +214,7 @@ impl Allocation {
             created_at: report.created_at,
             progressed_at: report.created_at,
             has_served: false,
+            only_failed: false,
             was_migrated: false,
             was_lost: false,
             checks: None,
@@ -257,6 +260,12 @@ impl Allocation {
             let lifecycle = spec.and_then(|spec| spec.task(&task.name)?.lifecycle);
             lifecycle.is_none_or(|it| it == Lifecycle::Main) && has_run(task)
         });
+        let mut needed = report.tasks.iter().filter(|task| {
+            let lifecycle = spec.and_then(|spec| spec.task(&task.name)?.lifecycle);
+            matches!(lifecycle, Some(Lifecycle::Main | Lifecycle::Sidecar))
+        });
+        self.only_failed =
+            report.rescheduled && needed.any(|it| task::has_only_brief_runs(it, report.created_at));
 
         let (mut state, at) = (AllocationState::of(report), report.modified_at);
         // Each plan to try again rewrites a failed one, so a list dates it later than it was.
@@ -334,10 +343,20 @@ impl Allocation {
         self.evaluation == report.evaluation.fingerprint()
     }
 
+    /// Whether it took the place of one that failed, and has not ended the outage that began then.
+    pub fn prolongs_outage(&self) -> bool {
+        self.only_failed
+            && matches!(
+                self.state,
+                AllocationState::Pending { .. } | AllocationState::Failed { .. }
+            )
+    }
+
     /// For one that only its node's clock dates: the servers' time by which it had gone down.
     pub(super) fn down_by(&self, report: &AllocationReport) -> Option<Time> {
         let has_started = self.task_started_at().is_some() || self.has_served;
         let since = match self.state {
+            _ if self.prolongs_outage() => return None,
             AllocationState::Pending { since } if has_started => since,
             AllocationState::Failed { at, .. } => at,
             _ => return None,

@@ -240,3 +240,26 @@ fn last_outage(events: &[TaskEvent]) -> Option<Outage> {
     let started = events[request..].iter().find(|event| event.kind == TaskEventKind::Started);
     Some(Outage { from: events[request].at, until: started.map(|event| event.at) })
 }
+
+/// Whether its events show every run, and none that was long enough to count as a recovery.
+pub(super) fn has_only_brief_runs(task: &TaskReport, placed_at: Time) -> bool {
+    const BRIEF: Duration = Duration::from_secs(10);
+    // The first start may have left the ten events that Nomad keeps.
+    let (mut began_at, mut is_running, mut restarts) = (Some(placed_at), false, 0);
+    for event in &task.events {
+        match event.kind {
+            TaskEventKind::Started => (began_at, is_running) = (Some(event.at), true),
+            TaskEventKind::StartFailed(_) if !is_running => began_at = None,
+            TaskEventKind::Exited(_) | TaskEventKind::Restarting { .. } => {
+                if began_at.take().is_some_and(|at| !(at..at + BRIEF).contains(&event.at)) {
+                    return false;
+                }
+                is_running = false;
+                restarts += u32::from(matches!(event.kind, TaskEventKind::Restarting { .. }));
+            }
+            _ => {}
+        }
+    }
+    is_running |= began_at.is_some() && task.status == Some(TaskStatus::Running);
+    !is_running && restarts >= task.restarts
+}

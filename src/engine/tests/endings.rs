@@ -284,3 +284,40 @@ fn an_open_page_is_not_eased_while_a_nodes_word_is_doubted() {
         assert!(world.firing().contains(&"job_degraded/none_running".into()), "{kind:?}");
     }
 }
+
+#[test]
+fn replacements_that_fail_at_once_do_not_make_an_outage_look_younger() {
+    for (runs_for, is_one_outage) in [(SECOND, true), (SECOND * 20, false)] {
+        let mut world = World::with(tuned("rules.crash_loop = 'off'"));
+        let mut id = world.service("shop", 1).remove(0);
+        world.wait(HOUR);
+        world.fail(&id);
+        let failed_at = world.now;
+        for _ in 0..3 {
+            world.wait(SECOND * 30);
+            id = world.replace(&id, "node-a", |it| it.desire = Desire::Stop);
+            world.wait(runs_for);
+            world.fail(&id);
+        }
+        for start in [World::check, World::cold_start] {
+            start(&mut world);
+            let findings = world.harness.view().findings();
+            let down = findings.iter().find(|it| &*it.reason == "none_running");
+            assert_eq!(down.is_some(), is_one_outage);
+            assert!(down.is_none_or(|it| it.started_at.since(failed_at) < SECOND * 4), "{down:?}");
+        }
+    }
+}
+
+#[test]
+fn rescheduling_is_not_said_to_have_given_up_before_nomad_has_had_its_say() {
+    let mut world = World::new();
+    let first = world.service("shop", 1).remove(0);
+    world.fail(&first);
+    world.wait(MINUTE * 2);
+    let next = world.replace(&first, "node-a", |it| it.desire = Desire::Stop);
+    world.fail(&next);
+    world.assert_down_because("Nomad has yet to say whether it will reschedule it");
+    world.wait(SECOND * 11);
+    world.assert_down_because("rescheduling has given up");
+}

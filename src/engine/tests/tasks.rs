@@ -19,7 +19,7 @@ impl World {
     }
 
     #[track_caller]
-    fn assert_down_because(&self, why: &str) {
+    pub fn assert_down_because(&self, why: &str) {
         let finding = self.finding(Rule::JobDegraded);
         assert_eq!(&*finding.reason, "none_running");
         assert!(finding.summary.contains(why), "{}", finding.summary);

@@ -1,5 +1,8 @@
 //! A service that runs fewer allocations than it asks for. Job summaries drift, so this counts.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use super::{
     DOWN, JOB_DEGRADED, JOB_DOWN, Reason, SHORT, is_coming_up, is_starting, is_still_due, reported,
     wait_for_recovery, waits_while_mending,
@@ -14,6 +17,8 @@ use crate::engine::state::{
 use crate::model::{Evidence, GroupSpec, Id, JobKey, Severity, Since, Step, Time, sentence};
 
 const ALLOCATIONS_SHOWN: usize = 3;
+/// Nomad writes a failure, and then whether it will try again.
+const PLANNING: Duration = Duration::from_secs(10);
 
 pub(super) fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let never_placed = Group::default();
@@ -23,6 +28,9 @@ pub(super) fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         if shortage.running >= spec.count {
             wait_for_recovery(judge, job, &spec.name, group);
         } else if let Some(draft) = shortage.judge(judge) {
+            // What is said of the last failure changes then.
+            let failed_at = shortage.casualties().filter_map(|(_, it)| it.state.ended_at()).max();
+            failed_at.inspect(|at| _ = judge.is_past(*at + PLANNING));
             judge.fire(&[&spec.name], draft);
         }
     }
@@ -133,9 +141,19 @@ impl Shortage<'_> {
 
     /// Whatever is so now has been so since then.
     fn last_change(&self) -> Option<Time> {
-        let allocations =
-            self.group.allocations().filter_map(|(_, allocation)| allocation.state.down_since());
-        allocations.chain(self.job.spec()?.submitted_at).max()
+        let (mut went_down, mut retried) = (BTreeMap::new(), BTreeMap::new());
+        for (_, it) in self.group.allocations() {
+            if it.prolongs_outage() {
+                let first = retried.entry(it.slot).or_insert(it.created_at);
+                *first = it.created_at.min(*first);
+            } else if let Some(at) = it.state.down_since() {
+                let last = went_down.entry(it.slot).or_insert(at);
+                *last = at.max(*last);
+            }
+        }
+        // A slot's first retry stands in for a failure that Nomad has collected.
+        retried.extend(went_down);
+        retried.into_values().chain(self.job.spec()?.submitted_at).max()
     }
 
     fn explain(&self, judge: &Judge<'_>, since: Time, is_down: bool) -> Draft {
@@ -227,6 +245,11 @@ impl Shortage<'_> {
                 "its reschedule block allows no attempts, so only a changed job replaces it".into(),
                 Vec::new(),
             )
+        } else if dead
+            .and_then(|it| it.state.ended_at())
+            .is_some_and(|at| judge.now < at + PLANNING)
+        {
+            ("Nomad has yet to say whether it will reschedule it".into(), force())
         } else {
             ("rescheduling has given up".into(), force())
         }
