@@ -50,7 +50,8 @@ impl Queue {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Turn {
     pub queue: Queue,
-    urgency: (Reverse<Severity>, Time, FindingId),
+    /// At each severity, what has ended comes after what has not.
+    urgency: (Reverse<Severity>, bool, Time, FindingId),
     pub kind: NotificationKind,
     pub key: Name,
 }
@@ -174,7 +175,9 @@ impl Alerts {
 
     fn turn(&self, key: &Name) -> Option<Turn> {
         let alert = self.by_key.get(key)?;
-        let ((_, kind), urgency) = (alert.next(self.pace)?, alert.latest.finding.urgency());
+        let ((_, kind), (severity, started_at, id)) =
+            (alert.next(self.pace)?, alert.latest.finding.urgency());
+        let urgency = (severity, alert.ended_at.is_some(), started_at, id);
         let queue = match kind {
             // After the incidents that take its place.
             NotificationKind::Resolved => Queue::Resolution,

@@ -10,7 +10,7 @@ use super::report::{Report, Reports};
 use super::route::Objection;
 use crate::engine::detect::rules::job_degraded::is_down;
 use crate::engine::detect::{Findings, Incident};
-use crate::model::{FindingData, FindingId, Name, Outcome, Resolution, Time};
+use crate::model::{FindingData, FindingId, Message, Name, Outcome, Resolution, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
 const FLAPPING_OPENINGS: usize = 3;
@@ -156,6 +156,16 @@ impl Outbox {
         self.note_handover(left.map(|(digest, _)| digest));
     }
 
+    /// The findings in the alerts of `message` for whose sake other alerts are still open.
+    pub(super) fn awaited_in(&self, message: &Message) -> Vec<FindingId> {
+        let Message::Incidents { notifications, .. } = message else { return Vec::new() };
+        let alerts = notifications.iter().filter_map(|it| self.alerts.get(&it.incident));
+        let is_awaited = |id: &&FindingId| {
+            self.alerts.led_by(id).is_some_and(|(_, it)| it.muted_by.is_some() && !it.is_silenced)
+        };
+        alerts.flat_map(|it| &it.latest.members).filter(is_awaited).cloned().collect()
+    }
+
     /// What joins an incident during its silence is not told, but must end before the alert does.
     fn take_in_silenced(&mut self, key: &Name, news: &Developments<'_>) {
         let Some(alert) = self.alerts.get(key) else { return };
@@ -173,6 +183,14 @@ impl Outbox {
             self.alerts
                 .change(key, |alert| Arc::make_mut(&mut alert.latest).members.extend(joined));
         }
+    }
+
+    /// What it has named as down, also in a message on its way, can go on under another alert.
+    fn names_what_is_down(&self, alert: &Alert, findings: &Findings) -> bool {
+        let said = alert.told.iter().map(|told| &told.report).chain(&alert.unacknowledged);
+        let named = said.chain([&alert.latest]).flat_map(|report| report.down());
+        let mut open = named.filter_map(|id| Some(&*findings.get(id)?.finding));
+        open.any(|it| is_down(it) && self.route.objection(it).is_none())
     }
 
     /// For a finding that leads nothing here any more. Its alert stays open for as long as any of
@@ -197,6 +215,7 @@ impl Outbox {
                     *other != key && is_open && it.latest.members.contains(&finding.id)
                 })
         };
+        let has_any_moved = open.clone().any(has_moved);
         let taken = open.filter(|finding| {
             matches!(self.route.objection(finding), None | Some(Objection::Unlabelled))
                 && !has_own_alert(&finding.id)
@@ -228,12 +247,7 @@ impl Outbox {
         }
         // With neither, it is the routing that has changed.
         let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
-        // What it has named as down, also in a message on its way, can go on under another alert.
-        let said = alert.told.iter().map(|told| &told.report).chain(&alert.unacknowledged);
-        let named = said.chain([&alert.latest]).flat_map(|report| report.down());
-        let is_replaced = named
-            .filter_map(|id| Some(&*news.findings.get(id)?.finding))
-            .any(|it| is_down(it) && self.route.objection(it).is_none());
+        let is_replaced = has_any_moved || self.names_what_is_down(alert, news.findings);
         let resolution = endings
             .copied()
             .chain(is_replaced.then_some(Resolution::Gone))

@@ -199,6 +199,7 @@ impl Dispatcher {
     ) -> Option<Message> {
         let outbox = self.outboxes.iter_mut().find(|outbox| outbox.route.key == *receiver)?;
         let message = outbox.conclude(outcome, now);
+        self.released.extend(message.iter().flat_map(|it| outbox.awaited_in(it)));
         self.drop_finished(now);
         message
     }

@@ -369,9 +369,10 @@ impl Simulation {
 
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
-    for_each_seed((0..15).chain([122, 2404, 7_000_055, 9_000_040, 98_018_057]), |seed| {
-        simulate(seed, false)
-    });
+    for_each_seed(
+        (0..15).chain([122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 98_018_057]),
+        |seed| simulate(seed, false),
+    );
 }
 
 #[test]
