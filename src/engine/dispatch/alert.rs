@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::digest::{DIGEST, Missed};
 use super::report::Report;
+use crate::engine::detect::rules::job_degraded::is_down;
 use crate::model::{
-    Acknowledgement, FindingId, Name, Notification, NotificationKind, Resolution, Severity, Time,
+    Acknowledgement, FindingData, FindingId, Name, Notification, NotificationKind, Resolution,
+    Severity, Time,
 };
 
 #[derive(Clone, Debug)]
@@ -120,6 +122,17 @@ impl Alert {
     /// The receiver has certainly not heard of it.
     pub fn is_unheard_of(&self) -> bool {
         self.told.is_none() && !self.was_offered
+    }
+
+    /// Whether the receiver has it open, and as no less than this member of its incident.
+    pub fn has_told_of(&self, member: &FindingData) -> bool {
+        let covers = |Told { report, .. }: &Told| {
+            report.finding.severity >= member.severity
+                && (!is_down(member) || report.down().any(|id| *id == member.id))
+        };
+        self.is_live()
+            && self.latest.members.contains(&member.id)
+            && self.told.as_ref().is_some_and(covers)
     }
 
     pub fn has_acted(&self) -> bool {

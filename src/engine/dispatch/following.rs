@@ -206,14 +206,11 @@ impl Outbox {
         let open = open.filter(|finding| finding.incident_id.is_some());
         let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| *other != key);
         let has_slight = open.clone().any(|finding| finding.severity < self.route.min_severity);
-        // What another alert now tells is no reason to keep this one open about a lead that is over.
+        // What another alert has told is no reason to keep this one open about a lead that is over.
         let has_moved = |finding: &FindingData| {
             let other = finding.folded_into.as_ref().and_then(|lead| self.alerts.led_by(lead));
             finding.id != alert.latest.finding.id
-                && other.is_some_and(|(other, it)| {
-                    let is_open = it.is_live() && !it.is_unheard_of();
-                    *other != key && is_open && it.latest.members.contains(&finding.id)
-                })
+                && other.is_some_and(|(other, it)| *other != key && it.has_told_of(finding))
         };
         let has_any_moved = open.clone().any(has_moved);
         let taken = open.filter(|finding| {
