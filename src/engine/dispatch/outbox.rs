@@ -119,6 +119,12 @@ impl Outbox {
         self.attempt.is_some() && self.status.is_failing
     }
 
+    /// Whether it keeps failing at a message, or has refused an incident that is still open.
+    pub fn is_stuck(&self) -> bool {
+        let is_refused = |(_, it): (_, &Alert)| it.refusal.is_some() && it.is_live();
+        self.is_retrying() || self.alerts.iter().any(is_refused)
+    }
+
     pub fn has_work(&self) -> bool {
         self.attempt.is_some() || self.deadline().is_some()
     }
@@ -183,8 +189,12 @@ impl Outbox {
             (only_blindness && !is_about_blindness(message))
                 || matches!(message, Message::Incidents { notifications, .. } if notifications.iter().any(is_unwanted))
         };
-        self.attempt
+        let withdrawn = self
+            .attempt
             .take_if(|it| it.retry_at.is_some_and(|at| at <= now) && is_withdrawn(&it.message));
+        if withdrawn.is_some() && !self.has_work() {
+            self.failing_since = None;
+        }
         self.deadline().filter(|&deadline| deadline <= now)?;
         if self.attempt.is_none() {
             let change = self.next_change().filter(|_| self.changes_due_at <= now).cloned();

@@ -143,7 +143,7 @@ impl Dispatcher {
     /// Since when every receiver has failed at what it is owed, if there is any.
     pub fn all_failing_since(&self) -> Option<Time> {
         let current = self.outboxes.iter().filter(|outbox| !outbox.is_former);
-        let failing = current.map(|outbox| outbox.failing_since.filter(|_| outbox.has_work()));
+        let failing = current.map(|outbox| outbox.failing_since.filter(|_| outbox.is_stuck()));
         failing.collect::<Option<Vec<_>>>()?.into_iter().max()
     }
 

@@ -208,3 +208,23 @@ fn a_job_that_was_down_when_its_namespace_came_into_sight_pages_at_once() {
     world.tell([watching].into_iter().chain(world.listing()).collect());
     assert_eq!(world.firing(), ["job_degraded/none_running"]);
 }
+
+#[test]
+fn it_cannot_alert_while_an_open_incident_is_refused_but_can_after_a_refused_acknowledgement() {
+    for refuses_the_incident in [true, false] {
+        let mut world = World::routed([Route { repeat_interval: Some(DAY), ..route("hook") }]);
+        world.delivers = !refuses_the_incident;
+        world.register("shop", JobKind::Service, 1);
+        world.wait(MINUTE * 2);
+        if !refuses_the_incident {
+            world.delivers = false;
+            world.acknowledge(&world.the_finding().id.to_string(), "person");
+        }
+        assert!(world.harness.poll_delivery().is_some());
+        let refused = DeliveryOutcome::Refused { cause: "400".into() };
+        world.harness.handle_delivery(world.now, "hook", refused);
+        assert!(world.harness.view().can_alert());
+        world.wait(MINUTE * 2);
+        assert_eq!(world.harness.view().can_alert(), !refuses_the_incident);
+    }
+}
