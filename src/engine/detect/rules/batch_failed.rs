@@ -9,7 +9,7 @@ use crate::engine::detect::tuning::{EVENT_QUIET, Threshold, Thresholds};
 use crate::engine::detect::{
     Definition, Draft, Judge, Judgement, Rule, only_node, reasons, ways_out, wording,
 };
-use crate::engine::state::{self, Cluster, End, Job, Place};
+use crate::engine::state::{self, CLOCK_SKEW, Cluster, End, Job, Place};
 use crate::model::text::{counted, listed};
 use crate::model::{Evidence, JobKey, JobKind, Resolution, Since, Time, sentence};
 
@@ -62,7 +62,8 @@ fn ending(
     }
     let is_scheduled = || {
         spec.is_none_or(|it| {
-            it.schedule.as_ref().and_then(|it| it.next_after(forgotten_at)).is_some()
+            it.has_unreadable_schedule
+                || it.schedule.as_ref().and_then(|it| it.next_after(forgotten_at)).is_some()
         })
     };
     let has_node =
@@ -89,7 +90,7 @@ pub fn settle(
         let (before, mut has_changed) = (runs.failing.len(), false);
         runs.failing.retain_mut(|failing| {
             // The clock was wrong, and has been set back.
-            if failing.expired_at.take_if(|at| now < *at).is_some() {
+            if failing.expired_at.take_if(|at| now + CLOCK_SKEW < *at).is_some() {
                 (failing.is_over, has_changed) = (false, true);
             }
             let ending = ending(failing, key, cluster, thresholds);
