@@ -421,11 +421,9 @@ pub(super) fn find_verdict(
 
 /// Its start may have left the ten events that Nomad keeps.
 fn has_run(task: &TaskReport) -> bool {
-    task.status == Some(TaskStatus::Running)
-        || task
-            .events
-            .iter()
-            .any(|event| matches!(event.kind, TaskEventKind::Started | TaskEventKind::Exited(_)))
+    use TaskEventKind::{Exited, RestoreFailed, Signaled, Started};
+    let shows_a_run = |kind: &_| matches!(kind, Started | Exited(_) | Signaled(_) | RestoreFailed);
+    task.status == Some(TaskStatus::Running) || task.events.iter().any(|it| shows_a_run(&it.kind))
 }
 
 fn starts(report: &AllocationReport) -> impl Iterator<Item = Time> {

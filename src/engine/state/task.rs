@@ -244,10 +244,15 @@ fn last_outage(events: &[TaskEvent]) -> Option<Outage> {
 /// Whether its events show every run, and none that was long enough to count as a recovery.
 pub(super) fn has_only_brief_runs(task: &TaskReport, placed_at: Time) -> bool {
     const BRIEF: Duration = Duration::from_secs(10);
+    const SETTING_UP: Duration = Duration::from_mins(5);
+    if task.events.first().is_some_and(|it| it.at > placed_at + SETTING_UP) {
+        return false;
+    }
     // The first start may have left the ten events that Nomad keeps.
     let (mut began_at, mut is_running, mut restarts) = (Some(placed_at), false, 0);
     for event in &task.events {
         match event.kind {
+            TaskEventKind::RestoreFailed => return false,
             TaskEventKind::Started => (began_at, is_running) = (Some(event.at), true),
             TaskEventKind::StartFailed(_) if !is_running => began_at = None,
             TaskEventKind::Exited(_) | TaskEventKind::Restarting { .. } => {

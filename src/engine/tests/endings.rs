@@ -321,3 +321,33 @@ fn rescheduling_is_not_said_to_have_given_up_before_nomad_has_had_its_say() {
     world.wait(SECOND * 11);
     world.assert_down_because("rescheduling has given up");
 }
+
+#[test]
+fn a_replacement_that_served_for_days_dates_its_own_outage_though_its_start_is_forgotten() {
+    let mut world =
+        World::with(tuned("rules = { crash_loop = 'off', unexpected_restart = 'off' }"));
+    let first = world.service("shop", 1).remove(0);
+    world.fail(&first);
+    let id = world.replace(&first, "node-a", |it| it.desire = Desire::Stop);
+    world.wait(DAY * 5);
+    world.task_events(&id, std::iter::repeat_n(TaskEventKind::Signaled(Requester::Template), 10));
+    world.task_events(&id, [TaskEventKind::StartFailed("no driver".into()), RESTARTING]);
+    world.cold_start();
+    world.assert_fires_after(MINUTE, "job_degraded/none_running");
+}
+
+#[test]
+fn a_failure_that_a_new_version_mended_does_not_date_a_later_outage() {
+    let mut world = World::with(tuned("rules.unexpected_replacement = 'off'"));
+    let old = world.service("shop", 1).remove(0);
+    world.fail(&old);
+    world.new_version("shop", |_| {});
+    let collected = world.run("shop", 0, "node-a");
+    world.wait(DAY * 5);
+    world.fail(&collected);
+    let retry = world.replace(&collected, "node-a", |it| it.desire = Desire::Stop);
+    world.fail(&retry);
+    world.allocations.remove(&collected);
+    world.cold_start();
+    world.assert_fires_after(MINUTE, "job_degraded/none_running");
+}

@@ -1,6 +1,7 @@
 //! A service that runs fewer allocations than it asks for. Job summaries drift, so this counts.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{
@@ -142,7 +143,15 @@ impl Shortage<'_> {
     /// Whatever is so now has been so since then.
     fn last_change(&self) -> Option<Time> {
         let (mut went_down, mut retried) = (BTreeMap::new(), BTreeMap::new());
-        for (_, it) in self.group.allocations() {
+        let mut all = Vec::from_iter(self.group.allocations().map(|(_, it)| it));
+        all.sort_unstable_by_key(|it| Reverse(it.create_index));
+        let mut slots = BTreeSet::new();
+        for it in all {
+            // One that a new version replaced is kept for good, and has no part in a later outage.
+            let is_latest = slots.insert(it.slot);
+            if !is_latest && matches!(it.state, AllocationState::Failed { wanted: true, .. }) {
+                continue;
+            }
             if it.prolongs_outage() {
                 let first = retried.entry(it.slot).or_insert(it.created_at);
                 *first = it.created_at.min(*first);
