@@ -261,7 +261,10 @@ impl Allocation {
             lifecycle.is_none_or(|it| it == Lifecycle::Main) && has_run(task)
         });
         let mut needed = report.tasks.iter().filter(|task| {
-            let lifecycle = spec.and_then(|spec| spec.task(&task.name)?.lifecycle);
+            // At a start, an event can come before the listing has its job.
+            let is_retried = task.restarts > 0 && task.status == Some(TaskStatus::Pending);
+            let Some(spec) = spec else { return task.failed || is_retried };
+            let lifecycle = spec.task(&task.name).and_then(|it| it.lifecycle);
             matches!(lifecycle, Some(Lifecycle::Main | Lifecycle::Sidecar))
         });
         self.only_failed =

@@ -351,3 +351,19 @@ fn a_failure_that_a_new_version_mended_does_not_date_a_later_outage() {
     world.cold_start();
     world.assert_fires_after(MINUTE, "job_degraded/none_running");
 }
+
+#[test]
+fn an_event_that_comes_before_the_first_listing_holds_back_no_page() {
+    let mut world = World::new();
+    let first = world.service("shop", 1).remove(0);
+    world.fail(&first);
+    let id = world.replace(&first, "node-a", |it| it.desire = Desire::Stop);
+    world.task_events(&id, [exit(1), RESTARTING]);
+    world.wait(MINUTE * 2);
+    world.task_events(&id, [TaskEventKind::Started, exit(1), RESTARTING]);
+    world.resume_from("{}");
+    let (index, allocation) = world.allocations[&id].clone();
+    world.tell(vec![Observation::Changed { index, object: Object::Allocation(allocation) }]);
+    world.list();
+    assert!(world.firing().contains(&"job_degraded/none_running".into()), "{:?}", world.firing());
+}
