@@ -1,7 +1,5 @@
 //! What the next process does after `kill -9`.
 
-use std::time::{Duration, Instant};
-
 use nix::sys::signal::SIGKILL;
 use tempfile::TempDir;
 
@@ -20,24 +18,15 @@ fn kill_once_all_is_acknowledged(watchdog: Watchdog) {
     watchdog.stop_with(SIGKILL);
 }
 
-fn kill_as_it_tells_of_a_broken_job(watchdog: Watchdog, nomad: &StandIn, webhook: &Webhook) {
-    /// A page waits no longer for its save.
-    const PAGE_WAIT: Duration = Duration::from_secs(2);
-    let began = Instant::now();
-    nomad.add_broken_job("shop");
-    if webhook.wait_for_calls(1)[0].at - began >= PAGE_WAIT {
-        watchdog.wait_until_saved();
-    }
-    watchdog.stop_with(SIGKILL);
-}
-
 #[test]
 fn what_was_on_its_way_is_sent_again_under_the_same_id() {
     let (nomad, webhook) = (StandIn::healthy(), Webhook::start());
     let (command, _state) = keeping_a_ledger(nomad.watchdog(), &webhook);
     webhook.fail_once(Reply::never());
     let watchdog = command.watch();
-    kill_as_it_tells_of_a_broken_job(watchdog, &nomad, &webhook);
+    nomad.add_broken_job("shop");
+    webhook.wait_for_calls(1);
+    watchdog.stop_with(SIGKILL);
 
     let _watchdog = command.watch();
     assert_eq!(webhook.wait_to_hear("opened shop"), ["opened shop"]);
@@ -51,7 +40,9 @@ fn what_was_owed_is_sent_even_if_it_ended_while_no_watchdog_ran() {
     let (command, _state) = keeping_a_ledger(nomad.watchdog(), &webhook);
     webhook.fail_until_mended(Reply::new(503, ""));
     let watchdog = command.watch();
-    kill_as_it_tells_of_a_broken_job(watchdog, &nomad, &webhook);
+    nomad.add_broken_job("shop");
+    webhook.wait_for_calls(1);
+    watchdog.stop_with(SIGKILL);
 
     nomad.mend_job("shop");
     webhook.mend();
