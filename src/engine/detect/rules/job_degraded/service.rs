@@ -170,7 +170,7 @@ impl Shortage<'_> {
         let (why, way_out) = self.why(judge);
         // Neither a first start nor a node's word counts toward a threshold, but nothing served then.
         let is_late = self.group.count(AllocationPhase::Pending) > 0 || since == self.group.down_by;
-        let since = self.last_change().filter(|_| is_late).map_or(since, |at| at.min(since));
+        let since = is_late.then(|| self.last_change()).flatten().map_or(since, |at| at.min(since));
         let running =
             if self.running == 0 { "none".into() } else { format!("only {}", self.running) };
         // `since` is when it fell short, which can be long before the last one went.
