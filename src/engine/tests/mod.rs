@@ -25,6 +25,7 @@ mod loops;
 mod maintenance;
 mod merging;
 mod nodes;
+mod outage_dates;
 mod periodic;
 mod polling;
 mod quiet_day;
