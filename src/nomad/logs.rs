@@ -13,10 +13,13 @@ const WINDOW: usize = 16 << 10;
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// The task may write more while it is read.
 const SIZE_LIMIT: usize = 1 << 20;
+/// Nomad writes a task's output to its file this often, and can tell of a failure sooner.
+const FLUSH: Duration = Duration::from_millis(100);
 const BINARY: &str = "[binary output]";
 
 /// The error is a refusal. A client that is away, or a log that is gone, gives an empty tail.
 pub async fn read_log(client: &Client, log: &TaskLog) -> Result<LogTail, String> {
+    tokio::time::sleep(FLUSH).await;
     for stream in ["stderr", "stdout"] {
         let needs =
             format!("read-logs in namespace {}; apply deploy/logs.policy.hcl", log.job.namespace);
@@ -116,6 +119,7 @@ fn readable(line: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::nomad::Connection;
 
     #[test]
     fn secrets_in_their_usual_shapes_are_hidden_and_the_panic_is_kept() {
@@ -169,6 +173,21 @@ mod tests {
             "at Main.run(Main.java:12)",
         ] {
             assert_eq!(lines(plain.as_bytes(), true), [plain]);
+        }
+    }
+
+    #[tokio::test]
+    async fn nomad_is_given_the_time_to_write_the_last_lines() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        let (region, token, http_auth, tls) = Default::default();
+        let client = Client::new(Connection { address, region, token, http_auth, tls }).unwrap();
+        let (job, group, task) = (JobKey::new("default", "shop"), "web".into(), "app".into());
+        let log = TaskLog { job, group, allocation: "a".into(), task, is_of_failure: true };
+        let failed_at = std::time::Instant::now();
+        tokio::select! {
+            _ = listener.accept() => assert!(failed_at.elapsed() >= FLUSH),
+            tail = read_log(&client, &log) => panic!("it asked for nothing: {:?}", tail.err()),
         }
     }
 
