@@ -342,6 +342,28 @@ fn a_failed_deployment_names_the_crash_behind_it() {
 }
 
 #[test]
+fn a_deployment_that_had_failed_already_waits_for_the_first_result_of_its_checks() {
+    for is_silent in [false, true] {
+        let mut it = Pipeline::new();
+        it.world.silent.extend(is_silent.then(|| "node-a".into()));
+        let ids = it.world.checked_service("shop", 1, true, Duration::ZERO);
+        it.world.fail_checks(&ids);
+        it.world.set_health(&ids[0], false);
+        let failure = DeploymentFailure {
+            cause: FailureCause::ProgressDeadline,
+            rollback: Rollback::NotAskedFor,
+        };
+        it.world.deploy("shop", |it| it.status = DeploymentStatus::Failed(failure));
+        if is_silent {
+            // Until the request for them has timed out.
+            it.goes_on_for(4);
+        }
+        assert_eq!(it.verdict_within(SECOND * 3), Some(DeploymentFailed), "{:?}", it.world.asked);
+        assert_eq!(it.summary.contains("no database"), !is_silent, "{}", it.summary);
+    }
+}
+
+#[test]
 fn a_poststart_task_that_has_failed_is_waited_for() {
     let mut it = Pipeline::new();
     it.world.register_with("shop", JobKind::Service, 1, &[("warm", Lifecycle::Poststart)]);

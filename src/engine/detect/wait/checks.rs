@@ -45,6 +45,16 @@ impl<'a> Reading<'a> {
         })
     }
 
+    /// Whether none is known to fail, and a source that works has yet to answer for some.
+    pub(super) fn awaits_answer(&self) -> bool {
+        let is_read = |spec: &GroupSpec| {
+            let mut sources = spec.checks.iter().flat_map(|it| self.sources(it));
+            sources.all(|it| self.judge.cluster.unread(it).is_none())
+        };
+        self.healths().all(|(.., it)| !matches!(it, Health::Failing(_)))
+            && self.healths().any(|(spec, _, it)| matches!(it, Health::Unknown) && is_read(spec))
+    }
+
     /// Those that run and have checks in a Consul that is not set up.
     pub(super) fn unread_in_consul(&self) -> impl Iterator<Item = &'a Allocation> + Clone {
         let is_unread = |name: &str| {

@@ -28,6 +28,8 @@ use crate::model::{
 
 /// The lists are read one after another, and Nomad takes a moment to act on a deadline or a failure.
 const SECOND_LOOK: Duration = Duration::from_secs(2);
+/// Longer than a client is given to answer about its checks.
+const ASKING_CHECKS: Duration = Duration::from_secs(8);
 const NODES_SHOWN: usize = 5;
 /// Nomad promotes at once or never.
 const PROMOTION: Duration = Duration::from_secs(10);
@@ -161,7 +163,8 @@ impl Waiter {
             | Reason::AwaitingPromotion => suspected_at + SECOND_LOOK,
             // The checks can say why, once they have been asked about.
             Reason::DeploymentFailed if job.checked_groups().next().is_some() => {
-                target.chosen_at.min(now) + SECOND_LOOK
+                let patience = if reading.awaits_answer() { ASKING_CHECKS } else { SECOND_LOOK };
+                target.chosen_at.min(now) + patience
             }
             _ => now,
         };
