@@ -7,7 +7,7 @@ use super::outbox::{END_KEPT, Outbox};
 use super::pace::Pace;
 use super::{Dispatcher, ReceiverClass, Route};
 use crate::model::text::counted;
-use crate::model::{Impairment, ImpairmentKind, Name, Resolution, Table, Time};
+use crate::model::{Impairment, ImpairmentKind, Name, Resolution, Severity, Table, Time};
 
 /// For each of `new`, the position of the one of `old` that it carries on from.
 pub fn predecessors(old: &[&Route], new: &[Route]) -> Vec<Option<usize>> {
@@ -140,11 +140,28 @@ impl Dispatcher {
         self.outboxes.iter().filter(works).map(|outbox| outbox.route.key.clone())
     }
 
-    /// Since when every receiver has failed at what it is owed, if there is any.
-    pub fn all_failing_since(&self) -> Option<Time> {
+    /// Since when nobody could be told: every receiver fails, or one fails at a critical alert and
+    /// the rest take neither that alert nor the news of the failure.
+    pub fn unheard_since(&self) -> Option<Time> {
         let current = self.outboxes.iter().filter(|outbox| !outbox.is_former);
-        let failing = current.map(|outbox| outbox.failing_since.filter(|_| outbox.is_stuck()));
-        failing.collect::<Option<Vec<_>>>()?.into_iter().max()
+        let (failing, others): (Vec<_>, Vec<_>) =
+            current.partition(|it| it.failing_since.is_some() && it.is_stuck());
+        if others.is_empty() {
+            return failing.iter().filter_map(|it| it.failing_since).max();
+        }
+        let is_reported = |outbox: &Outbox| {
+            let alerts = others.iter().flat_map(|it| it.alerts.iter()).filter(|it| it.1.is_live());
+            let mut labels = alerts.filter_map(|(_, it)| it.latest.finding.labels.as_ref());
+            labels.any(|it| it.about_receiver.as_ref() == Some(&outbox.route.key))
+        };
+        let is_lost = |(_, alert): (_, &Alert)| {
+            alert.is_live()
+                && alert.latest.finding.severity == Severity::Critical
+                && alert.told.as_ref().is_none_or(|told| alert.latest.is_worse_than(&told.report))
+                && others.iter().all(|it| it.alerts.led_by(alert.lead()).is_none())
+        };
+        let unheard = failing.iter().filter(|it| it.alerts.iter().any(is_lost) && !is_reported(it));
+        unheard.filter_map(|it| it.failing_since).min()
     }
 
     pub fn impairments(&self) -> impl Iterator<Item = Impairment> {

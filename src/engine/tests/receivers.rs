@@ -228,3 +228,45 @@ fn it_cannot_alert_while_an_open_incident_is_refused_but_can_after_a_refused_ack
         assert_eq!(world.harness.view().can_alert(), !refuses_the_incident);
     }
 }
+
+#[test]
+fn it_cannot_alert_while_a_page_fails_and_no_other_receiver_takes_that_or_the_failure() {
+    let only = |job: &str| Route {
+        selectors: Selectors { job: Some(job.into()), ..Selectors::default() },
+        ..route("other")
+    };
+    let about_itself = Route {
+        selectors: Selectors {
+            rules: vec!["watchdog_impaired".parse().unwrap()],
+            ..Selectors::default()
+        },
+        ..route("other")
+    };
+    for (other, is_critical, can_alert) in [
+        (only("mail"), true, false),
+        (only("mail"), false, true),
+        (only("shop"), true, true),
+        (about_itself, true, true),
+    ] {
+        let mut world = World::routed([route("broken"), other]);
+        world.delivers = false;
+        world.register("shop", JobKind::Service, 2);
+        if !is_critical {
+            world.run("shop", 0, "node-a");
+        }
+        for _ in 0..100 {
+            world.wait(SECOND * 5);
+            while let Some((to, _)) = world.harness.poll_delivery() {
+                let outcome = match &*to {
+                    "broken" => {
+                        DeliveryOutcome::Failed { cause: "503".into(), retry_after: SECOND }
+                    }
+                    _ => DeliveryOutcome::Delivered { reference: None },
+                };
+                world.harness.handle_delivery(world.now, &to, outcome);
+            }
+        }
+        assert!(world.firing().contains(&"watchdog_impaired/receiver_failing".into()));
+        assert_eq!(world.harness.view().can_alert(), can_alert, "{:?}", world.settings().routes[1]);
+    }
+}

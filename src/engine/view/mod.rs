@@ -44,7 +44,7 @@ impl<'a> View<'a> {
         let Engine { settings, dispatcher, now, .. } = self.engine;
         let patience = settings.tuning.thresholds.get(IMPAIRED);
         *self.sight() == Sight::Clear
-            && dispatcher.all_failing_since().is_none_or(|since| *now < since + patience)
+            && dispatcher.unheard_since().is_none_or(|since| *now < since + patience)
     }
 
     /// Whether it has ever had a whole view of the cluster.
