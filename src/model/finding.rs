@@ -62,6 +62,9 @@ pub struct Finding<Summary = String, Item = String, Attached = Vec<Attachment>> 
     /// Its first notification waits until then for a cause that may be about to show.
     #[serde(skip)]
     pub held_until: Option<Time>,
+    /// Its trouble has been over since then, and it stays open only until that is certain.
+    #[serde(skip)]
+    pub well_since: Option<Time>,
 }
 
 /// What receivers select a job by, as it stood when its finding was judged.
@@ -77,9 +80,9 @@ pub struct RoutingLabels {
 }
 
 impl FindingData {
-    /// One that has resolved reads as it did then.
+    /// One whose trouble is over reads as it did then.
     pub fn at(&self, now: Time) -> Finding {
-        let (it, now) = (self.clone(), self.resolved_at.unwrap_or(now));
+        let (it, now) = (self.clone(), self.well_since.or(self.resolved_at).unwrap_or(now));
         Finding {
             id: it.id,
             state: it.state,
@@ -114,6 +117,7 @@ impl FindingData {
             incident_id: it.incident_id,
             labels: None,
             held_until: None,
+            well_since: None,
         }
     }
 }
@@ -166,6 +170,7 @@ impl<Summary: Default, Item, Attached: Default> Finding<Summary, Item, Attached>
             incident_id: None,
             labels: None,
             held_until: None,
+            well_since: None,
         }
     }
 

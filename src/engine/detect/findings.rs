@@ -213,6 +213,12 @@ impl Findings {
         }
     }
 
+    pub(super) fn set_well_since(&mut self, id: &FindingId, since: Option<Time>) {
+        if self.get(id).is_some_and(|open| open.finding.well_since != since) {
+            self.change(id, |open| Arc::make_mut(&mut open.finding).well_since = since);
+        }
+    }
+
     /// Brings forward the end of any inherited finding that would outlast what `latest` gives.
     pub(super) fn end_inherited_by(&mut self, latest: impl Fn(&Subject) -> Time) {
         for open in self.by_id.values_mut().filter(|open| open.is_inherited) {

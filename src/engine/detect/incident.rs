@@ -98,10 +98,19 @@ impl Incident {
         about_nodes.filter_map(|finding| finding.node.as_ref()).filter(move |it| seen.insert(*it))
     }
 
+    /// Since when all that was down has run again, or else all that has a span of time is over.
+    fn well_since(&self) -> Option<Time> {
+        let has_down = self.down().next().is_some();
+        let timed = |it: &&FindingData| if has_down { is_down(it) } else { it.summary.has_span() };
+        let mut times = self.unsilenced().filter(timed).map(|it| it.well_since);
+        times.try_fold(None, |latest, at| Some(latest.max(Some(at?))))?
+    }
+
     /// The leading finding at the incident's severity, with the others as evidence.
     pub fn describe(&self) -> FindingData {
+        let (severity, well_since) = (self.severity(), self.well_since());
         let mut lead =
-            FindingData { severity: self.severity(), folded_into: None, ..self.lead().clone() };
+            FindingData { severity, well_since, folded_into: None, ..self.lead().clone() };
         let mut others: Vec<&FindingData> = self.unsilenced().skip(1).collect();
         if let count @ 2.. = self.nodes().count() {
             lead.summary = sentence![format!("{count} nodes together: "), lead.summary];

@@ -28,8 +28,8 @@ pub struct Verdicts {
     pub firing: Vec<Open>,
     /// Rules whose findings stay as they are.
     pub unknown: Vec<Rule>,
-    /// Single findings that stay as they are.
-    pub kept: Vec<FindingId>,
+    /// Single findings that stay as they are, each with since when its trouble seems to be over.
+    pub kept: BTreeMap<FindingId, Option<Time>>,
     /// How findings end, where their rule knows best. Of two for one finding, the later holds.
     pub endings: Vec<(FindingId, Resolution)>,
     pub conditions: Conditions,
@@ -193,6 +193,11 @@ impl<'a> Judge<'a> {
         self.verdicts
             .endings
             .extend(self.open_within(within).map(|it| (it.id.clone(), resolution)));
+    }
+
+    /// Leaves that finding open as it is. Its spans of time stop at `well_since`.
+    pub fn keep(&mut self, within: &[&str], well_since: Option<Time>) {
+        self.verdicts.kept.extend(self.open_within(within).map(|it| (it.id.clone(), well_since)));
     }
 
     /// When this process began to watch.

@@ -233,12 +233,12 @@ impl Detector {
         judged.near_misses.extend(self.near_misses(cluster, &subject, &conditions, now));
         self.set_conditions(&subject, conditions);
 
-        let (kept, told) = (BTreeSet::from_iter(kept), BTreeMap::from_iter(told));
+        let told = BTreeMap::from_iter(told);
         let fired = BTreeMap::from_iter(firing.iter().map(|it| (&it.finding.id, &*it.finding)));
         let (mut endings, mut recovered, mut excused) = (BTreeMap::new(), Vec::new(), Vec::new());
         for open in self.findings.of(&subject) {
             let next = fired.get(&open.finding.id).copied();
-            let is_kept = unknown.contains(&open.rule) || kept.contains(&open.finding.id);
+            let is_kept = unknown.contains(&open.rule) || kept.contains_key(&open.finding.id);
             if next.map_or(is_kept, |next| next.severity >= open.finding.severity) {
                 continue;
             }
@@ -260,6 +260,7 @@ impl Detector {
         }
         recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
         excused.iter().for_each(|(job, group)| self.excuse(job, group, now));
+        kept.iter().for_each(|(id, well_since)| self.findings.set_well_since(id, *well_since));
         let transitions = self.findings.update(&subject, firing, &endings, now);
         judged.endings.extend(endings);
         if transitions.iter().any(|it| it.rule == Rule::JobDegraded && it.is_firing())

@@ -22,8 +22,8 @@ pub struct Alert {
     pub latest: Arc<Report>,
     /// When `latest` first, and last, came to differ from what was told.
     pub changes: (Time, Time),
-    /// When the last of its groups that were down ran again, until that is told.
-    pub came_back_at: Option<Time>,
+    /// Its groups that were down all run again. It is kept until that is told.
+    pub recovery: Option<Recovery>,
     pub told: Option<Told>,
     /// How its earlier leads ended.
     pub endings: BTreeMap<FindingId, Resolution>,
@@ -60,6 +60,12 @@ pub struct Alert {
     pub changed_in: u64,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Recovery {
+    pub began_at: Time,
+    pub confirmed_at: Time,
+}
+
 #[derive(Clone, Debug)]
 pub struct Told {
     pub report: Arc<Report>,
@@ -90,7 +96,7 @@ impl Alert {
             offered_acknowledgement: None,
             latest,
             changes: (now, now),
-            came_back_at: None,
+            recovery: None,
             told: None,
             endings: BTreeMap::new(),
             was_offered: false,
@@ -188,7 +194,8 @@ impl Alert {
         let (ended_at, report) = (self.ended_at.unwrap_or(now), self.report_for(kind));
         let mut finding = report.finding.at(ended_at);
         if kind == NotificationKind::Resolved {
-            finding = report.finding.at(self.came_back_at.unwrap_or(ended_at));
+            let well_since = self.recovery.map(|it| it.began_at).or(self.latest.finding.well_since);
+            finding = FindingData { well_since, ..report.finding.clone() }.at(ended_at);
             let last_words = finding.summary.clone();
             finding = finding.resolved(ended_at, self.resolution);
             if self.has_eased {
@@ -262,7 +269,7 @@ impl Alert {
         (self.refusal, self.goes_alone, self.digest, self.leaves_digest) =
             (None, false, None, false);
         (self.unacknowledged, self.changes.0) = (Vec::new(), now);
-        self.came_back_at.take_if(|_| report.down().next().is_none());
+        self.recovery.take_if(|_| report.down().next().is_none());
         let before = self.told.take();
         let mut down = before.as_ref().map(|told| told.down.clone()).unwrap_or_default();
         down.extend(report.down().cloned());

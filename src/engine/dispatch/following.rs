@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::alert::Alert;
+use super::alert::{Alert, Recovery};
 use super::outbox::Outbox;
 use super::report::{Report, Reports};
 use super::route::Objection;
@@ -145,8 +145,10 @@ impl Outbox {
                 (left, alert.leaves_digest) = (alert.digest.take(), false);
             }
             let is_down = report.down().next().is_some();
-            let has_come_back = alert.latest.down().next().map(|_| now).or(alert.came_back_at);
-            alert.came_back_at = has_come_back.filter(|_| !is_down);
+            let began_at = alert.latest.finding.well_since.unwrap_or(now);
+            let recovery =
+                alert.latest.down().next().map(|_| Recovery { began_at, confirmed_at: now });
+            alert.recovery = recovery.or(alert.recovery).filter(|_| !is_down);
             let was_behind =
                 alert.told.as_ref().is_some_and(|told| !told.report.is_like(&alert.latest));
             alert.changes = (if was_behind { alert.changes.0 } else { now }, now);

@@ -108,8 +108,8 @@ impl Alert {
         let (latest, (first_change, last_change)) = (&self.latest, self.changes);
         let is_prompt = told.count < PROMPT_NOTIFICATIONS || gravity(latest) > told.worst;
         let damped = told.at + if is_prompt { Duration::ZERO } else { pace.flap_quiet };
-        let lasted =
-            damped.max(self.came_back_at.unwrap_or(first_change) + pace.flap_quiet / LASTING);
+        let changed_at = self.recovery.map_or(first_change, |it| it.confirmed_at);
+        let lasted = damped.max(changed_at + pace.flap_quiet / LASTING);
 
         let acted = latest.has_acted_since(&told.report).then_some(told.at);
         let went_down = latest

@@ -45,6 +45,13 @@ impl Allocation {
         pending.map(|task| task.start()?.down_since).min().map(|at| at.unwrap_or(self.created_at))
     }
 
+    /// When it stopped serving, if it has. The moments between crashes do not count as serving.
+    pub fn down_since(&self) -> Option<Time> {
+        let tasks = self.tasks.iter().filter(|task| task.is_needed());
+        let failures = tasks.filter_map(Task::failing_since).map(|at| at.max(self.created_at));
+        Some(failures.fold(self.state.down_since()?, Time::min))
+    }
+
     /// The task that keeps a pending allocation from serving, and what it waits for.
     pub(super) fn waiting(&self) -> Option<Trouble> {
         let pending = self.tasks.iter().filter(|task| task.is_needed() && task.is_pending());

@@ -58,7 +58,7 @@ pub use run::{RunEnd, UnplacedRun};
 use sighting::{Sighting, Source, Stamp};
 pub use spec_change::SpecChange;
 pub use tally::{Counters, Family};
-pub use task::Wait;
+pub use task::{BRIEF_RUN, Wait};
 
 use crate::model::{
     self, AllocationReport, Blindness, CheckTarget, EvaluationTrigger, Id, JobKey, JobKind,

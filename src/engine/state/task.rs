@@ -5,13 +5,16 @@ use std::time::Duration;
 use super::cause::{self, Cause, TaskRestart};
 use crate::model::{Lifecycle, Name, TaskEvent, TaskEventKind, TaskReport, TaskStatus, Time};
 
+/// A task that has been failing has not recovered by running for less than this.
+pub const BRIEF_RUN: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug)]
 pub struct Task {
     pub name: Name,
     /// From the job's current spec, if that is known and still has this task.
     pub lifecycle: Option<Lifecycle>,
     pub state: TaskState,
-    /// Boxed, since few of millions have either.
+    /// Boxed, since few of millions have any of it.
     downtime: Option<Box<Downtime>>,
     /// The highest value of Nomad's counter so far, so that no restart counts twice.
     restarts: u32,
@@ -27,6 +30,7 @@ pub struct Task {
 struct Downtime {
     start: Option<Start>,
     outage: Option<Outage>,
+    failing_since: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +142,11 @@ impl Task {
         self.downtime.as_ref()?.outage.as_ref()
     }
 
+    /// For one that is down: the first of the failures that had only brief runs between them.
+    pub fn failing_since(&self) -> Option<Time> {
+        self.downtime.as_ref()?.failing_since
+    }
+
     pub fn wait(&self) -> Wait {
         self.start().map_or(Wait::Unknown, |start| start.wait.clone())
     }
@@ -159,8 +168,10 @@ impl Task {
         };
         self.has_failed |= report.failed;
         let outage = last_outage(&report.events);
-        self.downtime =
-            (start.is_some() || outage.is_some()).then(|| Downtime { start, outage }.into());
+        let is_down = start.is_some() || report.failed;
+        let failing_since = is_down.then(|| failing_since(&report.events)).flatten();
+        self.downtime = (start.is_some() || outage.is_some() || failing_since.is_some())
+            .then(|| Downtime { start, outage, failing_since }.into());
     }
 
     /// Returns the restarts since the last call, oldest first.
@@ -234,6 +245,25 @@ fn start(TaskReport { events, restarts, .. }: &TaskReport) -> Option<Start> {
     Some(Start { down_since: since.iter().find(has_stopped).or(earliest).map(|it| it.at), wait })
 }
 
+/// `None` unless it has failed more than once.
+fn failing_since(events: &[TaskEvent]) -> Option<Time> {
+    let (mut started_at, mut first, mut count) = (None, None, 0);
+    for event in events {
+        match event.kind {
+            TaskEventKind::Started => started_at = Some(event.at),
+            TaskEventKind::RestoreFailed => (first, count) = (None, 0),
+            TaskEventKind::Exited(_) | TaskEventKind::StartFailed(_) => {
+                if started_at.take().is_some_and(|at| !(at..at + BRIEF_RUN).contains(&event.at)) {
+                    (first, count) = (None, 0);
+                }
+                (first, count) = (first.or(Some(event.at)), count + 1);
+            }
+            _ => {}
+        }
+    }
+    first.filter(|_| count > 1 && started_at.is_none())
+}
+
 fn last_outage(events: &[TaskEvent]) -> Option<Outage> {
     let request =
         events.iter().rposition(|event| matches!(event.kind, TaskEventKind::RestartSignaled(_)))?;
@@ -243,7 +273,6 @@ fn last_outage(events: &[TaskEvent]) -> Option<Outage> {
 
 /// Whether its events show every run, and none that was long enough to count as a recovery.
 pub(super) fn has_only_brief_runs(task: &TaskReport, placed_at: Time) -> bool {
-    const BRIEF: Duration = Duration::from_secs(10);
     const SETTING_UP: Duration = Duration::from_mins(5);
     if task.events.first().is_some_and(|it| it.at > placed_at + SETTING_UP) {
         return false;
@@ -256,7 +285,7 @@ pub(super) fn has_only_brief_runs(task: &TaskReport, placed_at: Time) -> bool {
             TaskEventKind::Started => (began_at, is_running) = (Some(event.at), true),
             TaskEventKind::StartFailed(_) if !is_running => began_at = None,
             TaskEventKind::Exited(_) | TaskEventKind::Restarting { .. } => {
-                if began_at.take().is_some_and(|at| !(at..at + BRIEF).contains(&event.at)) {
+                if began_at.take().is_some_and(|at| !(at..at + BRIEF_RUN).contains(&event.at)) {
                     return false;
                 }
                 is_running = false;

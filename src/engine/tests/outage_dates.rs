@@ -1,6 +1,7 @@
-//! From when an outage counts that began unseen, or that Nomad keeps retrying.
+//! When an outage began, if that was unseen or Nomad keeps retrying, and when it was over.
 
 use super::world::*;
+use crate::engine::{ReceiverClass, Route};
 use crate::model::*;
 
 #[test]
@@ -140,4 +141,92 @@ fn an_event_that_comes_before_the_first_listing_holds_back_no_page() {
     world.tell(vec![Observation::Changed { index, object: Object::Allocation(allocation) }]);
     world.list();
     assert!(world.firing().contains(&"job_degraded/none_running".into()), "{:?}", world.firing());
+}
+
+#[test]
+fn a_cold_start_dates_an_outage_from_the_first_of_the_crashes_that_followed_each_other() {
+    for kind in [JobKind::Service, JobKind::System] {
+        for (runs_for, has_failed) in [(SECOND, true), (SECOND, false), (SECOND * 20, true)] {
+            let mut world =
+                World::with(tuned("rules = { crash_loop = 'off', unexpected_restart = 'off' }"));
+            world.register("shop", kind, 1);
+            let id = world.run("shop", 0, "node-a");
+            world.wait(HOUR);
+            let first_crash = world.now;
+            for _ in 0..2 {
+                world.task_events(&id, [exit(1), RESTARTING]);
+                world.wait(SECOND * 17);
+                world.start(&id);
+                world.wait(runs_for);
+            }
+            let expected = if runs_for == SECOND { first_crash } else { world.now };
+            match has_failed {
+                true => world.fail(&id),
+                false => world.task_events(&id, PARKED),
+            }
+            world.wait(MINUTE * 2);
+            for start in [World::check, World::cold_start] {
+                start(&mut world);
+                let started_at = world.the_finding().started_at;
+                let is_near = (expected..expected + SECOND).contains(&started_at);
+                assert!(is_near, "{kind:?}, {runs_for:?}: {started_at} for {expected}");
+            }
+        }
+    }
+}
+
+/// What the last message to each receiver, and the finding's own end, say.
+fn last_words(world: &World, rule: Rule) -> Vec<String> {
+    let sent = world.sent.iter().map(|(_, it)| &it.finding);
+    let ends = sent.chain(world.said.iter().filter(|it| it.rule == rule));
+    Vec::from_iter(ends.filter(|it| !it.is_firing()).map(|it| it.summary.clone()))
+}
+
+fn pager_and_chat() -> World {
+    World::routed([
+        Route { class: ReceiverClass::Pager, min_severity: Severity::Critical, ..route("pager") },
+        Route { class: ReceiverClass::Chat, ..route("chat") },
+    ])
+}
+
+#[test]
+fn the_wait_to_confirm_a_recovery_is_no_part_of_the_outage() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let mut world = pager_and_chat();
+        world.register("shop", kind, 1);
+        let id = world.run("shop", 0, "node-a");
+        world.wait(HOUR);
+        for _ in 0..2 {
+            world.task_events(&id, PARKED);
+            world.wait(MINUTE * 2 - SECOND * 5);
+            world.start(&id);
+            world.wait(SECOND * 5);
+        }
+        world.task_events(&id, PARKED);
+        world.wait(MINUTE);
+        world.start(&id);
+        world.wait(MINUTE);
+        let open = world.finding(Rule::JobDegraded).summary;
+        world.wait(HOUR);
+        let said = last_words(&world, Rule::JobDegraded);
+        assert_eq!(said.len(), 3, "{said:#?}");
+        for summary in said.iter().chain([&open]) {
+            assert!(summary.contains(" for 5m;") || summary.contains(" for 5m:"), "{summary}");
+        }
+    }
+}
+
+#[test]
+fn the_wait_to_confirm_that_checks_pass_is_no_part_of_their_failure() {
+    let mut world = pager_and_chat();
+    let ids = world.checked_service("shop", 1, true, SECOND);
+    world.wait(HOUR);
+    world.fail_checks(&ids);
+    world.wait(MINUTE * 2);
+    let failed_at = world.the_finding().started_at;
+    world.wait((failed_at + MINUTE * 3).since(world.now) - SECOND);
+    world.pass_checks(&ids);
+    world.wait(HOUR);
+    let said = last_words(&world, Rule::ServiceUnhealthy);
+    assert!(said.len() == 3 && said.iter().all(|it| it.contains(" for 3m:")), "{said:#?}");
 }

@@ -43,7 +43,7 @@ fn judge(judge: &mut Judge<'_>) {
         }
         (None, _) => {
             judge.keep_held(HAD_SEVERAL.into());
-            judge.verdicts.kept.extend(judge.open_within(&[SERVERS]).map(|it| it.id.clone()));
+            judge.keep(&[SERVERS], None);
         }
     }
     judge_scheduler(judge);

@@ -141,16 +141,14 @@ impl Checked<'_> {
         // A few of which nothing can be learnt must not hold up the page.
         let is_all_failing = self.failing.len() >= self.unanswered.max(1) && self.unknown == 0;
         // A moment of passing neither ends a finding nor starts its clock again.
-        let passes_again = !self.passing.is_empty()
+        let passing_since = (!self.passing.is_empty()
             && (open.is_some() || judge.has_held(&condition))
             && (was != Some(Reason::SomeFailing)
                 || self.failing.is_empty()
-                || judge.has_held(&condition))
-            && {
-                let since = judge.held_since(format!("passes again {name}"), || None);
-                judge.is_past(since + RECOVERY)
-                    && self.passing.iter().any(|it| self.is_steady(judge, it))
-            };
+                || judge.has_held(&condition)))
+        .then(|| judge.held_since(format!("passes again {name}"), || None));
+        let passes_again = passing_since.is_some_and(|since| judge.is_past(since + RECOVERY))
+            && self.passing.iter().any(|it| self.is_steady(judge, it));
         let down_since = (is_all_failing && self.passing.is_empty()).then(|| {
             let since = judge.held_since(condition.clone(), || None);
             let since = self.failed_together_at(judge.now).map_or(since, |at| at.min(since));
@@ -181,7 +179,7 @@ impl Checked<'_> {
                 && (was == Some(Reason::AllFailing)
                     || (self.failing.is_empty() && !has_left && !self.has_doubt(judge)));
             if !is_proven && (was == Some(Reason::AllFailing) || self.failing.is_empty()) {
-                return judge.verdicts.kept.push(open.id.clone());
+                return judge.keep(&[name], passing_since);
             }
             judge.ends_as(&[name], Resolution::Recovered);
         }

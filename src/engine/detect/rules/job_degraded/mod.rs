@@ -10,8 +10,8 @@ use crate::engine::detect::tuning::Threshold;
 use crate::engine::detect::tuning::Thresholds;
 use crate::engine::detect::{Conditions, Definition, Judge, Judgement, Rule, reasons};
 use crate::engine::state::{
-    Allocation, AllocationPhase, AllocationState, Cluster, Group, Health, Job, Replacement,
-    ReplacementCause, Trouble,
+    Allocation, AllocationPhase, AllocationState, BRIEF_RUN, Cluster, Group, Health, Job,
+    Replacement, ReplacementCause, Trouble,
 };
 use crate::model::{FindingData, JobKey, JobKind, Severity, Source, Time};
 
@@ -30,8 +30,6 @@ reasons!(BelowCount, NoneRunning, SystemMissing);
 const SHORT: &str = "short ";
 const DOWN: &str = "down ";
 const WAS_DOWN: &str = "was down ";
-/// A task that has been failing must run for this long before it is believed.
-const RECOVERY: Duration = Duration::from_secs(10);
 const LONGEST_RECOVERY: Duration = Duration::from_mins(2);
 const CLIENTS_CATCH_UP: Duration = Duration::from_secs(15);
 const LONGEST_UNREADY: Duration = Duration::from_mins(10);
@@ -99,15 +97,24 @@ fn is_coming_up(allocation: &Allocation) -> bool {
 
 /// For a group that is still short, but getting better. Leaves its open finding as it is for a
 /// while, so that the steps of a recovery neither notify nor take the place of the cause.
-fn waits_while_mending(judge: &mut Judge<'_>, name: &str) -> bool {
-    judge.open_within(&[name]).is_some() && keep_for(judge, name, "mending", MENDING)
+fn waits_while_mending(judge: &mut Judge<'_>, name: &str, runs_any: bool) -> bool {
+    let Some(open) = judge.open_within(&[name]) else { return false };
+    keep_for(judge, name, "mending", MENDING, runs_any && is_down(open))
 }
 
-fn keep_for(judge: &mut Judge<'_>, name: &str, condition: &str, patience: Duration) -> bool {
+/// `seems_well`: what the finding says is no longer so.
+fn keep_for(
+    judge: &mut Judge<'_>,
+    name: &str,
+    condition: &str,
+    patience: Duration,
+    seems_well: bool,
+) -> bool {
     let since = judge.held_since(format!("{condition} {name}"), || None);
     let keeps = !judge.is_past(since + patience);
     if keeps {
-        judge.verdicts.kept.extend(judge.open_within(&[name]).map(|finding| finding.id.clone()));
+        let well_since = seems_well.then(|| judge.held_since(format!("well {name}"), || None));
+        judge.keep(&[name], well_since);
         [SHORT, DOWN, WAS_DOWN]
             .iter()
             .for_each(|condition| judge.keep_held(format!("{condition}{name}")));
@@ -119,7 +126,7 @@ fn keep_for(judge: &mut Judge<'_>, name: &str, condition: &str, patience: Durati
 fn wait_for_recovery(judge: &mut Judge<'_>, job: &Job, name: &str, group: &Group) {
     if judge.open_within(&[name]).is_some_and(is_down)
         && awaits_checks(judge, job, name)
-        && keep_for(judge, name, "unready", LONGEST_UNREADY)
+        && keep_for(judge, name, "unready", LONGEST_UNREADY, false)
     {
         return;
     }
@@ -133,7 +140,8 @@ fn wait_for_recovery(judge: &mut Judge<'_>, job: &Job, name: &str, group: &Group
     let was_short =
         judge.open_within(&[name]).is_some() || judge.has_held(&format!("{DOWN}{name}"));
     if was_short && has_been_failing() {
-        keep_for(judge, name, "recovering", proof(judge, name).clamp(RECOVERY, LONGEST_RECOVERY));
+        let patience = proof(judge, name).clamp(BRIEF_RUN, LONGEST_RECOVERY);
+        keep_for(judge, name, "recovering", patience, true);
     }
 }
 

@@ -68,7 +68,7 @@ impl Shortage<'_> {
         let is_all_coming = running + coming >= spec.count;
         let is_mending =
             if was_down { running > 0 || is_all_coming } else { running > 0 && is_all_coming };
-        if is_mending && waits_while_mending(judge, &spec.name) {
+        if is_mending && waits_while_mending(judge, &spec.name, running > 0) {
             return None;
         }
 
@@ -155,7 +155,7 @@ impl Shortage<'_> {
             if it.prolongs_outage() {
                 let first = retried.entry(it.slot).or_insert(it.created_at);
                 *first = it.created_at.min(*first);
-            } else if let Some(at) = it.state.down_since() {
+            } else if let Some(at) = it.down_since() {
                 let last = went_down.entry(it.slot).or_insert(at);
                 *last = at.max(*last);
             }

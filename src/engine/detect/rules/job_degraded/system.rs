@@ -35,7 +35,7 @@ struct Gap<'a> {
 impl Gap<'_> {
     /// The time of a first start does not count toward a threshold, but nothing served in it.
     fn began_at(&self) -> Time {
-        let down_since = self.casualty.and_then(|(_, it)| it.state.down_since());
+        let down_since = self.casualty.and_then(|(_, it)| it.down_since());
         down_since.map_or(self.since, |at| at.min(self.since))
     }
 }
@@ -79,7 +79,7 @@ impl<'a> Coverage<'a> {
         let is_all_coming = gaps.iter().all(|it| it.casualty.is_some_and(|it| is_coming_up(it.1)));
         let is_mending =
             if was_down { is_served || is_all_coming } else { is_served && is_all_coming };
-        if is_mending && !gaps.is_empty() && waits_while_mending(judge, name) {
+        if is_mending && !gaps.is_empty() && waits_while_mending(judge, name, is_served) {
             return None;
         }
         let job_down = judge.thresholds.get(JOB_DOWN);
@@ -142,7 +142,7 @@ impl<'a> Coverage<'a> {
     }
 
     fn last_change(&self) -> Option<Time> {
-        let ends = self.group.allocations().filter_map(|(_, it)| it.state.down_since());
+        let ends = self.group.allocations().filter_map(|(_, it)| it.down_since());
         ends.chain(self.job.spec()?.submitted_at).max()
     }
 
@@ -221,7 +221,7 @@ impl<'a> Coverage<'a> {
                 let registered_at = node.detail.as_ref().and_then(|it| it.status_updated_at);
                 let ended_at = ends.get(&node.id).copied().flatten();
                 let estimate = || match casualty {
-                    Some((_, allocation)) => allocation.state.down_since().max(down_by),
+                    Some((_, allocation)) => allocation.down_since().max(down_by),
                     None => registered_at.max(ended_at).max(job.spec()?.submitted_at),
                 };
                 let since =

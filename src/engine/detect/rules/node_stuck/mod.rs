@@ -111,8 +111,9 @@ fn out_of_touch(judge: &mut Judge<'_>, node: &Node) -> Option<Draft> {
     let since = node.outages.last().copied()?;
     if losses.is_empty() && !report.eligible {
         // Emptied and then switched off: a scale-in. Or Nomad has collected what it lost.
-        let open = judge.open_within(&[]).filter(|it| it.started_at + CLOCK_SKEW >= since);
-        judge.verdicts.kept.extend(open.map(|it| it.id.clone()));
+        if judge.open_within(&[]).is_some_and(|it| it.started_at + CLOCK_SKEW >= since) {
+            judge.keep(&[], None);
+        }
         return None;
     }
     // What it lost is reported at once, so its node must be too, for both to make one incident.
