@@ -34,6 +34,7 @@ mod small_disk;
 mod stand_in;
 mod tap;
 mod terminal;
+mod turn;
 mod vault;
 mod verdicts;
 pub mod wait;

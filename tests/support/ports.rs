@@ -2,12 +2,15 @@
 
 use std::{
     net::{Ipv4Addr, TcpListener, UdpSocket},
-    ops::Range,
+    ops::{Range, RangeInclusive},
 };
 
 /// Below the ports that kernels give to outgoing connections and that Nomad gives to tasks.
 const RANGE: Range<u16> = 12_000..20_000;
 const BLOCK: u16 = 4;
+const TASK_RANGE: Range<u16> = 20_000..32_000;
+/// Wide enough that a replacement seldom gets the port of the task before it.
+const TASK_BLOCK: u16 = 300;
 
 /// Three free ports that no other test, in any process, takes while this value lives.
 ///
@@ -36,6 +39,25 @@ impl Ports {
             serf,
             _claim: claim,
         })
+    }
+}
+
+/// Ports for one Nomad client to give to its tasks, claimed likewise. It knows nothing of the other
+/// clients on loopback, and would pick ports that their tasks have.
+pub struct TaskPorts {
+    pub range: RangeInclusive<u16>,
+    _claim: TcpListener,
+}
+
+impl TaskPorts {
+    pub fn reserve() -> Self {
+        let mut firsts = Vec::from_iter(TASK_RANGE.step_by(TASK_BLOCK.into()));
+        fastrand::shuffle(&mut firsts);
+        let claim = |first| {
+            let claim = TcpListener::bind((Ipv4Addr::LOCALHOST, first)).ok()?;
+            Some(Self { range: first + 1..=first + TASK_BLOCK - 1, _claim: claim })
+        };
+        firsts.into_iter().find_map(claim).expect("too many Nomad clients at once")
     }
 }
 

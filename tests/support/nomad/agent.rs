@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 
 use crate::support::{
     Process, ProcessTree,
-    ports::Ports,
+    ports::{Ports, TaskPorts},
     process::{isolated, unmount_under},
 };
 
@@ -23,6 +23,7 @@ pub struct Agent {
     process: Option<Process>,
     descendants: ProcessTree,
     ports: Ports,
+    task_ports: Option<TaskPorts>,
     /// In octal, if not that of the tests.
     pub(super) umask: Option<&'static str>,
 }
@@ -59,8 +60,18 @@ impl Agent {
             process: None,
             descendants: ProcessTree::default(),
             ports,
+            task_ports: None,
             umask: None,
         }
+    }
+
+    /// For a client.
+    pub(super) fn with_task_ports(mut self) -> Self {
+        let range = &self.task_ports.insert(TaskPorts::reserve()).range;
+        let (first, last) = (range.start(), range.end());
+        let config = format!("client {{ min_dynamic_port = {first}, max_dynamic_port = {last} }}");
+        fs::write(self.directory.join("config/task-ports.hcl"), config).unwrap();
+        self
     }
 
     pub fn name(&self) -> &str {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Cluster, agent::Agent, api::Api, tls::Certificates};
 use crate::support::{
-    Consul, Docker, Vault, http, nomad_binary, ports::Ports, scratch_dir, wait_for,
+    Consul, Docker, Vault, http, nomad_binary, ports::Ports, scratch_dir, turn::Turn, wait_for,
 };
 
 /// One server and one client, each its own agent, unless told otherwise.
@@ -137,6 +137,7 @@ impl ClusterBuilder {
 
     fn configure(&self) -> Cluster {
         let binary = nomad_binary(self.version);
+        let _turn = Turn::take();
         let directory = scratch_dir();
         let certificates = self.tls.then(|| Certificates::create(&binary, directory.path()));
         let docker_config = self.docker_config.as_deref().unwrap_or_default();
@@ -173,6 +174,7 @@ impl ClusterBuilder {
         let clients = (0..)
             .zip(&self.client_configs)
             .map(|(number, extra)| agent("client", number, Ports::reserve(), &client_role, extra))
+            .map(Agent::with_task_ports)
             .collect();
 
         let (scheme, client) = match &certificates {
@@ -185,7 +187,7 @@ impl ClusterBuilder {
             client: client.pool_max_idle_per_host(0).build().unwrap(),
             token: None,
         };
-        Cluster { api, clients, servers, certificates, binary, directory }
+        Cluster { api, clients, servers, certificates, binary, directory, _turn }
     }
 
     fn server_role(&self, servers: &[Ports]) -> String {

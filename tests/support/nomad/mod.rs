@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 pub use self::{acl::READ_EVERYTHING, job::Job};
 use self::{agent::Agent, api::Api, builder::ClusterBuilder, tls::Certificates};
-use super::{WatchdogCommand, process::isolated, run, wait::poll, wait_for};
+use super::{WatchdogCommand, process::isolated, run, turn::Turn, wait::poll, wait_for};
 
 /// The version for tests that do not depend on one.
 pub const LATEST: &str = "1.11.3";
@@ -29,8 +29,9 @@ pub struct Cluster {
     pub servers: Vec<Agent>,
     pub certificates: Option<Certificates>,
     binary: PathBuf,
-    // Last, so that it is removed after the agents have stopped.
+    // Last, so that they outlast the agents.
     directory: TempDir,
+    _turn: Turn,
 }
 
 impl Cluster {
@@ -97,9 +98,24 @@ impl Cluster {
         };
         wait_for(
             "every client to be ready",
-            || self.api.list("/v1/nodes"),
-            |nodes| nodes.iter().filter(is_ready).count() == self.clients.len(),
+            || self.api.try_get("/v1/nodes").unwrap_or_default(),
+            |nodes| {
+                let ready = nodes.as_array().map(|all| all.iter().filter(is_ready).count());
+                ready == Some(self.clients.len())
+            },
         );
+    }
+
+    /// The position of the server that leads, once one does.
+    #[track_caller]
+    pub fn leader(&self) -> usize {
+        let leader = || {
+            let raft = self.api.try_get("/v1/operator/raft/configuration").ok()?;
+            let leader = raft["Servers"].as_array()?.iter().find(|it| it["Leader"] == true)?;
+            let name = leader["Node"].as_str()?;
+            self.servers.iter().position(|server| name.starts_with(server.name()))
+        };
+        wait_for("a leader", leader, Option::is_some).unwrap()
     }
 
     /// Waits until autopilot finds every server healthy and gives each a vote.

@@ -23,7 +23,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::sleep};
 
-use super::{HttpServer, LATEST, WatchdogCommand, wait_for};
+use super::{HttpServer, LATEST, WatchdogCommand, turn::Turn, wait_for};
 
 /// Makes requests that are sent together overlap.
 const LATENCY: Duration = Duration::from_millis(5);
@@ -32,6 +32,7 @@ const HEARTBEAT: Duration = Duration::from_secs(1);
 pub struct StandIn {
     server: HttpServer,
     state: Arc<Mutex<State>>,
+    _turn: Turn,
 }
 
 /// What the stand-in answers. Its only namespace is `default`.
@@ -89,13 +90,14 @@ impl Request {
 
 impl StandIn {
     pub fn start() -> Self {
+        let _turn = Turn::take();
         let script =
             Script { index: 10, greeting: "{}\n".into(), version: LATEST, ..Script::default() };
         let state = State { script, ..State::default() };
         let state = Arc::new(Mutex::new(state));
         let shared = Arc::clone(&state);
         let serve = async move |uri, headers| serve(&shared, Request { uri, headers }).await;
-        Self { server: HttpServer::start(Router::new().fallback(serve)), state }
+        Self { server: HttpServer::start(Router::new().fallback(serve)), state, _turn }
     }
 
     pub fn url(&self) -> String {
