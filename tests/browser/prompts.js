@@ -58,7 +58,7 @@ await withPage({ origins: [url], expected: /status of (40[134]|503)/ }, async (p
 
   // A halt made while the stream waits for a token is carried out, and the page goes on.
   await click(page, "link", "Remediation");
-  await page.getByLabel("Why").pressSequentially("upgr");
+  await killSwitch.getByLabel("Why").pressSequentially("upgr");
   cue("rotate");
   await sees(prompt, "This watchdog needs the API token");
   await sees(page.getByRole("alert"), "What you see is out of date");

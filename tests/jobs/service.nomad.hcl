@@ -37,7 +37,7 @@ job "service" {
         command = "/bin/sh"
         args = ["-c", <<-EOT
           for _ in $(seq 1800); do
-            if [ -e "$CRASH_FILE" ]; then rm "$CRASH_FILE"; exit 3; fi
+            if [ -e "$CRASH_FILE" ] && rm "$CRASH_FILE" 2>/dev/null; then exit 3; fi
             sleep 0.5
           done
         EOT

@@ -16,7 +16,7 @@ fn failed_runs_are_reported_until_one_succeeds_whatever_is_collected_or_restarte
     let command = nomad.watchdog().flag("--state-dir", nomad.path("state"));
     let command = command.config(&webhook.receiver_config());
     let watchdog = command.watch();
-    let migration = Job::batch("migration").with("script", "exit 7");
+    let migration = Job::batch("migration").with("script", "exit 6");
     let backup = Job::batch("backup").with("cron", "@yearly").with("script", "exit 7");
     let export = Job::batch("export").with("poststop", "exit 9");
     let sweep = Job::batch("sweep").with("type", "sysbatch").with("script", "[ $NODE = client-0 ]");
@@ -35,7 +35,7 @@ fn failed_runs_are_reported_until_one_succeeds_whatever_is_collected_or_restarte
     let causes = [
         ("backup", "2 runs in a row have failed"),
         ("export", "task upload failed after it exited with code 9"),
-        ("migration", "task app failed after it exited with code 7"),
+        ("migration", "task app failed after it exited with code 6"),
         ("retried", "task app failed after it exited with code 5"),
         ("sweep", "on 1 node (client-1)"),
     ];

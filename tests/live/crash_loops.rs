@@ -1,7 +1,5 @@
 //! One task that crashes again and again, and many that crash together.
 
-use std::fs;
-
 use crate::support::{Cluster, Job, LATEST};
 
 #[test]
@@ -13,16 +11,16 @@ fn a_crash_loop_is_followed_across_reschedules_and_speaks_for_its_crashes() {
 
     let once = "[ -e local/ran ] && exec sleep 900; touch local/ran; exit 3";
     nomad.submit(&Job::scripted("once").with("script", once).with("restarts", 1));
-    // Each allocation fails twice, so none is a loop by itself.
-    let mended = nomad.path("mended");
-    let script = format!("[ -e {mended:?} ] && exec sleep 900; exit 3");
+    // It fails three times, and an allocation only twice, so none is a loop by itself.
+    let starts = nomad.path("starts");
+    let script =
+        format!("echo >>{starts:?}; [ $(wc -l <{starts:?}) -gt 3 ] && exec sleep 900; exit 3");
     nomad.submit(&Job::scripted("shop").with("script", script).with("restarts", 1));
 
     let live = watchdog.wait_for_finding("crash_loop/crash");
     assert_eq!(live.subject(), "default/shop/web/app");
     live.expect_to_say("across 2 allocations");
     live.expect_to_say("exited with code 3");
-    fs::write(&mended, "").unwrap();
     nomad.follow(&live, &[]);
     let open = watchdog.open_findings();
     for kind in ["unexpected_restart/crash", "unexpected_replacement/failed"] {

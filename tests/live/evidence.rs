@@ -10,7 +10,8 @@ use crate::support::{
 };
 
 pub const PANIC: &str = "panic: index out of range [5]";
-/// The shell joins each secret, and the panic, so that the job's own text has none.
+/// The shell joins each secret, and the panic, so that the job's own text has none. It waits
+/// for Nomad's log collector, which a busy machine can hold up.
 pub const LEAKS: &str = r#"s=hunter; s="$s"2; exec >&2
     echo "connecting to postgres://shop:$s@db:5432/shop"
     printf '\033[31mDB_PASSWORD\033[0m=%s\n' $s
@@ -18,7 +19,8 @@ pub const LEAKS: &str = r#"s=hunter; s="$s"2; exec >&2
     echo "Authorization: Bearer $s"
     printf -- '-----BEGIN RSA PRIVATE KEY-----\nMIIB%s\n-----END RSA PRIVATE KEY-----\n' $s
     echo '<!channel> ```'
-    echo panic: index out of range '[5]'; exit 2"#;
+    echo panic: index out of range '[5]'
+    until grep -qs 'of range' $NOMAD_ALLOC_DIR/logs/app.stderr.0; do sleep 0.1; done; exit 2"#;
 
 #[test]
 #[ignore = "needs Nomad and Alertmanager"]
@@ -92,14 +94,22 @@ fn odd_logs_and_the_next_start_do_not_spoil_an_alert() {
     let (nomad, webhook) = (Cluster::start(LATEST), Webhook::start());
     let command = nomad.watchdog().config("evidence.logs = ['*/*']");
     let _watchdog = command.config(&webhook.receiver_config()).watch();
+    let once_logged = |script: &str, bytes: usize| {
+        let logged = "$(cat $NOMAD_ALLOC_DIR/logs/app.std*.* | wc -c)";
+        format!("{script}; until [ {logged} -ge {bytes} ]; do sleep 0.1; done; exit 2")
+    };
     let again = "echo starting >&2; [ -e ran ] && { echo second run >&2; exec sleep 900; }; \
-                 touch ran; echo first run >&2; exit 2";
-    let batch = |id, script: &str| Job::batch(id).with("script", format!("{script}; exit 2"));
+                 touch ran; echo first run >&2";
+    let again = once_logged(again, "starting\nfirst run\n".len());
+    let batch = |id, script, bytes| Job::batch(id).with("script", once_logged(script, bytes));
     for (job, ending) in [
-        (batch("stdout", "echo only here"), Some("only here")),
-        (batch("binary", "head -c 9000 /dev/zero >&2"), Some("[binary output]")),
-        (batch("long", "head -c 10000000 /dev/zero | tr '\\0' x >&2"), Some("a very long line]")),
-        (batch("silent", "true"), None),
+        (batch("stdout", "echo only here", 10), Some("only here")),
+        (batch("binary", "head -c 9000 /dev/zero >&2", 9000), Some("[binary output]")),
+        (
+            batch("long", "head -c 10000000 /dev/zero | tr '\\0' x >&2", 20_000),
+            Some("a very long line]"),
+        ),
+        (batch("silent", "true", 0), None),
         (Job::scripted("again").with("restarts", 1).with("script", again), Some("first run")),
     ] {
         nomad.submit(&job);

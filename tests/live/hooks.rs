@@ -25,7 +25,8 @@ fn a_change_script_that_fails_is_reported_whether_or_not_it_kills_its_task() {
 
     jobs.iter().for_each(|job| nomad.set_variable(job, "new"));
 
-    let stale = watchdog.wait_to_say("hook_failed/change_script", "its old configuration");
+    let stale = watchdog.wait_to_say("hook_failed/change_script", "stale.web:");
+    stale.expect_to_say("its old configuration");
     let killed = watchdog.wait_to_say("hook_failed/change_script", "Nomad killed the task");
     assert_eq!(stale.subject(), "default/stale/web/app");
     assert_eq!(killed.subject(), "default/killed/web/app");

@@ -264,7 +264,9 @@ fn what_fails_is_explained_and_leaves_a_watchdog_that_alerts() {
     webhook.wait_to_hear("opened shop");
 
     nomad.api.delete(JOB);
-    wait_for("it to stop", || nomad.api.get(JOB), |it| it["Status"] == "dead");
+    nomad.wait_for_allocations(&Job::shipped("system"), 0, |it| {
+        matches!(it["ClientStatus"].as_str(), Some("pending" | "running"))
+    });
     expect_to_say(nomad.watchdog().run(&["uninstall", "--yes"]), 2, "no copy runs");
     expect_to_say(nomad.watchdog().run(&["uninstall", "--yes", "--force"]), 0, "by hand");
     expect_to_say(nomad.watchdog().run(&["uninstall", "--yes"]), 0, "is not installed");

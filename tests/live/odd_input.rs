@@ -56,6 +56,8 @@ fn a_later_nomad_stops_nothing_and_raises_no_alarm() {
 
 #[test]
 fn an_oversized_frame_causes_one_relist_and_is_not_asked_for_again() {
+    // Built first, since a list that stays ahead of the stream draws a second subscription.
+    let oversized = "x".repeat(MEBIBYTES_PAST_THE_LIMIT << 20) + "\n";
     let (nomad, allocation) = shop();
     let watchdog = nomad.watchdog().watch();
     nomad.put([("Allocation", restarted(&allocation, 1))]);
@@ -66,7 +68,7 @@ fn an_oversized_frame_causes_one_relist_and_is_not_asked_for_again() {
         script.allocations[0] = restarted(&script.allocations[0], 2);
         script.allocations[0]["ModifyIndex"] = script.index.into();
     });
-    nomad.send(&("x".repeat(MEBIBYTES_PAST_THE_LIMIT << 20) + "\n"));
+    nomad.send(&oversized);
     watchdog.wait_to_log("a frame of over 256 MiB");
     watchdog.wait_for_metric(RESTARTS, 2.0);
     let metrics = watchdog.wait_for_metric("feed_up", 1.0);

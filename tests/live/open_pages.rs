@@ -20,6 +20,7 @@ fn a_renamed_pager_keeps_its_page_and_a_removed_one_has_it_ended() {
     nomad.add_broken_job("shop");
     pager.wait_for("the page", |service| service.open_keys.len() == 1);
     watchdog.wait_for_metric("notifications_owed", 0.0);
+    watchdog.wait_until_saved();
     watchdog.reload(&named("'second'"), "success");
     watchdog.stop_with(SIGTERM);
 

@@ -98,6 +98,8 @@ fn the_description_is_valid_and_names_exactly_the_routes_and_fields_that_there_a
     webhook.wait_to_hear("opened import");
     nomad.submit(&import);
     webhook.wait_to_hear("resolved import");
+    let ended = || leader.json_of("/api/v1/incidents?job=import&state=ended");
+    wait_for("the history to have its end", ended, |it| it["incidents"][0].is_object());
 
     let mut ask = |method, target: &str, body| exchanges.ask(&leader, method, target, body);
     let silence = json!({"matchers": {"job": "billing"}, "duration": "1h", "comment": "known"});

@@ -53,6 +53,7 @@ fn a_restart_in_a_gap_longer_than_the_event_buffer_is_counted_once() {
     nomad.deploy(&shop);
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
     let watchdog = WatchdogCommand::new(relay.url()).watch();
+    let earlier = watchdog.blindness_warnings().len();
 
     relay.cut();
     let attempts = relay.connections();
@@ -67,14 +68,15 @@ fn a_restart_in_a_gap_longer_than_the_event_buffer_is_counted_once() {
         || relay.connections(),
         |&count| count >= attempts + 3,
     );
-    watchdog.wait_for_blindness("");
+    wait_for("a warning", || watchdog.blindness_warnings(), |all| all.len() > earlier);
     relay.mend();
 
     watchdog.wait_for_finding("unexpected_restart/crash");
     nomad.scale(&shop, "web", 2);
     let metrics = watchdog.wait_for_metric("allocations{job_id=shop,state=running}", 2.0);
     assert_eq!(metrics.sum("task_restarts_total"), Some(1.0));
-    assert_eq!(watchdog.blindness_warnings().len(), 1, "{:#?}", watchdog.blindness_warnings());
+    let warnings = watchdog.blindness_warnings();
+    assert_eq!(warnings.len(), earlier + 1, "{warnings:#?}");
 }
 
 #[test]
@@ -83,7 +85,7 @@ fn nothing_resolves_while_it_is_blind() {
     let nomad = Cluster::start(LATEST);
     let relay = Relay::over_tcp(nomad.servers[0].http_address());
     let webhook = Webhook::start();
-    let config = "thresholds = { event_quiet = '10s', deployment_quiet = '1s' }";
+    let config = "thresholds = { event_quiet = '20s', deployment_quiet = '1s' }";
     let blinded =
         WatchdogCommand::new(relay.url()).config(config).config(&webhook.receiver_config()).watch();
     // Shows when the findings would have resolved.

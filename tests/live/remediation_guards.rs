@@ -55,9 +55,12 @@ fn a_deployment_mended_between_decision_and_action_is_not_touched(ward: &Ward) {
     let deployment = ward.nomad.wedge(&ward.shop, &ward.gate);
     watchdog.wait_to_decide("replace_canary refused", "halted");
 
-    ward.tap.hold(Held { events: true, path: Some("/v1/job/shop"), ..Held::default() });
+    let look = Held { path: Some("/v1/job/shop"), ..Held::default() };
+    ward.tap.hold(look);
     remediation(&watchdog, "resume");
     ward.tap.wait_to_hold();
+    // Any earlier, and it could go blind before it looks.
+    ward.tap.hold(Held { events: true, ..look });
     let canary = deployment["TaskGroups"]["web"]["PlacedCanaries"][0].as_str().unwrap();
     ward.nomad.api.put(&ward.path(&format!("allocation/{canary}/stop")), &json!({}));
     ward.nomad.wait_for_deployment(&ward.shop, "get a new canary", |deployment| {

@@ -64,5 +64,5 @@ fn a_write_without_an_event_is_not_taken_for_a_restore() {
     nomad.wait_for_subscription(2);
     let asked = nomad.requests().len();
     wait_for("two more looks", || nomad.requests().len(), |&count| count >= asked + 4);
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
 }

@@ -47,7 +47,7 @@ fn a_proxy_that_fails_each_request_once_blinds_no_command() {
     nomad.crash(&shop);
     watchdog.wait_for_finding("unexpected_restart/crash");
     assert_eq!(watchdog.metrics().sum("feed_relists_total"), Some(1.0));
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn a_quota_is_waited_out_for_as_long_as_the_proxy_asks() {
 
     let watchdog = WatchdogCommand::new(&proxy.url()).watch();
     assert_eq!(proxy.passed("/v1/job/"), 300);
-    assert_eq!(watchdog.blindness_warnings(), [""; 0]);
+    watchdog.expect_never_blind();
     // Each of the requests under way is refused once in each spell.
     assert!((3..=20).contains(&refusals.load(SeqCst)), "{refusals:?}");
 }

@@ -17,9 +17,7 @@ fn one_of_three_servers_is_missed_until_it_returns() {
     // To Autopilot, a server that a busy machine holds up is unhealthy for a moment.
     assert!((0..3).any(|_| command.check_findings().is_empty()));
 
-    let peers = || nomad.api.try_get("/v1/operator/raft/configuration").unwrap_or_default();
-    let is_leader = |it: &Value| it["Node"] == "server-1.global" && it["Leader"] == true;
-    let follower = 1 + usize::from(peers()["Servers"].as_array().unwrap().iter().any(is_leader));
+    let follower = 1 + usize::from(nomad.leader() == 1);
     nomad.servers[follower].kill();
 
     let at_risk = "cluster_at_risk/no_failure_tolerance";

@@ -112,13 +112,6 @@ impl Site {
         };
         wait_for("any blindness to be resolved", || self.webhook.story(), is_resolved)
     }
-
-    fn nomad_leader(&self) -> usize {
-        let members = self.nomad.api.get("/v1/operator/raft/configuration");
-        let leader = members["Servers"].as_array().unwrap().iter().find(|it| it["Leader"] == true);
-        let name = leader.unwrap()["Node"].as_str().unwrap();
-        self.nomad.servers.iter().position(|server| name.starts_with(server.name())).unwrap()
-    }
 }
 
 #[test]
@@ -154,7 +147,7 @@ fn a_leader_frozen_past_its_lease_wakes_as_a_standby_and_says_nothing() {
 #[ignore = "needs Nomad and Prometheus"]
 fn nothing_is_lost_when_the_nomad_leader_is_killed() {
     let mut site = Site::start();
-    let server = site.nomad_leader();
+    let server = site.nomad.leader();
     site.nomad.servers[server].kill();
     site.crash_a_task();
 

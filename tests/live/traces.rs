@@ -88,6 +88,7 @@ fn a_rollout_is_one_waterfall_across_a_restart_of_the_watchdog(ward: &Ward) {
     assert!([trace[2].end, trace[1].event("promotion").at, trace[3].start].is_sorted());
 
     // Neither the first version, which is history, nor this one again.
+    watchdog.wait_until_saved();
     watchdog.stop_with(Signal::SIGTERM).expect_code(0);
     let started_at = objects::nanoseconds(Timestamp::now()).unsigned_abs();
     let watchdog = command.watch();

@@ -24,9 +24,10 @@ impl Watchdog {
         wait_for(&what, seen, |(resolution, _)| resolution.is_some()).0.unwrap()
     }
 
-    /// How `finding` first ended, however briefly.
+    /// How `finding` first ended, however briefly. An earlier occurrence under its ID does not count.
     pub fn resolution_of(&self, finding: &Finding) -> Option<String> {
-        self.printed().into_iter().filter(|it| it.id == finding.id).find_map(|it| it.resolution)
+        let same = self.printed().into_iter().filter(|it| it.id == finding.id);
+        same.filter(|it| it.resolved_at >= Some(finding.started_at)).find_map(|it| it.resolution)
     }
 
     /// Stops it, and fails if it printed a finding, however briefly open, about any of these.

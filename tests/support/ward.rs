@@ -92,8 +92,12 @@ impl<'a> Ward<'a> {
     /// The quickest trouble that has a remedy, `fail_unplaced`. Returns the deployment.
     pub fn submit_unplaceable(&self) -> Value {
         self.nomad.deploy(&self.shop);
+        let version = self.nomad.api.get(&self.shop.path(""))["Version"].as_u64().unwrap() + 1;
         self.nomad.submit(&self.shop.with("release", 2).with("datacenter", "nowhere"));
-        self.nomad.wait_for_deployment(&self.shop, "begin", |_| true)
+        // By now a watchdog may have failed it, and Nomad begun another to roll it back.
+        let all = || self.nomad.api.list(&self.shop.path("/deployments"));
+        let own = || all().into_iter().find(|it| it["JobVersion"] == version);
+        wait_for("the deployment to begin", own, Option::is_some).unwrap()
     }
 
     /// Marking a wedged canary healthy gets it promoted, and the rollout then sticks again.

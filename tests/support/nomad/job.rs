@@ -192,7 +192,7 @@ impl Cluster {
         let version = self.api.get(&job.path(""))["Version"].clone();
         wait_for(
             &format!("the deployment of {} version {version} to {to}", job.id),
-            || self.api.get(&job.path("/deployment")),
+            || self.api.try_get(&job.path("/deployment")).unwrap_or_default(),
             |deployment| deployment["JobVersion"] == version && done(deployment),
         )
     }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Cluster, Job};
 
 impl Cluster {
-    /// Wedges a deployment of job `shop` as in hashicorp/nomad#20295, and returns it just
-    /// before its progress deadline.
+    /// Wedges a deployment of job `shop` as in hashicorp/nomad#20295, and returns it around
+    /// its progress deadline.
     ///
     /// An allocation updated in place counts as healthy, so Nomad spares the deployment at
     /// that deadline; the real canary started too late to be healthy, so it is never promoted.
@@ -38,6 +38,11 @@ impl Cluster {
             group["HealthyAllocs"] == 1 && group["UnhealthyAllocs"] == 1
         });
         fs::remove_file(gate).unwrap();
+        // Until the canary runs, its client's updates would overwrite any health set by hand. It is
+        // not awaited by its ID, since a watchdog may replace it first.
+        self.wait_for_allocations(&shop, 0, |it| {
+            it["DesiredStatus"] == "run" && it["TaskStates"]["app"]["State"] != "running"
+        });
         deployment
     }
 

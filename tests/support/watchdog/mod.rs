@@ -36,6 +36,12 @@ struct LogLine {
     address: Option<String>,
 }
 
+impl LogLine {
+    fn warns_of_blindness(&self) -> bool {
+        self.level == "WARN" && self.message.starts_with("cannot see Nomad")
+    }
+}
+
 impl Watchdog {
     /// Finds a watchdog through the JSON log that it writes to `stderr` in `directory`.
     #[track_caller]
@@ -147,11 +153,8 @@ impl Watchdog {
 
     /// The messages in which it has said that it is blind.
     pub fn blindness_warnings(&self) -> Vec<String> {
-        log(self.directory.path())
-            .into_iter()
-            .filter(|line| line.level == "WARN" && line.message.starts_with("cannot see Nomad"))
-            .map(|line| line.message)
-            .collect()
+        let lines = log(self.directory.path()).into_iter();
+        lines.filter(|line| line.warns_of_blindness()).map(|line| line.message).collect()
     }
 
     /// Leaves out a first subscription that a busy machine held up.
@@ -163,8 +166,8 @@ impl Watchdog {
         let is_slow_start =
             |position, message: &str| position < first_view && message.contains("no heartbeat");
         for (position, line) in lines.iter().enumerate() {
-            let is_blind = line.level == "WARN" && line.message.starts_with("cannot see Nomad");
-            assert!(!is_blind || is_slow_start(position, &line.message), "{}", line.message);
+            let is_excused = !line.warns_of_blindness() || is_slow_start(position, &line.message);
+            assert!(is_excused, "{}", line.message);
         }
     }
 
