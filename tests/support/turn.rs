@@ -16,7 +16,7 @@ const ALWAYS: usize = 4;
 const SAMPLE: Duration = Duration::from_millis(400);
 const SPARE_PERCENT: u64 = 25;
 /// A test that already has one server must not wait for ever for another.
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
@@ -27,8 +27,8 @@ impl Turn {
     pub fn take() -> Self {
         // One at a time, so that each sees the load of the one before.
         static QUEUE: Mutex<()> = Mutex::new(());
-        let _first = QUEUE.lock();
         let deadline = Instant::now() + LONGEST_WAIT;
+        let _first = QUEUE.lock();
         while TAKEN.load(SeqCst) >= ALWAYS && is_busy() == Some(true) && Instant::now() < deadline {
         }
         TAKEN.fetch_add(1, SeqCst);
@@ -47,7 +47,7 @@ fn is_busy() -> Option<bool> {
     let (spare_before, all_before) = ticks()?;
     thread::sleep(SAMPLE);
     let (spare, all) = ticks()?;
-    Some((spare - spare_before) * 100 < all.saturating_sub(all_before) * SPARE_PERCENT)
+    Some(spare.saturating_sub(spare_before) * 100 < all.saturating_sub(all_before) * SPARE_PERCENT)
 }
 
 /// Those that were idle or went to `nice` work, and all.
