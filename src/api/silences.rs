@@ -51,7 +51,7 @@ impl Matching {
         let named = matched.iter().take(FINDINGS_NAMED).map(|finding| MatchedFinding {
             id: finding.id.clone(),
             label: finding.label(),
-            summary: finding.summary.at(view.now()),
+            summary: finding.summary_at(view.now()),
         });
         let names_jobs = matchers.job.is_some() || matchers.namespace.is_some();
         Self {

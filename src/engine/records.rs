@@ -147,7 +147,7 @@ impl Records {
             severity: it.severity,
             namespace: it.namespace.clone(),
             job: it.job.clone(),
-            summary: it.summary.at(now),
+            summary: it.summary_at(now),
             started_at: it.started_at,
         };
         let (mut jobs, mut nodes): (Vec<_>, Vec<_>) = (

@@ -81,8 +81,16 @@ pub struct RoutingLabels {
 
 impl FindingData {
     /// One whose trouble is over reads as it did then.
+    fn reads_at(&self, now: Time) -> Time {
+        self.well_since.or(self.resolved_at).unwrap_or(now)
+    }
+
+    pub fn summary_at(&self, now: Time) -> String {
+        self.summary.at(self.reads_at(now))
+    }
+
     pub fn at(&self, now: Time) -> Finding {
-        let (it, now) = (self.clone(), self.well_since.or(self.resolved_at).unwrap_or(now));
+        let (it, now) = (self.clone(), self.reads_at(now));
         Finding {
             id: it.id,
             state: it.state,

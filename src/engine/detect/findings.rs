@@ -213,9 +213,14 @@ impl Findings {
         }
     }
 
-    pub(super) fn set_well_since(&mut self, id: &FindingId, since: Option<Time>) {
-        if self.get(id).is_some_and(|open| open.finding.well_since != since) {
-            self.change(id, |open| Arc::make_mut(&mut open.finding).well_since = since);
+    pub(super) fn set_well_since(&mut self, id: &FindingId, since: Option<Time>, now: Time) {
+        let Some(open) = self.get(id).filter(|it| it.finding.well_since != since) else { return };
+        let set = |open: &mut Open| Arc::make_mut(&mut open.finding).well_since = since;
+        if !self.is_in_large_incident(open) {
+            self.change(id, set);
+        } else if let Some(mut open) = self.by_id.remove(id) {
+            set(&mut open);
+            self.reword(open, now);
         }
     }
 

@@ -195,9 +195,11 @@ impl<'a> Judge<'a> {
             .extend(self.open_within(within).map(|it| (it.id.clone(), resolution)));
     }
 
-    /// Leaves that finding open as it is. Its spans of time stop at `well_since`.
+    /// Leaves that finding open as it is. Its spans of time stop at `well_since`. The first call holds.
     pub fn keep(&mut self, within: &[&str], well_since: Option<Time>) {
-        self.verdicts.kept.extend(self.open_within(within).map(|it| (it.id.clone(), well_since)));
+        if let Some(open) = self.open_within(within) {
+            self.verdicts.kept.entry(open.id.clone()).or_insert(well_since);
+        }
     }
 
     /// When this process began to watch.

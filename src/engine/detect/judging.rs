@@ -260,7 +260,7 @@ impl Detector {
         }
         recovered.iter().for_each(|(job, group)| self.begin_recovery(job, group, now));
         excused.iter().for_each(|(job, group)| self.excuse(job, group, now));
-        kept.iter().for_each(|(id, well_since)| self.findings.set_well_since(id, *well_since));
+        kept.iter().for_each(|(id, well_since)| self.findings.set_well_since(id, *well_since, now));
         let transitions = self.findings.update(&subject, firing, &endings, now);
         judged.endings.extend(endings);
         if transitions.iter().any(|it| it.rule == Rule::JobDegraded && it.is_firing())

@@ -141,6 +141,12 @@ impl Alert {
             && self.told.as_ref().is_some_and(covers)
     }
 
+    /// Since when its trouble has been over. `latest` stands still while it is muted.
+    pub fn well_since(&self) -> Option<Time> {
+        let unconfirmed = self.latest.well_since.filter(|_| self.muted_by.is_none());
+        self.recovery.map(|it| it.began_at).or(unconfirmed)
+    }
+
     pub fn has_acted(&self) -> bool {
         self.latest.finding.remediation.as_ref().is_some_and(|decision| decision.outcome.is_news())
     }
@@ -194,8 +200,7 @@ impl Alert {
         let (ended_at, report) = (self.ended_at.unwrap_or(now), self.report_for(kind));
         let mut finding = report.finding.at(ended_at);
         if kind == NotificationKind::Resolved {
-            let well_since = self.recovery.map(|it| it.began_at).or(self.latest.finding.well_since);
-            finding = FindingData { well_since, ..report.finding.clone() }.at(ended_at);
+            finding = report.finding.at(self.well_since().unwrap_or(ended_at));
             let last_words = finding.summary.clone();
             finding = finding.resolved(ended_at, self.resolution);
             if self.has_eased {

@@ -103,7 +103,8 @@ impl Outbox {
         self.alerts.change(digest, |digest| {
             digest.resolution = digest.resolution.max(resolution);
             if digest.told.as_ref().is_none_or(|told| told.report.weight < digest.latest.weight) {
-                digest.missed.add(&member.latest.finding, member.ended_at.unwrap_or(now));
+                let ended_at = member.well_since().or(member.ended_at).unwrap_or(now);
+                digest.missed.add(&member.latest.finding, ended_at);
             }
         });
     }

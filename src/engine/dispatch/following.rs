@@ -145,7 +145,7 @@ impl Outbox {
                 (left, alert.leaves_digest) = (alert.digest.take(), false);
             }
             let is_down = report.down().next().is_some();
-            let began_at = alert.latest.finding.well_since.unwrap_or(now);
+            let began_at = alert.well_since().unwrap_or(now);
             let recovery =
                 alert.latest.down().next().map(|_| Recovery { began_at, confirmed_at: now });
             alert.recovery = recovery.or(alert.recovery).filter(|_| !is_down);

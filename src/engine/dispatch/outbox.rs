@@ -82,7 +82,7 @@ impl Outbox {
 
     pub fn turn_back(&mut self, now: Time) {
         self.alerts.touch_all(self.alerts.pace(), |alert| {
-            let Alert { opened_at, ended_at, refusal, told, changes, .. } = alert;
+            let Alert { opened_at, ended_at, refusal, told, changes, recovery, .. } = alert;
             let times = [
                 Some(opened_at),
                 Some(&mut changes.0),
@@ -90,6 +90,7 @@ impl Outbox {
                 ended_at.as_mut(),
                 refusal.as_mut().map(|(at, _)| at),
                 told.as_mut().map(|it| &mut it.at),
+                recovery.as_mut().map(|it| &mut it.confirmed_at),
             ];
             times.into_iter().flatten().for_each(|at| *at = now.min(*at));
         });

@@ -1,5 +1,6 @@
 //! Carries alerts over when receivers are added, renamed, moved or removed.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::alert::Alert;
@@ -149,19 +150,22 @@ impl Dispatcher {
         if others.is_empty() {
             return failing.iter().filter_map(|it| it.failing_since).max();
         }
-        let is_reported = |outbox: &Outbox| {
-            let alerts = others.iter().flat_map(|it| it.alerts.iter()).filter(|it| it.1.is_live());
-            let mut labels = alerts.filter_map(|(_, it)| it.latest.finding.labels.as_ref());
-            labels.any(|it| it.about_receiver.as_ref() == Some(&outbox.route.key))
+        let carried = || {
+            let alerts = others.iter().flat_map(|it| it.alerts.iter());
+            alerts.filter(|(_, it)| it.is_live()).map(|(_, it)| &it.latest.finding)
         };
-        let is_lost = |(_, alert): (_, &Alert)| {
-            alert.is_live()
-                && alert.latest.finding.severity == Severity::Critical
-                && alert.told.as_ref().is_none_or(|told| alert.latest.is_worse_than(&told.report))
-                && others.iter().all(|it| it.alerts.led_by(alert.lead()).is_none())
-        };
-        let unheard = failing.iter().filter(|it| it.alerts.iter().any(is_lost) && !is_reported(it));
-        unheard.filter_map(|it| it.failing_since).min()
+        let unheard = failing.iter().filter_map(|outbox| {
+            let mut labels = carried().filter_map(|it| it.labels.as_ref());
+            if labels.any(|it| it.about_receiver.as_ref() == Some(&outbox.route.key)) {
+                return None;
+            }
+            let critical = carried().filter(|it| it.severity == Severity::Critical);
+            let paged = BTreeSet::from_iter(critical.map(|it| &it.incident_id));
+            let lost =
+                outbox.owed_pages().filter(|it| !paged.contains(&it.latest.finding.incident_id));
+            Some(lost.map(|it| it.changes.0).min()?.max(outbox.failing_since?))
+        });
+        unheard.min()
     }
 
     pub fn impairments(&self) -> impl Iterator<Item = Impairment> {
@@ -177,6 +181,18 @@ impl Dispatcher {
 }
 
 impl Outbox {
+    /// The critical alerts that nobody has taken on, and that it has not been told are as bad.
+    fn owed_pages(&self) -> impl Iterator<Item = &Alert> {
+        self.alerts.iter().map(|(_, it)| it).filter(|alert| {
+            let digest = alert.digest.as_ref().and_then(|(key, _)| self.alerts.get(key));
+            alert.is_live()
+                && alert.latest.finding.severity == Severity::Critical
+                && alert.acknowledgement.is_none()
+                && digest.is_none_or(|it| it.told.is_none())
+                && alert.told.as_ref().is_none_or(|told| alert.latest.is_worse_than(&told.report))
+        })
+    }
+
     /// Its alerts are opened anew at its new address. Returns those at the old, to be ended there in
     /// their time: were both one service, to end them now could end the new ones.
     fn leave_behind(&mut self) -> Self {

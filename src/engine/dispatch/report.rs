@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Route;
 use crate::engine::detect::{Incident, Rule};
-use crate::model::{FindingData, FindingId, content_name};
+use crate::model::{FindingData, FindingId, Time, content_name};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -21,6 +21,9 @@ pub struct Report {
     /// The incident's other findings, any of which can carry its alerts on when the lead resolves.
     #[serde(default)]
     pub members: Vec<FindingId>,
+    /// Kept out of `finding`, which is said again when this may long be untrue.
+    #[serde(skip)]
+    pub well_since: Option<Time>,
 }
 
 /// How far an incident reaches, which can change while its lead and severity do not.
@@ -69,8 +72,10 @@ impl Report {
             hash: content_name(&Vec::from_iter(lost.map(|finding| &finding.summary))),
         };
         let held_until = incident.unsilenced().map(|it| it.held_until).min().flatten();
+        let mut finding = FindingData { held_until, ..incident.describe() };
         Self {
-            finding: FindingData { held_until, ..incident.describe() },
+            well_since: finding.well_since.take(),
+            finding,
             weight: incident.critical_kinds(),
             nodes: incident.nodes().count(),
             extent: Some(extent),
@@ -80,7 +85,8 @@ impl Report {
 
     /// One that no incident is behind.
     pub fn alone(finding: FindingData) -> Self {
-        Self { finding, weight: 0, nodes: 0, extent: Some(Extent::default()), members: Vec::new() }
+        let (extent, members) = (Some(Extent::default()), Vec::new());
+        Self { finding, weight: 0, nodes: 0, extent, members, well_since: None }
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &FindingId> + Clone {

@@ -44,7 +44,7 @@ pub struct SilencedIncident {
 impl SilencedIncident {
     pub fn of(incident: &Incident, now: Time) -> Self {
         let (id, lead) = (incident.occurrence.id.clone(), incident.lead());
-        Self { id, summary: lead.summary.at(now), page_url: lead.page_url.clone() }
+        Self { id, summary: lead.summary_at(now), page_url: lead.page_url.clone() }
     }
 }
 

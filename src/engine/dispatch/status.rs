@@ -127,7 +127,7 @@ fn folded(
         Some(lead) => format!(
             "folded into {} {id}, which has the same cause: {}",
             lead.label(),
-            lead.summary.at(now)
+            lead.summary_at(now)
         ),
         None => format!("folded into finding {id}, which had the same cause and has ended"),
     };

@@ -250,6 +250,10 @@ fn failing_since(events: &[TaskEvent]) -> Option<Time> {
     let (mut started_at, mut first, mut count) = (None, None, 0);
     for event in events {
         match event.kind {
+            // Nomad has no event for the end of a system task that a reboot took.
+            TaskEventKind::Started if started_at.is_some() => {
+                (started_at, first, count) = (Some(event.at), None, 0)
+            }
             TaskEventKind::Started => started_at = Some(event.at),
             TaskEventKind::RestoreFailed => (first, count) = (None, 0),
             TaskEventKind::Exited(_) | TaskEventKind::StartFailed(_) => {

@@ -1,7 +1,7 @@
 //! When an outage began, if that was unseen or Nomad keeps retrying, and when it was over.
 
 use super::world::*;
-use crate::engine::{ReceiverClass, Route};
+use crate::engine::{Matchers, ReceiverClass, Route};
 use crate::model::*;
 
 #[test]
@@ -229,4 +229,49 @@ fn the_wait_to_confirm_that_checks_pass_is_no_part_of_their_failure() {
     world.wait(HOUR);
     let said = last_words(&world, Rule::ServiceUnhealthy);
     assert!(said.len() == 3 && said.iter().all(|it| it.contains(" for 3m:")), "{said:#?}");
+}
+
+#[test]
+fn a_crash_before_a_reboot_does_not_date_an_outage_after_it() {
+    let mut world = World::with(tuned("rules.unexpected_restart = 'off'"));
+    world.register("agent", JobKind::System, 1);
+    let id = world.run("agent", 0, "node-a");
+    world.crash(&id);
+    world.wait(DAY * 30);
+    let rebooted_at = world.now;
+    world.task_events(&id, [TaskEventKind::Started].into_iter().chain(PARKED));
+    world.wait(MINUTE * 2);
+    world.check();
+    assert!(world.the_finding().started_at >= rebooted_at);
+}
+
+#[test]
+fn a_brief_run_at_the_start_of_a_silence_is_not_the_end_of_the_outage() {
+    let mut world = pager_and_chat();
+    let id = world.service("shop", 1).remove(0);
+    world.task_events(&id, PARKED);
+    world.wait(MINUTE * 5);
+    world.start(&id);
+    world.silence(Matchers { job: Some("shop".into()), ..Matchers::default() }, DAY);
+    world.task_events(&id, PARKED);
+    world.wait(HOUR * 3);
+    world.start(&id);
+    world.wait(HOUR);
+    let said = last_words(&world, Rule::JobDegraded);
+    assert!(said.len() == 3 && said.iter().all(|it| it.contains(" for 3h 5m")), "{said:#?}");
+}
+
+#[test]
+fn an_unhealthy_allocation_is_not_well_since_its_client_fell_silent() {
+    let mut world = World::new();
+    world.add_node("node-b");
+    let ids = world.checked_service("shop", 3, true, SECOND);
+    let id = world.replace(&ids[0], "node-b", |it| it.desire = Desire::Migrate);
+    world.wait(HOUR);
+    world.fail_checks(&[id]);
+    world.wait(MINUTE * 10);
+    world.silent.insert("node-b".into());
+    world.wait(HOUR);
+    let summary = world.finding(Rule::ServiceUnhealthy).summary;
+    assert!(summary.contains(" for 1h "), "{summary}");
 }

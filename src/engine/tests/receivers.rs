@@ -235,25 +235,23 @@ fn it_cannot_alert_while_a_page_fails_and_no_other_receiver_takes_that_or_the_fa
         selectors: Selectors { job: Some(job.into()), ..Selectors::default() },
         ..route("other")
     };
-    let about_itself = Route {
-        selectors: Selectors {
-            rules: vec!["watchdog_impaired".parse().unwrap()],
-            ..Selectors::default()
-        },
+    let of_rule = |rule: &str| Route {
+        selectors: Selectors { rules: vec![rule.parse().unwrap()], ..Selectors::default() },
         ..route("other")
     };
     for (other, is_critical, can_alert) in [
         (only("mail"), true, false),
         (only("mail"), false, true),
         (only("shop"), true, true),
-        (about_itself, true, true),
+        (of_rule("watchdog_impaired"), true, true),
+        (of_rule("job_degraded"), true, true),
+        (of_rule("crash_loop"), true, false),
     ] {
         let mut world = World::routed([route("broken"), other]);
         world.delivers = false;
-        world.register("shop", JobKind::Service, 2);
-        if !is_critical {
-            world.run("shop", 0, "node-a");
-        }
+        let id = world.service("shop", if is_critical { 1 } else { 2 }).remove(0);
+        (0..5).for_each(|_| world.crash(&id));
+        world.task_events(&id, PARKED);
         for _ in 0..100 {
             world.wait(SECOND * 5);
             while let Some((to, _)) = world.harness.poll_delivery() {

@@ -179,7 +179,12 @@ impl Checked<'_> {
                 && (was == Some(Reason::AllFailing)
                     || (self.failing.is_empty() && !has_left && !self.has_doubt(judge)));
             if !is_proven && (was == Some(Reason::AllFailing) || self.failing.is_empty()) {
-                return judge.keep(&[name], passing_since);
+                // That its siblings pass says nothing of one that has left or is not heard from.
+                let is_over = was == Some(Reason::AllFailing)
+                    || (!has_left && self.unknown + self.unanswered == 0);
+                let well_since = (is_over && passing_since.is_some())
+                    .then(|| judge.held_since(format!("healthy {name}"), || None));
+                return judge.keep(&[name], well_since);
             }
             judge.ends_as(&[name], Resolution::Recovered);
         }
