@@ -52,7 +52,8 @@ fn protected_reads_need_the_token_and_health_checks_do_not() {
     let nomad = StandIn::healthy();
     let command =
         nomad.watchdog().config(&format!("[api]\ntoken = '{TOKEN}'\nprotect_reads = true"));
-    let watchdog = command.watch();
+    let watchdog = command.start();
+    watchdog.wait_for_readyz();
 
     for path in READS {
         assert_eq!(watchdog.status_of(path), 401, "{path}");
@@ -172,7 +173,8 @@ fn the_read_token_reads_everything_and_changes_nothing() {
     let reader = nomad.watchdog().env("NOMAD_WATCHDOG_READ_TOKEN", READ_TOKEN);
     let protected = reader.clone().config("api.protect_reads = true");
     for command in [protected.clone(), protected.env("NOMAD_WATCHDOG_API_TOKEN", TOKEN)] {
-        let watchdog = command.watch();
+        let watchdog = command.start();
+        watchdog.wait_for_readyz();
         let cli = reader.clone().flag("--url", watchdog.url());
         let (mut watch, _output) = cli.spawn(&["watch"]);
         watch.wait_to_print("none_running");

@@ -172,8 +172,13 @@ impl Watchdog {
     }
 
     #[track_caller]
-    pub fn wait_until_ready(&self) {
+    pub fn wait_for_readyz(&self) {
         wait_for("/readyz", || self.status_of("/readyz"), |&status| status == 200);
+    }
+
+    #[track_caller]
+    pub fn wait_until_ready(&self) {
+        self.wait_for_readyz();
         self.wait_for_metric("feed_up", 1.0);
     }
 
