@@ -202,6 +202,10 @@ impl<'a> Judge<'a> {
         }
     }
 
+    pub fn keeps(&self, within: &[&str]) -> bool {
+        self.open_within(within).is_some_and(|open| self.verdicts.kept.contains_key(&open.id))
+    }
+
     /// When this process began to watch.
     pub fn began_at(&self) -> Time {
         self.detector.began_at

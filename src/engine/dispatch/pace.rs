@@ -7,7 +7,8 @@ use super::alert::{Alert, Told, gravity};
 use crate::engine::detect::{LASTING, Rule};
 use crate::model::{NotificationKind, Resolution, Time};
 
-/// After this many notifications, further changes are flapping unless they are a new worst.
+/// After this many notifications, further changes are flapping unless they are a new worst, or
+/// take back that it had eased. The next easing still waits.
 const PROMPT_NOTIFICATIONS: u32 = 4;
 /// Nodes drop out one by one, so what was lost is told once that has been still for the first of
 /// these, and no later than the second.
@@ -106,7 +107,9 @@ impl Alert {
 
     fn next_change(&self, told: &Told, pace: Pace) -> Option<Time> {
         let (latest, (first_change, last_change)) = (&self.latest, self.changes);
-        let is_prompt = told.count < PROMPT_NOTIFICATIONS || gravity(latest) > told.worst;
+        let is_prompt = told.count < PROMPT_NOTIFICATIONS
+            || gravity(latest) > told.worst
+            || latest.finding.severity > told.report.finding.severity;
         let damped = told.at + if is_prompt { Duration::ZERO } else { pace.flap_quiet };
         let changed_at = self.recovery.map_or(first_change, |it| it.confirmed_at);
         let lasted = damped.max(changed_at + pace.flap_quiet / LASTING);

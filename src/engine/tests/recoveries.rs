@@ -211,3 +211,79 @@ fn a_system_job_that_was_scaled_in_is_not_missed_when_a_node_that_it_is_not_for_
     world.wait(MINUTE * 2);
     assert_eq!(world.firing(), ["job_degraded/none_running"]);
 }
+
+fn is_reported_down(world: &World) -> bool {
+    world.firing().contains(&"job_degraded/none_running".into())
+}
+
+#[test]
+fn replicas_that_take_turns_at_crashing_are_down() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let (mut world, ids) = World::with_two(kind);
+        ids.iter().for_each(|id| world.task_events(id, PARKED));
+        let began_at = world.now;
+        for id in ids.iter().cycle().take(200) {
+            world.wait(SECOND * 2);
+            world.task_events(id, [Started]);
+            world.wait(SECOND);
+            world.task_events(id, PARKED);
+            assert_eq!(is_reported_down(&world), world.now >= began_at + MINUTE, "{kind:?}");
+        }
+        assert!(world.finding(Rule::JobDegraded).started_at <= began_at);
+    }
+}
+
+#[test]
+fn brief_runs_that_overlap_do_not_ease_a_page() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let (mut world, ids) = World::with_two(kind);
+        ids.iter().for_each(|id| world.task_events(id, PARKED));
+        world.wait(MINUTE * 2);
+        world.task_events(&ids[0], [Started]);
+        for (starts, crashes) in [(1, 0), (0, 1)].into_iter().cycle().take(40) {
+            world.wait(SECOND * 3);
+            world.task_events(&ids[starts], [Started]);
+            world.wait(SECOND);
+            world.task_events(&ids[crashes], PARKED);
+            assert!(is_reported_down(&world), "{kind:?}");
+        }
+    }
+}
+
+#[test]
+fn one_steady_replica_ends_the_outage_though_its_sibling_keeps_crashing() {
+    for kind in [JobKind::Service, JobKind::System] {
+        for (down_for, steady) in [(SECOND * 40, 0), (MINUTE * 2, 0), (MINUTE * 2, 1)] {
+            let (mut world, ids) = World::with_two(kind);
+            ids.iter().for_each(|id| world.task_events(id, PARKED));
+            world.wait(down_for);
+            world.task_events(&ids[steady], [Started]);
+            for _ in 0..8 {
+                world.wait(SECOND * 5);
+                world.task_events(&ids[1 - steady], [Started]);
+                world.wait(SECOND);
+                world.task_events(&ids[1 - steady], PARKED);
+            }
+            assert!(!is_reported_down(&world), "{kind:?}, {down_for:?}");
+            world.task_events(&ids[steady], PARKED);
+            world.wait(SECOND * 55);
+            assert!(!is_reported_down(&world), "{kind:?}, {down_for:?}");
+        }
+    }
+}
+
+#[test]
+fn a_receiver_that_was_told_of_an_easing_hears_at_once_that_all_is_down_again() {
+    let mut world = World::routed([route("hook")]);
+    let ids = world.service("shop", 2);
+    world.wait(HOUR);
+    world.task_events(&ids[1], PARKED);
+    for _ in 0..6 {
+        world.task_events(&ids[0], PARKED);
+        world.wait(SECOND * 70);
+        let severity = world.sent.last().unwrap().1.finding.severity;
+        assert_eq!(severity, Severity::Critical, "{:?}", world.take_sent());
+        world.task_events(&ids[0], [Started]);
+        world.wait(MINUTE);
+    }
+}

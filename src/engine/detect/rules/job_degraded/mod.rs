@@ -34,6 +34,8 @@ const LONGEST_RECOVERY: Duration = Duration::from_mins(2);
 const CLIENTS_CATCH_UP: Duration = Duration::from_secs(15);
 const LONGEST_UNREADY: Duration = Duration::from_mins(10);
 const MENDING: Duration = Duration::from_secs(30);
+/// So many allocations that have only just started stand for the rest.
+const RUNS_TIMED: usize = 20;
 
 fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
     let others = judge.verdicts.firing.len();
@@ -95,11 +97,39 @@ fn is_coming_up(allocation: &Allocation) -> bool {
         && allocation.trouble().is_none_or(|trouble| trouble.is_routine())
 }
 
+fn has_been_failing(group: &Group, allocation: &Allocation) -> bool {
+    allocation.has_restarted()
+        || (allocation.rescheduled && group.count(AllocationPhase::Failed) > 0)
+}
+
+/// Whether the group was down, and all that runs of it has only just started again. The count
+/// toward `job_down` then goes on. Each run is timed here, since its node's clock may be wrong.
+fn is_between_crashes(judge: &mut Judge<'_>, name: &str, group: &Group) -> bool {
+    let (down, running) = (format!("{DOWN}{name}"), group.count(AllocationPhase::Running));
+    if !judge.has_held(&down) || running == 0 || running < group.present() {
+        return false;
+    }
+    let are_brief = group.running().take(RUNS_TIMED).all(|(id, it)| {
+        let since = judge.held_since(format!("runs {id} {}", it.started_at()), || None);
+        has_been_failing(group, it) && !judge.is_past(since + BRIEF_RUN)
+    });
+    if are_brief {
+        judge.keep_held(down);
+    }
+    are_brief
+}
+
 /// For a group that is still short, but getting better. Leaves its open finding as it is for a
 /// while, so that the steps of a recovery neither notify nor take the place of the cause.
-fn waits_while_mending(judge: &mut Judge<'_>, name: &str, runs_any: bool) -> bool {
+fn waits_while_mending(
+    judge: &mut Judge<'_>,
+    name: &str,
+    runs_any: bool,
+    is_between_crashes: bool,
+) -> bool {
     let Some(open) = judge.open_within(&[name]) else { return false };
-    keep_for(judge, name, "mending", MENDING, runs_any && is_down(open))
+    let patience = if is_between_crashes { LONGEST_UNREADY } else { MENDING };
+    keep_for(judge, name, "mending", patience, runs_any && is_down(open))
 }
 
 /// `seems_well`: what the finding says is no longer so.
@@ -130,16 +160,12 @@ fn wait_for_recovery(judge: &mut Judge<'_>, job: &Job, name: &str, group: &Group
     {
         return;
     }
-    let has_been_failing = || {
-        let has_failures = group.count(AllocationPhase::Failed) > 0;
-        let mut running =
-            group.allocations().filter(|(_, it)| it.state == AllocationState::Running);
-        running.any(|(_, it)| it.has_restarted() || (it.rescheduled && has_failures))
-    };
     // Nor do the moments between its crashes restart the count toward `job_down`.
     let was_short =
         judge.open_within(&[name]).is_some() || judge.has_held(&format!("{DOWN}{name}"));
-    if was_short && has_been_failing() {
+    if was_short && group.running().any(|(_, it)| has_been_failing(group, it)) {
+        // Or one that keeps crashing would keep its steady siblings reported as down.
+        judge.keep_held(format!("mending {name}"));
         let patience = proof(judge, name).clamp(BRIEF_RUN, LONGEST_RECOVERY);
         keep_for(judge, name, "recovering", patience, true);
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{
-    DOWN, JOB_DEGRADED, JOB_DOWN, Reason, SHORT, is_coming_up, is_starting, is_still_due, reported,
-    wait_for_recovery, waits_while_mending,
+    DOWN, JOB_DEGRADED, JOB_DOWN, Reason, SHORT, is_between_crashes, is_coming_up, is_starting,
+    is_still_due, reported, wait_for_recovery, waits_while_mending,
 };
 use crate::engine::detect::advice::{job_page, look, mend};
 use crate::engine::detect::links::{Links, Tag};
@@ -25,7 +25,9 @@ pub(super) fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let never_placed = Group::default();
     for spec in job.spec().iter().flat_map(|spec| &spec.groups) {
         let group = job.groups.get(&spec.name).unwrap_or(&never_placed);
-        let shortage = Shortage { key, job, spec, group, running: group.present() };
+        let is_between_crashes = is_between_crashes(judge, &spec.name, group);
+        let shortage =
+            Shortage { key, job, spec, group, running: group.present(), is_between_crashes };
         if shortage.running >= spec.count {
             wait_for_recovery(judge, job, &spec.name, group);
         } else if let Some(draft) = shortage.judge(judge) {
@@ -43,6 +45,7 @@ struct Shortage<'a> {
     spec: &'a GroupSpec,
     group: &'a Group,
     running: u32,
+    is_between_crashes: bool,
 }
 
 impl Shortage<'_> {
@@ -68,7 +71,9 @@ impl Shortage<'_> {
         let is_all_coming = running + coming >= spec.count;
         let is_mending =
             if was_down { running > 0 || is_all_coming } else { running > 0 && is_all_coming };
-        if is_mending && waits_while_mending(judge, &spec.name, running > 0) {
+        if is_mending
+            && waits_while_mending(judge, &spec.name, running > 0, self.is_between_crashes)
+        {
             return None;
         }
 

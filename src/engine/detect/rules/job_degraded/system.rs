@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{
-    ALLOCATION_PENDING, DOWN, JOB_DEGRADED, JOB_DOWN, Reason, is_coming_up, is_starting,
-    is_still_due, reported, wait_for_recovery, waits_while_mending,
+    ALLOCATION_PENDING, DOWN, JOB_DEGRADED, JOB_DOWN, Reason, is_between_crashes, is_coming_up,
+    is_starting, is_still_due, reported, wait_for_recovery, waits_while_mending,
 };
 use crate::engine::detect::advice::{job_page, look, look_at_node, mend};
 use crate::engine::detect::links::{Links, Tag};
@@ -58,6 +58,7 @@ pub(super) fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
         let reported = reported(judge, &spec.name);
         match (Coverage { key, job, spec, group, reported }).judge(judge, has_no_node) {
             Some(draft) => judge.fire(&[&spec.name], draft),
+            None if judge.keeps(&[&spec.name]) => {}
             None => wait_for_recovery(judge, job, &spec.name, group),
         }
     }
@@ -67,6 +68,7 @@ impl<'a> Coverage<'a> {
     fn judge<'j: 'a>(&self, judge: &mut Judge<'j>, has_no_node: bool) -> Option<Draft> {
         let name = &self.spec.name;
         let (gaps, is_served) = self.find_gaps(judge);
+        let is_between_crashes = is_between_crashes(judge, name, self.group);
         let was_down = self.reported == Some(Reason::NoneRunning);
         let has_no_node = has_no_node && !self.was_scaled_in(judge);
         let is_down = !is_served && (has_no_node || was_down || !gaps.is_empty());
@@ -79,7 +81,10 @@ impl<'a> Coverage<'a> {
         let is_all_coming = gaps.iter().all(|it| it.casualty.is_some_and(|it| is_coming_up(it.1)));
         let is_mending =
             if was_down { is_served || is_all_coming } else { is_served && is_all_coming };
-        if is_mending && !gaps.is_empty() && waits_while_mending(judge, name, is_served) {
+        if is_mending
+            && !gaps.is_empty()
+            && waits_while_mending(judge, name, is_served, is_between_crashes)
+        {
             return None;
         }
         let job_down = judge.thresholds.get(JOB_DOWN);
