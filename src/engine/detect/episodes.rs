@@ -162,7 +162,8 @@ impl Episodes {
         if failure.cause != Cause::Unknown && failures.iter().any(is_same) {
             return;
         }
-        let failure = Failure { at: failure.at.min(now), ..failure.clone() };
+        let [at, latest_at] = [failure.at, failure.latest_at].map(|at| at.min(now));
+        let failure = Failure { at, latest_at, ..failure.clone() };
         failures.insert(failures.partition_point(|other| other.at <= failure.at), failure);
         failures.drain(..failures.len().saturating_sub(FAILURES_KEPT));
     }

@@ -12,7 +12,9 @@ pub struct Failure {
     pub slot: u32,
     pub task: Name,
     pub cause: Cause,
+    /// The earliest and the latest that it can have been. They differ only if its events are gone.
     pub at: Time,
+    pub latest_at: Time,
     /// Above one only for restarts whose events are gone.
     pub count: u32,
     /// Nomad did not restart the task.
@@ -35,19 +37,17 @@ pub(super) fn new_failures(
         let gave_up = (reported.failed && !task.has_failed)
             .then(|| cause::read(&reported.events).last)
             .flatten();
-        let restarts =
-            task.count_restarts(reported).into_iter().map(|restart| match restart.cause {
-                Cause::Unknown => (restart.cause, not_before, restart.count, false),
-                cause => (cause, restart.began_at, restart.count, false),
-            });
+        let restarts = task.count_restarts(reported).into_iter();
+        let restarts = restarts.map(|it| (it.cause, it.began_at, it.count, false));
         let all = restarts.chain(gave_up.map(|(cause, at)| (cause, at, 1, true)));
         failures.extend(all.filter(|(cause, ..)| cause.is_failure()).map(
             |(cause, at, count, is_final)| Failure {
                 place: Place::of(report),
                 slot: report.slot,
                 task: reported.name.clone(),
+                at: if cause == Cause::Unknown && !is_final { not_before } else { at },
+                latest_at: at,
                 cause,
-                at,
                 count,
                 is_final,
             },

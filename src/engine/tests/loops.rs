@@ -81,6 +81,32 @@ fn crashes_that_are_slow_or_spread_over_copies_and_rotations_make_no_loop() {
     assert!(world.said.iter().all(|finding| finding.rule != Rule::CrashLoop));
 }
 
+#[test]
+fn a_loop_that_began_unseen_in_an_old_allocation_is_found_and_dated_by_what_nomad_shows() {
+    for (crashes, pace, is_loop) in
+        [(15, SECOND * 6, true), (15, MINUTE * 3, false), (3, SECOND, false)]
+    {
+        let mut world = World::new();
+        let id = world.service("shop", 1).remove(0);
+        (0..9).for_each(|_| world.restart_for(&id, Requester::Template));
+        world.wait(DAY);
+        for _ in 0..crashes {
+            world.wait(pace);
+            world.crash(&id);
+        }
+        world.wait(SECOND);
+        for start in [World::check, World::cold_start] {
+            start(&mut world);
+            assert_eq!(has(&world, Rule::CrashLoop), is_loop, "{crashes}, {pace:?}");
+            if is_loop {
+                let Finding { summary, started_at, .. } = world.finding(Rule::CrashLoop);
+                assert!(summary.contains(" times, the last 3 in 12s"), "{summary}");
+                assert!(world.now.since(started_at) < MINUTE, "{started_at}");
+            }
+        }
+    }
+}
+
 fn services(world: &mut World, count: usize) -> Vec<Id> {
     (0..count).map(|number| world.service(&format!("job-{number}"), 1).remove(0)).collect()
 }

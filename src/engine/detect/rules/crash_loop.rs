@@ -24,6 +24,8 @@ pub const CRASH_LOOP_WINDOW: Threshold<Duration> = Threshold::minutes("crash_loo
 const CRASH_LOOP_COUNT: Threshold<u32> = Threshold::count("crash_loop_count", 5);
 
 const FAILURES_SHOWN: usize = 5;
+/// Nomad keeps ten events, and a restart takes three.
+const FAILURES_VISIBLE: usize = 3;
 /// A run's retries may yet end well, so they make a loop only at this multiple of the threshold.
 const BATCH_FACTOR: u64 = 4;
 
@@ -39,14 +41,16 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
             let Some(last) = failures.last() else { continue };
             judge.recheck_at(last.at + failure_memory(&judge.thresholds));
             let thresholds = judge.thresholds_on(&last.place.node);
+            let (threshold, window) =
+                (thresholds.get(CRASH_LOOP_COUNT), thresholds.get(CRASH_LOOP_WINDOW));
+            let needed = u64::from(threshold) * factor;
             // Reschedule delays grow, so a loop that has been found need not keep up its pace.
-            let recent = failures
-                .iter()
-                .filter(|it| was_looping || it.at + thresholds.get(CRASH_LOOP_WINDOW) >= last.at);
-            let count = total(recent);
-            let threshold = thresholds.get(CRASH_LOOP_COUNT);
-            if count < u64::from(threshold) * factor {
-                nearest = nearest.max(Some((count, threshold, thresholds.get(CRASH_LOOP_WINDOW))));
+            let counts_all = was_looping
+                || visible_pace(failures)
+                    .is_some_and(|it| it.as_secs().saturating_mul(needed) <= window.as_secs());
+            let count = total(failures.iter().filter(|it| counts_all || it.at + window >= last.at));
+            if count < needed {
+                nearest = nearest.max(Some((count, threshold, window)));
             } else if !judge.is_past(last.at + judge.thresholds.get(EVENT_QUIET))
                 && judge.is_on(last.cause.kind(), &last.place.node)
             {
@@ -67,6 +71,21 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
             });
         }
     }
+}
+
+/// The time from one failure to the next, if they fill all the events that Nomad has kept. The
+/// restarts before those are then taken to have come as fast.
+fn visible_pace(failures: &[Failure]) -> Option<Duration> {
+    let (gone, visible) = split_gone(failures);
+    let (events_begin, first, last) = (gone.last()?.latest_at, visible.first()?, visible.last()?);
+    let span = last.at.since(first.at);
+    (visible.len() >= FAILURES_VISIBLE && first.at.since(events_begin) <= span)
+        .then(|| span / (visible.len() as u32 - 1))
+}
+
+/// The first failures, whose events are gone, and the rest.
+fn split_gone(failures: &[Failure]) -> (&[Failure], &[Failure]) {
+    failures.split_at(failures.iter().take_while(|it| it.cause == Cause::Unknown).count())
 }
 
 fn retries_for_ever(judge: &Judge<'_>, key: &JobKey, group: &str) -> bool {
@@ -103,21 +122,28 @@ fn explain(
     let reason = dominant_cause(failures)?;
     let (first, lead) =
         (failures.first()?, failures.iter().rfind(|failure| failure.cause.kind() == reason)?);
-    // Failures whose events are gone are dated to their allocation's start.
-    let started_at = since.unwrap_or(first.at);
+    // Failures whose events are gone are dated to their allocation's start, unless that is long ago.
+    let (_, visible) = split_gone(failures);
+    let is_old = first.at + judge.thresholds.get(CRASH_LOOP_WINDOW) < first.latest_at;
+    let started_at = since.unwrap_or(if is_old { first.latest_at } else { first.at });
+    let is_undated = is_old && first.latest_at <= started_at;
     let last_at =
         looping.iter().filter_map(|failures| failures.last()).map(|failure| failure.at).max()?;
     let allocations: BTreeSet<_> =
         failures.iter().map(|failure| &failure.place.allocation).collect();
 
+    let (which, from) = match visible.first().filter(|_| is_undated) {
+        Some(oldest) => (format!(", the last {}", total(visible)), oldest.at),
+        None => (String::new(), started_at.max(first.at)),
+    };
     let mut summary = sentence![
         format!(
-            "{}: task {} has failed {} times in ",
+            "{}: task {} has failed {} times{which} in ",
             wording::group(key, &lead.place.group),
             lead.task,
             total(failures),
         ),
-        Elapsed(failures.last()?.at.since(started_at.max(first.at))).to_string()
+        Elapsed(failures.last()?.at.since(from)).to_string()
     ];
     if allocations.len() > 1 {
         summary += format!(" across {}", counted(allocations.len(), "allocation"));

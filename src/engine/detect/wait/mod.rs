@@ -103,7 +103,16 @@ impl Waiter {
                 if cause.is_failure() =>
             {
                 let (slot, is_final) = Default::default();
-                self.failures.push(Failure { place, slot, task, cause, at, count, is_final });
+                self.failures.push(Failure {
+                    place,
+                    slot,
+                    task,
+                    cause,
+                    at,
+                    latest_at: at,
+                    count,
+                    is_final,
+                });
             }
             _ => {}
         }
