@@ -202,6 +202,30 @@ fn a_failure_without_rollback_stands_until_the_job_moves_on() {
 }
 
 #[test]
+fn a_failure_without_rollback_outlives_its_deployment() {
+    let moves_on: [Deed; 2] = [|it| _ = it.new_version("shop", |_| {}), |it| it.purge("shop")];
+    for move_on in moves_on {
+        let mut world = World::new();
+        world.canary_deployment("shop", true);
+        world.deployment("shop", |it| {
+            it.status = failure(FailureCause::UnhealthyAllocations, Rollback::NotAskedFor)
+        });
+        world.wait(HOUR);
+        world.deployments.clear();
+        for _ in 0..2 {
+            world.list();
+            world.wait(HOUR);
+            assert_eq!(world.firing(), ["deployment_failed/not_rolled_back"]);
+            world.hand_over();
+        }
+        world.list();
+        move_on(&mut world);
+        world.wait(HOUR);
+        assert_eq!(world.firing(), NOTHING);
+    }
+}
+
+#[test]
 fn a_deployment_that_a_person_fails_is_not_news() {
     let mut world = World::new();
     world.wedge("shop");

@@ -26,6 +26,9 @@ reasons!(RolledBack, NotRolledBack, RollbackLoop);
 const ALLOCATIONS_SHOWN: usize = 3;
 
 fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
+    if keeps_after_collection(judge, job) {
+        return;
+    }
     let newest_failure =
         job.deployments.iter().enumerate().rev().find_map(|(position, deployment)| {
             let DeploymentState::Failed { failure, at } = deployment.state else { return None };
@@ -51,6 +54,7 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let rollbacks =
         rollbacks_since(job, draft.started_at - judge.thresholds.get(ROLLBACK_LOOP_WINDOW));
     draft.reason = if !is_rollback {
+        judge.has_begun(on_failed_version(deployment.job_version), true);
         Reason::NotRolledBack.into()
     } else if rollbacks < judge.thresholds.get(ROLLBACK_LOOP_COUNT) as usize
         || !judge.allows(Reason::RollbackLoop)
@@ -72,6 +76,25 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
         ..draft.links
     };
     judge.fire(&[], draft);
+}
+
+fn on_failed_version(version: u64) -> String {
+    format!("on failed version {version}")
+}
+
+/// Nomad collects a failed deployment whose allocations have stopped, and the job is no better off.
+fn keeps_after_collection(judge: &mut Judge<'_>, job: &Job) -> bool {
+    let is_collected = |version| job.latest_deployment().is_none_or(|it| it.job_version < version);
+    let keeps = judge.open().next().is_some()
+        && judge.allows(Reason::NotRolledBack)
+        && !job.is_stopped()
+        && job.version().is_some_and(|version| {
+            is_collected(version) && judge.has_begun(on_failed_version(version), false)
+        });
+    if keeps {
+        judge.keep(&[], None);
+    }
+    keeps
 }
 
 fn rollbacks_since(job: &Job, start: Time) -> usize {
