@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::{self_checks, sources};
@@ -95,10 +95,16 @@ impl Tasks {
 
 /// Asks the engine each time, so that an engine that hangs stops the pings as well.
 async fn beat(heartbeat: Heartbeat, engine: EngineHandle, stats: Arc<ServiceStats>) {
-    loop {
-        if !engine.read(|view| view.can_alert()).await.unwrap_or_default() {
+    let until_able = async || {
+        while !engine.read(|view| view.can_alert()).await.unwrap_or_default() {
             sleep(WHILE_UNABLE).await;
-            continue;
+        }
+    };
+    loop {
+        if timeout(heartbeat.interval, until_able()).await.is_err() {
+            warn!("the heartbeat is held back: the watchdog is blind, or its alerts reach nobody");
+            until_able().await;
+            info!("the heartbeat is no longer held back");
         }
         let result = heartbeat.ping().await;
         match (stats.heartbeats.record(result.is_ok()), result) {

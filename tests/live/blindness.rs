@@ -85,8 +85,10 @@ fn the_heartbeat_stops_while_no_receiver_can_be_reached() {
     // Two more attempts take at least five intervals.
     second.wait_for_calls(second.calls().len() + 2);
     assert!(switch.calls().len() <= before + 1, "{before}, then {}", switch.calls().len());
+    watchdog.wait_to_log("the heartbeat is held back");
     second.mend();
     wait_for_pings();
+    watchdog.wait_to_log("the heartbeat is no longer held back");
 }
 
 #[test]

@@ -304,7 +304,7 @@ impl Episodes {
             job.restarts.values_mut().for_each(|episode| episode.turn_back(now));
             job.replacements.values_mut().for_each(|episode| episode.turn_back(now));
             let failures = job.failures.values_mut().flat_map(BTreeMap::values_mut).flatten();
-            failures.for_each(|failure| failure.at = failure.at.min(now));
+            failures.for_each(|it| (it.at, it.latest_at) = (it.at.min(now), it.latest_at.min(now)));
         }
     }
 

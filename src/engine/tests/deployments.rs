@@ -217,8 +217,10 @@ fn a_failure_without_rollback_outlives_its_deployment() {
             world.wait(HOUR);
             assert_eq!(world.firing(), ["deployment_failed/not_rolled_back"]);
             world.hand_over();
+            world.now = world.now + DAY;
         }
         world.list();
+        assert_eq!(world.firing(), ["deployment_failed/not_rolled_back"]);
         move_on(&mut world);
         world.wait(HOUR);
         assert_eq!(world.firing(), NOTHING);

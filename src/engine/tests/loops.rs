@@ -100,11 +100,28 @@ fn a_loop_that_began_unseen_in_an_old_allocation_is_found_and_dated_by_what_noma
             assert_eq!(has(&world, Rule::CrashLoop), is_loop, "{crashes}, {pace:?}");
             if is_loop {
                 let Finding { summary, started_at, .. } = world.finding(Rule::CrashLoop);
-                assert!(summary.contains(" times, the last 3 in 12s"), "{summary}");
+                assert!(
+                    summary.contains("restarted 24 times, and failed the last 3 in 12s"),
+                    "{summary}"
+                );
                 assert!(world.now.since(started_at) < MINUTE, "{started_at}");
             }
         }
     }
+}
+
+#[test]
+fn an_old_allocations_loop_is_found_though_its_events_show_only_two_failures() {
+    let mut world = World::new();
+    let id = world.service("shop", 1).remove(0);
+    world.wait(DAY);
+    for _ in 0..8 {
+        world.wait(SECOND * 40);
+        world.restart_for(&id, Requester::HealthCheck("alive".into()));
+    }
+    world.wait(SECOND);
+    world.check();
+    assert_eq!(world.incidents(), ["crash_loop/health_check"]);
 }
 
 fn services(world: &mut World, count: usize) -> Vec<Id> {

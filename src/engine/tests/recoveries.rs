@@ -240,12 +240,37 @@ fn brief_runs_that_overlap_do_not_ease_a_page() {
         ids.iter().for_each(|id| world.task_events(id, PARKED));
         world.wait(MINUTE * 2);
         world.task_events(&ids[0], [Started]);
-        for (starts, crashes) in [(1, 0), (0, 1)].into_iter().cycle().take(40) {
+        for (starts, crashes) in [(1, 0), (0, 1)].into_iter().cycle().take(200) {
             world.wait(SECOND * 3);
             world.task_events(&ids[starts], [Started]);
             world.wait(SECOND);
             world.task_events(&ids[crashes], PARKED);
             assert!(is_reported_down(&world), "{kind:?}");
+        }
+    }
+}
+
+#[test]
+fn replicas_that_crash_a_moment_apart_have_not_partly_recovered() {
+    for kind in [JobKind::Service, JobKind::System] {
+        let (mut world, ids) = World::with_two(kind);
+        let each = |world: &mut World, events: &[TaskEventKind]| {
+            for id in &ids {
+                world.task_events(id, events.to_vec());
+                world.wait(SECOND);
+            }
+        };
+        each(&mut world, &PARKED);
+        world.wait(MINUTE * 2);
+        each(&mut world, &[Started]);
+        each(&mut world, &PARKED);
+        world.wait(MINUTE);
+        for _ in 0..5 {
+            each(&mut world, &[Started]);
+            world.wait(SECOND * 45);
+            each(&mut world, &PARKED);
+            assert!(is_reported_down(&world), "{kind:?}");
+            world.wait(SECOND * 15);
         }
     }
 }

@@ -24,8 +24,6 @@ pub const CRASH_LOOP_WINDOW: Threshold<Duration> = Threshold::minutes("crash_loo
 const CRASH_LOOP_COUNT: Threshold<u32> = Threshold::count("crash_loop_count", 5);
 
 const FAILURES_SHOWN: usize = 5;
-/// Nomad keeps ten events, and a restart takes three.
-const FAILURES_VISIBLE: usize = 3;
 /// A run's retries may yet end well, so they make a loop only at this multiple of the threshold.
 const BATCH_FACTOR: u64 = 4;
 
@@ -78,9 +76,9 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, episodes: &JobEpisodes) {
 fn visible_pace(failures: &[Failure]) -> Option<Duration> {
     let (gone, visible) = split_gone(failures);
     let (events_begin, first, last) = (gone.last()?.latest_at, visible.first()?, visible.last()?);
-    let span = last.at.since(first.at);
-    (visible.len() >= FAILURES_VISIBLE && first.at.since(events_begin) <= span)
-        .then(|| span / (visible.len() as u32 - 1))
+    let pace = last.at.since(first.at).checked_div(visible.len() as u32 - 1)?;
+    // Restart delays vary.
+    (first.at.since(events_begin) <= pace * 2).then_some(pace)
 }
 
 /// The first failures, whose events are gone, and the rest.
@@ -132,17 +130,15 @@ fn explain(
     let allocations: BTreeSet<_> =
         failures.iter().map(|failure| &failure.place.allocation).collect();
 
-    let (which, from) = match visible.first().filter(|_| is_undated) {
-        Some(oldest) => (format!(", the last {}", total(visible)), oldest.at),
-        None => (String::new(), started_at.max(first.at)),
+    let all = total(failures);
+    let (what, from) = match visible.first().filter(|_| is_undated) {
+        Some(oldest) => {
+            (format!("restarted {all} times, and failed the last {}", total(visible)), oldest.at)
+        }
+        None => (format!("failed {all} times"), started_at.max(first.at)),
     };
     let mut summary = sentence![
-        format!(
-            "{}: task {} has failed {} times{which} in ",
-            wording::group(key, &lead.place.group),
-            lead.task,
-            total(failures),
-        ),
+        format!("{}: task {} has {what} in ", wording::group(key, &lead.place.group), lead.task),
         Elapsed(failures.last()?.at.since(from)).to_string()
     ];
     if allocations.len() > 1 {

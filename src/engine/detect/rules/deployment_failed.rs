@@ -26,8 +26,8 @@ reasons!(RolledBack, NotRolledBack, RollbackLoop);
 const ALLOCATIONS_SHOWN: usize = 3;
 
 fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
-    if keeps_after_collection(judge, job) {
-        return;
+    if outlives_deployment(judge, job) {
+        return judge.keep(&[], None);
     }
     let newest_failure =
         job.deployments.iter().enumerate().rev().find_map(|(position, deployment)| {
@@ -54,7 +54,6 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     let rollbacks =
         rollbacks_since(job, draft.started_at - judge.thresholds.get(ROLLBACK_LOOP_WINDOW));
     draft.reason = if !is_rollback {
-        judge.has_begun(on_failed_version(deployment.job_version), true);
         Reason::NotRolledBack.into()
     } else if rollbacks < judge.thresholds.get(ROLLBACK_LOOP_COUNT) as usize
         || !judge.allows(Reason::RollbackLoop)
@@ -78,23 +77,18 @@ fn judge(judge: &mut Judge<'_>, key: &JobKey, job: &Job) {
     judge.fire(&[], draft);
 }
 
-fn on_failed_version(version: u64) -> String {
-    format!("on failed version {version}")
-}
-
 /// Nomad collects a failed deployment whose allocations have stopped, and the job is no better off.
-fn keeps_after_collection(judge: &mut Judge<'_>, job: &Job) -> bool {
-    let is_collected = |version| job.latest_deployment().is_none_or(|it| it.job_version < version);
-    let keeps = judge.open().next().is_some()
-        && judge.allows(Reason::NotRolledBack)
-        && !job.is_stopped()
-        && job.version().is_some_and(|version| {
-            is_collected(version) && judge.has_begun(on_failed_version(version), false)
+fn outlives_deployment(judge: &Judge<'_>, job: &Job) -> bool {
+    let open = judge.open().find(|it| it.reason.parse() == Ok(Reason::NotRolledBack));
+    open.is_some_and(|open| {
+        let is_collected = job.deployments.iter().all(|it| {
+            open.deployment.as_ref() != Some(&it.id)
+                && job.version().is_none_or(|version| it.job_version < version)
         });
-    if keeps {
-        judge.keep(&[], None);
-    }
-    keeps
+        let is_same_version =
+            job.spec().is_none_or(|it| it.submitted_at.is_some_and(|at| at <= open.started_at));
+        is_collected && is_same_version && !job.is_stopped() && judge.allows(Reason::NotRolledBack)
+    })
 }
 
 fn rollbacks_since(job: &Job, start: Time) -> usize {

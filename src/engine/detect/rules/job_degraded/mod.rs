@@ -34,7 +34,7 @@ const LONGEST_RECOVERY: Duration = Duration::from_mins(2);
 const CLIENTS_CATCH_UP: Duration = Duration::from_secs(15);
 const LONGEST_UNREADY: Duration = Duration::from_mins(10);
 const MENDING: Duration = Duration::from_secs(30);
-/// So many allocations that have only just started stand for the rest.
+/// So many of the allocations that have run longest stand for the rest.
 const RUNS_TIMED: usize = 20;
 
 fn judge<'a>(judge: &mut Judge<'a>, key: &JobKey, job: &'a Job) {
@@ -105,16 +105,19 @@ fn has_been_failing(group: &Group, allocation: &Allocation) -> bool {
 /// Whether the group was down, and all that runs of it has only just started again. The count
 /// toward `job_down` then goes on. Each run is timed here, since its node's clock may be wrong.
 fn is_between_crashes(judge: &mut Judge<'_>, name: &str, group: &Group) -> bool {
-    let (down, running) = (format!("{DOWN}{name}"), group.count(AllocationPhase::Running));
-    if !judge.has_held(&down) || running == 0 || running < group.present() {
+    let running = group.count(AllocationPhase::Running);
+    // One that is paused or cut off counts as serving.
+    if running == 0 || running < group.present() || !judge.has_held(&format!("{DOWN}{name}")) {
         return false;
     }
-    let are_brief = group.running().take(RUNS_TIMED).all(|(id, it)| {
+    let mut oldest = Vec::from_iter(group.running());
+    oldest.sort_unstable_by_key(|(id, it)| (it.started_at(), *id));
+    let are_brief = oldest.into_iter().take(RUNS_TIMED).all(|(id, it)| {
         let since = judge.held_since(format!("runs {id} {}", it.started_at()), || None);
         has_been_failing(group, it) && !judge.is_past(since + BRIEF_RUN)
     });
     if are_brief {
-        judge.keep_held(down);
+        judge.keep_held(format!("{DOWN}{name}"));
     }
     are_brief
 }
@@ -128,11 +131,16 @@ fn waits_while_mending(
     is_between_crashes: bool,
 ) -> bool {
     let Some(open) = judge.open_within(&[name]) else { return false };
-    let patience = if is_between_crashes { LONGEST_UNREADY } else { MENDING };
-    keep_for(judge, name, "mending", patience, runs_any && is_down(open))
+    let seems_well = runs_any && is_down(open);
+    if is_between_crashes {
+        keep(judge, name, seems_well);
+        return true;
+    }
+    // Replicas that crash a moment apart have not partly recovered in that moment.
+    let patience = proof(judge, name).clamp(MENDING, LONGEST_RECOVERY);
+    keep_for(judge, name, "mending", patience, seems_well)
 }
 
-/// `seems_well`: what the finding says is no longer so.
 fn keep_for(
     judge: &mut Judge<'_>,
     name: &str,
@@ -143,13 +151,16 @@ fn keep_for(
     let since = judge.held_since(format!("{condition} {name}"), || None);
     let keeps = !judge.is_past(since + patience);
     if keeps {
-        let well_since = seems_well.then(|| judge.held_since(format!("well {name}"), || None));
-        judge.keep(&[name], well_since);
-        [SHORT, DOWN, WAS_DOWN]
-            .iter()
-            .for_each(|condition| judge.keep_held(format!("{condition}{name}")));
+        keep(judge, name, seems_well);
     }
     keeps
+}
+
+/// `seems_well`: what the finding says is no longer so.
+fn keep(judge: &mut Judge<'_>, name: &str, seems_well: bool) {
+    let well_since = seems_well.then(|| judge.held_since(format!("well {name}"), || None));
+    judge.keep(&[name], well_since);
+    [SHORT, DOWN, WAS_DOWN].iter().for_each(|it| judge.keep_held(format!("{it}{name}")));
 }
 
 /// For a group that is not short now. Keeps its finding open while the task may fail again at once.
