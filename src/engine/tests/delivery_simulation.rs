@@ -291,7 +291,7 @@ impl Simulation {
             unnamed.retain(|job| &**name != "team" || &**job < "job-2");
             let (digests, pages): (Vec<_>, Vec<_>) =
                 pager.open.values().partition(|it| &*it.rule == "digest");
-            for page in pages {
+            for page in &pages {
                 let text = format!("{} {}", page.summary, page.evidence.join(" "));
                 let is_critical = page.severity == Severity::Critical;
                 let names_one = self.down().iter().any(|job| text.contains(&**job));
@@ -320,8 +320,13 @@ impl Simulation {
             );
             // What is in hand stays in its digest.
             if is_calm && &**name == "limited" && !self.has_answers {
-                // A lost node's incident can have several jobs.
-                assert!(digests.iter().map(count).sum::<usize>() <= unnamed.len(), "{digests:#?}");
+                // A lost node's page can also name a job that has an incident of its own by now.
+                let has_page = |it: &Finding| {
+                    pages.iter().any(|page| page.id == it.id || page.incident_id == it.incident_id)
+                };
+                let down = findings.iter().filter(|it| &*it.reason == "none_running");
+                let unpaged = down.filter(|it| !has_page(it)).count();
+                assert!(digests.iter().map(count).sum::<usize>() <= unpaged, "{digests:#?}");
                 assert!(digests.iter().all(|it| count(it) > 2), "{digests:#?}");
             }
         }
@@ -370,7 +375,9 @@ impl Simulation {
 #[test]
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
     for_each_seed(
-        (0..15).chain([122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 98_018_057]),
+        (0..15).chain([
+            122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 31_000_282, 98_018_057,
+        ]),
         |seed| simulate(seed, false),
     );
 }
