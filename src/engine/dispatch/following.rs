@@ -207,7 +207,16 @@ impl Outbox {
         let has_lapsed = open.clone().any(|finding| finding.incident_id.is_none());
         let open = open.filter(|finding| finding.incident_id.is_some());
         let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| *other != key);
-        let has_slight = open.clone().any(|finding| finding.severity < self.route.min_severity);
+        let is_down_elsewhere = self.names_what_is_down(alert, news.findings);
+        let is_back = !is_down_elsewhere
+            && alert.latest.down().any(|id| news.endings.get(id) == Some(&Resolution::Recovered));
+        // Muted for the sake of what a storm has taken in, it would go on saying that work is down.
+        let is_slight = |it: &FindingData| {
+            let is_taken_in = it.folded_into.is_some() && it.silenced_by.is_none();
+            it.severity < self.route.min_severity
+                || (is_back && is_taken_in && it.severity < alert.latest.finding.severity)
+        };
+        let has_slight = open.clone().any(is_slight);
         // What another alert has told is no reason to keep this one open about a lead that is over.
         let has_moved = |finding: &FindingData| {
             let other = finding.folded_into.as_ref().and_then(|lead| self.alerts.led_by(lead));
@@ -219,6 +228,7 @@ impl Outbox {
             matches!(self.route.objection(finding), None | Some(Objection::Unlabelled))
                 && !has_own_alert(&finding.id)
                 && !has_moved(finding)
+                && !is_slight(finding)
         });
         if let Some(finding) = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *lead)) {
             let state = (
@@ -246,7 +256,7 @@ impl Outbox {
         }
         // With neither, it is the routing that has changed.
         let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
-        let is_replaced = has_any_moved || self.names_what_is_down(alert, news.findings);
+        let is_replaced = (has_any_moved && !(is_back && has_slight)) || is_down_elsewhere;
         let resolution = endings
             .copied()
             .chain(is_replaced.then_some(Resolution::Gone))

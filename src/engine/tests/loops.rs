@@ -198,6 +198,25 @@ fn a_job_that_goes_down_in_a_storm_gets_its_own_page() {
 }
 
 #[test]
+fn a_job_that_comes_back_in_a_storm_is_not_left_as_down_and_is_told_of_again_if_it_relapses() {
+    let mut world = World::routed([route("hook")]);
+    let ids = services(&mut world, 5);
+    for _ in 0..2 {
+        (0..5).for_each(|_| ids.iter().for_each(|id| world.crash(id)));
+        world.task_events(&ids[0], PARKED);
+        world.sent.clear();
+        world.wait(MINUTE + SECOND);
+        let (_, page) = world.sent.last().cloned().unwrap();
+        assert!(page.finding.is_firing() && page.finding.severity == Severity::Critical);
+        world.start(&ids[0]);
+        world.wait(SECOND * 30);
+        let (_, last) = world.sent.iter().rfind(|(_, it)| it.incident == page.incident).unwrap();
+        let summary = &last.finding.summary;
+        assert!(summary.starts_with("no longer critical, but a smaller problem"), "{summary}");
+    }
+}
+
+#[test]
 fn a_task_that_runs_for_a_moment_between_crashes_is_down() {
     let mut world = World::new();
     let id = world.service("shop", 1).remove(0);
