@@ -204,7 +204,9 @@ fn place(
             .chain(wave.map(|(rank, _)| rank))
             .chain(still.filter(may_lead))
             .min();
+        // A loop that leaves a storm because its job went down is not over.
         let was_told = links.ends_at.is_some()
+            && !(still.is_some() && finding.rule == Rule::CrashLoop)
             && earlier.as_ref().is_some_and(|it| it.ends_at >= links.ends_at);
         if parent.is_none() && was_told {
             places.push(Placed { lead: None, silenced_by: own_silence, explains_from: None });

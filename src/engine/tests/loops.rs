@@ -198,6 +198,21 @@ fn a_job_that_goes_down_in_a_storm_gets_its_own_page() {
 }
 
 #[test]
+fn a_loop_that_leaves_a_storm_leads_its_jobs_page_from_the_start() {
+    let mut world = World::routed([route("hook")]);
+    let ids = services(&mut world, 5);
+    (0..5).for_each(|_| ids.iter().for_each(|id| world.crash(id)));
+    world.task_events(&ids[0], PARKED);
+    world.sent.clear();
+    world.wait(MINUTE + SECOND);
+    let [(_, page)] = &world.sent[..] else { panic!("{:?}", world.take_sent()) };
+    assert_eq!(
+        (page.finding.label(), page.finding.severity),
+        ("crash_loop/crash".into(), Severity::Critical)
+    );
+}
+
+#[test]
 fn a_job_that_comes_back_in_a_storm_is_not_left_as_down_and_is_told_of_again_if_it_relapses() {
     let mut world = World::routed([route("hook")]);
     let ids = services(&mut world, 5);
