@@ -119,6 +119,12 @@ impl Alert {
             .down()
             .any(|id| !told.down.contains(id))
             .then(|| told.at + if told.down.is_empty() { Duration::ZERO } else { DOWN_INTERVAL });
+        let is_down_again = told
+            .report
+            .extent
+            .as_ref()
+            .is_some_and(|last| latest.down().any(|id| !last.down.contains(id)));
+        let down_again = is_down_again.then(|| told.at + pace.flap_quiet / LASTING);
         let is_worse = latest.is_worse_than(&told.report);
         let is_level = latest.finding.severity == told.report.finding.severity;
         // To people who know that it is down, another name for that is no news.
@@ -140,7 +146,7 @@ impl Alert {
         // It is back as it was told, but the receiver may have heard otherwise since.
         let is_in_doubt = latest.is_like(&told.report)
             && self.unacknowledged.iter().any(|it| !it.is_like(latest));
-        [is_in_doubt.then_some(damped), acted, went_down, changed, grown, shrunk]
+        [is_in_doubt.then_some(damped), acted, went_down, down_again, changed, grown, shrunk]
             .into_iter()
             .flatten()
             .min()

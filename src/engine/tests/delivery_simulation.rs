@@ -384,7 +384,7 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
 
 #[test]
 fn acknowledgements_and_windows_lose_no_worsening_and_no_finding() {
-    for_each_seed((0..6).chain([9, 98_018_122]), |seed| simulate(seed, true));
+    for_each_seed((0..6).chain([9, 52_000_252, 98_018_122]), |seed| simulate(seed, true));
 }
 
 fn simulate(seed: u64, has_answers: bool) {
