@@ -303,12 +303,13 @@ fn a_receiver_that_was_told_of_an_easing_hears_at_once_that_all_is_down_again() 
     let ids = world.service("shop", 2);
     world.wait(HOUR);
     world.task_events(&ids[1], PARKED);
+    let told = |world: &World| world.sent.last().unwrap().1.finding.severity;
     for _ in 0..6 {
         world.task_events(&ids[0], PARKED);
         world.wait(SECOND * 70);
-        let severity = world.sent.last().unwrap().1.finding.severity;
-        assert_eq!(severity, Severity::Critical, "{:?}", world.take_sent());
+        assert_eq!(told(&world), Severity::Critical);
         world.task_events(&ids[0], [Started]);
-        world.wait(MINUTE);
+        world.wait(MINUTE * 10);
+        assert_eq!(told(&world), Severity::Warning);
     }
 }
