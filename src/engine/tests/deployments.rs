@@ -203,7 +203,7 @@ fn a_failure_without_rollback_stands_until_the_job_moves_on() {
 
 #[test]
 fn a_failure_without_rollback_outlives_its_deployment() {
-    let moves_on: [Deed; 2] = [|it| _ = it.new_version("shop", |_| {}), |it| it.purge("shop")];
+    let moves_on: [Deed; 2] = [|it| it.new_version("shop", |_| {}), |it| it.purge("shop")];
     for move_on in moves_on {
         let mut world = World::new();
         world.canary_deployment("shop", true);
