@@ -7,10 +7,8 @@ use std::time::Duration;
 use super::alert::{Alert, Recovery};
 use super::outbox::Outbox;
 use super::report::{Report, Reports};
-use super::route::Objection;
-use crate::engine::detect::rules::job_degraded::is_down;
 use crate::engine::detect::{Findings, Incident};
-use crate::model::{FindingData, FindingId, Message, Name, Outcome, Resolution, Time};
+use crate::model::{FindingId, Name, Outcome, Resolution, Time};
 
 /// An incident that opens this often within three quiet periods is flapping.
 const FLAPPING_OPENINGS: usize = 3;
@@ -115,7 +113,9 @@ impl Outbox {
         let note_endings = |alert: &mut Alert| {
             let announced =
                 alert.told.iter().flat_map(|told| told.former.iter().chain([&told.report]));
-            let endings = announced.filter_map(|it| news.endings.get_key_value(&it.finding.id));
+            let down = alert.told.iter().flat_map(|told| told.report.down());
+            let named = announced.map(|it| &it.finding.id).chain(down);
+            let endings = named.filter_map(|id| news.endings.get_key_value(id));
             alert.endings.extend(Vec::from_iter(endings.map(|(id, it)| (id.clone(), *it))));
         };
         if is_same {
@@ -156,128 +156,5 @@ impl Outbox {
             (alert.muted_by, alert.is_silenced) = (None, false);
         });
         self.note_handover(left.map(|(digest, _)| digest));
-    }
-
-    /// The findings in the alerts of `message` for whose sake other alerts are still open.
-    pub(super) fn awaited_in(&self, message: &Message) -> Vec<FindingId> {
-        let Message::Incidents { notifications, .. } = message else { return Vec::new() };
-        let alerts = notifications.iter().filter_map(|it| self.alerts.get(&it.incident));
-        let is_awaited = |id: &&FindingId| {
-            self.alerts.led_by(id).is_some_and(|(_, it)| it.muted_by.is_some() && !it.is_silenced)
-        };
-        alerts.flat_map(|it| &it.latest.members).filter(is_awaited).cloned().collect()
-    }
-
-    /// What joins an incident during its silence is not told, but must end before the alert does.
-    fn take_in_silenced(&mut self, key: &Name, news: &Developments<'_>) {
-        let Some(alert) = self.alerts.get(key) else { return };
-        let known = BTreeSet::from_iter(alert.latest.findings());
-        let leads = known.iter().filter_map(|id| news.findings.get(id)).map(|it| &it.finding);
-        let leads = leads.filter(|it| it.silenced_by.is_some() && it.folded_into.is_none());
-        let own = BTreeSet::from_iter(
-            leads.map(|it| &it.incident_id).chain([&alert.latest.finding.incident_id]).flatten(),
-        );
-        let joined =
-            own.into_iter().filter_map(|id| news.by_occurrence.get(id)).flat_map(|it| &it.findings);
-        let joined = joined.filter(|it| it.silenced_by.is_some() && !known.contains(&it.id));
-        let joined = Vec::from_iter(joined.map(|it| it.id.clone()));
-        if !joined.is_empty() {
-            self.alerts
-                .change(key, |alert| Arc::make_mut(&mut alert.latest).members.extend(joined));
-        }
-    }
-
-    /// What it has named as down, also in a message on its way, can go on under another alert.
-    fn names_what_is_down(&self, alert: &Alert, findings: &Findings) -> bool {
-        let said = alert.told.iter().map(|told| &told.report).chain(&alert.unacknowledged);
-        let named = said.chain([&alert.latest]).flat_map(|report| report.down());
-        let mut open = named.filter_map(|id| Some(&*findings.get(id)?.finding));
-        open.any(|it| is_down(it) && self.route.objection(it).is_none())
-    }
-
-    /// For a finding that leads nothing here any more. Its alert stays open for as long as any of
-    /// its findings is one that the receiver takes.
-    fn set_aside(&mut self, lead: &FindingId, news: &Developments<'_>, now: Time) {
-        let found = self.alerts.led_by(lead).filter(|(_, alert)| alert.ended_at.is_none());
-        let Some(key) = found.map(|(key, _)| key.clone()) else { return };
-        self.take_in_silenced(&key, news);
-        let Some(alert) = self.alerts.get(&key) else { return };
-        let open = alert.latest.findings().filter_map(|id| Some(&*news.findings.get(id)?.finding));
-        // Findings about events outlast the incident that told of them.
-        let has_lapsed = open.clone().any(|finding| finding.incident_id.is_none());
-        let open = open.filter(|finding| finding.incident_id.is_some());
-        let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| *other != key);
-        let is_down_elsewhere = self.names_what_is_down(alert, news.findings);
-        let is_back = !is_down_elsewhere
-            && alert.latest.down().any(|id| news.endings.get(id) == Some(&Resolution::Recovered));
-        // Muted for the sake of what a storm has taken in, it would go on saying that work is down.
-        let is_slight = |it: &FindingData| {
-            let is_taken_in = it.folded_into.is_some() && it.silenced_by.is_none();
-            it.severity < self.route.min_severity
-                || (is_back && is_taken_in && it.severity < alert.latest.finding.severity)
-        };
-        let has_slight = open.clone().any(is_slight);
-        // What another alert has told is no reason to keep this one open about a lead that is over.
-        let has_moved = |finding: &FindingData| {
-            let other = finding.folded_into.as_ref().and_then(|lead| self.alerts.led_by(lead));
-            finding.id != alert.latest.finding.id
-                && other.is_some_and(|(other, it)| *other != key && it.has_told_of(finding))
-        };
-        let has_any_moved = open.clone().any(has_moved);
-        let taken = open.filter(|finding| {
-            matches!(self.route.objection(finding), None | Some(Objection::Unlabelled))
-                && !has_own_alert(&finding.id)
-                && !has_moved(finding)
-                && !is_slight(finding)
-        });
-        if let Some(finding) = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *lead)) {
-            let state = (
-                Some(finding.id.clone()),
-                finding.silenced_by.is_some(),
-                finding.acknowledgement(),
-            );
-            // A digest that has told of it stays open through its silence.
-            let digest = alert.digest.as_ref().map(|(digest, _)| digest.clone());
-            let is_told = digest
-                .as_ref()
-                .and_then(|it| self.alerts.get(it))
-                .is_some_and(|it| !it.is_unheard_of());
-            if alert.is_unheard_of() && !(state.1 && is_told) {
-                self.alerts.remove(&key);
-                self.note_handover(digest);
-            } else if (alert.muted_by.clone(), alert.is_silenced, alert.acknowledgement.clone())
-                != state
-            {
-                self.alerts.change(&key, |alert| {
-                    (alert.muted_by, alert.is_silenced, alert.acknowledgement) = state
-                });
-            }
-            return;
-        }
-        // With neither, it is the routing that has changed.
-        let endings = alert.latest.findings().filter_map(|id| news.endings.get(id));
-        let is_replaced = (has_any_moved && !(is_back && has_slight)) || is_down_elsewhere;
-        let resolution = endings
-            .copied()
-            .chain(is_replaced.then_some(Resolution::Gone))
-            .chain(has_lapsed.then_some(Resolution::Expired))
-            .max()
-            .unwrap_or(Resolution::Unwatched);
-        let has_eased = resolution != Resolution::Unwatched && has_slight && !is_replaced;
-        // What ends while its receiver is down is still owed; what ends within the wait never was.
-        // Whatever the watchdog did is owed regardless.
-        let is_owed = alert.digest.is_none()
-            && (alert.has_acted() || now >= alert.opened_at + self.route.group_wait);
-        if let Some((digest, _)) = &alert.digest {
-            self.note_end(&digest.clone(), &alert.clone(), resolution, now);
-        }
-        if self.alerts.get(&key).is_some_and(Alert::is_unheard_of) && !is_owed {
-            self.alerts.remove(&key);
-        } else {
-            self.alerts.change(&key, |alert| {
-                alert.end(resolution, now);
-                alert.has_eased = has_eased;
-            });
-        }
     }
 }

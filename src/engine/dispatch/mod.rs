@@ -15,6 +15,7 @@ mod pace;
 mod receivers;
 mod report;
 mod route;
+mod setting_aside;
 mod silence;
 mod silences;
 mod status;

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::matchers::Selection;
 use super::{Maintenance, Silence, SilenceState, SilenceStatus, SilencedIncident};
-use crate::engine::detect::{Detector, Findings, Incident, IncidentChange, Silenced};
+use crate::engine::detect::rules::job_degraded::is_down;
+use crate::engine::detect::{Detector, Findings, Incident, IncidentChange, Rule, Silenced};
 use crate::engine::state::Timers;
 use crate::model::{Changes, FindingData, FindingId, Name, Reader, SavedTable, Table, Time};
 
@@ -20,6 +21,9 @@ struct Record {
     /// For one that lasts until its incident ends: what is open of that, whichever finding leads.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     findings: BTreeSet<FindingId>,
+    /// That incident was a restart storm.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_of_storm: bool,
 }
 
 struct Entry {
@@ -57,7 +61,7 @@ pub struct Silences {
     has_unsaved_windows: bool,
     timers: Timers<Name>,
     unsaved: BTreeSet<Name>,
-    /// Those that have begun, grown or ended since findings were last folded.
+    /// Those that have begun, grown, shrunk or ended since findings were last folded.
     changed: BTreeSet<Name>,
 }
 
@@ -134,11 +138,12 @@ impl Silences {
 
     /// Returns whether it was added: one that lasts until its incident ends needs an incident.
     pub fn add(&mut self, silence: Silence, detector: &Detector, now: Time) -> bool {
-        let mut findings = BTreeSet::new();
+        let (mut findings, mut is_of_storm) = (BTreeSet::new(), false);
         if silence.until_resolved {
             let selection = silence.matchers.selection();
             for incident in detector.incidents.values() {
                 let is_whole = selection.matches(incident.lead());
+                is_of_storm |= is_whole && incident.lead().rule == Rule::RestartStorm;
                 let covered =
                     incident.findings.iter().filter(|it| is_whole || selection.matches(it));
                 findings.extend(covered.map(|finding| finding.id.clone()));
@@ -148,7 +153,10 @@ impl Silences {
             }
         }
         self.unsaved.insert(silence.id.clone());
-        self.insert(Record { state: state_of(&silence, now), silence, findings }, None);
+        self.insert(
+            Record { state: state_of(&silence, now), silence, findings, is_of_storm },
+            None,
+        );
         true
     }
 
@@ -156,7 +164,7 @@ impl Silences {
         let ended = self.ended_windows.get(&maintenance.key).copied();
         if let Some(silence) = maintenance.window(ended, now) {
             let (state, findings) = (state_of(&silence, now), BTreeSet::new());
-            self.insert(Record { silence, state, findings }, Some(maintenance));
+            self.insert(Record { silence, state, findings, is_of_storm: false }, Some(maintenance));
         }
     }
 
@@ -211,6 +219,16 @@ impl Silences {
             for IncidentChange { before, incident } in
                 changes.iter().filter(|it| it.incident.end.is_none())
             {
+                // A storm does not speak for a job that is down, and nor does its silence.
+                if record.is_of_storm && incident.findings.iter().any(|it| is_down(it)) {
+                    for finding in &incident.findings {
+                        if covered.remove(&finding.id) {
+                            self.changed.insert(id.clone());
+                            self.unsaved.insert(id.clone());
+                        }
+                    }
+                    continue;
+                }
                 // A cause beyond the job is more than the person chose not to hear of.
                 let is_renamed = |before: &Incident| {
                     covered.contains(&before.lead().id)

@@ -124,7 +124,7 @@ fn an_old_allocations_loop_is_found_though_its_events_show_only_two_failures() {
     assert_eq!(world.incidents(), ["crash_loop/health_check"]);
 }
 
-fn services(world: &mut World, count: usize) -> Vec<Id> {
+pub(super) fn services(world: &mut World, count: usize) -> Vec<Id> {
     (0..count).map(|number| world.service(&format!("job-{number}"), 1).remove(0)).collect()
 }
 
@@ -181,53 +181,6 @@ fn crashes_are_folded_only_if_they_are_alike_or_on_one_node_of_several() {
             world.restart(&id, [exit(if is_alike { 1 } else { code })]);
         }
         assert_eq!(world.incidents().len(), incidents);
-    }
-}
-
-#[test]
-fn a_job_that_goes_down_in_a_storm_gets_its_own_page() {
-    let mut world = World::routed([route("pager")]);
-    let ids = services(&mut world, 5);
-    ids.iter().for_each(|id| world.crash(id));
-    world.sent.clear();
-    ids[..2].iter().for_each(|id| world.task_events(id, PARKED));
-    world.wait(MINUTE + SECOND);
-    let [(_, first), (_, second)] = &world.sent[..] else { panic!("{:?}", world.take_sent()) };
-    assert!([first, second].iter().all(|it| it.finding.label() == "job_degraded/none_running"));
-    assert_ne!(first.incident, second.incident);
-}
-
-#[test]
-fn a_loop_that_leaves_a_storm_leads_its_jobs_page_from_the_start() {
-    let mut world = World::routed([route("hook")]);
-    let ids = services(&mut world, 5);
-    (0..5).for_each(|_| ids.iter().for_each(|id| world.crash(id)));
-    world.task_events(&ids[0], PARKED);
-    world.sent.clear();
-    world.wait(MINUTE + SECOND);
-    let [(_, page)] = &world.sent[..] else { panic!("{:?}", world.take_sent()) };
-    assert_eq!(
-        (page.finding.label(), page.finding.severity),
-        ("crash_loop/crash".into(), Severity::Critical)
-    );
-}
-
-#[test]
-fn a_job_that_comes_back_in_a_storm_is_not_left_as_down_and_is_told_of_again_if_it_relapses() {
-    let mut world = World::routed([route("hook")]);
-    let ids = services(&mut world, 5);
-    for _ in 0..2 {
-        (0..5).for_each(|_| ids.iter().for_each(|id| world.crash(id)));
-        world.task_events(&ids[0], PARKED);
-        world.sent.clear();
-        world.wait(MINUTE + SECOND);
-        let (_, page) = world.sent.last().cloned().unwrap();
-        assert!(page.finding.is_firing() && page.finding.severity == Severity::Critical);
-        world.start(&ids[0]);
-        world.wait(SECOND * 30);
-        let (_, last) = world.sent.iter().rfind(|(_, it)| it.incident == page.incident).unwrap();
-        let summary = &last.finding.summary;
-        assert!(summary.starts_with("no longer critical, but a smaller problem"), "{summary}");
     }
 }
 

@@ -74,7 +74,7 @@ fn each_of_two_silences_counts_the_finding() {
     assert_eq!(states(&world), [(SilenceState::Active, 1); 2]);
 }
 
-fn silence_until_resolved(world: &mut World, rule: Rule) {
+pub(super) fn silence_until_resolved(world: &mut World, rule: Rule) {
     let id = Some(world.finding(rule).id.as_str().into());
     world.harness.command(Command::AddSilence(Box::new(Silence {
         id: "s2".into(),

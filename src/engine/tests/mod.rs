@@ -43,6 +43,7 @@ mod run_ends;
 mod seeds;
 mod servers;
 mod steps;
+mod storm_outages;
 mod tasks;
 mod traces;
 mod truth_simulation;
