@@ -69,9 +69,11 @@ impl Alert {
             let end = (ended_at + hold, NotificationKind::Resolved);
             return refresh.filter(|_| may_return).into_iter().chain([end]).min();
         }
-        // An incident that another took in can still have a page of its own that escalates.
-        let may_acknowledge = self.ended_at.is_none()
-            && (!is_muted || self.is_silenced || pace.class == ReceiverClass::Pager);
+        // An incident that another took in can still have a page of its own that escalates, also
+        // behind a webhook.
+        let may_escalate = matches!(pace.class, ReceiverClass::Pager | ReceiverClass::Program);
+        let may_acknowledge =
+            self.ended_at.is_none() && (!is_muted || self.is_silenced || may_escalate);
         let acknowledged = self
             .acknowledgement
             .as_ref()

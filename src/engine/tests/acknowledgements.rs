@@ -1,5 +1,6 @@
 //! Taking an incident on, and all the ways in which that ends.
 
+use super::loops::services;
 use super::world::*;
 use crate::engine::{DeliveryOutcome, Matchers, ReceiverClass, Route};
 use crate::model::*;
@@ -243,6 +244,17 @@ fn a_wider_cause_ends_it_and_an_answer_to_that_reaches_every_page() {
     let open = world.harness.ledger().reader().all::<serde_json::Value>(Table::Alert).len();
     assert!(open >= 2);
     assert_eq!(kinds(&mut world), vec!["pager Acknowledged"; open]);
+}
+
+#[test]
+fn an_answer_to_a_storm_reaches_each_key_that_it_took_in_and_chat_once() {
+    let mut world = World::routed([chat(), pager(), route("hook")]);
+    services(&mut world, 5).iter().for_each(|id| world.crash(id));
+    world.sent.clear();
+    world.acknowledge(world.finding(Rule::RestartStorm).id.as_str(), "ops");
+    let told = kinds(&mut world);
+    let count = |to| told.iter().filter(|it| **it == format!("{to} Acknowledged")).count();
+    assert_eq!(["chat", "pager", "hook"].map(count), [1, 4, 4], "{told:?}");
 }
 
 #[test]
