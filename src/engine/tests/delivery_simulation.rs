@@ -318,14 +318,19 @@ impl Simulation {
                 "{name} has no page of {unnamed:?}: {:?}",
                 Vec::from_iter(pager.open.values().map(|it| &it.summary))
             );
+            // A lost node's page can also name a job that has an incident of its own by now.
+            let has_page = |it: &Finding| {
+                pages.iter().any(|page| page.id == it.id || page.incident_id == it.incident_id)
+            };
+            let down = findings.iter().filter(|it| {
+                &*it.reason == "none_running"
+                    && (&**name != "team" || it.job < Some("job-2".into()))
+            });
+            let unpaged = down.filter(|it| !has_page(it)).map(|it| &it.incident_id);
+            let unpaged = BTreeSet::from_iter(unpaged).len();
+            assert!(!is_calm || unpaged <= digested, "{name} lacks a page: {pages:#?}");
             // What is in hand stays in its digest.
             if is_calm && &**name == "limited" && !self.has_answers {
-                // A lost node's page can also name a job that has an incident of its own by now.
-                let has_page = |it: &Finding| {
-                    pages.iter().any(|page| page.id == it.id || page.incident_id == it.incident_id)
-                };
-                let down = findings.iter().filter(|it| &*it.reason == "none_running");
-                let unpaged = down.filter(|it| !has_page(it)).count();
                 assert!(digests.iter().map(count).sum::<usize>() <= unpaged, "{digests:#?}");
                 assert!(digests.iter().all(|it| count(it) > 2), "{digests:#?}");
             }
@@ -384,7 +389,9 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
 
 #[test]
 fn acknowledgements_and_windows_lose_no_worsening_and_no_finding() {
-    for_each_seed((0..6).chain([9, 52_000_252, 98_018_122]), |seed| simulate(seed, true));
+    for_each_seed((0..6).chain([9, 52_000_252, 63_000_063, 98_018_122]), |seed| {
+        simulate(seed, true)
+    });
 }
 
 fn simulate(seed: u64, has_answers: bool) {

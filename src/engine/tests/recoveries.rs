@@ -3,6 +3,7 @@
 use TaskEventKind::{Held, Killed, Started};
 
 use super::world::*;
+use crate::engine::Settings;
 use crate::model::*;
 
 impl World {
@@ -312,4 +313,28 @@ fn a_receiver_that_was_told_of_an_easing_hears_at_once_that_all_is_down_again() 
         world.wait(MINUTE * 10);
         assert_eq!(told(&world), Severity::Warning);
     }
+}
+
+#[test]
+fn a_relapse_in_a_flapping_incident_that_stays_critical_waits_a_third_of_flap_quiet_at_most() {
+    let routes = vec![route("hook")];
+    let mut world = World::with(Settings { routes, ..tuned("rules.crash_loop = 'critical'") });
+    let id = world.service("shop", 1).remove(0);
+    world.wait(HOUR);
+    let is_told_down =
+        |world: &World| world.sent.last().unwrap().1.finding.summary.contains("none of 1");
+    for _ in 0..5 {
+        (0..5).for_each(|_| world.crash(&id));
+        world.task_events(&id, PARKED);
+        world.wait(SECOND * 200);
+        assert!(is_told_down(&world));
+        world.start(&id);
+        let has_eased = (0..12).any(|_| {
+            world.crash(&id);
+            world.wait(MINUTE + SECOND);
+            !is_told_down(&world)
+        });
+        assert!(has_eased);
+    }
+    assert!(world.sent.iter().all(|(_, it)| it.finding.is_firing()));
 }
