@@ -200,7 +200,7 @@ fn place(
         let first = first.map(|it| *remnants.entry(it.id.clone()).or_insert(rank));
         let fellow = first.filter(|it| is_orphan && *it != rank);
         let parent = candidates
-            .chain(fellow)
+            .chain(fellow.filter(may_lead))
             .chain(wave.map(|(rank, _)| rank))
             .chain(still.filter(may_lead))
             .min();

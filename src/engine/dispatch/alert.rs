@@ -25,7 +25,7 @@ pub struct Alert {
     /// Its groups that were down all run again. It is kept until that is told.
     pub recovery: Option<Recovery>,
     pub told: Option<Told>,
-    /// How its earlier leads ended, and the outages that it told of.
+    /// How its earlier leads ended.
     pub endings: BTreeMap<FindingId, Resolution>,
     /// Who has taken it on. That is known also while it is muted, and for a digest.
     pub acknowledgement: Option<Acknowledgement>,

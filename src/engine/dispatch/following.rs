@@ -113,9 +113,7 @@ impl Outbox {
         let note_endings = |alert: &mut Alert| {
             let announced =
                 alert.told.iter().flat_map(|told| told.former.iter().chain([&told.report]));
-            let down = alert.told.iter().flat_map(|told| told.report.down());
-            let named = announced.map(|it| &it.finding.id).chain(down);
-            let endings = named.filter_map(|id| news.endings.get_key_value(id));
+            let endings = announced.filter_map(|it| news.endings.get_key_value(&it.finding.id));
             alert.endings.extend(Vec::from_iter(endings.map(|(id, it)| (id.clone(), *it))));
         };
         if is_same {

@@ -1,12 +1,11 @@
 //! Mutes or ends an alert whose finding leads no incident for the receiver any more.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::alert::Alert;
 use super::following::Developments;
 use super::outbox::Outbox;
-use super::report::Report;
 use super::route::Objection;
 use crate::engine::detect::Findings;
 use crate::engine::detect::rules::job_degraded::is_down;
@@ -65,25 +64,19 @@ impl Outbox {
         }
     }
 
-    /// What it has named as down, also in a message on its way, can go on under another alert.
-    fn names_what_is_down(&self, alert: &Alert, findings: &Findings) -> bool {
-        let said = alert.told.iter().map(|told| &told.report).chain(&alert.unacknowledged);
-        let named = said.chain([&alert.latest]).flat_map(|report| report.down());
-        let mut open = named.filter_map(|id| Some(&*findings.get(id)?.finding));
-        open.any(|it| is_down(it) && self.route.objection(it).is_none())
-    }
-
     fn fate<'a>(&self, key: &Name, alert: &Alert, news: &Developments<'a>) -> Fate<'a> {
         let open = alert.latest.findings().filter_map(|id| Some(&*news.findings.get(id)?.finding));
         // Findings about events outlast the incident that told of them.
         let has_lapsed = open.clone().any(|finding| finding.incident_id.is_none());
         let open = open.filter(|finding| finding.incident_id.is_some());
         let has_own_alert = |id| self.alerts.led_by(id).is_some_and(|(other, _)| other != key);
-        let is_down_elsewhere = self.names_what_is_down(alert, news.findings);
-        let was_down_at = severity_before_recovery(alert, news).filter(|_| !is_down_elsewhere);
+        let is_down_elsewhere =
+            still_down(alert, news.findings).any(|it| self.route.objection(it).is_none());
+        let was_down_at = outdated_severity(alert, news.findings);
         // Muted for the sake of what a storm has taken in, it would go on saying that work is down.
         let is_slight = |it: &FindingData| {
-            let is_taken_in = it.folded_into.is_some() && !alert.is_silenced;
+            let stays_silenced = alert.is_silenced && it.silenced_by.is_some();
+            let is_taken_in = it.folded_into.is_some() && !stays_silenced;
             it.severity < self.route.min_severity
                 || (is_taken_in && Some(it.severity) < was_down_at)
         };
@@ -103,18 +96,20 @@ impl Outbox {
         if let Some(finding) = awaited {
             return Fate::Muted(finding);
         }
-        let is_back = was_down_at.is_some();
+        let (is_back, has_slight) = (was_down_at.is_some(), open.clone().any(is_slight));
         let is_replaced = is_down_elsewhere
             || open.clone().any(|it| has_moved(it) && !(is_back && is_slight(it)));
+        // How the outage ended is not kept, if that was earlier.
+        let is_taken_in =
+            |it: &FindingData| it.folded_into.is_some() && self.route.objection(it).is_none();
+        let has_gone_back = is_back && open.clone().any(|it| is_taken_in(it) && is_slight(it));
         // With none of these, it is the routing that has changed.
         let resolution = (alert.latest.findings().filter_map(|id| news.endings.get(id)).copied())
-            .chain(is_back.then_some(Resolution::Recovered))
             .chain(is_replaced.then_some(Resolution::Gone))
-            .chain(has_lapsed.then_some(Resolution::Expired))
+            .chain((has_lapsed || has_gone_back).then_some(Resolution::Expired))
             .max()
             .unwrap_or(Resolution::Unwatched);
-        let has_eased =
-            resolution != Resolution::Unwatched && !is_replaced && open.clone().any(is_slight);
+        let has_eased = resolution != Resolution::Unwatched && !is_replaced && has_slight;
         Fate::Ended { resolution, has_eased }
     }
 
@@ -160,14 +155,17 @@ impl Outbox {
     }
 }
 
-/// `None` unless an outage in it has ended well, just now or with the news of that still waiting.
-fn severity_before_recovery(alert: &Alert, news: &Developments<'_>) -> Option<Severity> {
-    let has_recovered = |report: &Report, endings: &BTreeMap<FindingId, Resolution>| {
-        report.down().any(|id| endings.get(id) == Some(&Resolution::Recovered))
-    };
-    if alert.latest.down().next().is_some() {
-        return has_recovered(&alert.latest, news.endings).then_some(alert.latest.finding.severity);
-    }
-    let told = &alert.told.as_ref()?.report;
-    has_recovered(told, &alert.endings).then_some(told.finding.severity)
+/// What it has named as down, also in a message on its way, and still is.
+fn still_down<'a>(alert: &Alert, findings: &'a Findings) -> impl Iterator<Item = &'a FindingData> {
+    let said = alert.told.iter().map(|told| &told.report).chain(&alert.unacknowledged);
+    let named = said.chain([&alert.latest]).flat_map(|report| report.down());
+    named.filter_map(|id| Some(&*findings.get(id)?.finding)).filter(|it| is_down(it))
+}
+
+/// The severity at which it says that work is down, if all of that has ceased to be so.
+fn outdated_severity(alert: &Alert, findings: &Findings) -> Option<Severity> {
+    let said = alert.told.iter().map(|told| &told.report).chain([&alert.latest]);
+    let outages = said.filter(|report| report.down().next().is_some());
+    let severity = outages.map(|report| report.finding.severity).max();
+    severity.filter(|_| still_down(alert, findings).next().is_none())
 }

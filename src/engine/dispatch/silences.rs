@@ -21,7 +21,7 @@ struct Record {
     /// For one that lasts until its incident ends: what is open of that, whichever finding leads.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     findings: BTreeSet<FindingId>,
-    /// That incident was a restart storm.
+    /// It names a restart storm.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_of_storm: bool,
 }
@@ -143,7 +143,9 @@ impl Silences {
             let selection = silence.matchers.selection();
             for incident in detector.incidents.values() {
                 let is_whole = selection.matches(incident.lead());
-                is_of_storm |= is_whole && incident.lead().rule == Rule::RestartStorm;
+                let mut storms =
+                    incident.findings.iter().filter(|it| it.rule == Rule::RestartStorm);
+                is_of_storm |= storms.any(|it| selection.matches(it));
                 let covered =
                     incident.findings.iter().filter(|it| is_whole || selection.matches(it));
                 findings.extend(covered.map(|finding| finding.id.clone()));
@@ -221,7 +223,7 @@ impl Silences {
             {
                 // A storm does not speak for a job that is down, and nor does its silence.
                 if record.is_of_storm && incident.findings.iter().any(|it| is_down(it)) {
-                    for finding in &incident.findings {
+                    for finding in incident.findings.iter().filter(|it| it.job.is_some()) {
                         if covered.remove(&finding.id) {
                             self.changed.insert(id.clone());
                             self.unsaved.insert(id.clone());

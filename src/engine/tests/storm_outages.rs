@@ -116,6 +116,15 @@ fn a_silence_on_a_storm_hides_neither_a_jobs_outage_nor_its_end() {
     }
 }
 
+#[track_caller]
+fn assert_all_eased(world: &World, job: &str) {
+    assert_eq!(told_as_down(world, job), NOTHING);
+    let findings = world.sent.iter().map(|(_, it)| &it.finding);
+    for end in findings.filter(|it| !it.is_firing() && it.severity == Severity::Critical) {
+        assert!(end.summary.starts_with("no longer critical, but a smaller"), "{end:?}");
+    }
+}
+
 #[test]
 fn a_storm_that_comes_just_after_a_recovery_does_not_keep_it_from_being_told() {
     let mut world = World::routed(receivers());
@@ -132,8 +141,62 @@ fn a_storm_that_comes_just_after_a_recovery_does_not_keep_it_from_being_told() {
     assert_eq!(told_as_down(&world, "shop"), ["chat"]);
     crash_loop(&mut world, &[&others[..], &shop[..]].concat());
     assert_eq!(world.incidents(), ["restart_storm/crash"]);
-    world.wait(MINUTE * 4);
-    assert_eq!(told_as_down(&world, "shop"), NOTHING);
-    let mut ends = world.sent.iter().filter_map(|(_, it)| it.finding.resolution);
-    assert!(ends.all(|it| it == Resolution::Recovered));
+    assert_all_eased(&world, "shop");
+}
+
+#[test]
+fn a_recovery_under_a_silence_is_told_by_its_end_though_a_storm_takes_the_rest() {
+    let by_job = |_: &World| Matchers { job: Some("shop".into()), ..Matchers::default() };
+    let by_id = |world: &World| {
+        let mut findings = world.harness.view().findings().into_iter();
+        let lead =
+            findings.find(|it| it.job.as_deref() == Some("shop") && it.folded_into.is_none());
+        Matchers { id: Some(lead.unwrap().id.as_str().into()), ..Matchers::default() }
+    };
+    for (matchers, crashes) in [(by_job as fn(&World) -> Matchers, 5), (by_id, 5), (by_id, 1)] {
+        let mut world = World::routed(receivers());
+        let (others, shop) = (services(&mut world, 5), world.service("shop", 1));
+        world.wait(HOUR);
+        let crash = |world: &mut World| {
+            crash_loop(world, &others);
+            (0..crashes).for_each(|_| world.crash(&shop[0]));
+        };
+        crash(&mut world);
+        world.task_events(&shop[0], PARKED);
+        world.wait(MINUTE + SECOND);
+        assert_eq!(told_as_down(&world, "shop"), ALL);
+        world.silence(matchers(&world), MINUTE * 3);
+        world.start(&shop[0]);
+        world.wait(MINUTE);
+        crash(&mut world);
+        world.wait(MINUTE * 3);
+        assert_eq!(world.incidents(), ["restart_storm/crash"]);
+        assert_all_eased(&world, "shop");
+    }
+}
+
+#[test]
+fn a_job_that_a_node_left_down_does_not_follow_its_neighbour_into_a_storm() {
+    let mut world = World::routed(receivers());
+    world.add_node("node-b");
+    let others = services(&mut world, 5);
+    world.register("blog", JobKind::Service, 2);
+    let blog = world.run("blog", 0, "node-a");
+    world.run("blog", 1, "node-b");
+    world.register("shop", JobKind::Service, 1);
+    world.run("shop", 0, "node-b");
+    world.wait(HOUR);
+    let crash = |world: &mut World| crash_loop(world, &[&others[..], &[blog.clone()]].concat());
+    crash(&mut world);
+    silence_until_resolved(&mut world, Rule::RestartStorm);
+    world.lose_node("node-b", None);
+    for minute in 0..20 {
+        world.wait(MINUTE);
+        crash(&mut world);
+        if minute == 10 {
+            world.regain_node("node-b");
+        }
+    }
+    assert_eq!(told_as_down(&world, "shop"), ALL);
+    assert!(world.finding(Rule::RestartStorm).silenced_by.is_some());
 }
