@@ -57,7 +57,9 @@ impl Outbox {
         let incidents = news.incidents.iter().filter(|_| !self.is_former);
         let reports = Vec::from_iter(incidents.filter_map(|it| it.for_route(&self.route)));
         let leads = BTreeSet::from_iter(reports.iter().map(|report| &report.finding.id));
-        let released = news.concerned.iter().filter(|id| !leads.contains(*id));
+        let own = std::mem::take(&mut self.released);
+        let own = own.iter().filter(|id| !news.concerned.contains(id));
+        let released = news.concerned.iter().copied().chain(own).filter(|id| !leads.contains(id));
         let released = Vec::from_iter(released.filter(|id| self.alerts.led_by(id).is_some()));
         // An incident whose lead has changed goes on under the alert that it already has here.
         let former = released.iter().filter_map(|lead| self.alerts.led_by(lead));

@@ -20,7 +20,7 @@ mod silence;
 mod silences;
 mod status;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -108,8 +108,6 @@ pub struct Dispatcher {
     pub silences: Silences,
     outboxes: Vec<Outbox>,
     only_blindness: bool,
-    /// Findings whose alerts may have no incident to follow any more.
-    released: BTreeSet<FindingId>,
     /// The records of receivers that are gone.
     dropped: Vec<(Table, String)>,
     has_unsaved_routes: bool,
@@ -127,15 +125,13 @@ impl Dispatcher {
         ui_url: &str,
         now: Time,
     ) {
-        let released = std::mem::take(&mut self.released);
-        if self.outboxes.is_empty()
-            || (changes.is_empty() && endings.is_empty() && released.is_empty())
-        {
+        let has_released = self.outboxes.iter().any(|it| !it.released.is_empty());
+        if self.outboxes.is_empty() || (changes.is_empty() && endings.is_empty() && !has_released) {
             return;
         }
         let states = changes.iter().flat_map(|it| it.before.iter().chain([&it.incident]));
         let members = states.flat_map(|incident| &incident.findings).map(|finding| &finding.id);
-        let concerned = members.chain(endings.keys()).chain(&released).collect();
+        let concerned = members.chain(endings.keys()).collect();
         let open = changes.iter().map(|it| &*it.incident).filter(|it| it.end.is_none());
         let news = Developments {
             by_occurrence: open.clone().map(|it| (&it.occurrence.id, it)).collect(),
@@ -200,7 +196,9 @@ impl Dispatcher {
     ) -> Option<Message> {
         let outbox = self.outboxes.iter_mut().find(|outbox| outbox.route.key == *receiver)?;
         let message = outbox.conclude(outcome, now);
-        self.released.extend(message.iter().flat_map(|it| outbox.awaited_in(it)));
+        outbox
+            .released
+            .extend(message.as_ref().map(|it| outbox.awaited_in(it)).unwrap_or_default());
         self.drop_finished(now);
         message
     }

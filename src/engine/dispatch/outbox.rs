@@ -1,6 +1,6 @@
 //! One receiver's alerts, and the one message at a time that is on its way to it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,8 @@ pub struct Outbox {
     pub alerts: Alerts,
     /// Its receiver is no longer configured, and only hears how its alerts end.
     pub is_former: bool,
+    /// Findings whose alerts here may have no incident to follow, though none has changed.
+    pub released: BTreeSet<FindingId>,
     pub digests_refreshed_at: Time,
     /// Incidents have joined a digest since then.
     pub has_unworded_members: bool,
@@ -59,6 +61,7 @@ impl Outbox {
             route,
             alerts: Alerts::new(pace),
             is_former: false,
+            released: BTreeSet::new(),
             digests_refreshed_at: Time::default(),
             has_unworded_members: false,
             failing_since: None,

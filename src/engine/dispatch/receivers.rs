@@ -65,7 +65,7 @@ impl Dispatcher {
                 ..outbox.route.clone()
             };
             (outbox.is_former, outbox.changes) = (true, Default::default());
-            self.released.extend(outbox.alerts.iter().map(|(_, alert)| alert.lead().clone()));
+            outbox.released.extend(outbox.alerts.iter().map(|(_, alert)| alert.lead().clone()));
             self.adopt(outbox, route, flap_quiet, now);
         }
         self.has_unsaved_routes = true;

@@ -381,7 +381,8 @@ impl Simulation {
 fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
     for_each_seed(
         (0..15).chain([
-            122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 31_000_282, 98_018_057,
+            122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 31_000_282, 71_000_231,
+            98_018_057,
         ]),
         |seed| simulate(seed, false),
     );

@@ -1,5 +1,6 @@
 //! What each receiver may see, receivers that come and go, and one that fails.
 
+use super::loops::services;
 use super::world::*;
 use crate::engine::{DeliveryOutcome, ReceiverClass, Route, Selectors, Settings};
 use crate::model::*;
@@ -267,4 +268,19 @@ fn it_cannot_alert_while_a_page_fails_and_no_other_receiver_takes_that_or_the_fa
         assert!(world.firing().contains(&"watchdog_impaired/receiver_failing".into()));
         assert_eq!(world.harness.view().can_alert(), can_alert, "{:?}", world.settings().routes[1]);
     }
+}
+
+#[test]
+fn what_one_receiver_is_told_takes_nothing_from_another_that_sees_only_its_own_job() {
+    let job = serde_json::from_str(r#"["job-1"]"#).unwrap();
+    let team = Route {
+        selectors: Selectors { job, ..Selectors::default() },
+        group_wait: SECOND * 10,
+        ..route("team")
+    };
+    let mut world = World::routed([route("all"), team]);
+    services(&mut world, 5).iter().for_each(|id| world.crash(id));
+    world.sent.clear();
+    world.wait(SECOND * 10);
+    assert_eq!(told(&mut world), ["team unexpected_restart/crash"]);
 }
