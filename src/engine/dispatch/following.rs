@@ -158,3 +158,21 @@ impl Outbox {
         self.note_handover(left.map(|(digest, _)| digest));
     }
 }
+
+#[cfg(test)]
+impl super::Dispatcher {
+    /// Each receiver's live alerts must be those of the incidents that it takes.
+    pub fn assert_in_step<'a>(&self, incidents: impl Iterator<Item = &'a Incident>) {
+        let incidents = Vec::from_iter(incidents.map(Reports::new));
+        for Outbox { route, alerts, .. } in &self.outboxes {
+            let reports = incidents.iter().filter_map(|it| it.for_route(route));
+            let live = alerts.iter().filter(|(_, alert)| alert.is_live());
+            assert_eq!(
+                BTreeSet::from_iter(live.map(|(_, alert)| alert.lead().clone())),
+                BTreeSet::from_iter(reports.map(|it| it.finding.id.clone())),
+                "the alerts of {} are out of step",
+                route.key
+            );
+        }
+    }
+}

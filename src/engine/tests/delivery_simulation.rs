@@ -22,6 +22,8 @@ struct Pager {
     jobs_named: BTreeSet<Name>,
     /// By key, who it was told has each.
     acknowledged: BTreeMap<Name, String>,
+    /// By key, the messages that have come since it was opened.
+    messages: BTreeMap<Name, Vec<String>>,
 }
 
 struct Simulation {
@@ -109,6 +111,7 @@ impl Simulation {
             if finding.is_firing() {
                 pager.open.insert(incident.clone(), finding.clone());
                 pager.ever_opened.insert(incident.clone());
+                pager.messages.entry(incident.clone()).or_default().push(id.clone());
                 let text = format!("{} {}", finding.summary, finding.evidence.join(" "));
                 pager.jobs_named.extend(
                     self.world
@@ -138,6 +141,7 @@ impl Simulation {
                     );
                 }
                 pager.open.remove(incident);
+                pager.messages.remove(incident);
             }
         }
         id
@@ -246,6 +250,14 @@ impl Simulation {
         }
     }
 
+    fn check_alerts_follow_incidents(&self) {
+        let engine = &self.world.harness.engine;
+        // After a restart, incidents are followed only once the cluster is seen.
+        if engine.cluster.visibility.is_clear() {
+            engine.dispatcher.assert_in_step(engine.detector.incidents.values().map(|it| &**it));
+        }
+    }
+
     /// Once all is delivered, each receiver knows who has each incident, if anybody.
     fn check_acknowledgements(&mut self) {
         let findings = self.world.harness.view().findings();
@@ -258,7 +270,13 @@ impl Simulation {
                     ["pager", "hook", "chat"].contains(&&**name)
                         || it.severity == Severity::Critical
                 };
-                if let Some(lead) = findings.iter().filter(is_lead).find(is_taken) {
+                // A receiver that has not confirmed the alert may not have it, and would then
+                // hear of it through the silence.
+                let is_confirmed = pager.messages[key].iter().any(|id| self.recorded.contains(id));
+                let may_be_told = |it: &&Finding| is_confirmed || it.silenced_by.is_none();
+                if let Some(lead) =
+                    findings.iter().filter(is_lead).filter(may_be_told).find(is_taken)
+                {
                     assert_eq!(
                         pager.acknowledged.get(key),
                         lead.acknowledged_by.as_ref(),
@@ -320,7 +338,11 @@ impl Simulation {
             );
             // A lost node's page can also name a job that has an incident of its own by now.
             let has_page = |it: &Finding| {
-                pages.iter().any(|page| page.id == it.id || page.incident_id == it.incident_id)
+                // A merge changes an incident's ID, which is no news by itself.
+                let mut fellows =
+                    findings.iter().filter(|other| other.incident_id == it.incident_id);
+                fellows.any(|fellow| pages.iter().any(|page| page.id == fellow.id))
+                    || pages.iter().any(|page| page.incident_id == it.incident_id)
             };
             let down = findings.iter().filter(|it| {
                 &*it.reason == "none_running"
@@ -453,6 +475,7 @@ fn simulate(seed: u64, has_answers: bool) {
             run.check_acknowledgements();
         }
         run.check_what_is_in_hand();
+        run.check_alerts_follow_incidents();
         run.forget_former_members();
         match run.random.u8(..if has_answers { 25 } else { 23 }) {
             23.. => run.answer(step),
