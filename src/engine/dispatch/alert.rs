@@ -11,6 +11,8 @@ use crate::model::{
     Severity, Time,
 };
 
+pub const MOST_UNACKNOWLEDGED: usize = 8;
+
 #[derive(Clone, Debug)]
 pub struct Alert {
     pub opened_at: Time,
@@ -242,7 +244,6 @@ impl Alert {
     }
 
     pub fn offer(&mut self, report: &Arc<Report>, kind: NotificationKind) {
-        const MOST: usize = 8;
         if self.acknowledgement.as_ref().is_some_and(|it| self.known_acknowledgement() != Some(it))
         {
             self.offered_acknowledgement.clone_from(&self.acknowledgement);
@@ -252,7 +253,7 @@ impl Alert {
         }
         (self.was_offered, self.was_end_offered) = (true, kind == NotificationKind::Resolved);
         self.unacknowledged.retain(|it| !it.is_like(report));
-        self.unacknowledged.truncate(MOST);
+        self.unacknowledged.truncate(MOST_UNACKNOWLEDGED);
         self.unacknowledged.push(report.clone());
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::alert::{Alert, Told};
+use super::alert::{Alert, MOST_UNACKNOWLEDGED, Told};
 use super::digest::{DIGEST, Missed};
 use super::outbox::Outbox;
 use super::pace::Pace;
@@ -32,6 +32,9 @@ struct AlertRecord {
     has_eased: bool,
     told: Option<ToldRecord>,
     was_offered: bool,
+    /// What the receiver may have, other than what it was told and the alert's own report.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unacknowledged: Vec<String>,
     digest: Option<(Name, Severity)>,
     #[serde(default, skip_serializing_if = "is_default")]
     missed: Missed,
@@ -118,6 +121,7 @@ impl SavedReports {
                 acknowledgement: told.acknowledgement.clone(),
             }),
             was_offered: alert.was_offered || alert.is_queued,
+            unacknowledged: in_doubt(alert).map(&mut save_report).collect(),
             digest: alert.digest.clone(),
             missed: alert.missed.clone(),
             is_muted: alert.muted_by.is_some(),
@@ -133,10 +137,19 @@ impl SavedReports {
     }
 }
 
+fn in_doubt(alert: &Alert) -> impl Iterator<Item = &Arc<Report>> {
+    let is_saved = |report: &Report| {
+        let mut saved = alert.told.iter().map(|told| &told.report).chain([&alert.latest]);
+        saved.any(|it| it.is_like(report))
+    };
+    let offered = alert.unacknowledged.iter().filter(|_| !alert.is_unheard_of());
+    offered.filter(move |it| !is_saved(it)).take(MOST_UNACKNOWLEDGED)
+}
+
 impl AlertRecord {
     fn reports(&self) -> Vec<String> {
         let told = self.told.iter().flat_map(|told| told.report.iter().chain(&told.former));
-        self.report.iter().chain(told).cloned().collect()
+        self.report.iter().chain(told).chain(&self.unacknowledged).cloned().collect()
     }
 
     fn restore(
@@ -176,7 +189,9 @@ impl AlertRecord {
             resolution: self.resolution.unwrap_or(Resolution::Expired),
             has_eased: self.has_eased,
             was_end_offered: self.ended_at.is_some(),
-            unacknowledged: vec![latest.clone()],
+            unacknowledged: (self.unacknowledged.iter().filter_map(named))
+                .chain([latest.clone()])
+                .collect(),
             told,
             was_offered: self.was_offered,
             digest: self.digest,

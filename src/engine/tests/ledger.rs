@@ -227,6 +227,30 @@ fn what_comes_back_after_a_resolution_that_may_have_arrived_is_opened_again() {
 }
 
 #[test]
+fn an_easing_that_may_have_arrived_is_taken_back_also_after_two_restarts() {
+    let mut world = World::routed([route("hook")]);
+    let ids = world.service("shop", 2);
+    world.wait(HOUR);
+    let end = |world: &mut World, id| world.allocation(id, |it| it.status = ClientStatus::Complete);
+    ids.iter().for_each(|id| end(&mut world, id));
+    world.wait(MINUTE * 2);
+    world.sent.clear();
+    world.delivers = false;
+    let back = world.run("shop", 0, "node-a");
+    world.wait(MINUTE * 10);
+    world.harness.poll_delivery().unwrap();
+    world.hand_over();
+    world.list();
+    end(&mut world, &back);
+    world.wait(MINUTE * 2);
+    world.hand_over();
+    world.delivers = true;
+    world.list();
+    world.wait(MINUTE);
+    assert_eq!(world.take_sent(), ["Changed job_degraded/none_running"]);
+}
+
+#[test]
 fn a_crash_that_came_while_blind_is_reported_once_by_whichever_process_next_sees() {
     let mut world = World::routed([route("hook")]);
     let id = world.service("shop", 1).remove(0);
