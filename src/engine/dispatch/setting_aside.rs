@@ -81,9 +81,10 @@ impl Outbox {
                 || (is_taken_in && Some(it.severity) < was_down_at)
         };
         // What another alert has told is no reason to keep this one open about a lead that is over.
+        let known_lead = alert.told.as_ref().map_or(&alert.latest, |told| &told.report);
         let has_moved = |finding: &FindingData| {
             let other = finding.folded_into.as_ref().and_then(|lead| self.alerts.led_by(lead));
-            finding.id != alert.latest.finding.id
+            finding.id != known_lead.finding.id
                 && other.is_some_and(|(other, it)| other != key && it.has_told_of(finding))
         };
         let taken = open.clone().filter(|finding| {

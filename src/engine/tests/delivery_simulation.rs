@@ -20,6 +20,7 @@ struct Pager {
     open: BTreeMap<Name, Finding>,
     ever_opened: BTreeSet<Name>,
     jobs_named: BTreeSet<Name>,
+    heard_at: Time,
     /// By key, who it was told has each.
     acknowledged: BTreeMap<Name, String>,
     /// By key, the messages that have come since it was opened.
@@ -85,6 +86,7 @@ impl Simulation {
         let id = format!("{receiver} {id}");
         assert!(!self.recorded.contains(&id), "repeated what was recorded as delivered");
         let pager = self.pagers.entry(receiver.clone()).or_default();
+        pager.heard_at = self.world.now;
         for notification @ Notification { incident, finding, kind, .. } in notifications {
             let (now, summary) = (self.world.now, &finding.summary);
             self.story.push(format!("{now} {receiver} {incident} {kind:?}: {summary}"));
@@ -404,7 +406,7 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
     for_each_seed(
         (0..15).chain([
             122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 31_000_282, 71_000_231,
-            73_000_854, 98_018_057,
+            73_000_854, 75_000_497, 98_018_057,
         ]),
         |seed| simulate(seed, false),
     );
@@ -468,9 +470,12 @@ fn simulate(seed: u64, has_answers: bool) {
     };
 
     for step in 1..=450 {
-        // Time for the longest retry, and for changes at one a minute.
+        // Time for the longest retry, and for a change about each job at one a minute.
         if step % 150 == 0 {
             run.settle(9);
+            if run.pagers["chat"].heard_at + MINUTE > run.world.now {
+                run.settle(3);
+            }
             run.check_pages(false);
             run.check_acknowledgements();
         }
