@@ -200,7 +200,8 @@ impl Alert {
         now: Time,
     ) -> Notification {
         let (ended_at, report) = (self.ended_at.unwrap_or(now), self.report_for(kind));
-        let mut finding = report.finding.at(ended_at);
+        let recovery = self.recovery.filter(|_| report.down().next().is_some());
+        let mut finding = report.finding.at(recovery.map_or(ended_at, |it| it.began_at));
         if kind == NotificationKind::Resolved {
             finding = report.finding.at(self.well_since().unwrap_or(ended_at));
             let last_words = finding.summary.clone();

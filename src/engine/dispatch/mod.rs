@@ -5,6 +5,7 @@
 
 mod alert;
 mod alerts;
+mod coverage;
 mod digest;
 mod following;
 mod ledger;

@@ -60,9 +60,11 @@ impl Alert {
             .map(|interval| (told.at + interval, NotificationKind::Reminder));
         // Or it would expire, and seem to have recovered.
         let refresh = reminder.filter(|_| pace.class == ReceiverClass::Expiring);
-        // An action, or the incidents in a digest, must be told even if it is only to end them.
+        // An action, a first outage, or the incidents in a digest, must be told even if it is only
+        // to end them.
+        let went_down = told.down.is_empty() && self.latest.down().next().is_some();
         let is_behind = (self.is_digest() && self.latest.weight > told.report.weight)
-            || (self.latest.has_acted_since(&told.report) && !is_muted);
+            || ((went_down || self.latest.has_acted_since(&told.report)) && !is_muted);
         if let Some(ended_at) = self.ended_at.filter(|_| !is_behind) {
             let may_return = self.is_flapping && self.resolution <= Resolution::Recovered;
             let hold = if may_return { pace.flap_quiet } else { Duration::ZERO };

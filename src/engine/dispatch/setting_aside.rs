@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::alert::Alert;
+use super::alert::{Alert, Recovery};
 use super::following::Developments;
 use super::outbox::Outbox;
 use super::route::Objection;
@@ -28,7 +28,7 @@ impl Outbox {
         self.take_in_silenced(&key, news);
         let Some(alert) = self.alerts.get(&key) else { return };
         match self.fate(&key, alert, news) {
-            Fate::Muted(finding) => self.mute(&key, finding),
+            Fate::Muted(finding) => self.mute(&key, finding, news.findings, now),
             Fate::Ended { resolution, has_eased } => {
                 self.end_alert(&key, resolution, has_eased, now)
             }
@@ -75,10 +75,8 @@ impl Outbox {
         let was_down_at = outdated_severity(alert, news.findings);
         // Muted for the sake of what a storm has taken in, it would go on saying that work is down.
         let is_slight = |it: &FindingData| {
-            let stays_silenced = alert.is_silenced && it.silenced_by.is_some();
-            let is_taken_in = it.folded_into.is_some() && !stays_silenced;
             it.severity < self.route.min_severity
-                || (is_taken_in && Some(it.severity) < was_down_at)
+                || (it.folded_into.is_some() && Some(it.severity) < was_down_at)
         };
         // What another alert has told is no reason to keep this one open about a lead that is over.
         let known_lead = alert.told.as_ref().map_or(&alert.latest, |told| &told.report);
@@ -93,7 +91,9 @@ impl Outbox {
                 && !has_moved(finding)
                 && !is_slight(finding)
         });
-        let awaited = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *alert.lead()));
+        // It waits for an outage first, so that it learns when that ends.
+        let awaited =
+            taken.min_by_key(|it| (it.silenced_by.is_some(), !is_down(it), it.id != *alert.lead()));
         if let Some(finding) = awaited {
             return Fate::Muted(finding);
         }
@@ -114,9 +114,16 @@ impl Outbox {
         Fate::Ended { resolution, has_eased }
     }
 
-    fn mute(&mut self, key: &Name, awaited: &FindingData) {
+    fn mute(&mut self, key: &Name, awaited: &FindingData, findings: &Findings, now: Time) {
+        if self.alerts.get(key).is_some_and(|it| outdated_severity(it, findings).is_some()) {
+            let recovery = Recovery { began_at: now, confirmed_at: now };
+            self.alerts.touch(key, |alert| _ = alert.recovery.get_or_insert(recovery));
+        }
         let Some(alert) = self.alerts.get(key) else { return };
-        let is_silenced = awaited.silenced_by.is_some();
+        // One that is yet to be told would be opened in the words of its own lead.
+        let untold = findings.get(&alert.latest.finding.id).filter(|_| alert.told.is_none());
+        let is_silenced = awaited.silenced_by.is_some()
+            || untold.is_some_and(|it| it.finding.silenced_by.is_some());
         let state = (Some(awaited.id.clone()), is_silenced, awaited.acknowledgement());
         // A digest that has told of it stays open through its silence.
         let digest = alert.digest.as_ref().map(|(digest, _)| digest.clone());

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::coverage::Coverage;
 use super::matchers::Selection;
 use super::{Maintenance, Silence, SilenceState, SilenceStatus, SilencedIncident};
-use crate::engine::detect::rules::job_degraded::is_down;
-use crate::engine::detect::{Detector, Findings, Incident, IncidentChange, Rule, Silenced};
+use crate::engine::detect::{Detector, Findings, IncidentChange, Silenced};
 use crate::engine::state::Timers;
-use crate::model::{Changes, FindingData, FindingId, Name, Reader, SavedTable, Table, Time};
+use crate::model::{Changes, FindingData, Name, Reader, SavedTable, Table, Time};
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -18,12 +18,9 @@ struct Record {
     /// Kept, so that one that has begun stays in force when the clock is set back.
     #[serde(default)]
     state: SilenceState,
-    /// For one that lasts until its incident ends: what is open of that, whichever finding leads.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    findings: BTreeSet<FindingId>,
-    /// It names a restart storm.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    is_of_storm: bool,
+    /// Empty unless it lasts until its incident ends.
+    #[serde(flatten)]
+    coverage: Coverage,
 }
 
 struct Entry {
@@ -47,7 +44,7 @@ impl Entry {
     }
 
     fn matches(&self, finding: &FindingData) -> bool {
-        self.selection.matches(finding) || self.record.findings.contains(&finding.id)
+        self.selection.matches(finding) || self.record.coverage.contains(&finding.id)
     }
 }
 
@@ -138,35 +135,23 @@ impl Silences {
 
     /// Returns whether it was added: one that lasts until its incident ends needs an incident.
     pub fn add(&mut self, silence: Silence, detector: &Detector, now: Time) -> bool {
-        let (mut findings, mut is_of_storm) = (BTreeSet::new(), false);
+        let mut coverage = Coverage::default();
         if silence.until_resolved {
-            let selection = silence.matchers.selection();
-            for incident in detector.incidents.values() {
-                let is_whole = selection.matches(incident.lead());
-                let mut storms =
-                    incident.findings.iter().filter(|it| it.rule == Rule::RestartStorm);
-                is_of_storm |= storms.any(|it| selection.matches(it));
-                let covered =
-                    incident.findings.iter().filter(|it| is_whole || selection.matches(it));
-                findings.extend(covered.map(|finding| finding.id.clone()));
-            }
-            if findings.is_empty() {
+            coverage = Coverage::of(&silence.matchers.selection(), detector);
+            if coverage.is_empty() {
                 return false;
             }
         }
         self.unsaved.insert(silence.id.clone());
-        self.insert(
-            Record { state: state_of(&silence, now), silence, findings, is_of_storm },
-            None,
-        );
+        self.insert(Record { state: state_of(&silence, now), silence, coverage }, None);
         true
     }
 
     fn add_window(&mut self, maintenance: Maintenance, now: Time) {
         let ended = self.ended_windows.get(&maintenance.key).copied();
         if let Some(silence) = maintenance.window(ended, now) {
-            let (state, findings) = (state_of(&silence, now), BTreeSet::new());
-            self.insert(Record { silence, state, findings, is_of_storm: false }, Some(maintenance));
+            let (state, coverage) = (state_of(&silence, now), Coverage::default());
+            self.insert(Record { silence, state, coverage }, Some(maintenance));
         }
     }
 
@@ -217,46 +202,13 @@ impl Silences {
         for Entry { record, .. } in
             self.all.iter_mut().filter(|it| it.record.silence.until_resolved)
         {
-            let (id, covered) = (&record.silence.id, &mut record.findings);
-            for IncidentChange { before, incident } in
-                changes.iter().filter(|it| it.incident.end.is_none())
-            {
-                // A storm does not speak for a job that is down, and nor does its silence.
-                if record.is_of_storm && incident.findings.iter().any(|it| is_down(it)) {
-                    for finding in incident.findings.iter().filter(|it| it.job.is_some()) {
-                        if covered.remove(&finding.id) {
-                            self.changed.insert(id.clone());
-                            self.unsaved.insert(id.clone());
-                        }
-                    }
-                    continue;
-                }
-                // A cause beyond the job is more than the person chose not to hear of.
-                let is_renamed = |before: &Incident| {
-                    covered.contains(&before.lead().id)
-                        && before.lead().job.is_some()
-                        && before.lead().job_key() == incident.lead().job_key()
-                };
-                if covered.contains(&incident.lead().id)
-                    || before.as_deref().is_some_and(is_renamed)
-                {
-                    for finding in &incident.findings {
-                        if covered.insert(finding.id.clone()) {
-                            self.changed.insert(id.clone());
-                            self.unsaved.insert(id.clone());
-                        }
-                    }
-                }
+            let id = record.silence.id.clone();
+            let has_changed = record.coverage.follow(changes);
+            if record.coverage.drop_ended(changes, findings) || has_changed {
+                self.unsaved.insert(id.clone());
             }
-            for finding in changes.iter().flat_map(|it| &it.before).flat_map(|it| &it.findings) {
-                if covered.contains(&finding.id)
-                    && findings.get(&finding.id).is_none_or(|it| it.finding.incident_id.is_none())
-                {
-                    covered.remove(&finding.id);
-                    self.unsaved.insert(id.clone());
-                }
-            }
-            ended.extend(covered.is_empty().then(|| id.clone()));
+            self.changed.extend(has_changed.then(|| id.clone()));
+            ended.extend(record.coverage.is_empty().then_some(id));
         }
         ended.iter().for_each(|id| _ = self.remove(id));
     }
@@ -267,10 +219,8 @@ impl Silences {
         for Entry { record, .. } in
             self.all.iter_mut().filter(|it| it.record.silence.until_resolved)
         {
-            record
-                .findings
-                .retain(|id| findings.get(id).is_some_and(|it| it.finding.incident_id.is_some()));
-            ended.extend(record.findings.is_empty().then(|| record.silence.id.clone()));
+            record.coverage.drop_orphans(findings);
+            ended.extend(record.coverage.is_empty().then(|| record.silence.id.clone()));
         }
         ended.iter().for_each(|id| _ = self.remove(id));
     }

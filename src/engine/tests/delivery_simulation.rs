@@ -406,7 +406,7 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
     for_each_seed(
         (0..15).chain([
             122, 2404, 7_000_055, 9_000_040, 9_000_053, 11_000_113, 31_000_282, 71_000_231,
-            73_000_854, 75_000_497, 98_018_057,
+            73_000_854, 75_000_497, 75_000_654, 98_018_057,
         ]),
         |seed| simulate(seed, false),
     );
@@ -414,9 +414,10 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
 
 #[test]
 fn acknowledgements_and_windows_lose_no_worsening_and_no_finding() {
-    for_each_seed((0..6).chain([9, 52_000_252, 63_000_063, 74_000_461, 98_018_122]), |seed| {
-        simulate(seed, true)
-    });
+    for_each_seed(
+        (0..6).chain([9, 52_000_252, 63_000_063, 74_000_461, 76_000_810, 98_018_122]),
+        |seed| simulate(seed, true),
+    );
 }
 
 fn simulate(seed: u64, has_answers: bool) {

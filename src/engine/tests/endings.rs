@@ -228,3 +228,55 @@ fn a_restart_that_a_storm_spoke_for_goes_quiet_with_it() {
     world.wait(HOUR);
     assert_eq!(endings(&world), [Expired]);
 }
+
+#[test]
+fn an_outage_that_ended_under_a_silence_is_not_said_to_have_lasted_as_long_as_its_alert() {
+    for is_by_id in [true, false] {
+        let mut world = World::routed([route("hook")]);
+        let shop = world.service("shop", 1).remove(0);
+        world.wait(HOUR);
+        (0..5).for_each(|_| world.crash(&shop));
+        world.task_events(&shop, PARKED);
+        world.wait(MINUTE + SECOND);
+        let id = world.finding(Rule::CrashLoop).id.to_string();
+        let matchers = match is_by_id {
+            true => Matchers { id: Some(id.as_str().into()), ..Matchers::default() },
+            false => Matchers { job: Some("shop".into()), ..Matchers::default() },
+        };
+        world.silence(matchers, DAY);
+        world.sent.clear();
+        world.start(&shop);
+        for _ in 0..5 {
+            world.wait(MINUTE);
+            world.crash(&shop);
+        }
+        world.acknowledge(&id, "ops");
+        world.wait(HOUR);
+        let told = Vec::from_iter(world.sent.iter().map(|(_, it)| &it.finding.summary));
+        assert_eq!(told.len(), 2, "{told:?}");
+        assert!(
+            told.iter().all(|it| it.contains("none of 1 allocations running for 1m")),
+            "{told:?}"
+        );
+    }
+}
+
+#[test]
+fn an_outage_that_came_and_went_while_its_receiver_was_away_is_told_before_its_end() {
+    let mut world = World::routed([route("hook")]);
+    let shop = world.service("shop", 1).remove(0);
+    world.wait(HOUR);
+    world.crash(&shop);
+    world.sent.clear();
+    world.delivers = false;
+    world.allocation(&shop, |it| it.status = ClientStatus::Complete);
+    world.wait(MINUTE * 20);
+    world.run("shop", 0, "node-a");
+    world.wait(MINUTE);
+    world.delivers = true;
+    world.tell(Vec::new());
+    assert_eq!(
+        world.take_sent(),
+        ["Changed job_degraded/none_running", "Resolved job_degraded/none_running"]
+    );
+}

@@ -75,7 +75,11 @@ fn each_of_two_silences_counts_the_finding() {
 }
 
 pub(super) fn silence_until_resolved(world: &mut World, rule: Rule) {
-    let id = Some(world.finding(rule).id.as_str().into());
+    silence_id_until_resolved(world, &world.finding(rule).id);
+}
+
+pub(super) fn silence_id_until_resolved(world: &mut World, id: &FindingId) {
+    let id = Some(id.as_str().into());
     world.harness.command(Command::AddSilence(Box::new(Silence {
         id: "s2".into(),
         matchers: Matchers { id, ..Matchers::default() },

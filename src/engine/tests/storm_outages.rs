@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::loops::services;
-use super::maintenance::silence_until_resolved;
+use super::maintenance::{silence_id_until_resolved, silence_until_resolved};
 use super::world::*;
 use crate::engine::{Matchers, ReceiverClass, Route};
 use crate::model::*;
@@ -199,4 +199,61 @@ fn a_job_that_a_node_left_down_does_not_follow_its_neighbour_into_a_storm() {
     }
     assert_eq!(told_as_down(&world, "shop"), ALL);
     assert!(world.finding(Rule::RestartStorm).silenced_by.is_some());
+}
+
+/// `shop` is down in a storm, and all have been told. Returns the other allocations and its own.
+fn down_in_a_storm(before_the_outage: impl Fn(&mut World, &[Id])) -> (World, Vec<Id>, Id) {
+    let mut world = World::routed(receivers());
+    let (others, shop) = (services(&mut world, 5), world.service("shop", 1).remove(0));
+    world.wait(HOUR);
+    let all = [&others[..], std::slice::from_ref(&shop)].concat();
+    crash_loop(&mut world, &all);
+    before_the_outage(&mut world, &all);
+    world.task_events(&shop, PARKED);
+    world.wait(MINUTE + SECOND);
+    assert_eq!(told_as_down(&world, "shop"), ALL);
+    (world, others, shop)
+}
+
+fn last_told(world: &World) -> FindingId {
+    world.sent.last().unwrap().1.finding.id.clone()
+}
+
+#[test]
+fn a_silence_until_an_outage_ends_does_not_go_back_into_the_storm_with_the_job() {
+    let (mut world, others, shop) = down_in_a_storm(|_, _| {});
+    let page = last_told(&world);
+    silence_id_until_resolved(&mut world, &page);
+    world.start(&shop);
+    world.wait(MINUTE);
+    assert_eq!(world.harness.view().silences().len(), 0);
+    assert_eq!(world.take_sent(), ["Resolved crash_loop/crash"; 3]);
+    crash_loop(&mut world, &others);
+    world.task_events(&shop, PARKED);
+    world.wait(MINUTE + SECOND);
+    assert_eq!(told_as_down(&world, "shop"), ALL);
+}
+
+#[test]
+fn the_end_of_a_silenced_outage_is_told_when_the_job_goes_back_into_the_storm() {
+    let (mut world, _, shop) = down_in_a_storm(|_, _| {});
+    let id = Some(last_told(&world).as_str().into());
+    world.silence(Matchers { id, ..Matchers::default() }, DAY);
+    world.start(&shop);
+    world.wait(MINUTE);
+    assert_all_eased(&world, "shop");
+}
+
+#[test]
+fn a_job_goes_back_into_a_storm_that_began_under_an_earlier_process() {
+    let (mut world, _, shop) = down_in_a_storm(|world, all| {
+        world.wait(MINUTE);
+        world.hand_over();
+        world.list();
+        crash_loop(world, all);
+    });
+    world.start(&shop);
+    world.wait(MINUTE);
+    assert_eq!(world.incidents(), ["restart_storm/crash"]);
+    assert_all_eased(&world, "shop");
 }

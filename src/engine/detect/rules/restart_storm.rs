@@ -191,7 +191,9 @@ fn fire_if_storm(
     if nodes.len() == 1 || members.iter().all(|it| has_lost_its_driver(judge, it.restart)) {
         links.seeks.extend(nodes.into_iter().cloned().map(Tag::Node));
     }
-    links.explains_from = Some(first.at);
+    // A new process has not seen the restarts with which an open storm began.
+    let open = judge.open_within(&[reason]).map(|it| it.started_at);
+    links.explains_from = Some(open.into_iter().fold(first.at, Time::min));
     for Occurrence { job, restart, .. } in &related {
         links.offers.push(Tag::Storm((*job).clone(), restart.cause.kind().into()));
         links
