@@ -47,6 +47,8 @@ pub struct Developments<'a> {
     pub by_occurrence: BTreeMap<&'a Name, &'a Incident>,
     /// Every finding that was or is part of one that has changed.
     pub concerned: BTreeSet<&'a FindingId>,
+    /// The findings about each job that has a silenced one among those. A silence parts them.
+    pub parted: BTreeSet<&'a FindingId>,
     pub endings: &'a BTreeMap<FindingId, Resolution>,
     pub findings: &'a Findings,
     pub ui_url: &'a str,
@@ -57,7 +59,10 @@ impl Outbox {
         let incidents = news.incidents.iter().filter(|_| !self.is_former);
         let reports = Vec::from_iter(incidents.filter_map(|it| it.for_route(&self.route)));
         let leads = BTreeSet::from_iter(reports.iter().map(|report| &report.finding.id));
-        let own = std::mem::take(&mut self.released);
+        let mut own = std::mem::take(&mut self.released);
+        let is_silenced =
+            |id: &&FindingId| self.alerts.led_by(id).is_some_and(|(_, it)| it.is_silenced);
+        own.extend(news.parted.iter().copied().filter(is_silenced).cloned());
         let own = own.iter().filter(|id| !news.concerned.contains(id));
         let released = news.concerned.iter().copied().chain(own).filter(|id| !leads.contains(id));
         let released = Vec::from_iter(released.filter(|id| self.alerts.led_by(id).is_some()));

@@ -21,7 +21,7 @@ mod silence;
 mod silences;
 mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub use self::route::{Picking, ReceiverClass, Route, Selectors};
 pub use self::silence::{Silence, SilenceState, SilenceStatus, SilencedIncident};
 pub use self::silences::Silences;
 pub use self::status::{NotificationOutcome, NotificationStatus};
-use super::detect::{Findings, IncidentChange, Rule};
+use super::detect::{Findings, IncidentChange, Rule, Subject};
 use crate::model::{
     ChangeEvent, FindingData, FindingId, Message, Name, Resolution, RoutingLabels, Table, Time,
 };
@@ -131,13 +131,17 @@ impl Dispatcher {
             return;
         }
         let states = changes.iter().flat_map(|it| it.before.iter().chain([&it.incident]));
-        let members = states.flat_map(|incident| &incident.findings).map(|finding| &finding.id);
-        let concerned = members.chain(endings.keys()).collect();
+        let members = states.flat_map(|incident| &incident.findings);
+        let silenced = members.clone().filter(|finding| finding.silenced_by.is_some());
+        let jobs = BTreeSet::from_iter(silenced.filter_map(|finding| finding.job_key()));
+        let parted = jobs.iter().flat_map(Subject::of_job).flat_map(|it| findings.of(&it));
+        let concerned = members.map(|finding| &finding.id).chain(endings.keys()).collect();
         let open = changes.iter().map(|it| &*it.incident).filter(|it| it.end.is_none());
         let news = Developments {
             by_occurrence: open.clone().map(|it| (&it.occurrence.id, it)).collect(),
             incidents: open.map(Reports::new).collect(),
             concerned,
+            parted: parted.map(|open| &open.finding.id).collect(),
             endings,
             findings,
             ui_url,

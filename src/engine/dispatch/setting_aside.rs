@@ -91,9 +91,7 @@ impl Outbox {
                 && !has_moved(finding)
                 && !is_slight(finding)
         });
-        // It waits for an outage first, so that it learns when that ends.
-        let awaited =
-            taken.min_by_key(|it| (it.silenced_by.is_some(), !is_down(it), it.id != *alert.lead()));
+        let awaited = taken.min_by_key(|it| (it.silenced_by.is_some(), it.id != *alert.lead()));
         if let Some(finding) = awaited {
             return Fate::Muted(finding);
         }
@@ -115,16 +113,19 @@ impl Outbox {
     }
 
     fn mute(&mut self, key: &Name, awaited: &FindingData, findings: &Findings, now: Time) {
-        if self.alerts.get(key).is_some_and(|it| outdated_severity(it, findings).is_some()) {
-            let recovery = Recovery { began_at: now, confirmed_at: now };
-            self.alerts.touch(key, |alert| _ = alert.recovery.get_or_insert(recovery));
-        }
+        self.alerts.touch(key, |alert| {
+            let recovery = alert.recovery.unwrap_or(Recovery { began_at: now, confirmed_at: now });
+            alert.recovery = outdated_severity(alert, findings).map(|_| recovery);
+        });
         let Some(alert) = self.alerts.get(key) else { return };
-        // One that is yet to be told would be opened in the words of its own lead.
-        let untold = findings.get(&alert.latest.finding.id).filter(|_| alert.told.is_none());
-        let is_silenced = awaited.silenced_by.is_some()
-            || untold.is_some_and(|it| it.finding.silenced_by.is_some());
-        let state = (Some(awaited.id.clone()), is_silenced, awaited.acknowledgement());
+        // A silence can part its own lead from the rest. People answer it by that lead's ID, and one
+        // that is yet to be told would be opened in that lead's words.
+        let lead = findings.get(&alert.latest.finding.id).map(|it| &*it.finding);
+        let silenced_lead = lead.filter(|it| it.silenced_by.is_some());
+        let is_silenced =
+            awaited.silenced_by.is_some() || (silenced_lead.is_some() && alert.told.is_none());
+        let answered = silenced_lead.filter(|_| is_silenced).and_then(|it| it.acknowledgement());
+        let state = (Some(awaited.id.clone()), is_silenced, awaited.acknowledgement().or(answered));
         // A digest that has told of it stays open through its silence.
         let digest = alert.digest.as_ref().map(|(digest, _)| digest.clone());
         let is_told = digest

@@ -175,6 +175,19 @@ fn a_page_is_acknowledged_through_a_silence_whose_end_changes_nothing() {
     assert_eq!(kinds(&mut world), ["pager Acknowledged"]);
 }
 
+#[test]
+fn a_page_is_acknowledged_by_its_leads_id_when_a_silence_has_parted_that_from_the_outage() {
+    let mut world = World::routed([chat(), Route { min_severity: Severity::Critical, ..pager() }]);
+    let id = world.service("shop", 1).remove(0);
+    (0..5).for_each(|_| world.crash(&id));
+    world.task_events(&id, PARKED);
+    world.wait(MINUTE + SECOND);
+    world.silence(Matchers { job: Some("shop".into()), ..Matchers::default() }, HOUR);
+    world.sent.clear();
+    world.acknowledge(world.finding(Rule::CrashLoop).id.as_str(), "ops");
+    assert_eq!(kinds(&mut world), ["chat Acknowledged", "pager Acknowledged"]);
+}
+
 /// Both jobs go down with `node-b`.
 fn lost_node() -> World {
     let mut world = World::routed([chat()]);

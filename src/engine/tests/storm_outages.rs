@@ -186,7 +186,8 @@ fn a_job_that_a_node_left_down_does_not_follow_its_neighbour_into_a_storm() {
     world.register("shop", JobKind::Service, 1);
     world.run("shop", 0, "node-b");
     world.wait(HOUR);
-    let crash = |world: &mut World| crash_loop(world, &[&others[..], &[blog.clone()]].concat());
+    let crash =
+        |world: &mut World| crash_loop(world, &[&others[..], std::slice::from_ref(&blog)].concat());
     crash(&mut world);
     silence_until_resolved(&mut world, Rule::RestartStorm);
     world.lose_node("node-b", None);

@@ -324,7 +324,14 @@ impl Simulation {
         let causes = |findings: &[Finding]| -> BTreeSet<_> {
             findings.iter().map(|it| (it.job.clone(), it.label())).collect()
         };
-        assert_eq!(causes(&findings), causes(&newcomers), "ours and a newcomer's");
+        // Only a process that saw a deployment fail knows of that once Nomad has collected it.
+        let is_collected = |it: &Finding| {
+            let mut deployments = self.nomad.world.deployments.values();
+            &*it.reason == "not_rolled_back"
+                && !deployments.any(|(_, deployment)| Some(&deployment.job.id) == it.job.as_ref())
+        };
+        let knowable = Vec::from_iter(findings.iter().filter(|it| !is_collected(it)).cloned());
+        assert_eq!(causes(&knowable), causes(&newcomers), "ours and a newcomer's");
         assert_eq!(
             self.watcher.alerts.is_empty(),
             findings.is_empty() && remembered.is_empty(),
@@ -358,15 +365,18 @@ fn describe(observation: &Observation) -> String {
 fn the_engine_finds_the_truth_through_a_faulty_feed() {
     let (mut comparisons, mut restarts) = (0, 0);
     // In 1043 a main task of unknown lifecycle starts just before its stop.
-    for_each_seed((0..40).chain([1043, 2180, 2376, 98_018_084, 98_018_122, 98_018_171]), |seed| {
-        let mut simulation = Simulation::new(seed);
-        simulation.start_listing();
-        (0..STEPS).for_each(|_| simulation.step());
-        let mended = simulation.mend();
-        simulation.check_findings(&mended);
-        comparisons += simulation.comparisons;
-        restarts += simulation.watcher.restarts.values().map(|it| it.counted).sum::<u64>();
-    });
+    for_each_seed(
+        (0..40).chain([1043, 2180, 2376, 79_000_102, 98_018_084, 98_018_122, 98_018_171]),
+        |seed| {
+            let mut simulation = Simulation::new(seed);
+            simulation.start_listing();
+            (0..STEPS).for_each(|_| simulation.step());
+            let mended = simulation.mend();
+            simulation.check_findings(&mended);
+            comparisons += simulation.comparisons;
+            restarts += simulation.watcher.restarts.values().map(|it| it.counted).sum::<u64>();
+        },
+    );
     println!("{comparisons} comparisons with the truth, {restarts} restarts counted");
     assert!(comparisons > 0);
 }
