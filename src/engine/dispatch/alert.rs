@@ -225,8 +225,11 @@ impl Alert {
                 && (kind == NotificationKind::Resolved || !is_open(id))
         };
         let ended = announced.filter(|it| has_ended(&it.finding.id)).map(|it| {
-            let resolution = self.endings.get(&it.finding.id).unwrap_or(&self.resolution);
-            it.finding.at(ended_at).resolved(ended_at, *resolution)
+            // An earlier lead can be the smaller problem that remains.
+            let remains = self.has_eased && is_open(&it.finding.id);
+            let otherwise = if remains { Resolution::Gone } else { self.resolution };
+            let resolution = self.endings.get(&it.finding.id).copied().unwrap_or(otherwise);
+            it.finding.at(ended_at).resolved(ended_at, resolution)
         });
         let superseded = previous.into_iter().chain(&self.unacknowledged).map(|it| {
             let mut finding = it.finding.at(ended_at);

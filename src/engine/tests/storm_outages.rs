@@ -258,3 +258,19 @@ fn a_job_goes_back_into_a_storm_that_began_under_an_earlier_process() {
     assert_eq!(world.incidents(), ["restart_storm/crash"]);
     assert_all_eased(&world, "shop");
 }
+
+#[test]
+fn restarts_that_go_on_in_a_storm_are_not_said_to_have_recovered_with_the_outage() {
+    let mut world = World::routed([route("hook")]);
+    let ids = services(&mut world, 5);
+    crash_loop(&mut world, &ids);
+    world.task_events(&ids[1], PARKED);
+    world.wait(MINUTE + SECOND);
+    world.start(&ids[1]);
+    world.wait(MINUTE);
+    let ended = world.sent.iter().flat_map(|(_, it)| &it.ended);
+    assert_eq!(
+        Vec::from_iter(ended.map(|it| (it.label(), it.resolution))),
+        [("unexpected_restart/crash".into(), Some(Resolution::Gone))]
+    );
+}
