@@ -10,7 +10,7 @@ use super::digest::REFRESH_INTERVAL;
 use super::following::Openings;
 use super::pace::Pace;
 use super::report::Report;
-use super::{Delivery, DeliveryOutcome, ReceiverStatus, Route, is_about_blindness};
+use super::{Delivery, DeliveryOutcome, ReceiverClass, ReceiverStatus, Route, is_about_blindness};
 use crate::model::{
     ChangeEvent, FindingId, Message, Name, Notification, NotificationKind, Severity, Time,
 };
@@ -225,6 +225,7 @@ impl Outbox {
     ) -> Option<Attempt> {
         let (turns, takes_attachments) =
             (self.next_turns(ui_url, now), self.route.takes_attachments);
+        let expires = self.route.class == ReceiverClass::Expiring;
         let mut id = xxhash_rust::xxh3::Xxh3::new();
         let (mut notifications, mut reports, mut after_save) = (Vec::new(), Vec::new(), 0);
         for turn in turns {
@@ -249,7 +250,8 @@ impl Outbox {
                 let report = alert.report_for(kind).clone();
                 alert.offer(&report, kind);
                 reports.push(report);
-                if kind != NotificationKind::Reminder {
+                // A reminder can be the first word of a relapse, but a refresh must not be late.
+                if kind != NotificationKind::Reminder || !expires {
                     after_save = alert.changed_in.max(after_save);
                 }
             });

@@ -415,7 +415,7 @@ fn nothing_owed_is_lost_and_no_resolution_overtakes_its_trigger() {
 #[test]
 fn acknowledgements_and_windows_lose_no_worsening_and_no_finding() {
     for_each_seed(
-        (0..6).chain([9, 52_000_252, 63_000_063, 74_000_461, 76_000_810, 98_018_122]),
+        (0..6).chain([9, 52_000_252, 63_000_063, 74_000_461, 76_000_810, 82_000_300, 98_018_122]),
         |seed| simulate(seed, true),
     );
 }
