@@ -259,7 +259,7 @@ impl Job {
         if !report.stopped
             && self.definition.as_ref().is_some_and(|it| it.spec_index < report.spec_index)
         {
-            self.run.iter_mut().for_each(|run| run.begin_again());
+            self.run.iter_mut().for_each(|run| run.begin_again(report.spec_index));
         }
         self.deployments.retain(|deployment| deployment.create_index >= report.create_index);
         let is_born = self.definition.is_none() && sighting.witnessed(report.create_index);

@@ -73,11 +73,18 @@ impl Run {
         going.map(|((_, group, _), it)| (it.began_at, group, it)).min_by_key(|(at, ..)| *at)
     }
 
-    /// A new version runs everything again.
-    pub(super) fn begin_again(&mut self) {
-        let ended = self.attempts.extract_if(.., |_, it| it.end.is_some());
+    /// A new version runs everything again. After a gap in the stream, its own allocations can be
+    /// known before it is.
+    pub(super) fn begin_again(&mut self, spec_index: u64) {
+        let ended =
+            self.attempts.extract_if(.., |_, it| it.end.is_some() && it.create_index < spec_index);
         self.ended_to = ended.map(|(_, it)| it.create_index).fold(self.ended_to, u64::max);
-        (self.reported, self.has_failed_part, self.just_succeeded) = Default::default();
+        let kept =
+            self.attempts.iter().filter_map(|((node, ..), it)| Some((node, &it.end.as_ref()?.1)));
+        self.has_failed_part = kept.clone().any(|(_, end)| end.outcome().is_failure());
+        let nodes = BTreeSet::from_iter(kept.map(|(node, _)| node));
+        self.reported.retain(|node| nodes.contains(node));
+        self.just_succeeded.retain(|node| nodes.contains(&Some(node.clone())));
     }
 
     fn end_of(key: &JobKey, ((node, group, _), attempt): (&Part, &Attempt)) -> Option<RunEnd> {

@@ -425,3 +425,19 @@ fn a_run_that_waits_for_a_place_is_late_though_its_parent_is_gone() {
     world.wait(SECOND * 2);
     assert_eq!(world.take_endings(), ["batch_overdue/unplaced gone"]);
 }
+
+#[test]
+fn a_failure_counts_though_it_is_seen_before_the_version_that_it_is_of() {
+    let mut world = World::new();
+    world.register("report", JobKind::Batch, 2);
+    world.go_blind();
+    world.new_version("report", |_| {});
+    let ids = [0, 1].map(|slot| world.run("report", slot, "node-a"));
+    world.fail(&ids[0]);
+    world.wait(MINUTE);
+    let (index, report) = world.allocations[&ids[0]].clone();
+    world.tell(vec![Observation::Changed { index, object: Object::Allocation(report) }]);
+    world.list();
+    world.wait(MINUTE);
+    assert_eq!(world.firing(), ["batch_failed/failed"]);
+}

@@ -366,7 +366,8 @@ fn the_engine_finds_the_truth_through_a_faulty_feed() {
     let (mut comparisons, mut restarts) = (0, 0);
     // In 1043 a main task of unknown lifecycle starts just before its stop.
     for_each_seed(
-        (0..40).chain([1043, 2180, 2376, 79_000_102, 98_018_084, 98_018_122, 98_018_171]),
+        (0..40)
+            .chain([1043, 2180, 2376, 79_000_102, 79_000_674, 98_018_084, 98_018_122, 98_018_171]),
         |seed| {
             let mut simulation = Simulation::new(seed);
             simulation.start_listing();
