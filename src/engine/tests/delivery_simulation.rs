@@ -340,11 +340,15 @@ impl Simulation {
             );
             // A lost node's page can also name a job that has an incident of its own by now.
             let has_page = |it: &Finding| {
-                // A merge changes an incident's ID, which is no news by itself.
+                // A merge changes an incident's ID, and a loop's end its lead. Neither is news.
                 let mut fellows =
                     findings.iter().filter(|other| other.incident_id == it.incident_id);
-                fellows.any(|fellow| pages.iter().any(|page| page.id == fellow.id))
-                    || pages.iter().any(|page| page.incident_id == it.incident_id)
+                fellows.any(|fellow| {
+                    pages.iter().any(|page| {
+                        page.id == fellow.id
+                            || (page.job == it.job && page.severity == Severity::Critical)
+                    })
+                }) || pages.iter().any(|page| page.incident_id == it.incident_id)
             };
             let down = findings.iter().filter(|it| {
                 &*it.reason == "none_running"
