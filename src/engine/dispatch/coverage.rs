@@ -42,10 +42,10 @@ impl Coverage {
 
     /// Returns whether it has taken in, or let go of, a finding that is open.
     pub fn follow(&mut self, changes: &[IncidentChange]) -> bool {
-        let outages = changes.iter().flat_map(|it| &it.before).filter(|it| has_outage(it));
-        let of_outages = BTreeSet::from_iter(outages.flat_map(|it| &it.findings).map(|it| &it.id));
         let mut has_changed = false;
-        for IncidentChange { before, incident } in changes {
+        for IncidentChange { before, incident } in
+            changes.iter().filter(|it| it.incident.end.is_none())
+        {
             let lead = incident.lead();
             let ids = incident.findings.iter().map(|it| &it.id);
             // A cause beyond the job is more than the person chose not to hear of.
@@ -54,14 +54,15 @@ impl Coverage {
                     && before.lead().job.is_some()
                     && before.lead().job_key() == lead.job_key()
             };
-            if incident.end.is_some() {
-                continue;
-            } else if self.is_of_storm && has_outage(incident) {
+            if self.is_of_storm && has_outage(incident) {
                 // A storm does not speak for a job that is down, and nor does its silence.
                 let of_jobs = incident.findings.iter().filter(|it| it.job.is_some());
                 of_jobs.for_each(|it| has_changed |= self.findings.remove(&it.id));
             } else if !self.is_of_storm && lead.rule == Rule::RestartStorm {
                 // An outage is over when what is left of it goes back into a storm.
+                let outages = changes.iter().flat_map(|it| &it.before).filter(|it| has_outage(it));
+                let of_outages =
+                    BTreeSet::from_iter(outages.flat_map(|it| &it.findings).map(|it| &it.id));
                 let returned = ids.filter(|id| of_outages.contains(id));
                 returned.for_each(|id| has_changed |= self.findings.remove(id));
             } else if self.contains(&lead.id) || before.as_deref().is_some_and(is_renamed) {
