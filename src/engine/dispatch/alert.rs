@@ -33,6 +33,8 @@ pub struct Alert {
     pub acknowledgement: Option<Acknowledgement>,
     /// One that the receiver may have, though it has not said so.
     pub offered_acknowledgement: Option<Acknowledgement>,
+    /// One that a pager has taken for an alert that it has not confirmed.
+    pub early_acknowledgement: Option<Acknowledgement>,
     /// It has been sent, so the receiver may have it even with no answer on record.
     pub was_offered: bool,
     /// What the receiver may have in that way.
@@ -96,6 +98,7 @@ impl Alert {
             has_eased: false,
             acknowledgement: latest.finding.acknowledgement(),
             offered_acknowledgement: None,
+            early_acknowledgement: None,
             latest,
             changes: (now, now),
             recovery: None,
@@ -270,10 +273,14 @@ impl Alert {
         now: Time,
     ) {
         if sent.kind == NotificationKind::Acknowledged {
-            (self.offered_acknowledgement, self.goes_alone) = (None, false);
-            let note = |told: &mut Told| told.acknowledgement = sent.finding.acknowledgement();
-            return self.told.iter_mut().for_each(note);
+            self.goes_alone = false;
+            let taken = sent.finding.acknowledgement();
+            return match &mut self.told {
+                Some(told) => (told.acknowledgement, self.offered_acknowledgement) = (taken, None),
+                None => self.early_acknowledgement = taken,
+            };
         }
+        self.early_acknowledgement = None;
         let is_acknowledged = sent.finding.acknowledged_by.is_some();
         self.offered_acknowledgement.take_if(|_| !is_acknowledged);
         (self.refusal, self.goes_alone, self.digest, self.leaves_digest) =

@@ -46,6 +46,8 @@ struct AlertRecord {
     acknowledgement: Option<Acknowledgement>,
     #[serde(default, skip_serializing_if = "is_default")]
     offered_acknowledgement: Option<Acknowledgement>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    early_acknowledgement: Option<Acknowledgement>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -129,6 +131,7 @@ impl SavedReports {
             is_flapping: alert.is_flapping,
             acknowledgement: alert.acknowledgement.clone(),
             offered_acknowledgement: alert.offered_acknowledgement.clone(),
+            early_acknowledgement: alert.early_acknowledgement.clone(),
         });
         changes.set(Table::Alert, name, record);
         self.refer(name, names)
@@ -166,6 +169,8 @@ impl AlertRecord {
         let owed = self.told.as_ref().and_then(|told| {
             self.acknowledgement.clone().filter(|it| told.acknowledgement.as_ref() != Some(it))
         });
+        let may_be_early = self.told.is_none() && self.is_silenced && self.was_offered;
+        let owed = owed.or(self.acknowledgement.clone().filter(|_| may_be_early));
         let told = self.told.map(|told| {
             let ToldRecord { report, at, count, worst, former, reference, acknowledgement } = told;
             let mut report = report.as_ref().and_then(named).unwrap_or(latest.clone());
@@ -201,6 +206,7 @@ impl AlertRecord {
             is_flapping: self.is_flapping,
             acknowledgement: self.acknowledgement,
             offered_acknowledgement: owed.or(self.offered_acknowledgement),
+            early_acknowledgement: self.early_acknowledgement,
             ..Alert::new(latest, self.opened_at)
         })
     }

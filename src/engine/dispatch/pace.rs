@@ -43,9 +43,16 @@ impl Alert {
             return None;
         }
         let Some(told) = &self.told else {
-            // The receiver may have it, and then needs to hear of its end alone.
+            // The receiver may have it, and then needs to hear of its end. A page would also go on
+            // escalating, and a pager drops the acknowledgement of one that it does not have.
             if self.is_silenced {
-                return self.ended_at.map(|at| (at, NotificationKind::Resolved));
+                let may_escalate = pace.class == ReceiverClass::Pager && self.was_offered;
+                let owed = self
+                    .acknowledgement
+                    .as_ref()
+                    .filter(|it| may_escalate && self.early_acknowledgement.as_ref() != Some(it));
+                let acknowledged = owed.map(|_| (self.opened_at, NotificationKind::Acknowledged));
+                return self.ended_at.map(|at| (at, NotificationKind::Resolved)).or(acknowledged);
             }
             let wait = if self.is_digest() { Duration::ZERO } else { pace.group_wait };
             let at = self.latest.finding.held_until.unwrap_or_default().max(self.opened_at + wait);

@@ -188,6 +188,24 @@ fn a_page_is_acknowledged_by_its_leads_id_when_a_silence_has_parted_that_from_th
     assert_eq!(kinds(&mut world), ["chat Acknowledged", "pager Acknowledged"]);
 }
 
+#[test]
+fn a_page_whose_answer_was_lost_is_acknowledged_once_through_a_silence() {
+    let mut world = World::routed([pager()]);
+    world.delivers = false;
+    world.register("shop", JobKind::Service, 1);
+    world.wait(MINUTE * 10);
+    let failure = DeliveryOutcome::Failed { cause: "no answer".into(), retry_after: MINUTE };
+    assert_eq!(answer(&mut world, failure), NotificationKind::Opened);
+    world.silence(Matchers { job: Some("shop".into()), ..Matchers::default() }, DAY);
+    world.delivers = true;
+    world.acknowledge(world.finding(Rule::JobDegraded).id.as_str(), "ops");
+    world.wait(MINUTE * 2);
+    world.hand_over();
+    world.list();
+    world.wait(HOUR);
+    assert_eq!(kinds(&mut world), ["pager Acknowledged"]);
+}
+
 /// Both jobs go down with `node-b`.
 fn lost_node() -> World {
     let mut world = World::routed([chat()]);

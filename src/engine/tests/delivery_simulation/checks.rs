@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{JOBS, Simulation};
+use super::{JOBS, PAGERS, Simulation};
 use crate::model::*;
 
 impl Simulation {
@@ -38,9 +38,11 @@ impl Simulation {
                         || it.severity == Severity::Critical
                 };
                 // A receiver that has not confirmed the alert may not have it, and would then
-                // hear of it through the silence.
+                // hear of it through the silence, unless it is a pager.
                 let is_confirmed = pager.messages[key].iter().any(|id| self.recorded.contains(id));
-                let may_be_told = |it: &&Finding| is_confirmed || it.silenced_by.is_none();
+                let may_be_told = |it: &&Finding| {
+                    is_confirmed || PAGERS.contains(&&**name) || it.silenced_by.is_none()
+                };
                 if let Some(lead) =
                     findings.iter().filter(is_lead).filter(may_be_told).find(is_taken)
                 {
@@ -68,7 +70,7 @@ impl Simulation {
                 let is_critical = page.severity == Severity::Critical;
                 let names_one = self.down().iter().any(|job| text.contains(&**job));
                 unnamed.retain(|job| !(is_critical && text.contains(&**job)));
-                let only_pages = ["oncall", "limited", "team"].contains(&&**name);
+                let only_pages = PAGERS.contains(&&**name);
                 assert!(is_critical || !only_pages, "{name} got {page:?}");
                 assert!(names_one || !(is_calm && is_critical), "{name} still has {page:?}");
                 assert!(

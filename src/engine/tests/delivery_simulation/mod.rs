@@ -13,6 +13,7 @@ use crate::model::*;
 
 const JOBS: usize = 8;
 const NODES: [&str; 2] = ["node-a", "node-b"];
+const PAGERS: [&str; 3] = ["oncall", "limited", "team"];
 /// Each hour begins with a window of this many minutes for the first three jobs.
 const WINDOW: u32 = 12;
 
@@ -94,6 +95,14 @@ impl Simulation {
             self.story.push(format!("{now} {receiver} {incident} {kind:?}: {summary}"));
             let was_acknowledged = pager.acknowledged.contains_key(incident);
             match (kind, &finding.acknowledged_by) {
+                // As PagerDuty does. A silence can stop a trigger that may not have arrived.
+                (NotificationKind::Acknowledged, _)
+                    if self.has_silences
+                        && PAGERS.contains(&&**receiver)
+                        && !pager.open.contains_key(incident) =>
+                {
+                    continue;
+                }
                 (NotificationKind::Acknowledged, by) => {
                     assert!(
                         pager.open.contains_key(incident),
